@@ -1,0 +1,78 @@
+cmake_minimum_required(VERSION 3.29)
+project(cowl VERSION 0.1.0 LANGUAGES CXX)
+
+option(COWL_BUILD_TESTS "Build the unit tests" OFF)
+option(COWL_FUZZ "Link the fuzz targets with libFuzzer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>) # lets ccache see the header
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>) # misfires on shared arrays
+
+find_package(Arrow REQUIRED)
+find_package(ArrowCompute REQUIRED)
+find_package(Parquet REQUIRED)
+find_package(absl REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(DUCKDB_LIBRARY duckdb REQUIRED)
+find_path(DUCKDB_INCLUDE_DIR duckdb.hpp REQUIRED)
+
+# Every .cc file under the given folders. They are compiled five at a time, since most of a
+# file's cost is Arrow's headers; so file-local names must be unique within a folder.
+set(CMAKE_UNITY_BUILD ON)
+function(cowl_sources variable)
+  set(all)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB files CONFIGURE_DEPENDS ${folder}/*.cc)
+    get_filename_component(name ${folder} NAME)
+    set(count 0)
+    foreach(file IN LISTS files)
+      math(EXPR group "${count} / 5")
+      math(EXPR count "${count} + 1")
+      set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${name}_${group})
+    endforeach()
+    list(APPEND all ${files})
+  endforeach()
+  set(${variable} ${all} PARENT_SCOPE)
+endfunction()
+
+# The table library. It links neither DuckDB nor any source client.
+cowl_sources(table_sources src/base src/storage src/format src/table src/read src/write)
+add_library(cowl_table STATIC ${table_sources})
+target_include_directories(cowl_table PUBLIC include PRIVATE src)
+target_link_libraries(cowl_table
+  PUBLIC Arrow::arrow_shared ArrowCompute::arrow_compute_shared Parquet::parquet_shared
+         absl::strings absl::str_format absl::time absl::flat_hash_map absl::flat_hash_set
+         nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_precompile_headers(cowl_table PRIVATE
+  <arrow/api.h> <arrow/compute/api.h> <arrow/io/api.h> <nlohmann/json.hpp> <filesystem>
+  <absl/container/flat_hash_map.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>)
+
+# SQL and input files, on DuckDB.
+cowl_sources(sql_sources src/sql)
+add_library(cowl_sql STATIC ${sql_sources})
+target_include_directories(cowl_sql PRIVATE src)
+target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
+# DuckDB's headers change their classes' layout with this, and the library is a release build.
+target_compile_definitions(cowl_sql PRIVATE NDEBUG)
+target_link_libraries(cowl_sql PUBLIC cowl_table PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson)
+target_precompile_headers(cowl_sql PRIVATE <arrow/api.h> <arrow/compute/api.h> <duckdb.hpp>)
+
+cowl_sources(cli_sources src/cli)
+add_executable(cowl ${cli_sources})
+target_include_directories(cowl PRIVATE src)
+target_compile_definitions(cowl PRIVATE COWL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cowl PRIVATE cowl_sql CLI11::CLI11)
+target_compile_options(cowl PRIVATE -O1) # Nothing here is hot, and CLI11 is slow to optimise.
+set_target_properties(cowl_table cowl_sql cowl PROPERTIES UNITY_BUILD_MODE GROUP)
+
+if(COWL_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,91 @@
+"""usage: ./dev COMMAND [ARGS...]
+
+run ARGS...        build if needed, then run `cowl ARGS...`
+build              the release build, at build/release/bin/cowl
+test [FILTER]      what CI runs: unit, command-line, corpus and Java Hudi tests
+test unit [FILTER] the unit tests alone: the quick loop
+test full [FILTER] the unit tests under sanitizers, and the long runs
+lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
+bench [NAME...]    the benchmarks, beside their peers
+fuzz [NAME] [SECS] the parsers' fuzz targets
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from tools import fuzz, lint
+from tools.build import build, variables
+from tools.environments import ROOT
+
+NO_TESTS_MATCHED = 5  # pytest's exit status
+
+
+def call(*command: str | Path, **extra: str) -> int:
+    return subprocess.call(command, cwd=ROOT, env={**variables(), **extra})
+
+
+def run_cowl(arguments: list[str]) -> int:
+    binary = build("release", "cowl", quiet=not sys.stderr.isatty()) / "cowl"
+    os.execv(binary, [str(binary), *arguments])
+
+
+def build_release(_: list[str]) -> int:
+    build("release", "cowl")
+    return 0
+
+
+def unit_tests(preset: str, pattern: str) -> int:
+    binary = build(preset, "cowl_tests") / "cowl_tests"
+    return call(binary, "--gtest_brief=1", f"--gtest_filter=*{pattern}*")
+
+
+def command_tests(preset: str, marks: str, pattern: str) -> int:
+    binary = build(preset, "cowl") / "cowl"
+    status = call("python", "-m", "pytest", "-m", marks, "-k", pattern, COWL_BINARY=str(binary))
+    # A filter may name unit tests alone.
+    return 0 if pattern and status == NO_TESTS_MATCHED else status
+
+
+def test(arguments: list[str]) -> int:
+    suite = arguments.pop(0) if arguments[:1] in (["unit"], ["full"]) else "default"
+    pattern = arguments[0] if arguments else ""
+    if suite == "unit":
+        return unit_tests("test", pattern)
+    if suite == "full":
+        return unit_tests("sanitize", pattern) or command_tests("release", "long", pattern)
+    return unit_tests("test", pattern) or command_tests("test", "not long", pattern)
+
+
+def bench(arguments: list[str]) -> int:
+    binary = build("release", "cowl") / "cowl"
+    return call("python", "-m", "bench.main", *arguments, COWL_BINARY=str(binary))
+
+
+COMMANDS: dict[str, Callable[[list[str]], int]] = {
+    "run": run_cowl,
+    "build": build_release,
+    "test": test,
+    "lint": lint.main,
+    "bench": bench,
+    "fuzz": fuzz.main,
+}
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or ["help"]
+    if name not in COMMANDS:
+        print(__doc__, file=sys.stderr)
+        return 0 if name in ("help", "-h", "--help") else 2
+    try:
+        return COMMANDS[name](arguments)
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"dev: {error}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,132 @@
+"""Installs the pinned tools in a cache outside the checkout, keyed by their pins."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(
+    os.environ.get("COWL_CACHE_DIR")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cowl"
+)
+
+DUCKDB_VERSION = "1.5.1"
+DUCKDB_SOURCE_SHA256 = "b370d1620a34a4538ef66524fcee9de8171fa263c701036a92bc0b4c1f2f9c6d"
+NATIVE_PEERS = ["deltalake==1.7.0", "hudi==0.5.0", "duckdb==1.5.1", "pyarrow==25.0.0"]
+
+RATTLER_INSTALL = """
+import asyncio, sys
+from rattler import VirtualPackage, install, solve
+async def main():
+    records = await solve(["conda-forge"], sys.argv[2:], virtual_packages=VirtualPackage.detect())
+    await install(records, target_prefix=sys.argv[1], show_progress=False)
+asyncio.run(main())
+"""
+
+
+def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
+    """Runs a set-up step. Its output goes to standard error, which leaves results alone."""
+    subprocess.run(command, check=True, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+
+
+def cached(name: str, pins: Sequence[str], make: Callable[[Path], None]) -> Path:
+    """Returns the folder for these pins, calling `make` once even among parallel callers."""
+    key = hashlib.sha256("\n".join(pins).encode()).hexdigest()[:12]
+    folder = CACHE / f"{name}-{key}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            print(f"dev: installing {name} in {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder)
+            (folder / ".complete").touch()
+    return folder
+
+
+def virtual_environment(name: str, packages: Sequence[str], python: str | Path) -> Path:
+    def make(folder: Path) -> None:
+        run([python, "-m", "venv", folder])
+        run([folder / "bin/python", "-m", "pip", "install", "--quiet", *packages])
+
+    return cached(name, packages, make)
+
+
+def conda_environment(name: str, file: Path) -> Path:
+    listing = file.read_text().partition("dependencies:")[2]
+    specs = [line.strip()[2:] for line in listing.splitlines() if line.strip().startswith("- ")]
+
+    def make(folder: Path) -> None:
+        tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+        if tool:
+            channel = ["--override-channels", "--channel", "conda-forge"]
+            run([tool, "create", "--yes", "--quiet", "--prefix", folder, *channel, *specs])
+        else:
+            rattler = virtual_environment("rattler", ["py-rattler==0.30.*"], sys.executable)
+            run([rattler / "bin/python", "-c", RATTLER_INSTALL, folder, *specs])
+
+    return cached(name, specs, make)
+
+
+def build_environment() -> Path:
+    return conda_environment("build", ROOT / "environment.yml")
+
+
+def java_environment() -> Path:
+    return conda_environment("java", ROOT / "tests/java/environment.yml")
+
+
+def peer_environment() -> Path:
+    return virtual_environment("peers", NATIVE_PEERS, build_environment() / "bin/python")
+
+
+def duckdb_headers() -> Path:
+    """conda-forge's libduckdb has no headers, so they come from DuckDB's source package."""
+
+    def make(folder: Path) -> None:
+        finder = virtual_environment("unearth", ["unearth"], build_environment() / "bin/python")
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            download = ["--no-binary", "--download", scratch, f"duckdb=={DUCKDB_VERSION}"]
+            run([finder / "bin/unearth", *download])
+            (archive,) = Path(scratch).glob("*.tar.gz")
+            if hashlib.sha256(archive.read_bytes()).hexdigest() != DUCKDB_SOURCE_SHA256:
+                sys.exit(f"dev: {archive.name} does not have the pinned checksum")
+            with tarfile.open(archive) as tar:
+                tar.extractall(scratch, [m for m in tar if "/duckdb/src/include/" in m.name])
+            shutil.move(next(Path(scratch).glob("*/external/duckdb/src/include")), folder)
+
+    return cached("duckdb-headers", [DUCKDB_SOURCE_SHA256], make)
+
+
+def java_variables() -> dict[str, str]:
+    prefix = java_environment()
+    return {
+        **os.environ,
+        "JAVA_HOME": str(prefix / "lib/jvm"),
+        "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "PYSPARK_PYTHON": str(prefix / "bin/python"),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "TZ": "UTC",
+    }
+
+
+def hudi_jar(release: str) -> Path:
+    artifact = f"org.apache.hudi:hudi-spark3.5-bundle_2.12:{release}"
+
+    def make(folder: Path) -> None:
+        # The machine's own Maven comes first: it knows the machine's mirrors and certificates.
+        variables = None if shutil.which("mvn") else java_variables()
+        target = [f"-Dartifact={artifact}", f"-DoutputDirectory={folder}"]
+        run(["mvn", "--quiet", "--batch-mode", "dependency:copy", *target], variables)
+
+    return next(cached(f"hudi-{release}", [artifact], make).glob("*.jar"))
