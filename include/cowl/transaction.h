@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <arrow/result.h>
+#include <arrow/type_fwd.h>
+
+#include "cowl/errors.h"
+#include "cowl/instant.h"
+#include "cowl/table.h"
+
+namespace cowl {
+
+enum class Operation {
+  kUpsert,          ///< Adds new keys and merges known ones by the table's merge mode.
+  kInsert,          ///< Appends without looking keys up, filling small files first.
+  kBulkInsert,      ///< Appends to new files.
+  kDelete,          ///< Needs only the key columns, and the partition's if it is to be quick.
+  kOverwrite,       ///< Replaces the partitions that the rows fall in.
+  kOverwriteTable,  ///< Replaces everything.
+};
+
+struct CommitResult {
+  Instant instant;
+  int64_t rows_received = 0;
+  /// MERGE_ON_READ tables with buckets write without looking keys up, and count those as updated.
+  int64_t rows_inserted = 0;
+  int64_t rows_updated = 0;
+  int64_t rows_deleted = 0;
+  int64_t files_written = 0;
+  int64_t bytes_written = 0;
+};
+
+/// One atomic change to a table: readers see all of its rows or none of them.
+///
+/// Use it from one thread at a time. After any error it cannot commit. Destroying it uncommitted
+/// removes whatever it wrote.
+class Transaction {
+ public:
+  /// Starts from the latest commit. Returns NotImplemented, before writing, if the table uses a
+  /// feature that Cowl cannot preserve.
+  static arrow::Result<std::unique_ptr<Transaction>> Begin(const Table& table);
+
+  virtual ~Transaction() = default;
+
+  /// Drains `rows`, matching columns by name in any letter case. It may be called again with the
+  /// same operation; upserts and deletes may also be mixed, and then apply in order. Columns can
+  /// be added or widened only until the first row is stored; an empty reader can announce them.
+  virtual arrow::Status Write(Operation operation, arrow::RecordBatchReader& rows) = 0;
+
+  /// Removes partitions, given by their paths relative to the table. It does not mix with Write.
+  virtual arrow::Status DropPartitions(const std::vector<std::string>& paths) = 0;
+
+  /// Stores a source position with the commit, provided that the stored one is then `expected`
+  /// (nullopt: there is none). Otherwise Commit fails with IsPositionMismatch.
+  virtual void SetPosition(const std::string& name, std::optional<std::string> expected,
+                           std::string value) = 0;
+
+  /// Publishes the change durably. Call it once. On error nothing was published, unless
+  /// IsCommitOutcomeUnknown says that it may be.
+  virtual arrow::Result<CommitResult> Commit() = 0;
+};
+
+}  // namespace cowl

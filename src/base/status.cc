@@ -1,0 +1,59 @@
+#include "base/status.h"
+
+#include "cowl/errors.h"
+
+namespace cowl {
+namespace {
+
+enum class Kind { kConflict, kOutcomeUnknown, kPositionMismatch, kRow };
+
+struct Detail : arrow::StatusDetail {
+  explicit Detail(Kind kind, int64_t row = 0) : kind(kind), row(row) {}
+  const char* type_id() const override { return "cowl"; }
+  std::string ToString() const override {
+    return kind == Kind::kRow ? "input row " + std::to_string(row + 1) : "at commit";
+  }
+  Kind kind;
+  int64_t row;
+};
+
+const Detail* Find(const Status& status, Kind kind) {
+  const auto* detail = dynamic_cast<const Detail*>(status.detail().get());
+  return detail != nullptr && detail->kind == kind ? detail : nullptr;
+}
+
+}  // namespace
+
+Status CommitConflict(const std::string& message) {
+  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kConflict)};
+}
+
+Status CommitOutcomeUnknown(const std::string& message) {
+  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kOutcomeUnknown)};
+}
+
+Status PositionMismatch(const std::string& message) {
+  return {arrow::StatusCode::Invalid, message, std::make_shared<Detail>(Kind::kPositionMismatch)};
+}
+
+Status AtRow(const Status& status, int64_t row) {
+  if (status.ok()) return status;
+  return status.WithDetail(std::make_shared<Detail>(Kind::kRow, row));
+}
+
+bool IsCommitConflict(const Status& status) { return Find(status, Kind::kConflict) != nullptr; }
+
+bool IsCommitOutcomeUnknown(const Status& status) {
+  return Find(status, Kind::kOutcomeUnknown) != nullptr;
+}
+
+bool IsPositionMismatch(const Status& status) {
+  return Find(status, Kind::kPositionMismatch) != nullptr;
+}
+
+std::optional<int64_t> RowOfError(const Status& status) {
+  const Detail* detail = Find(status, Kind::kRow);
+  return detail != nullptr ? std::optional(detail->row) : std::nullopt;
+}
+
+}  // namespace cowl

@@ -1,0 +1,156 @@
+#include "format/avro_container.h"
+
+namespace cowl {
+namespace {
+
+constexpr std::string_view kContainerMagic = "Obj\x01";
+constexpr std::string_view kSync = "cowl.avro.sync..";
+
+class ValueReader {
+ public:
+  // Nulls and empty records take no bytes, so the bytes alone do not bound the work.
+  explicit ValueReader(ByteReader& in) : in_(in), values_left_(16 * in.remaining() + 4096) {}
+
+  Json Read(const AvroType& type) {
+    if (--values_left_ < 0) in_.Fail();
+    if (!in_.ok()) return nullptr;
+    switch (type.kind) {
+      case AvroType::kNull:
+        return nullptr;
+      case AvroType::kBoolean:
+        return in_.Byte() != 0;
+      case AvroType::kInt:
+      case AvroType::kLong:
+        return in_.Zigzag();
+      case AvroType::kFloat:
+        return in_.LittleEndian<float>();
+      case AvroType::kDouble:
+        return in_.LittleEndian<double>();
+      case AvroType::kString:
+        return in_.Take(in_.Zigzag());
+      case AvroType::kBytes:
+      case AvroType::kFixed: {
+        const auto bytes = in_.Take(type.kind == AvroType::kFixed ? type.size : in_.Zigzag());
+        return Json::binary(std::vector<uint8_t>(bytes.begin(), bytes.end()));
+      }
+      case AvroType::kEnum:
+      case AvroType::kUnion:
+        return ReadChoice(type);
+      case AvroType::kRecord: {
+        Json record = Json::object();
+        for (size_t i = 0; i < type.names.size(); ++i) {
+          record[type.names[i]] = Read(*type.children[i]);
+        }
+        return record;
+      }
+      default:
+        return ReadItems(type);
+    }
+  }
+
+ private:
+  Json ReadChoice(const AvroType& type) {
+    const auto index = static_cast<uint64_t>(in_.Zigzag());
+    if (index < type.names.size()) return type.names[index];
+    if (index < type.children.size()) return Read(*type.children[index]);
+    in_.Fail();
+    return nullptr;
+  }
+
+  Json ReadItems(const AvroType& type) {
+    Json items = type.kind == AvroType::kMap ? Json::object() : Json::array();
+    while (int64_t count = ReadBlockCount(in_)) {
+      while (count-- > 0 && in_.ok()) {
+        Json& item = items.is_object() ? items[in_.Take(in_.Zigzag())] : items.emplace_back();
+        item = Read(*type.children[0]);
+      }
+    }
+    return items;
+  }
+
+  ByteReader& in_;
+  int64_t values_left_;
+};
+
+void WriteValue(const AvroType& outer, const Json& value, std::string& out) {
+  if (outer.kind == AvroType::kUnion) {
+    PutZigzag(out, value.is_null() ? outer.NullBranch() : 1 - outer.NullBranch());
+    if (value.is_null()) return;
+  }
+  const AvroType& type = outer.NonNull();
+  switch (type.kind) {
+    case AvroType::kBoolean:
+      return out.push_back(static_cast<char>(value.get<bool>()));
+    case AvroType::kInt:
+    case AvroType::kLong:
+      return PutZigzag(out, value.get<int64_t>());
+    case AvroType::kDouble:
+      return PutLittleEndian(out, value.get<double>());
+    case AvroType::kRecord:
+      for (size_t i = 0; i < type.names.size(); ++i) {
+        WriteValue(*type.children[i], Member(value, type.names[i]), out);
+      }
+      return;
+    case AvroType::kArray:
+    case AvroType::kMap:
+      if (!value.empty()) PutZigzag(out, static_cast<int64_t>(value.size()));
+      for (const auto& item : value.items()) {
+        if (type.kind == AvroType::kMap) PutSized(out, item.key());
+        WriteValue(*type.children[0], item.value(), out);
+      }
+      return PutZigzag(out, 0);
+    default:
+      return PutSized(out, value.get_ref<const std::string&>());
+  }
+}
+
+}  // namespace
+
+Result<Json> DecodeAvroValue(const AvroType& type, ByteReader& in) {
+  Json value = ValueReader(in).Read(type);
+  if (!in.ok()) return Status::Invalid("the Avro data is cut short or damaged");
+  return value;
+}
+
+bool IsAvroContainer(std::string_view content) { return content.starts_with(kContainerMagic); }
+
+Result<Json> ReadAvroContainer(std::string_view content) {
+  if (!IsAvroContainer(content)) return Status::Invalid("not an Avro file");
+  ByteReader in(content.substr(kContainerMagic.size()));
+  std::string_view schema;
+  while (int64_t count = ReadBlockCount(in)) {
+    while (count-- > 0) {
+      const std::string_view key = in.Take(in.Zigzag());
+      const std::string_view value = in.Take(in.Zigzag());
+      if (key == "avro.schema") schema = value;
+      if (key == "avro.codec" && value != "null") {
+        return Status::NotImplemented("the Avro codec ", value, " is not supported");
+      }
+    }
+  }
+  in.Take(kSync.size());
+  in.Zigzag();  // records
+  in.Zigzag();  // bytes
+  if (!in.ok()) return Status::Invalid("the Avro file is cut short or damaged");
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
+  return DecodeAvroValue(*type, in);
+}
+
+Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value) {
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
+  return Catching([&]() -> Result<std::string> {
+    std::string record;
+    WriteValue(*type, value, record);
+    std::string out(kContainerMagic);
+    PutZigzag(out, 1);
+    PutSized(out, "avro.schema");
+    PutSized(out, schema);
+    PutZigzag(out, 0);
+    out.append(kSync);
+    PutZigzag(out, 1);
+    PutSized(out, record);
+    return out.append(kSync);
+  });
+}
+
+}  // namespace cowl

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "format/avro_schema.h"
+#include "format/json.h"
+
+// Avro as generic values, for the timeline's metadata. Table rows never take this path.
+// A union is its branch's value; bytes are a binary value.
+
+namespace cowl {
+
+Result<Json> DecodeAvroValue(const AvroType& type, ByteReader& in);
+
+bool IsAvroContainer(std::string_view content);
+
+/// Reads the first record of an uncompressed container file.
+Result<Json> ReadAvroContainer(std::string_view content);
+
+/// A container file of one record. Members that `value` lacks are null.
+Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value);
+
+/// Reads the head of a block of an array or a map, and returns its count: 0 at the end. A count
+/// over the bytes left fails the reader.
+inline int64_t ReadBlockCount(ByteReader& in) {
+  int64_t count = in.Zigzag();
+  if (count < 0 && count != INT64_MIN) {
+    count = -count;
+    in.Zigzag();
+  }
+  if (count >= 0 && count <= in.remaining()) return count;
+  in.Fail();
+  return 0;
+}
+
+}  // namespace cowl

@@ -1,0 +1,284 @@
+#include "format/avro_schema.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/api.h>
+
+#include "format/json.h"
+#include "format/meta_columns.h"
+
+namespace cowl {
+namespace {
+
+constexpr int64_t kMaxNodes = 200'000;
+// Each level of a column may be wrapped in a union.
+constexpr int kMaxDepth = 2 * kMaxNesting + 4;
+
+// In the order of AvroType::Kind.
+constexpr std::array<std::string_view, 13> kKindNames = {
+    "null",   "boolean", "int",  "long",   "float", "double", "bytes",
+    "string", "fixed",   "enum", "record", "array", "map"};
+
+struct Primitive {
+  AvroType::Kind kind;
+  std::string_view logical;
+  TypePtr type;
+};
+
+const std::vector<Primitive>& Primitives() {
+  using arrow::TimeUnit;
+  static const std::vector<Primitive> primitives = {
+      {AvroType::kInt, "date", arrow::date32()},
+      {AvroType::kInt, "time-millis", arrow::time32(TimeUnit::MILLI)},
+      {AvroType::kLong, "time-micros", arrow::time64(TimeUnit::MICRO)},
+      {AvroType::kLong, "timestamp-millis", arrow::timestamp(TimeUnit::MILLI, "UTC")},
+      {AvroType::kLong, "timestamp-micros", arrow::timestamp(TimeUnit::MICRO, "UTC")},
+      {AvroType::kLong, "local-timestamp-millis", arrow::timestamp(TimeUnit::MILLI)},
+      {AvroType::kLong, "local-timestamp-micros", arrow::timestamp(TimeUnit::MICRO)},
+      {AvroType::kNull, "", arrow::null()},
+      {AvroType::kBoolean, "", arrow::boolean()},
+      {AvroType::kInt, "", arrow::int32()},
+      {AvroType::kLong, "", arrow::int64()},
+      {AvroType::kFloat, "", arrow::float32()},
+      {AvroType::kDouble, "", arrow::float64()},
+      {AvroType::kBytes, "", arrow::binary()},
+      {AvroType::kString, "", arrow::utf8()},
+      {AvroType::kFixed, "", arrow::binary()},
+      {AvroType::kEnum, "", arrow::utf8()},
+  };
+  return primitives;
+}
+
+class Parser {
+ public:
+  Result<AvroTypePtr> Parse(const Json& json, std::string space) {
+    if (json.is_object() && !Member(json, "type").is_string()) {
+      return Parse(Member(json, "type"), space);
+    }
+    auto type = std::make_shared<AvroType>();
+    if (json.is_array()) {
+      type->kind = AvroType::kUnion;
+      for (const Json& branch : json) ARROW_RETURN_NOT_OK(AddChild(*type, branch, space));
+      return type;
+    }
+    const std::string kind = TextOf(json.is_string() ? json : Member(json, "type"));
+    const auto* known = std::ranges::find(kKindNames, kind);
+    if (known == kKindNames.end()) return Named(kind, space);
+    type->kind = static_cast<AvroType::Kind>(known - kKindNames.begin());
+    type->logical = TextOf(Member(json, "logicalType"));
+    const auto small = [&](const char* name) {
+      return static_cast<int>(std::clamp<int64_t>(IntegerOf(Member(json, name)), 0, INT32_MAX));
+    };
+    type->size = small("size");
+    type->precision = small("precision");
+    type->scale = small("scale");
+
+    std::string name = TextOf(Member(json, "name"));
+    if (Member(json, "namespace").is_string()) space = TextOf(Member(json, "namespace"));
+    if (const size_t dot = name.rfind('.'); dot != std::string::npos) {
+      space = name.substr(0, dot);
+      name.erase(0, dot + 1);
+    }
+    if (type->kind == AvroType::kArray || type->kind == AvroType::kMap) {
+      const char* item = type->kind == AvroType::kArray ? "items" : "values";
+      ARROW_RETURN_NOT_OK(AddChild(*type, Member(json, item), space));
+    } else if (type->kind == AvroType::kEnum) {
+      for (const Json& symbol : Member(json, "symbols")) type->names.push_back(TextOf(symbol));
+    } else if (type->kind == AvroType::kRecord) {
+      for (const Json& field : Member(json, "fields")) {
+        type->names.push_back(TextOf(Member(field, "name")));
+        ARROW_RETURN_NOT_OK(AddChild(*type, Member(field, "type"), space));
+      }
+    }
+    // Entered only when complete, so a type cannot contain itself.
+    if (!name.empty()) named_[absl::StrCat(space, ".", name)] = type;
+    return type;
+  }
+
+ private:
+  Result<AvroTypePtr> Named(const std::string& name, const std::string& space) const {
+    for (const std::string& full : {absl::StrCat(space, ".", name), name, "." + name}) {
+      if (const auto found = named_.find(full); found != named_.end()) return found->second;
+    }
+    return Status::Invalid("the Avro type \"", name, "\" is unknown or contains itself");
+  }
+
+  Status AddChild(AvroType& parent, const Json& json, const std::string& space) {
+    ARROW_ASSIGN_OR_RAISE(AvroTypePtr child, Parse(json, space));
+    parent.nodes += child->nodes;
+    parent.depth = std::max(parent.depth, child->depth + 1);
+    parent.children.push_back(std::move(child));
+    if (parent.nodes > kMaxNodes) return Status::Invalid("the schema has too many fields");
+    if (parent.depth > kMaxDepth) {
+      return Status::Invalid("the schema is nested over ", kMaxNesting, " deep");
+    }
+    return Status::OK();
+  }
+
+  std::map<std::string, AvroTypePtr> named_;
+};
+
+Result<FieldPtr> ToField(const std::string& name, const AvroType& outer);
+
+Result<arrow::FieldVector> ToFields(const AvroType& record) {
+  arrow::FieldVector fields;
+  for (size_t i = 0; i < record.children.size(); ++i) {
+    ARROW_ASSIGN_OR_RAISE(fields.emplace_back(), ToField(record.names[i], *record.children[i]));
+  }
+  return fields;
+}
+
+Result<TypePtr> ToType(const AvroType& type) {
+  if (type.logical == "decimal" &&
+      (type.kind == AvroType::kFixed || type.kind == AvroType::kBytes)) {
+    if (type.scale > type.precision) return Status::Invalid("a decimal's scale is out of range");
+    return arrow::Decimal128Type::Make(type.precision, type.scale);
+  }
+  for (const Primitive& primitive : Primitives()) {
+    if (primitive.kind != type.kind) continue;
+    if (primitive.logical.empty() || primitive.logical == type.logical) return primitive.type;
+  }
+  if (type.kind == AvroType::kRecord) {
+    ARROW_ASSIGN_OR_RAISE(auto fields, ToFields(type));
+    return arrow::struct_(fields);
+  }
+  if (type.kind == AvroType::kUnion) {
+    return Status::NotImplemented("a union of several Avro types is not supported");
+  }
+  const bool is_list = type.kind == AvroType::kArray;
+  ARROW_ASSIGN_OR_RAISE(auto item, ToField(is_list ? "element" : "value", *type.children[0]));
+  return is_list ? arrow::list(item) : arrow::map(arrow::utf8(), item);
+}
+
+Result<FieldPtr> ToField(const std::string& name, const AvroType& outer) {
+  ARROW_ASSIGN_OR_RAISE(auto type, At(ToType(outer.NonNull()), "column `", name, "`"));
+  return arrow::field(name, type, outer.NullBranch() >= 0 || type->id() == arrow::Type::NA);
+}
+
+Result<Json> FromField(const arrow::Field& field, const std::string& space);
+
+// Each named type gets a namespace of its own, from its column's path.
+Result<Json> FromType(const arrow::Field& field, const std::string& space) {
+  const arrow::DataType& type = *field.type();
+  const std::string inner = absl::StrCat(space, ".", field.name());
+  Json json;
+  if (type.id() == arrow::Type::DECIMAL128) {
+    const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+    json = {
+        {"type", "fixed"},          {"name", "fixed"},
+        {"namespace", inner},       {"size", arrow::DecimalType::DecimalSize(decimal.precision())},
+        {"logicalType", "decimal"}, {"precision", decimal.precision()},
+        {"scale", decimal.scale()}};
+  } else if (type.id() == arrow::Type::STRUCT) {
+    json = {{"type", "record"}, {"name", field.name()}, {"namespace", space}};
+    for (const FieldPtr& child : type.fields()) {
+      ARROW_ASSIGN_OR_RAISE(json["fields"].emplace_back(), FromField(*child, inner));
+    }
+  } else if (type.id() == arrow::Type::LIST || type.id() == arrow::Type::MAP) {
+    const bool is_list = type.id() == arrow::Type::LIST;
+    const FieldPtr item = is_list ? type.field(0) : type.field(0)->type()->field(1);
+    ARROW_ASSIGN_OR_RAISE(Json entry, FromField(*item->WithName(field.name()), space));
+    json = {{"type", is_list ? "array" : "map"}, {is_list ? "items" : "values", entry["type"]}};
+  } else {
+    const auto found = std::ranges::find_if(
+        Primitives(), [&](const Primitive& primitive) { return primitive.type->Equals(type); });
+    if (found == Primitives().end()) {
+      return Status::NotImplemented("column `", field.name(), "`: Avro has no ", type.ToString());
+    }
+    json = kKindNames[found->kind];
+    if (!found->logical.empty()) json = {{"type", json}, {"logicalType", found->logical}};
+  }
+  return json;
+}
+
+Result<Json> FromField(const arrow::Field& field, const std::string& space) {
+  ARROW_ASSIGN_OR_RAISE(Json type, FromType(field, space));
+  if (!field.nullable() || type == "null") return Json{{"name", field.name()}, {"type", type}};
+  return Json{{"name", field.name()}, {"type", Json::array({"null", type})}, {"default", nullptr}};
+}
+
+bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || (c & 0x80) != 0; }
+
+}  // namespace
+
+int AvroType::NullBranch() const {
+  for (int i = 0; kind == kUnion && i < children.size(); ++i) {
+    if (children[i]->kind == kNull) return i;
+  }
+  return -1;
+}
+
+const AvroType& AvroType::NonNull() const {
+  if (kind != kUnion) return *this;
+  if (children.size() == 1) return *children[0];
+  return children.size() == 2 && NullBranch() >= 0 ? *children[1 - NullBranch()] : *this;
+}
+
+Result<AvroTypePtr> ParseAvroSchema(std::string_view text) {
+  ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(text));
+  return Parser().Parse(json, "");
+}
+
+Result<SchemaPtr> AvroToArrow(const AvroType& record) {
+  if (record.NonNull().kind != AvroType::kRecord) {
+    return Status::Invalid("the Avro schema is not a record");
+  }
+  ARROW_ASSIGN_OR_RAISE(auto fields, ToFields(record.NonNull()));
+  return arrow::schema(fields);
+}
+
+Result<std::string> ArrowToAvro(const arrow::Schema& schema, std::string_view table_name,
+                                std::string_view previous) {
+  std::string name(table_name);
+  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  if (!IsAvroName(name)) name.insert(0, "_");
+  Json record = {{"type", "record"}, {"name", name + "_record"}, {"namespace", "hoodie." + name}};
+  SchemaPtr before = arrow::schema({});
+  if (!previous.empty()) {
+    ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(previous));
+    ARROW_ASSIGN_OR_RAISE(before, AvroToArrow(*type));
+    ARROW_ASSIGN_OR_RAISE(record, ParseJson(previous));
+    if (!record.is_object()) return ArrowToAvro(schema, table_name);
+  }
+  std::string space = TextOf(Member(record, "namespace"));
+  absl::StrAppend(&space, space.empty() ? "" : ".", TextOf(Member(record, "name")));
+  Json fields = Json::array();
+  for (const FieldPtr& field : schema.fields()) {
+    const int old = before->GetFieldIndex(field->name());
+    if (old >= 0 && before->field(old)->Equals(field)) {
+      fields.push_back(record["fields"][old]);
+    } else {
+      ARROW_ASSIGN_OR_RAISE(fields.emplace_back(), FromField(*field, space));
+    }
+  }
+  record["fields"] = std::move(fields);
+  std::string text = ToText(record);
+  // A kept field may refer by name to a type that a changed one used to define.
+  if (!previous.empty() && !ParseAvroSchema(text).ok()) return ArrowToAvro(schema, table_name);
+  return text;
+}
+
+Result<std::string> AddMetaFields(std::string_view schema) {
+  ARROW_ASSIGN_OR_RAISE(Json record, ParseJson(schema));
+  Json fields = Json::array();
+  for (const char* name : kMetaColumns) {
+    fields.push_back({{"name", name},
+                      {"type", Json::array({"null", "string"})},
+                      {"doc", ""},
+                      {"default", nullptr}});
+  }
+  for (const Json& field : Member(record, "fields")) fields.push_back(field);
+  record["fields"] = std::move(fields);
+  return ToText(record);
+}
+
+bool IsAvroName(std::string_view name) {
+  return !name.empty() && !absl::ascii_isdigit(name[0]) &&
+         std::ranges::all_of(name, IsNameCharacter);
+}
+
+}  // namespace cowl

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "format/json.h"
+#include "format/properties.h"
+
+namespace cowl {
+
+/// One file that a commit wrote, or appended to.
+struct WriteStat {
+  std::string partition;
+  std::string file_id;
+  /// The bare name.
+  std::string file_name;
+  std::string previous_commit = "null";
+  int64_t rows = 0;
+  int64_t inserts = 0;
+  int64_t updates = 0;
+  int64_t deletes = 0;
+  int64_t bytes = 0;
+  int64_t file_size = 0;
+
+  /// For log files; `log_version` is 0 for base files.
+  int log_version = 0;
+  int64_t log_offset = 0;
+  std::string base_file;
+};
+
+/// The content of a completed commit, delta commit or replace commit.
+struct CommitMetadata {
+  std::string operation;
+  std::vector<WriteStat> stats;
+  Properties extra;
+  /// File ids by partition.
+  std::map<std::string, std::vector<std::string>> replaced;
+
+  static CommitMetadata FromJson(const Json& json);
+  /// Takes JSON, an Avro container, or nothing at all, which Java reads as an empty commit.
+  static Result<CommitMetadata> Parse(std::string_view content);
+
+  Result<std::string> Serialize(bool as_avro, bool is_replace) const;
+};
+
+/// The content of a `replacecommit.requested` file that has no clustering plan.
+Result<std::string> EmptyReplaceRequest();
+
+}  // namespace cowl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cowl/instant.h"
+
+namespace cowl {
+
+constexpr std::string_view kPartitionMetadataFile = ".hoodie_partition_metadata";
+
+struct DataFileName {
+  std::string file_id;
+  /// For a log file before table version 8, its slice's base instant.
+  std::string instant;
+  std::string write_token;
+  /// `parquet`, `orc`, `log` and so on.
+  std::string extension;
+  int log_version = 0;
+
+  bool is_log() const { return extension == "log"; }
+  std::string ToString() const;
+
+  /// Takes base and log files, and nothing else that lies beside them.
+  static std::optional<DataFileName> Parse(std::string_view name);
+};
+
+std::optional<Instant> ParseInstantFileName(std::string_view name);
+std::string InstantFileName(const Instant& instant);
+
+}  // namespace cowl

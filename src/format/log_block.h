@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <arrow/io/type_fwd.h>
+
+#include "format/avro_schema.h"
+
+namespace cowl {
+
+struct LogBlock {
+  enum Type { kCommand = 0, kDelete = 1, kAvro = 3, kHFile = 4, kParquet = 5, kCdc = 6 };
+  enum Key {
+    kInstantTime = 0,
+    kTargetInstantTime = 1,
+    kSchema = 2,
+    kCommandType = 3,
+    kCompactedBlockTimes = 4,
+    kIsPartial = 7,
+  };
+  using Header = std::map<int, std::string>;
+
+  std::string Get(Key key) const { return header.contains(key) ? header.at(key) : ""; }
+
+  int type = kCommand;
+  Header header;
+  int64_t content_offset = 0;
+  int64_t content_size = 0;
+};
+
+struct ByteRange {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+struct LogIndex {
+  std::vector<LogBlock> blocks;
+  /// What lay between whole blocks: the remains of writes that died, or damage.
+  std::vector<ByteRange> torn;
+};
+
+/// Reads the frames and headers of a log file's blocks, but not their content.
+Result<LogIndex> IndexLogFile(arrow::io::RandomAccessFile& file);
+
+/// Returns the bytes written.
+Result<int64_t> WriteLogBlock(arrow::io::OutputStream& out, LogBlock::Type type,
+                              const LogBlock::Header& header, std::string_view content);
+
+std::string EncodeAvroBlock(const AvroType& record, const arrow::RecordBatch& rows);
+
+/// Streams the records of an Avro data block, which may hold hundreds of megabytes.
+class AvroBlockReader {
+ public:
+  AvroBlockReader(arrow::io::RandomAccessFile& file, const LogBlock& block)
+      : file_(file), at_(block.content_offset), end_(at_ + block.content_size) {}
+
+  /// Empty at the end. The views last until the next call.
+  Result<std::vector<std::string_view>> Next();
+
+ private:
+  arrow::io::RandomAccessFile& file_;
+  int64_t at_;
+  int64_t end_;
+  int64_t records_left_ = -1;
+  BufferPtr window_;
+};
+
+}  // namespace cowl

@@ -1,0 +1,198 @@
+#include "format/parquet_file.h"
+
+#include <arrow/api.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/file_reader.h>
+#include <parquet/size_statistics.h>
+#include <parquet/statistics.h>
+
+#include "base/utf16.h"
+#include "format/bloom_filter.h"
+
+namespace cowl {
+namespace {
+
+constexpr int64_t kBatchBytes = 4 << 20;
+constexpr int64_t kBatchRows = 16384;
+
+void AddLeaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const auto& child : field.children) AddLeaves(child, leaves);
+}
+
+// Spark's INT96 timestamps are instants, though Arrow gives them no zone.
+FieldPtr MarkInt96(const parquet::arrow::SchemaField& field,
+                   const parquet::SchemaDescriptor& schema) {
+  if (field.is_leaf()) {
+    if (schema.Column(field.column_index)->physical_type() != parquet::Type::INT96) {
+      return field.field;
+    }
+    return field.field->WithType(arrow::timestamp(arrow::TimeUnit::MICRO, kInt96Zone));
+  }
+  arrow::FieldVector children;
+  for (const auto& child : field.children) children.push_back(MarkInt96(child, schema));
+  switch (field.field->type()->id()) {
+    case arrow::Type::STRUCT:
+      return field.field->WithType(arrow::struct_(children));
+    case arrow::Type::LIST:
+      return field.field->WithType(arrow::list(children[0]));
+    case arrow::Type::MAP:
+      return field.field->WithType(std::make_shared<arrow::MapType>(children[0]));
+    default:
+      return field.field;
+  }
+}
+
+class RowGroupReader : public arrow::RecordBatchReader {
+ public:
+  RowGroupReader(std::unique_ptr<arrow::RecordBatchReader> inner, SchemaPtr schema,
+                 std::string name, int64_t rows)
+      : inner_(std::move(inner)), schema_(std::move(schema)), name_(std::move(name)), left_(rows) {}
+
+  SchemaPtr schema() const override { return schema_; }
+
+  Status ReadNext(BatchPtr* batch) override {
+    ARROW_RETURN_NOT_OK(At(Catching([&] { return inner_->ReadNext(batch); }), name_));
+    if (!*batch) {
+      return left_ == 0 ? Status::OK() : Status::Invalid(name_, ": rows are missing from it");
+    }
+    left_ -= (*batch)->num_rows();
+    arrow::ArrayVector columns = (*batch)->columns();
+    for (int i = 0; i < columns.size(); ++i) {
+      if (columns[i]->type()->Equals(schema_->field(i)->type())) continue;
+      ARROW_ASSIGN_OR_RAISE(columns[i], columns[i]->View(schema_->field(i)->type()));
+    }
+    *batch = arrow::RecordBatch::Make(schema_, (*batch)->num_rows(), std::move(columns));
+    return Status::OK();
+  }
+
+ private:
+  std::unique_ptr<arrow::RecordBatchReader> inner_;
+  SchemaPtr schema_;
+  std::string name_;
+  int64_t left_;
+};
+
+}  // namespace
+
+ParquetFile::ParquetFile() = default;
+ParquetFile::~ParquetFile() = default;
+
+Result<std::shared_ptr<ParquetFile>> ParquetFile::Open(
+    std::shared_ptr<arrow::io::RandomAccessFile> file, std::string name) {
+  std::shared_ptr<ParquetFile> self(new ParquetFile());
+  self->name_ = std::move(name);
+  const auto open = [&]() -> Status {
+    parquet::ReaderProperties properties;
+    // A page at a time, since another writer's row group may hold hundreds of megabytes.
+    properties.enable_buffered_stream();
+    properties.set_buffer_size(16 << 10);
+    properties.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
+    arrow_properties.set_pre_buffer(false);
+    arrow_properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    auto raw = parquet::ParquetFileReader::Open(std::move(file), properties);
+    self->metadata_ = raw->metadata();
+    ARROW_ASSIGN_OR_RAISE(self->reader_,
+                          parquet::arrow::FileReader::Make(arrow::default_memory_pool(),
+                                                           std::move(raw), arrow_properties));
+    arrow::FieldVector fields;
+    for (const auto& field : self->reader_->manifest().schema_fields) {
+      fields.push_back(MarkInt96(field, *self->metadata_->schema()));
+    }
+    self->schema_ = arrow::schema(fields);
+    self->first_rows_ = {0};
+    for (int i = 0; i < self->row_groups(); ++i) {
+      self->first_rows_.push_back(self->first_rows_[i] + self->metadata_->RowGroup(i)->num_rows());
+    }
+    return Status::OK();
+  };
+  ARROW_RETURN_NOT_OK(At(Catching(open), self->name_));
+  return self;
+}
+
+int64_t ParquetFile::rows() const { return first_rows_.back(); }
+
+int ParquetFile::row_groups() const { return metadata_->num_row_groups(); }
+
+int64_t ParquetFile::RowsIn(int row_group) const {
+  return first_rows_[row_group + 1] - first_rows_[row_group];
+}
+
+int ParquetFile::PartOf(int row_group, int parts) const {
+  return (first_rows_[row_group] + RowsIn(row_group) / 2) * parts / (rows() + 1);
+}
+
+std::optional<std::string_view> ParquetFile::Footer(const std::string& key) const {
+  const auto& footer = metadata_->key_value_metadata();
+  const int index = footer ? footer->FindKey(key) : -1;
+  return index < 0 ? std::nullopt : std::optional<std::string_view>(footer->value(index));
+}
+
+bool ParquetFile::MayContainAny(const std::vector<std::string_view>& keys) const {
+  const auto min = Footer(kMinKeyFooter);
+  const auto max = Footer(kMaxKeyFooter);
+  const auto encoded = Footer(kBloomFooter);
+  std::optional<BloomFilter> filter;
+  for (const std::string_view key : keys) {
+    if (min && max && (LessAsUtf16(key, *min) || LessAsUtf16(*max, key))) continue;
+    if (!encoded) return true;
+    if (!filter) {
+      auto parsed = BloomFilter::Parse(*encoded, Footer(kBloomTypeFooter) == "DYNAMIC_V0");
+      if (!parsed.ok()) return true;
+      filter = std::move(*parsed);
+    }
+    if (filter->MayContain(key)) return true;
+  }
+  return false;
+}
+
+ColumnStatistics ParquetFile::Statistics(int row_group, int column) const {
+  ColumnStatistics result;
+  const auto& field = reader_->manifest().schema_fields[column];
+  const auto read = [&]() -> Status {
+    if (!field.is_leaf()) return Status::OK();
+    const auto stored =
+        metadata_->RowGroup(row_group)->ColumnChunk(field.column_index)->statistics();
+    if (!stored) return Status::OK();
+    if (stored->HasNullCount()) result.nulls = stored->null_count();
+    if (!stored->HasMinMax()) return Status::OK();
+    arrow::ScalarVector ends(2);
+    ARROW_RETURN_NOT_OK(parquet::arrow::StatisticsAsScalars(*stored, &ends[0], &ends[1]));
+    ARROW_ASSIGN_OR_RAISE(auto builder, arrow::MakeBuilder(ends[0]->type));
+    ARROW_RETURN_NOT_OK(builder->AppendScalars(ends));
+    return builder->Finish(&result.bounds);
+  };
+  // Statistics that cannot be read only cost the chance to skip.
+  return Catching(read).ok() ? result : ColumnStatistics();
+}
+
+Result<std::unique_ptr<arrow::RecordBatchReader>> ParquetFile::Read(
+    int row_group, const std::vector<int>& columns) {
+  std::vector<int> leaves;
+  arrow::FieldVector fields;
+  for (const int column : columns) {
+    AddLeaves(reader_->manifest().schema_fields[column], leaves);
+    fields.push_back(schema_->field(column));
+  }
+  const auto open = [&]() -> Result<std::unique_ptr<arrow::RecordBatchReader>> {
+    const auto group = metadata_->RowGroup(row_group);
+    int64_t bytes = 1;
+    for (const int leaf : leaves) {
+      // Dictionaries make stored bytes a poor guide, so the plain size is used where recorded.
+      const auto chunk = group->ColumnChunk(leaf);
+      const auto sizes = chunk->size_statistics();
+      const int64_t plain = sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0;
+      bytes += std::max({plain, chunk->total_uncompressed_size(), 8 * chunk->num_values()});
+    }
+    reader_->set_batch_size(
+        std::clamp<int64_t>(1.0 * kBatchBytes * RowsIn(row_group) / bytes, 1, kBatchRows));
+    ARROW_ASSIGN_OR_RAISE(auto inner, reader_->GetRecordBatchReader({row_group}, leaves));
+    return std::make_unique<RowGroupReader>(std::move(inner), arrow::schema(fields), name_,
+                                            RowsIn(row_group));
+  };
+  return At(Catching(open), name_);
+}
+
+}  // namespace cowl

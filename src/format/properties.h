@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace cowl {
+
+using Properties = std::map<std::string, std::string, std::less<>>;
+
+/// Java's properties syntax. The file is Latin-1 with `\uXXXX` escapes; the map is UTF-8.
+Properties ParseProperties(std::string_view text);
+std::string FormatProperties(const Properties& properties);
+
+inline std::string GetOr(const Properties& properties, std::string_view key,
+                         std::string_view fallback = {}) {
+  const auto found = properties.find(key);
+  return found == properties.end() ? std::string(fallback) : found->second;
+}
+
+}  // namespace cowl

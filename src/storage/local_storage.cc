@@ -1,0 +1,238 @@
+#include "storage/local_storage.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <random>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/buffer.h>
+#include <arrow/io/file.h>
+
+namespace cowl {
+namespace {
+
+Status Failure(std::string_view verb, const std::string& path, int error = errno) {
+  const bool full = error == ENOSPC || error == EDQUOT;
+  return Status::IOError("cannot ", verb, " ", path, ": ", std::generic_category().message(error),
+                         full ? "; free some disk space and run it again" : "");
+}
+
+class Descriptor : public StorageLock {
+ public:
+  explicit Descriptor(int fd) : fd(fd) {}
+  Descriptor(const Descriptor&) = delete;
+  ~Descriptor() override {
+    if (fd >= 0) close(fd);
+  }
+  int fd;
+};
+
+Status WriteAt(int fd, std::string_view bytes, int64_t offset, const std::string& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(fd, bytes.data(), bytes.size(), offset);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return Failure("write", path);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return Status::OK();
+}
+
+class DurableFile : public arrow::io::OutputStream {
+ public:
+  DurableFile(int fd, std::string path) : file_(fd), path_(std::move(path)) {}
+
+  using OutputStream::Write;
+  Status Write(const void* data, int64_t size) override {
+    const std::string_view bytes(static_cast<const char*>(data), size);
+    ARROW_RETURN_NOT_OK(WriteAt(file_.fd, bytes, size_, path_));
+    size_ += size;
+    // Starts the disk early, so that little is left to wait for on closing.
+    if (size_ - flushed_ >= kFlushBytes) {
+      sync_file_range(file_.fd, flushed_, size_ - flushed_, SYNC_FILE_RANGE_WRITE);
+      flushed_ = size_;
+    }
+    return Status::OK();
+  }
+
+  Status Close() override {
+    const Descriptor file(std::exchange(file_.fd, -1));
+    return file.fd < 0 || fsync(file.fd) == 0 ? Status::OK() : Failure("write", path_);
+  }
+
+  bool closed() const override { return file_.fd < 0; }
+  Result<int64_t> Tell() const override { return size_; }
+
+ private:
+  static constexpr int64_t kFlushBytes = 2 << 20;
+  Descriptor file_;
+  std::string path_;
+  int64_t size_ = 0;
+  int64_t flushed_ = 0;
+};
+
+class LocalStorage : public Storage {
+ public:
+  Result<std::vector<FileEntry>> List(const std::string& folder) override {
+    std::vector<FileEntry> entries;
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+    if (!listing) {
+      if (errno == ENOENT) return entries;
+      return Failure("list", folder);
+    }
+    while (errno = 0, true) {
+      const dirent* entry = readdir(listing.get());
+      if (entry == nullptr) break;
+      const std::string name = entry->d_name;
+      if (name == "." || name == "..") continue;
+      struct stat info;
+      if (fstatat(dirfd(listing.get()), name.c_str(), &info, 0) == 0) {
+        entries.push_back({name, info.st_size, S_ISDIR(info.st_mode)});
+      } else if (errno != ENOENT) {
+        return Failure("read", JoinPath(folder, name));
+      }
+    }
+    if (errno != 0) return Failure("list", folder);
+    std::ranges::sort(entries, {}, &FileEntry::name);
+    return entries;
+  }
+
+  Result<std::optional<FileEntry>> Stat(const std::string& path) override {
+    struct stat info;
+    if (stat(path.c_str(), &info) == 0) return FileEntry{path, info.st_size, S_ISDIR(info.st_mode)};
+    if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+    return Failure("read", path);
+  }
+
+  Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& path) override {
+    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return Failure("open", path);
+    return At(arrow::io::ReadableFile::Open(fd), path);
+  }
+
+  Result<std::shared_ptr<arrow::io::OutputStream>> Create(const std::string& path) override {
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(path, O_EXCL));
+    return std::make_shared<DurableFile>(fd, path);
+  }
+
+  Status Touch(const std::string& path) override {
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(path, 0));
+    close(fd);
+    return Status::OK();
+  }
+
+  Result<bool> CreateIfAbsent(const std::string& path, std::string_view content) override {
+    // Java's listings pass over a name of this form.
+    std::random_device random;
+    const std::string draft = absl::StrCat(ParentPath(path), "/.", random(), random(), ".tmp");
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
+    DurableFile file(fd, path);
+    Status status = file.Write(content.data(), static_cast<int64_t>(content.size()));
+    if (status.ok()) status = file.Close();
+    const int error = status.ok() && link(draft.c_str(), path.c_str()) != 0 ? errno : 0;
+    unlink(draft.c_str());
+    ARROW_RETURN_NOT_OK(status);
+    if (error == EEXIST) return false;
+    if (error != 0) return Failure("create", path, error);
+    ARROW_RETURN_NOT_OK(SyncFolder(ParentPath(path)));
+    return true;
+  }
+
+  Status MakeFolder(const std::string& folder) override {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    return error ? Failure("create", folder, error.value()) : Status::OK();
+  }
+
+  Status SyncFolder(const std::string& folder) override {
+    const Descriptor handle(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    return handle.fd >= 0 && fsync(handle.fd) == 0 ? Status::OK() : Failure("sync", folder);
+  }
+
+  Status Delete(const std::string& path) override {
+    return unlink(path.c_str()) == 0 || errno == ENOENT ? Status::OK() : Failure("delete", path);
+  }
+
+  Status DeleteIfEmpty(const std::string& folder) override {
+    if (rmdir(folder.c_str()) == 0 || errno == ENOENT || errno == ENOTEMPTY) return Status::OK();
+    return Failure("delete", folder);
+  }
+
+  Status DeleteTree(const std::string& folder) override {
+    std::error_code error;
+    std::filesystem::remove_all(folder, error);
+    return error ? Failure("delete", folder, error.value()) : Status::OK();
+  }
+
+  Result<std::unique_ptr<StorageLock>> Lock(const std::string& folder) override {
+    auto handle = std::make_unique<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+    if (handle->fd < 0) return Failure("lock", folder);
+    while (flock(handle->fd, LOCK_EX) != 0) {
+      if (errno != EINTR) return Failure("lock", folder);
+    }
+    return handle;
+  }
+
+ private:
+  Result<int> OpenNew(const std::string& path, int flags) {
+    // A writer that gives up may remove an empty folder just after we made it.
+    for (int attempt = 0;; ++attempt) {
+      const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+      if (fd >= 0) return fd;
+      if (errno != ENOENT || attempt == 3) return Failure("create", path);
+      ARROW_RETURN_NOT_OK(MakeFolder(ParentPath(path)));
+    }
+  }
+};
+
+class LocalSpillFile : public SpillFile {
+ public:
+  LocalSpillFile(int fd, const std::string& folder)
+      : file_(fd), name_("a spill file in " + folder + " (TMPDIR chooses the folder)") {}
+
+  Result<int64_t> Append(std::string_view bytes) override {
+    const int64_t offset = size_.fetch_add(static_cast<int64_t>(bytes.size()));
+    ARROW_RETURN_NOT_OK(WriteAt(file_.fd, bytes, offset, name_));
+    return offset;
+  }
+
+  Result<BufferPtr> Read(int64_t offset, int64_t size) override {
+    ARROW_ASSIGN_OR_RAISE(BufferPtr buffer, arrow::AllocateBuffer(size));
+    for (int64_t done = 0; done < size;) {
+      const ssize_t got =
+          pread(file_.fd, buffer->mutable_data() + done, size - done, offset + done);
+      if (got < 0 && errno == EINTR) continue;
+      if (got <= 0) return Failure("read", name_, got == 0 ? EIO : errno);
+      done += got;
+    }
+    return buffer;
+  }
+
+  std::string path() const override { return absl::StrCat("/proc/self/fd/", file_.fd); }
+
+ private:
+  Descriptor file_;
+  std::string name_;
+  std::atomic<int64_t> size_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Storage> MakeLocalStorage() { return std::make_shared<LocalStorage>(); }
+
+Result<std::shared_ptr<SpillFile>> SpillFile::Make(const std::string& folder) {
+  std::string path = folder + "/cowl-spill-XXXXXX";
+  const int fd = mkostemp(path.data(), O_CLOEXEC);
+  if (fd < 0) return Failure("create a spill file in", folder);
+  unlink(path.c_str());
+  return std::make_shared<LocalSpillFile>(fd, folder);
+}
+
+}  // namespace cowl

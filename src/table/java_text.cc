@@ -1,0 +1,77 @@
+#include "table/java_text.h"
+
+#include <charconv>
+#include <cmath>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/api.h>
+#include <arrow/compute/cast.h>
+
+#include "base/utf16.h"
+
+namespace cowl {
+namespace {
+
+template <typename T>
+std::string RealText(T value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  const bool plain = value == 0 || (std::abs(value) >= T(1e-3) && std::abs(value) < T(1e7));
+  char buffer[64];
+  const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
+  const std::string text(buffer, std::to_chars(buffer, std::end(buffer), value, format).ptr);
+  const size_t exponent = text.find('e');
+  std::string digits = text.substr(0, exponent);
+  if (digits.find('.') == std::string::npos) digits += ".0";
+  return plain ? digits : absl::StrCat(digits, "E", std::stoi(text.substr(exponent + 1)));
+}
+
+template <typename Array>
+Result<ArrayPtr> RealsToText(const arrow::Array& values) {
+  arrow::StringBuilder builder;
+  for (const auto value : static_cast<const Array&>(values)) {
+    ARROW_RETURN_NOT_OK(value ? builder.Append(RealText(*value)) : builder.AppendNull());
+  }
+  return builder.Finish();
+}
+
+}  // namespace
+
+Result<ArrayPtr> ToJavaText(const ArrayPtr& values) {
+  ArrayPtr stored = values;
+  switch (values->type_id()) {
+    case arrow::Type::STRING:
+      return values;
+    case arrow::Type::FLOAT:
+      return RealsToText<arrow::FloatArray>(*values);
+    case arrow::Type::DOUBLE:
+      return RealsToText<arrow::DoubleArray>(*values);
+    case arrow::Type::TIME32:
+    case arrow::Type::TIME64:
+    case arrow::Type::TIMESTAMP: {
+      const TypePtr integer = values->type()->byte_width() == 4 ? arrow::int32() : arrow::int64();
+      ARROW_ASSIGN_OR_RAISE(stored, values->View(integer));
+      break;
+    }
+    default:
+      // Arrow prints integers, booleans, dates and decimals as Java does.
+      break;
+  }
+  return arrow::compute::Cast(*stored, arrow::utf8());
+}
+
+int32_t JavaHash(std::string_view utf8) {
+  uint32_t hash = 0;
+  uint8_t all = 0;
+  for (const uint8_t byte : utf8) {
+    hash = 31 * hash + byte;
+    all |= byte;
+  }
+  if (all >= 0x80) {
+    hash = 0;
+    for (const char16_t unit : ToUtf16(utf8)) hash = 31 * hash + unit;
+  }
+  return static_cast<int32_t>(hash);
+}
+
+}  // namespace cowl

@@ -1,0 +1,59 @@
+#include "table/positions.h"
+
+#include <ranges>
+
+namespace cowl {
+namespace {
+
+// Always written, so that a search back through other writers' commits stops at Cowl's latest.
+constexpr const char* kPositionsKey = "cowl.positions";
+
+// Hudi Streamer's checkpoints keep their own keys, where it looks for them.
+bool IsStreamerKey(std::string_view name) {
+  return name.starts_with("deltastreamer.checkpoint.") || name.starts_with("streamer.checkpoint.");
+}
+
+// Returns whether the search can stop.
+Result<bool> Collect(const std::vector<TimelineEntry>& entries, Positions& positions) {
+  for (const TimelineEntry& entry : entries | std::views::reverse) {
+    if (!entry.metadata) continue;
+    const Properties& extra = entry.metadata->extra;
+    // One commit's checkpoint keys belong together.
+    if (positions.empty()) {
+      std::ranges::copy_if(extra, std::inserter(positions, positions.end()),
+                           [](const auto& item) { return IsStreamerKey(item.first); });
+    }
+    if (!extra.contains(kPositionsKey)) continue;
+    ARROW_ASSIGN_OR_RAISE(const Json stored, At(ParseJson(GetOr(extra, kPositionsKey)),
+                                                "the positions in commit ", entry.instant.time));
+    for (const auto& [name, value] : stored.items()) positions[name] = TextOf(value);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Result<Positions> ReadPositions(const Timeline& timeline) {
+  Positions positions;
+  ARROW_ASSIGN_OR_RAISE(const bool found, Collect(timeline.entries(), positions));
+  if (!found) {
+    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline.Archived(/*with_metadata=*/true));
+    ARROW_RETURN_NOT_OK(Collect(*archived, positions));
+  }
+  return positions;
+}
+
+void StorePositions(const Positions& positions, Properties& extra) {
+  Json own = Json::object();
+  for (const auto& [name, value] : positions) {
+    if (IsStreamerKey(name)) {
+      extra[name] = value;
+    } else {
+      own[name] = value;
+    }
+  }
+  extra[kPositionsKey] = ToText(own);
+}
+
+}  // namespace cowl

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "table/timeline.h"
+
+// Source positions ride in a commit's extra metadata, and every commit carries all of them on.
+
+namespace cowl {
+
+using Positions = std::map<std::string, std::string>;
+
+Result<Positions> ReadPositions(const Timeline& timeline);
+void StorePositions(const Positions& positions, Properties& extra);
+
+}  // namespace cowl

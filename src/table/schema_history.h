@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "table/table_store.h"
+
+namespace cowl {
+
+/// Schema-on-read: columns have ids, so a file's column is found whatever it was called then.
+class SchemaHistory {
+ public:
+  /// `current` is a commit's `latest_schema`.
+  static Result<std::shared_ptr<const SchemaHistory>> Load(const TableStore& store,
+                                                           std::string_view current);
+
+  /// Without the meta columns.
+  const SchemaPtr& schema() const { return schema_; }
+
+  /// A field of `schema`, with itself and its members named as files written at `instant` name
+  /// them. What did not exist then gets an empty name.
+  FieldPtr NamedAt(const FieldPtr& field, const std::string& instant) const;
+
+ private:
+  using Names = std::map<int64_t, std::string>;
+
+  Json current_;
+  SchemaPtr schema_;
+  /// By the instant from which they hold, padded to one length.
+  std::map<std::string, Names> versions_;
+};
+
+}  // namespace cowl

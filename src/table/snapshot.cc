@@ -1,0 +1,268 @@
+#include "table/snapshot.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "table/instant_time.h"
+
+namespace cowl {
+namespace {
+
+constexpr int kMaxPartitionDepth = 64;
+
+Status Cleaned(const std::string& table, const std::string& wanted, const std::string& earliest) {
+  return Status::Invalid(table, " cannot be read as of ", wanted,
+                         ", as cleaning has removed those files; the earliest instant still "
+                         "readable is ",
+                         earliest);
+}
+
+}  // namespace
+
+int64_t FileSlice::bytes() const {
+  int64_t total = base ? base->size : 0;
+  for (const DataFile& log : logs) total += log.size;
+  return total;
+}
+
+int64_t FileSlice::EstimateRows() const {
+  constexpr int64_t kUsualRowBytes = 64;
+  const auto rows = [](const DataFile& file) {
+    return file.rows > 0 ? file.rows : file.size / kUsualRowBytes;
+  };
+  int64_t in_logs = 0;
+  for (const DataFile& log : logs) in_logs += rows(log);
+  return std::max(base ? rows(*base) : 0, in_logs);
+}
+
+int FileSlice::Parts() const {
+  constexpr int64_t kPartBytes = 16 * kMiB;
+  return logs.empty() ? static_cast<int>(1 + bytes() / kPartBytes) : 1;
+}
+
+Result<std::shared_ptr<const Snapshot>> Snapshot::Load(std::shared_ptr<const TableStore> store,
+                                                       std::string_view as_of) {
+  Snapshot start;
+  ARROW_ASSIGN_OR_RAISE(start.config_, store->ReadConfig());
+  ARROW_ASSIGN_OR_RAISE(start.timeline_, Timeline::Load(store, start.config_));
+  start.store_ = std::move(store);
+  return start.AsOf(as_of);
+}
+
+Result<std::shared_ptr<const Snapshot>> Snapshot::AsOf(std::string_view as_of,
+                                                       const TableSchema* schema) const {
+  auto snapshot = std::make_shared<Snapshot>();
+  snapshot->store_ = store_;
+  snapshot->config_ = config_;
+  snapshot->timeline_ = timeline_;
+  snapshot->probing_ = probing_;
+  snapshot->as_of_ = as_of;
+  if (!as_of.empty() && timeline_->FindWrite(as_of) == nullptr) {
+    ARROW_ASSIGN_OR_RAISE(snapshot->as_of_, ParseTimeBound(as_of, timeline_->zone()));
+  }
+  ARROW_RETURN_NOT_OK(snapshot->Resolve());
+  if (schema != nullptr) snapshot->schema_ = *schema;
+  return snapshot;
+}
+
+Status Snapshot::Resolve() {
+  std::vector<TimelineEntry> all;
+  if (!as_of_.empty()) {
+    // Only the whole history tells which files an old snapshot needs.
+    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline_->Archived(/*with_metadata=*/true));
+    all = *archived;
+  }
+  all.insert(all.end(), timeline_->entries().begin(), timeline_->entries().end());
+  std::erase_if(all, [](const TimelineEntry& entry) { return !entry.metadata; });
+  std::ranges::stable_sort(all, {}, [](const TimelineEntry& entry) { return entry.instant.time; });
+  std::ranges::copy_if(all, std::back_inserter(commits_), [this](const TimelineEntry& entry) {
+    return as_of_.empty() || entry.instant.time <= as_of_;
+  });
+  for (const TimelineEntry& commit : commits_) {
+    for (const auto& [partition, ids] : commit.metadata->replaced) {
+      for (const std::string& id : ids) replaced_.emplace(partition, id);
+    }
+    for (const WriteStat& stat : commit.metadata->stats) {
+      if (!DataFileName::Parse(stat.file_name)) continue;
+      recorded_[stat.partition][stat.file_id].push_back({&commit.instant.time, &stat});
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(planned_, timeline_->ReadPlannedGroups());
+  ARROW_ASSIGN_OR_RAISE(schema_,
+                        ResolveSchema(*store_, config_, commits_.empty() ? all : commits_));
+  return commits_.size() < all.size() && !commits_.empty() ? CheckNotCleaned() : Status::OK();
+}
+
+// A missing file is otherwise found by its commit's record, which a pruned archive may have lost.
+Status Snapshot::CheckNotCleaned() const {
+  const std::string& last = commits_.back().instant.time;
+  std::string retained;
+  for (const TimelineEntry& entry : timeline_->entries() | std::views::reverse) {
+    const Instant& instant = entry.instant;
+    if (instant.action == "savepoint" && instant.time == last) return Status::OK();
+    if (instant.action != "clean" || instant.state != InstantState::kCompleted) continue;
+    if (!retained.empty()) continue;
+    ARROW_ASSIGN_OR_RAISE(const Json clean, timeline_->ReadAvro(instant));
+    if (IntegerOf(Member(clean, "totalFilesDeleted")) == 0) continue;
+    retained = TextOf(Member(clean, "earliestCommitToRetain"));
+  }
+  return as_of_ < retained ? Cleaned(store_->path(), as_of_, retained) : Status::OK();
+}
+
+bool Snapshot::IsVisible(std::string_view time) const {
+  return (as_of_.empty() || time <= as_of_) && timeline_->IsCommitted(time);
+}
+
+Result<std::vector<std::string>> Snapshot::Partitions() const {
+  std::set<std::string> found;
+  ARROW_RETURN_NOT_OK(FindPartitions("", 0, found));
+  for (const auto& [partition, groups] : recorded_) found.insert(partition);
+  return std::vector(found.begin(), found.end());
+}
+
+Status Snapshot::FindPartitions(const std::string& folder, int depth,
+                                std::set<std::string>& found) const {
+  if (depth > kMaxPartitionDepth) {
+    return Status::Invalid(store_->PathOf(folder), " is over ", kMaxPartitionDepth,
+                           " folders deep");
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(store_->PathOf(folder)));
+  // Another table kept inside this one's folder is no part of it.
+  if (depth > 0 && std::ranges::count(entries, ".hoodie", &FileEntry::name) > 0)
+    return Status::OK();
+  for (const FileEntry& entry : entries) {
+    if (entry.name.starts_with(kPartitionMetadataFile)) found.insert(folder);
+    if (!entry.is_directory || entry.name == ".hoodie" || entry.name == "lost+found") continue;
+    ARROW_RETURN_NOT_OK(FindPartitions(JoinPath(folder, entry.name), depth + 1, found));
+  }
+  return Status::OK();
+}
+
+Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition) const {
+  const std::string folder = store_->PathOf(partition);
+  ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(folder));
+  std::map<std::string, std::vector<DataFile>> groups;
+  for (const FileEntry& entry : entries) {
+    const std::optional<DataFileName> name = DataFileName::Parse(entry.name);
+    if (!name || entry.is_directory) continue;
+    groups[name->file_id].push_back({*name, JoinPath(folder, entry.name), entry.size});
+  }
+  static const std::map<std::string, std::vector<Recorded>> none;
+  const auto& recorded = recorded_.contains(partition) ? recorded_.at(partition) : none;
+  for (const auto& [id, stats] : recorded) groups.try_emplace(id);
+
+  std::vector<FileSlice> slices;
+  for (auto& [id, files] : groups) {
+    if (replaced_.contains({partition, id})) continue;
+    ARROW_ASSIGN_OR_RAISE(FileSlice slice, MakeSlice(partition, std::move(files)));
+    if (recorded.contains(id)) ARROW_RETURN_NOT_OK(Verify(slice, recorded.at(id)));
+    if (slice.base || !slice.logs.empty()) slices.push_back(std::move(slice));
+  }
+  return slices;
+}
+
+Result<std::vector<FileSlice>> Snapshot::AllSlices() const {
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, Partitions());
+  std::vector<FileSlice> all;
+  for (const std::string& partition : partitions) {
+    ARROW_ASSIGN_OR_RAISE(auto slices, Slices(partition));
+    std::ranges::move(slices, std::back_inserter(all));
+  }
+  return all;
+}
+
+Result<FileSlice> Snapshot::MakeSlice(const std::string& partition,
+                                      std::vector<DataFile> files) const {
+  FileSlice slice{.partition = partition};
+  if (files.empty()) return slice;
+  slice.file_id = files[0].file_id;
+  std::ranges::sort(files, {}, [](const DataFile& file) {
+    return std::tie(file.instant, file.log_version, file.write_token);
+  });
+  // Where a retried task left a second file of the same instant, the commit names the right one.
+  const auto is_recorded = [&](const DataFile& file) {
+    const TimelineEntry* commit = timeline_->FindWrite(file.instant);
+    return commit != nullptr &&
+           std::ranges::count(commit->metadata->stats, file.ToString(), &WriteStat::file_name) > 0;
+  };
+  for (const DataFile& file : files) {
+    if (file.is_log() || !IsVisible(file.instant)) continue;
+    if (slice.base && slice.base->instant == file.instant && is_recorded(*slice.base)) continue;
+    slice.base = file;
+  }
+  if (slice.base && slice.base->extension != "parquet") {
+    return Status::NotImplemented(slice.base->path, ": Cowl reads only Parquet base files");
+  }
+  const std::string from = slice.base ? slice.base->instant : "";
+  slice.log_instant = from;
+  if (const auto plan = planned_.find({partition, slice.file_id}); plan != planned_.end()) {
+    slice.planned = plan->second;
+    if (plan->second.action == "compaction") slice.log_instant = std::max(from, plan->second.time);
+  }
+  for (const DataFile& file : files) {
+    if (!file.is_log()) continue;
+    bool belongs = IsVisible(file.instant);
+    if (!config_.has_completion_times) {
+      // The name gives the slice, which a compaction opens as soon as it is planned.
+      const TimelineEntry* opener = timeline_->FindWrite(file.instant);
+      belongs |= opener != nullptr && opener->instant.action == "compaction";
+      belongs &= file.instant >= from;
+    } else if (belongs && file.instant < from) {
+      ARROW_ASSIGN_OR_RAISE(const std::string completed, timeline_->CompletionTime(file.instant));
+      belongs = completed >= from;
+    }
+    if (!belongs) continue;
+    slice.logs.push_back(file);
+    slice.log_instant = std::max(slice.log_instant, file.instant);
+  }
+  for (const DataFile& file : files) {
+    if (file.instant != slice.log_instant) continue;
+    slice.last_log_version = std::max(slice.last_log_version, file.log_version);
+  }
+  return slice;
+}
+
+Status Snapshot::Verify(FileSlice& slice, const std::vector<Recorded>& recorded) const {
+  const std::string from = slice.base ? slice.base->instant : "";
+  for (const auto& [time, stat] : recorded | std::views::reverse) {
+    const DataFileName name = *DataFileName::Parse(stat->file_name);
+    const std::string path = store_->PathOf(JoinPath(slice.partition, stat->file_name));
+    const auto log = std::ranges::find(slice.logs, path, &DataFile::path);
+    DataFile* file = log != slice.logs.end() ? &*log : nullptr;
+    if (slice.base && slice.base->path == path) file = &*slice.base;
+    if (file == nullptr) {
+      if (name.instant < from) continue;
+      return MissingFile(path, *time);
+    }
+    if (name.is_log()) file->committed.push_back({stat->log_offset, stat->bytes});
+    file->rows += stat->rows;
+    if (file->size < stat->file_size) {
+      return Status::Invalid(path, " is cut short: it has ", file->size, " bytes, and commit ",
+                             *time, " wrote ", stat->file_size, "; restore it from a backup");
+    }
+  }
+  return Status::OK();
+}
+
+Status Snapshot::MissingFile(const std::string& path, const std::string& time) const {
+  if (!as_of_.empty() && !probing_) {
+    Snapshot probe;
+    probe.store_ = store_;
+    probe.config_ = config_;
+    probe.timeline_ = timeline_;
+    probe.probing_ = true;
+    ARROW_ASSIGN_OR_RAISE(const auto whole, probe.AsOf(timeline_->latest_time()));
+    const auto earliest = std::ranges::partition_point(whole->commits_, [&](const auto& commit) {
+      if (commit.instant.time <= as_of_) return true;
+      const auto then = probe.AsOf(commit.instant.time);
+      return !then.ok() || !(*then)->AllSlices().ok();
+    });
+    if (earliest != whole->commits_.end()) {
+      return Cleaned(store_->path(), as_of_, earliest->instant.time);
+    }
+  }
+  return Status::Invalid(path, " is missing, though commit ", time,
+                         " wrote it; restore it from a backup");
+}
+
+}  // namespace cowl
