@@ -1,0 +1,93 @@
+#include "cowl/scan.h"
+
+#include <arrow/api.h>
+
+#include "read/projection.h"
+#include "read/slice_reader.h"
+
+namespace cowl {
+namespace {
+
+class SnapshotScan : public Scan {
+ public:
+  SnapshotScan(std::shared_ptr<const Snapshot> snapshot, QueryType type)
+      : snapshot_(std::move(snapshot)), type_(type) {}
+
+  const SchemaPtr& schema() const override { return snapshot_->schema().full; }
+
+  Result<int64_t> EstimateRows() const override {
+    ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot_->AllSlices());
+    int64_t rows = 0;
+    for (const FileSlice& slice : slices) rows += slice.EstimateRows();
+    return rows;
+  }
+
+  Result<std::vector<ScanTask>> Plan(const ScanRequest& request) const override {
+    ARROW_ASSIGN_OR_RAISE(const auto projection, Projection::Make(*snapshot_, schema(), request));
+    ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->Partitions());
+    std::vector<ScanTask> tasks;
+    for (const std::string& partition : partitions) {
+      if (!projection.filter->MayMatchPartition(snapshot_->config(), partition)) continue;
+      ARROW_ASSIGN_OR_RAISE(auto slices, snapshot_->Slices(partition));
+      for (FileSlice& slice : slices) {
+        if (type_ == QueryType::kReadOptimized) slice.logs.clear();
+        if (!projection.filter->MayMatchFileGroup(slice.file_id)) continue;
+        for (int part = 0; part < slice.Parts(); ++part) {
+          tasks.emplace_back([snapshot = snapshot_, projection, slice, part] {
+            return Open(snapshot, projection, slice, part);
+          });
+        }
+      }
+    }
+    return tasks;
+  }
+
+ private:
+  static Result<std::shared_ptr<arrow::RecordBatchReader>> Open(
+      const std::shared_ptr<const Snapshot>& snapshot, const Projection& projection,
+      const FileSlice& slice, int part) {
+    const SliceRequest request{projection.read, projection.filter, part, slice.Parts()};
+    ARROW_ASSIGN_OR_RAISE(const std::shared_ptr<SliceReader> reader,
+                          SliceReader::Open(snapshot, slice, request));
+    return projection.Stream([reader]() -> Result<BatchPtr> {
+      ARROW_ASSIGN_OR_RAISE(const SliceBatch batch, reader->Next());
+      return batch.rows;
+    });
+  }
+
+  std::shared_ptr<const Snapshot> snapshot_;
+  QueryType type_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<Scan>> Scan::Make(const Table& table, QueryType type,
+                                         const std::string& as_of) {
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(table.store(), as_of));
+  return std::make_shared<SnapshotScan>(std::move(snapshot), type);
+}
+
+Result<std::shared_ptr<arrow::RecordBatchReader>> Scan::Read(const ScanRequest& request) const {
+  ARROW_ASSIGN_OR_RAISE(std::vector<ScanTask> tasks, Plan(request));
+  arrow::FieldVector fields;
+  for (const std::string& name : request.columns.value_or(schema()->field_names())) {
+    fields.push_back(schema()->field(FindField(schema()->fields(), name)));
+  }
+  auto batches = [tasks = std::move(tasks), next = size_t{0},
+                  reader =
+                      std::shared_ptr<arrow::RecordBatchReader>()]() mutable -> Result<BatchPtr> {
+    while (true) {
+      if (reader) {
+        ARROW_ASSIGN_OR_RAISE(BatchPtr rows, reader->Next());
+        if (rows) return rows;
+        reader.reset();
+      }
+      if (next == tasks.size()) return nullptr;
+      ARROW_ASSIGN_OR_RAISE(reader, tasks[next++]());
+    }
+  };
+  return arrow::RecordBatchReader::MakeFromIterator(arrow::MakeFunctionIterator(std::move(batches)),
+                                                    arrow::schema(fields));
+}
+
+}  // namespace cowl

@@ -1,0 +1,262 @@
+#include "read/slice_reader.h"
+
+#include <arrow/api.h>
+
+#include "base/gather.h"
+#include "format/meta_columns.h"
+#include "read/base_reader.h"
+#include "read/merged_logs.h"
+
+namespace cowl {
+namespace {
+
+SchemaPtr WithColumns(const SchemaPtr& schema, const arrow::FieldVector& more) {
+  arrow::FieldVector fields = schema->fields();
+  for (const FieldPtr& field : more) {
+    const auto same = [&](const FieldPtr& other) { return other->name() == field->name(); };
+    if (std::ranges::none_of(fields, same)) fields.push_back(field);
+  }
+  return arrow::schema(fields);
+}
+
+// The base file's surviving rows come first, then those of the logs.
+class MergingReader : public SliceReader {
+ public:
+  MergingReader(std::shared_ptr<const Snapshot> snapshot, FileSlice slice, SliceRequest request)
+      : snapshot_(std::move(snapshot)), slice_(std::move(slice)), request_(std::move(request)) {
+    request_.with_positions |= request_.with_history;
+  }
+
+  Status Open() {
+    ARROW_ASSIGN_OR_RAISE(blocks_, FindLiveBlocks(*snapshot_, slice_));
+    BaseRequest base{request_.columns, request_.filter.get(), false,
+                     request_.part,    request_.parts,        request_.lossless};
+    if (!blocks_.empty()) {
+      ARROW_RETURN_NOT_OK(MergeLogs());
+      base.columns = by_column_ ? log_columns_ : WithColumns(request_.columns, rule_->columns());
+      // A skipped base row might have beaten a log row, or lent it columns.
+      base.only_by_key = by_column_ || !rule_->ordering_columns().empty();
+    }
+    if (!slice_.base) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(auto file, BaseReader::OpenFile(*snapshot_, *slice_.base));
+    base_rows_ = file->rows();
+    has_retractions_ = file->schema()->GetFieldIndex(kOperation) >= 0;
+    if (has_retractions_) {
+      base.columns = WithColumns(base.columns, {arrow::field(kOperation, arrow::utf8())});
+    }
+    base_.emplace(*snapshot_, slice_, std::move(file), std::move(base));
+    return Status::OK();
+  }
+
+  Result<SliceBatch> Next() override {
+    while (ready_.empty() && (base_ || logs_)) {
+      ARROW_RETURN_NOT_OK(snapshot_->store().context().CheckCancelled());
+      ARROW_RETURN_NOT_OK(base_ ? ReadBase() : ReadLogs());
+    }
+    if (ready_.empty()) return SliceBatch();
+    SliceBatch batch = std::move(ready_.front());
+    ready_.pop_front();
+    return batch;
+  }
+
+ private:
+  // The rows picked from one batch.
+  struct Picked {
+    RowRuns runs;
+    SliceBatch batch;
+  };
+
+  void Track(SliceBatch& batch, int64_t position, RowState state) const {
+    if (request_.with_positions) batch.positions.push_back(position);
+    if (request_.with_history) batch.states.push_back(state);
+  }
+
+  void Pick(Picked& picked, int32_t row, int64_t position, RowState state) const {
+    if (state != RowState::kLive && !request_.with_history) return;
+    AddRow(picked.runs, 0, row);
+    Track(picked.batch, position, state);
+  }
+
+  // The requested columns are always the first ones.
+  BatchPtr Project(const BatchPtr& rows) const {
+    const auto first = rows->columns().begin();
+    return arrow::RecordBatch::Make(
+        request_.columns, rows->num_rows(),
+        arrow::ArrayVector(first, first + request_.columns->num_fields()));
+  }
+
+  Status Emit(const BatchPtr& rows, Picked picked) {
+    if (picked.runs.empty()) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(picked.batch.rows, Gather(Project(rows), picked.runs));
+    ready_.push_back(std::move(picked.batch));
+    return Status::OK();
+  }
+
+  Status EmitCombined(const std::vector<MergedLogs::Stack>& stacks, const BatchPtr& base) {
+    if (stacks.empty()) return Status::OK();
+    SliceBatch& batch = ready_.emplace_back();
+    for (const MergedLogs::Stack& stack : stacks) {
+      Track(batch, base_rows_ + LogPosition(logs_->winners()[stack.key]), RowState::kLive);
+    }
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, logs_->Combine(stacks, base));
+    batch.rows = Project(rows);
+    return Status::OK();
+  }
+
+  int64_t LogPosition(const MergedLogs::Entry& entry) const {
+    return logs_->chunks()[entry.chunk].first_position + entry.row;
+  }
+
+  Status MergeLogs() {
+    ARROW_ASSIGN_OR_RAISE(rule_, MergeRule::Make(*snapshot_));
+    by_column_ = rule_->config().partial != MergeConfig::kWholeRows ||
+                 std::ranges::any_of(blocks_, &LiveBlock::is_partial);
+    // Past this thread's share of memory only keys are held, and the rows are read again.
+    int64_t bytes = 0;
+    for (const LiveBlock& live : blocks_) {
+      bytes += live.block.content_size * (live.block.type == LogBlock::kAvro ? 1 : 4);
+    }
+    const Context& context = snapshot_->store().context();
+    const double share =
+        (request_.columns->num_fields() + 1.0) / snapshot_->schema().full->num_fields();
+    holds_rows_ = by_column_ || bytes * share < 1.0 * context.working_bytes / context.threads;
+    log_columns_ = holds_rows_ ? request_.columns : arrow::schema({});
+    for (const auto& more : {rule_->columns(), rule_->flag_columns(),
+                             arrow::FieldVector{arrow::field(kRecordKey, arrow::utf8())}}) {
+      log_columns_ = WithColumns(log_columns_, more);
+    }
+    logs_.emplace(*rule_, by_column_);
+    LogReader reader(*snapshot_, slice_, *rule_, blocks_, log_columns_);
+    while (true) {
+      ARROW_RETURN_NOT_OK(context.CheckCancelled());
+      ARROW_ASSIGN_OR_RAISE(LogBatch batch, reader.Next());
+      if (!batch.rows) break;
+      ARROW_RETURN_NOT_OK(logs_->Add(std::move(batch)));
+    }
+    settled_.resize(logs_->winners().size());
+    return Status::OK();
+  }
+
+  Status ReadBase() {
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, base_->Next());
+    if (!rows) {
+      base_.reset();
+      return Status::OK();
+    }
+    Picked picked;
+    if (!logs_ && !has_retractions_ && !request_.with_positions) {
+      picked.runs = {{0, 0, static_cast<int32_t>(rows->num_rows())}};
+      return Emit(rows, std::move(picked));
+    }
+    Ordering ordering;
+    ids_.assign(rows->num_rows(), KeyTable::kAbsent);
+    if (logs_) {
+      ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, rule_->Keys(*rows));
+      ARROW_ASSIGN_OR_RAISE(ordering, rule_->Order(*rows));
+      logs_->keys().Find(AsStrings(keys), nullptr, ids_);
+      for (const int32_t id : ids_) {
+        if (id != KeyTable::kAbsent) __builtin_prefetch(&logs_->winners()[id]);
+      }
+    }
+    const ArrayPtr operations = has_retractions_ ? rows->GetColumnByName(kOperation) : nullptr;
+    std::vector<MergedLogs::Stack> stacks;
+    for (int32_t row = 0; row < rows->num_rows(); ++row) {
+      const int64_t position = base_->position() + row;
+      const bool retracted = operations && IsRetraction(AsStrings(operations).GetView(row));
+      if (const int32_t id = ids_[row]; id != KeyTable::kAbsent) {
+        const Version logged = logs_->VersionOf(logs_->winners()[id]);
+        const bool log_wins = LaterWins({ordering, row}, logged);
+        const bool deletes = (logged.flags & kDeletes) != 0;
+        const bool combines = by_column_ && !deletes && !retracted &&
+                              (log_wins || rule_->config().partial != MergeConfig::kWholeRows);
+        if (combines) stacks.push_back({id, row, !log_wins});
+        if (combines || !log_wins) settled_[id] = true;
+        if (log_wins && deletes) Pick(picked, row, position, RowState::kHidden);
+        if (combines || log_wins) continue;
+      }
+      if (!retracted) Pick(picked, row, position, RowState::kLive);
+    }
+    ARROW_RETURN_NOT_OK(Emit(rows, std::move(picked)));
+    return EmitCombined(stacks, rows);
+  }
+
+  void FindLogSurvivors() {
+    survivors_.resize(logs_->rows());
+    for (int32_t id = 0; id < settled_.size(); ++id) {
+      if (settled_[id]) continue;
+      const MergedLogs::Entry& entry = logs_->winners()[id];
+      const uint8_t flags = logs_->VersionOf(entry).flags;
+      if (entry.beaten >= 0) {
+        stacked_.push_back({id});
+      } else if ((flags & kDeletes) == 0) {
+        survivors_[LogPosition(entry)] = RowState::kLive;
+      } else {
+        survivors_[LogPosition(entry)] =
+            (flags & kUnordered) != 0 ? RowState::kUnorderedTombstone : RowState::kTombstone;
+      }
+    }
+    if (!holds_rows_) second_pass_.emplace(*snapshot_, slice_, *rule_, blocks_, request_.columns);
+  }
+
+  Status ReadLogs() {
+    if (survivors_.empty()) FindLogSurvivors();
+    if (log_position_ == logs_->rows()) {
+      ARROW_RETURN_NOT_OK(EmitCombined(stacked_, nullptr));
+      logs_.reset();
+      return Status::OK();
+    }
+    BatchPtr rows;
+    if (holds_rows_) {
+      rows = logs_->chunks()[next_chunk_++].rows;
+    } else {
+      ARROW_ASSIGN_OR_RAISE(const LogBatch batch, second_pass_->Next());
+      rows = batch.rows;
+    }
+    if (!rows || log_position_ + rows->num_rows() > logs_->rows()) {
+      return Status::IOError(slice_.logs[0].path, " changed while it was being read");
+    }
+    Picked picked;
+    for (int32_t row = 0; row < rows->num_rows(); ++row, ++log_position_) {
+      const std::optional<RowState> state = survivors_[log_position_];
+      if (state) Pick(picked, row, base_rows_ + log_position_, *state);
+    }
+    return Emit(rows, std::move(picked));
+  }
+
+  std::shared_ptr<const Snapshot> snapshot_;
+  FileSlice slice_;
+  SliceRequest request_;
+  std::deque<SliceBatch> ready_;
+
+  std::optional<BaseReader> base_;
+  int64_t base_rows_ = 0;
+  bool has_retractions_ = false;
+  std::vector<int32_t> ids_;
+
+  std::vector<LiveBlock> blocks_;
+  std::optional<MergeRule> rule_;
+  bool by_column_ = false;
+  bool holds_rows_ = true;
+  SchemaPtr log_columns_;
+  std::optional<MergedLogs> logs_;
+  /// By key: it lost to a base row, or has been combined with one.
+  std::vector<bool> settled_;
+
+  std::vector<std::optional<RowState>> survivors_;
+  std::vector<MergedLogs::Stack> stacked_;
+  std::optional<LogReader> second_pass_;
+  size_t next_chunk_ = 0;
+  int64_t log_position_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<SliceReader>> SliceReader::Open(std::shared_ptr<const Snapshot> snapshot,
+                                                       FileSlice slice, SliceRequest request) {
+  auto reader =
+      std::make_unique<MergingReader>(std::move(snapshot), std::move(slice), std::move(request));
+  ARROW_RETURN_NOT_OK(reader->Open());
+  return reader;
+}
+
+}  // namespace cowl

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "table/snapshot.h"
+
+namespace cowl {
+
+/// The columns as a table stores them: in Hudi's types, without meta columns.
+/// Refuses by name what Avro cannot hold. With `all_nullable`, nothing stays required.
+Result<SchemaPtr> ToTableSchema(const arrow::Schema& input, bool all_nullable);
+
+/// `current` after taking rows of `input`: with its new columns, and with numbers widened
+/// where the input's are wider and no stored value would change.
+Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot,
+                                 const TableSchema& current, const arrow::Schema& input);
+
+}  // namespace cowl

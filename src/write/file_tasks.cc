@@ -1,0 +1,176 @@
+#include "write/file_tasks.h"
+
+#include <arrow/api.h>
+
+#include "format/meta_columns.h"
+#include "read/log_reader.h"
+#include "read/slice_reader.h"
+#include "write/log_writer.h"
+
+namespace cowl {
+namespace {
+
+// A MERGE_ON_READ group this small is rewritten to take new keys even if that merges its logs.
+constexpr int64_t kTinyGroupBytes = 16 * kMiB;
+
+int64_t TotalBytes(const Pieces& pieces) {
+  int64_t bytes = 0;
+  for (const Piece& piece : pieces) bytes += piece.bytes;
+  return bytes;
+}
+
+Status AddStaged(WriteContext& context, Pieces& pieces, RowGroupWriter& writer) {
+  Stamper stamper(context);
+  for (Piece& piece : pieces) {
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr staged, std::exchange(piece, {}).Load());
+    ARROW_RETURN_NOT_OK(writer.Add(stamper.Stamp(staged)));
+  }
+  return Status::OK();
+}
+
+Status CopyKept(WriteContext& context, const GroupPlan& group, int part, RowGroupWriter& writer) {
+  constexpr int kKeptMeta = 3;  // The file supplies the partition path and its own name.
+  const arrow::FieldVector& all = context.layout.schema->fields();
+  arrow::FieldVector fields(all.begin(), all.begin() + kKeptMeta);
+  fields.insert(fields.end(), all.begin() + kMetaCount, all.end());
+  const SliceRequest request{.columns = arrow::schema(fields),
+                             .part = part,
+                             .parts = group.slice.Parts(),
+                             .with_positions = true,
+                             .lossless = true};
+  ARROW_ASSIGN_OR_RAISE(auto reader, SliceReader::Open(context.snapshot, group.slice, request));
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const SliceBatch batch, reader->Next());
+    if (!batch.rows) return Status::OK();
+    RowRuns kept;
+    for (int32_t row = 0; row < batch.positions.size(); ++row) {
+      const int64_t position = batch.positions[row];
+      if (position >= group.dropped.size() || !group.dropped[position]) AddRow(kept, 0, row);
+    }
+    if (kept.empty()) continue;
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, Gather(batch.rows, kept));
+    const arrow::ArrayVector& columns = rows->columns();
+    ARROW_RETURN_NOT_OK(
+        writer.Add({columns[0], columns[1], columns[2],
+                    arrow::RecordBatch::Make(
+                        context.data_schema, rows->num_rows(),
+                        arrow::ArrayVector(columns.begin() + kKeptMeta, columns.end()))}));
+  }
+}
+
+Tasks RewriteTasks(WriteContext& context, GroupPlan& group, WriteStat stat) {
+  stat.previous_commit = group.slice.base ? group.slice.base->instant : group.slice.log_instant;
+  const auto sink = BaseSink::ForGroup(context, std::move(stat));
+  const int parts = group.slice.Parts();
+  // A few new rows join the last row group rather than start one.
+  const bool joins = TotalBytes(group.rows) < context.RowGroupBytes() / 8;
+  Tasks tasks;
+  for (int part = 0; part < parts; ++part) {
+    const bool with_new = joins && part == parts - 1;
+    tasks.emplace_back([&context, &group, sink, part, with_new] {
+      RowGroupWriter writer(context, *sink, /*mixed=*/with_new || !group.slice.logs.empty());
+      ARROW_RETURN_NOT_OK(CopyKept(context, group, part, writer));
+      if (with_new) ARROW_RETURN_NOT_OK(AddStaged(context, group.rows, writer));
+      return writer.Flush();
+    });
+  }
+  if (!joins) {
+    std::ranges::move(AppendTasks(context, sink, std::move(group.rows)), std::back_inserter(tasks));
+  }
+  return ThenFinish(std::move(tasks), sink);
+}
+
+Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
+  const TableConfig& config = snapshot.config();
+  const int64_t bytes = group.slice.bytes();
+  if (bytes >= config.small_file_bytes || group.slice.planned) return false;
+  if (!config.merge_on_read || group.needs_rewrite) return true;
+  if (group.slice.logs.empty() && group.rows.empty() && group.tombstones.empty()) return true;
+  if (bytes >= kTinyGroupBytes) return false;
+  if (config.merge.ordering.empty()) return true;
+  // A rewrite would forget the deletes that hold off late events.
+  ARROW_ASSIGN_OR_RAISE(const bool has_deletes, HasDeletes(snapshot, group.slice));
+  return !has_deletes && group.tombstones.empty();
+}
+
+}  // namespace
+
+Tasks AppendTasks(WriteContext& context, const std::shared_ptr<BaseSink>& sink, Pieces rows) {
+  Tasks tasks;
+  const int64_t total = TotalBytes(rows);
+  const int64_t share = total / (1 + total / context.RowGroupBytes());
+  for (auto next = rows.begin(); next != rows.end();) {
+    auto pieces = std::make_shared<Pieces>();
+    for (int64_t bytes = 0; next != rows.end() && bytes <= share; ++next) {
+      bytes += next->bytes;
+      pieces->push_back(std::move(*next));
+    }
+    tasks.emplace_back([&context, sink, pieces] {
+      RowGroupWriter writer(context, *sink, /*mixed=*/false);
+      ARROW_RETURN_NOT_OK(AddStaged(context, *pieces, writer));
+      return writer.Flush();
+    });
+  }
+  return tasks;
+}
+
+Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink) {
+  if (tasks.empty()) return {[sink] { return sink->Finish(); }};
+  const auto left = std::make_shared<std::atomic<size_t>>(tasks.size());
+  for (TaskGroup::Task& task : tasks) {
+    task = [inner = std::move(task), left, sink] {
+      ARROW_RETURN_NOT_OK(inner());
+      return --*left == 0 ? sink->Finish() : Status::OK();
+    };
+  }
+  return tasks;
+}
+
+Tasks GroupTasks(WriteContext& context, GroupPlan& group) {
+  if (group.rows.empty() && group.tombstones.empty() && group.deletes == 0) return {};
+  WriteStat stat{.partition = group.slice.partition,
+                 .file_id = group.slice.file_id,
+                 .inserts = -group.updates,
+                 .updates = group.updates,
+                 .deletes = group.deletes};
+  for (const Piece& piece : group.rows) stat.inserts += piece.rows;
+  if (group.needs_rewrite || !context.snapshot->config().merge_on_read) {
+    return RewriteTasks(context, group, std::move(stat));
+  }
+  return {[&context, &group, stat] { return WriteLogFile(context, group, stat); }};
+}
+
+Status FillGroups(GroupPlans& groups, const Zone& zone, Pieces& inserts) {
+  const TableConfig& config = groups.snapshot()->config();
+  auto next = inserts.begin();
+  if (config.index == IndexType::kBucket) {
+    const int32_t group = groups.OfBucket(zone);
+    for (; group >= 0 && next != inserts.end(); ++next)
+      groups[group].rows.push_back(std::move(*next));
+    inserts.erase(inserts.begin(), next);
+    return Status::OK();
+  }
+  // First the groups that are being rewritten anyway, then the smallest.
+  std::vector<int32_t> order = groups.InPartition(zone.partition);
+  std::ranges::sort(order, {}, [&](int32_t id) {
+    const GroupPlan& group = groups[id];
+    const bool rewritten = config.merge_on_read ? group.needs_rewrite : !group.dropped.empty();
+    return std::pair(!rewritten, group.slice.bytes());
+  });
+  for (const int32_t id : order) {
+    if (next == inserts.end()) break;
+    GroupPlan& group = groups[id];
+    ARROW_ASSIGN_OR_RAISE(const bool can_fill, CanFill(*groups.snapshot(), group));
+    // Plain sizes stand in for stored ones: compression and the meta columns about cancel.
+    int64_t room = config.max_file_bytes - group.slice.bytes();
+    for (; can_fill && next != inserts.end() && next->bytes <= room; ++next) {
+      room -= next->bytes;
+      group.rows.push_back(std::move(*next));
+      group.needs_rewrite = true;  // Java's indexes find new keys only in base files.
+    }
+  }
+  inserts.erase(inserts.begin(), next);
+  return Status::OK();
+}
+
+}  // namespace cowl

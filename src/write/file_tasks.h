@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/tasks.h"
+#include "write/base_sink.h"
+#include "write/write_plan.h"
+
+namespace cowl {
+
+using Tasks = std::vector<TaskGroup::Task>;
+
+/// Tasks that add staged rows to a sink, about a row group each. They leave it open.
+Tasks AppendTasks(WriteContext& context, const std::shared_ptr<BaseSink>& sink, Pieces rows);
+
+/// The same tasks, of which the last to end finishes the sink.
+Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink);
+
+/// Tasks that carry out a group's plan, with a new base file or a log. None if it is untouched.
+Tasks GroupTasks(WriteContext& context, GroupPlan& group);
+
+/// Moves new keys of a zone into its bucket's group, or into small groups while they have room.
+Status FillGroups(GroupPlans& groups, const Zone& zone, Pieces& inserts);
+
+}  // namespace cowl

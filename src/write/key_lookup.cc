@@ -1,0 +1,208 @@
+#include "write/key_lookup.h"
+
+#include <numeric>
+
+#include <arrow/api.h>
+
+#include "base/tasks.h"
+#include "format/meta_columns.h"
+
+namespace cowl {
+namespace {
+
+// Rows whose targets are held in memory at once.
+constexpr int64_t kWindowRows = 1 << 20;
+// What a join holds for a key beside the key's own batch: its entry, winner, match and route.
+constexpr int64_t kJoinBytesPerKey = KeyTable::kEntryBytes + 44;
+
+BatchPtr Unnamed(const arrow::ArrayVector& columns) {
+  arrow::FieldVector fields;
+  for (const ArrayPtr& column : columns) fields.push_back(arrow::field("", column->type()));
+  return arrow::RecordBatch::Make(arrow::schema(fields), columns[0]->length(), columns);
+}
+
+// The key is the first column.
+std::vector<int32_t> ShardsOf(const arrow::RecordBatch& batch, int32_t shards) {
+  std::vector<int32_t> targets;
+  targets.reserve(batch.num_rows());
+  for (const auto key : AsStrings(batch.columns()[0]))
+    targets.push_back(ShardOf(key.value_or(""), shards));
+  return targets;
+}
+
+}  // namespace
+
+KeyLookup::KeyLookup(Context& context)
+    : context_(context),
+      rows_(context, context.working_bytes * 50 / 100),
+      keys_(context, context.working_bytes * 25 / 100),
+      routes_(context, context.working_bytes * 10 / 100),
+      tombstones_(context, context.working_bytes * 5 / 100) {}
+
+Status KeyLookup::Stage(const PreparedRows& rows, const BatchPtr& stored) {
+  has_deletes_ |= std::ranges::any_of(rows.flags, [](uint8_t flags) { return flags & kDeletes; });
+  std::vector<int64_t> numbers(rows.zones.size());
+  if (stored) {
+    std::iota(numbers.begin(), numbers.end(), row_count_);
+    row_count_ += stored->num_rows();
+    ARROW_RETURN_NOT_OK(rows_.Add(stored, 0));
+  }
+  arrow::ArrayVector columns = {rows.keys, ToArray(rows.zones), ToArray(rows.flags),
+                                ToArray(std::move(numbers))};
+  columns.insert(columns.end(), rows.ordering.begin(), rows.ordering.end());
+  return keys_.Add(Unnamed(columns), 0);
+}
+
+Status KeyLookup::Route(GroupPlans& groups, const JoinRules& rules, Shuffle& routed) {
+  int64_t bytes = keys_.BytesOf(0);
+  Pieces incoming = keys_.Take(0);
+  for (const Piece& piece : incoming) bytes += kJoinBytesPerKey * piece.rows;
+  // Threads need little of their own memory while they read keys, so the join may borrow it.
+  const auto shards = static_cast<int32_t>(1 + bytes / (context_.working_bytes * 7 / 10));
+  if (shards == 1) {
+    ARROW_RETURN_NOT_OK(JoinInMemory(groups, rules, std::move(incoming)));
+  } else {
+    ARROW_RETURN_NOT_OK(rows_.Spill());
+    ARROW_RETURN_NOT_OK(JoinInShards(groups, rules, std::move(incoming), shards));
+  }
+  for (int32_t group = 0; group < groups.size(); ++group) {
+    groups[group].tombstones = tombstones_.Take(group);
+  }
+  return SortRows(routed);
+}
+
+Status KeyLookup::ReadStoredKeys(
+    GroupPlans& groups, const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
+    const Visit& visit) {
+  const auto& snapshot = groups.snapshot();
+  const SchemaPtr& full = snapshot->schema().full;
+  arrow::FieldVector fields = {full->GetFieldByName(kRecordKey)};
+  for (const std::string& name : snapshot->config().merge.ordering) {
+    const int index = FindField(full->fields(), name);
+    if (index >= 0) fields.push_back(full->field(index));
+  }
+  const SchemaPtr columns = arrow::schema(fields);
+  std::vector<std::pair<int32_t, int>> parts;
+  for (int32_t group = 0; group < groups.size(); ++group) {
+    for (int part = 0; !groups[group].blind && part < groups[group].slice.Parts(); ++part) {
+      parts.emplace_back(group, part);
+    }
+  }
+  return ParallelFor(context_, "looking up keys", parts.size(), [&](size_t i) -> Status {
+    const auto [group, part] = parts[i];
+    const FileSlice& slice = groups[group].slice;
+    const SliceRequest request{.columns = columns,
+                               .filter = filter_of(groups[group].partition),
+                               .part = part,
+                               .parts = slice.Parts(),
+                               .with_history = true};
+    ARROW_ASSIGN_OR_RAISE(auto reader, SliceReader::Open(snapshot, slice, request));
+    while (true) {
+      ARROW_ASSIGN_OR_RAISE(SliceBatch batch, reader->Next());
+      if (!batch.rows) return Status::OK();
+      const int64_t count = batch.rows->num_rows();
+      arrow::ArrayVector stored = batch.rows->columns();
+      stored.insert(
+          stored.begin() + 1,
+          {ToArray(std::vector<int32_t>(count, group)), ToArray(std::move(batch.positions)),
+           std::make_shared<arrow::UInt8Array>(
+               count, arrow::Buffer::FromVector(std::move(batch.states)))});
+      ARROW_RETURN_NOT_OK(visit(Unnamed(stored)));
+    }
+  });
+}
+
+Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming) {
+  KeyJoin join(groups, rules);
+  ARROW_RETURN_NOT_OK(join.Build(std::exchange(incoming, {})));
+  {
+    std::map<int32_t, std::shared_ptr<const RowFilter>> filters;
+    std::once_flag listed;
+    const auto filter_of = [&](int32_t partition) {
+      std::call_once(listed, [&] {
+        for (auto& [scope, keys] : join.KeysByScope())
+          filters[scope] = RowFilter::ForKeys(std::move(keys));
+      });
+      const auto found = filters.find(rules.global ? 0 : partition);
+      return found == filters.end() ? RowFilter::ForKeys({}) : found->second;
+    };
+    ARROW_RETURN_NOT_OK(ReadStoredKeys(groups, filter_of, [&](const BatchPtr& stored) {
+      join.Probe(*stored);
+      return Status::OK();
+    }));
+  }
+  return Keep(join);
+}
+
+Status KeyLookup::JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming,
+                               int32_t shards) {
+  Shuffle incoming_shards(context_, context_.working_bytes / 2);
+  for (Piece& piece : incoming) {
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, std::exchange(piece, {}).Load());
+    ARROW_RETURN_NOT_OK(incoming_shards.Add(batch, ShardsOf(*batch, shards)));
+  }
+  ARROW_RETURN_NOT_OK(incoming_shards.Spill());
+  Shuffle stored_shards(context_, context_.working_bytes / 3);
+  std::mutex mutex;
+  ARROW_RETURN_NOT_OK(ReadStoredKeys(
+      groups, [](int32_t) { return nullptr; },
+      [&](const BatchPtr& stored) {
+        const std::vector<int32_t> targets = ShardsOf(*stored, shards);
+        const std::lock_guard lock(mutex);
+        return stored_shards.Add(stored, targets);
+      }));
+  ARROW_RETURN_NOT_OK(stored_shards.Spill());
+  for (int32_t shard = 0; shard < shards; ++shard) {
+    KeyJoin join(groups, rules);
+    ARROW_RETURN_NOT_OK(join.Build(incoming_shards.Take(shard)));
+    const Pieces stored = stored_shards.Take(shard);
+    ARROW_RETURN_NOT_OK(ParallelFor(context_, "", stored.size(), [&](size_t i) -> Status {
+      ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, stored[i].Load());
+      join.Probe(*batch);
+      return Status::OK();
+    }));
+    ARROW_RETURN_NOT_OK(Keep(join));
+    context_.Report("matching keys", shard + 1, shards);
+  }
+  return Status::OK();
+}
+
+Status KeyLookup::Keep(KeyJoin& join) {
+  ARROW_ASSIGN_OR_RAISE(KeyJoin::Outcome outcome, join.Resolve());
+  if (outcome.tombstones) {
+    ARROW_RETURN_NOT_OK(tombstones_.Add(outcome.tombstones, outcome.tombstone_groups));
+  }
+  std::vector<int32_t> windows;
+  windows.reserve(outcome.rows.size());
+  for (const int64_t row : outcome.rows) windows.push_back(row / kWindowRows);
+  return routes_.Add(
+      Unnamed({ToArray(std::move(outcome.rows)), ToArray(std::move(outcome.targets))}), windows);
+}
+
+Status KeyLookup::SortRows(Shuffle& routed) {
+  std::vector<int32_t> window;
+  std::vector<int32_t> targets;
+  int64_t row = 0;
+  for (Piece& piece : rows_.Take(0)) {
+    ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+    targets.clear();
+    for (const int64_t end = row + piece.rows; row < end; ++row) {
+      if (row % kWindowRows == 0) {
+        window.assign(std::min(kWindowRows, row_count_ - row), -1);
+        for (const Piece& routes : routes_.Take(row / kWindowRows)) {
+          ARROW_ASSIGN_OR_RAISE(const BatchPtr pairs, routes.Load());
+          const auto* numbers = pairs->column_data(0)->GetValues<int64_t>(1);
+          const auto* chosen = pairs->column_data(1)->GetValues<int32_t>(1);
+          for (int64_t i = 0; i < pairs->num_rows(); ++i) window[numbers[i] - row] = chosen[i];
+        }
+      }
+      targets.push_back(window[row % kWindowRows]);
+    }
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, std::exchange(piece, {}).Load());
+    ARROW_RETURN_NOT_OK(routed.Add(batch, targets));
+    context_.Report("sorting rows", row, row_count_);
+  }
+  return Status::OK();
+}
+
+}  // namespace cowl

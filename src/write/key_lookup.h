@@ -1,0 +1,41 @@
+#pragma once
+
+#include "write/key_join.h"
+
+namespace cowl {
+
+/// Staged rows wait in arrival order, with their keys apart, until all have come.
+class KeyLookup {
+ public:
+  explicit KeyLookup(Context& context);
+
+  /// `stored` is what is to be written for the rows; null for a batch of deletes.
+  Status Stage(const PreparedRows& rows, const BatchPtr& stored);
+  bool has_deletes() const { return has_deletes_; }
+
+  /// Looks the keys up in the groups that are loaded and not blind, fills in their plans, and
+  /// sorts the winning rows into `routed` by GroupTarget and ZoneTarget. Call it once.
+  Status Route(GroupPlans& groups, const JoinRules& rules, Shuffle& routed);
+
+ private:
+  using Visit = std::function<Status(const BatchPtr&)>;
+
+  Status ReadStoredKeys(GroupPlans& groups,
+                        const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
+                        const Visit& visit);
+  Status JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming);
+  Status JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming, int32_t shards);
+  Status Keep(KeyJoin& join);
+  Status SortRows(Shuffle& routed);
+
+  Context& context_;
+  Shuffle rows_;
+  Shuffle keys_;
+  int64_t row_count_ = 0;
+  bool has_deletes_ = false;
+  /// (row, target) pairs, by the row's window.
+  Shuffle routes_;
+  Shuffle tombstones_;
+};
+
+}  // namespace cowl

@@ -1,0 +1,75 @@
+#include "write/log_writer.h"
+
+#include <absl/strings/str_cat.h>
+#include <arrow/api.h>
+#include <arrow/io/interfaces.h>
+
+#include "base/columns.h"
+#include "format/delete_block.h"
+
+namespace cowl {
+namespace {
+
+Result<BatchPtr> WithMetaColumns(const WriteContext& context, const StampedRows& rows,
+                                 const FileSlice& slice) {
+  const int64_t count = rows.data->num_rows();
+  arrow::ArrayVector columns = {nullptr, rows.seqnos, rows.keys, nullptr, nullptr};
+  ARROW_ASSIGN_OR_RAISE(columns[0], RepeatText(context.commit.time(), count));
+  ARROW_ASSIGN_OR_RAISE(columns[3], RepeatText(slice.partition, count));
+  ARROW_ASSIGN_OR_RAISE(columns[4], RepeatText(slice.file_id, count));
+  columns.insert(columns.end(), rows.data->columns().begin(), rows.data->columns().end());
+  return arrow::RecordBatch::Make(context.layout.schema, count, std::move(columns));
+}
+
+}  // namespace
+
+Status WriteLogFile(WriteContext& context, GroupPlan& group, WriteStat stat) {
+  const TableConfig& config = context.snapshot->config();
+  const FileSlice& slice = group.slice;
+  const std::string& time = context.commit.time();
+  DataFileName name{slice.file_id, time, "0-0-0", "log", 1};
+  if (!config.has_completion_times) {
+    name.instant = slice.log_instant;
+    name.log_version = slice.last_log_version + 1;
+    // A rival writer would pick the same version.
+    name.write_token = absl::StrCat("0-0-", time.substr(8));
+    stat.base_file = slice.base ? slice.base->ToString() : "";
+  }
+  stat.file_name = name.ToString();
+  stat.previous_commit = name.instant;
+  stat.log_version = name.log_version;
+
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(context.layout.avro_schema));
+  ARROW_ASSIGN_OR_RAISE(const auto out, context.commit.CreateFile(slice.partition, name, false));
+  const LogBlock::Header header = {{LogBlock::kInstantTime, time},
+                                   {LogBlock::kSchema, context.layout.avro_schema}};
+  Stamper stamper(context);
+  for (Piece& piece : group.rows) {
+    ARROW_RETURN_NOT_OK(context.snapshot->store().context().CheckCancelled());
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr staged, std::exchange(piece, {}).Load());
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows,
+                          WithMetaColumns(context, stamper.Stamp(staged), slice));
+    stat.rows += rows->num_rows();
+    if (config.parquet_logs) {
+      ARROW_ASSIGN_OR_RAISE(const BufferPtr content, EncodeParquetBlock(context.layout, *rows));
+      ARROW_RETURN_NOT_OK(
+          WriteLogBlock(*out, LogBlock::kParquet, header, std::string_view(*content)));
+    } else {
+      ARROW_RETURN_NOT_OK(
+          WriteLogBlock(*out, LogBlock::kAvro, header, EncodeAvroBlock(*record, *rows)));
+    }
+  }
+  for (const Piece& piece : group.tombstones) {
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr deletes, piece.Load());
+    const std::string content =
+        EncodeDeleteBlock(AsStrings(deletes->column(0)), slice.partition, deletes->column(1).get());
+    ARROW_RETURN_NOT_OK(WriteLogBlock(*out, LogBlock::kDelete, header, content));
+  }
+  ARROW_ASSIGN_OR_RAISE(stat.bytes, out->Tell());
+  stat.file_size = stat.bytes;
+  ARROW_RETURN_NOT_OK(out->Close());
+  context.commit.AddStat(std::move(stat));
+  return Status::OK();
+}
+
+}  // namespace cowl

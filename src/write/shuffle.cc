@@ -1,0 +1,114 @@
+#include "write/shuffle.h"
+
+#include <arrow/api.h>
+#include <arrow/io/memory.h>
+#include <arrow/ipc/api.h>
+
+#include "base/tasks.h"
+#include "format/avro_schema.h"
+
+namespace cowl {
+namespace {
+
+// A map takes two of Arrow's levels.
+constexpr int kIpcDepth = 2 * kMaxNesting + 8;
+// What a batch costs a column, however few its rows.
+constexpr int64_t kColumnBytes = 512;
+
+int64_t Cost(const arrow::RecordBatch& rows) {
+  return RowBytes(rows) + kColumnBytes * rows.num_columns();
+}
+
+}  // namespace
+
+Result<BatchPtr> Piece::Load() const {
+  if (!file_) return Gather(schema_, batches_, runs_);
+  ARROW_ASSIGN_OR_RAISE(BufferPtr stored, file_->Read(offset_, stored_bytes_));
+  arrow::io::BufferReader input(std::move(stored));
+  arrow::ipc::IpcReadOptions options;
+  options.max_recursion_depth = kIpcDepth;
+  options.use_threads = false;
+  const arrow::ipc::DictionaryMemo none;
+  return arrow::ipc::ReadRecordBatch(schema_, &none, options, &input);
+}
+
+Status Shuffle::Add(const BatchPtr& rows, std::span<const int32_t> targets) {
+  if (targets.empty()) return Status::OK();
+  const int64_t row_bytes = 1 + RowBytes(*rows) / rows->num_rows();
+  for (int32_t row = 0; row < targets.size(); ++row) {
+    if (targets[row] < 0) continue;
+    if (targets[row] >= pieces_.size()) pieces_.resize(targets[row] + 1);
+    Pieces& pieces = pieces_[targets[row]];
+    if (pieces.empty() || pieces.back().file_ || pieces.back().bytes >= piece_bytes_) {
+      if (!pieces.empty()) pieces.back().runs_.shrink_to_fit();
+      pieces.emplace_back().schema_ = rows->schema();
+    }
+    Piece& piece = pieces.back();
+    if (piece.batches_.empty() || piece.batches_.back() != rows) piece.batches_.push_back(rows);
+    AddRow(piece.runs_, static_cast<int32_t>(piece.batches_.size()) - 1, row);
+    piece.rows += 1;
+    piece.bytes += row_bytes;
+  }
+  return Hold(Cost(*rows) + sizeof(RowRun) * targets.size());
+}
+
+Status Shuffle::Add(const BatchPtr& rows, int32_t target) {
+  if (rows->num_rows() == 0) return Status::OK();
+  if (target >= pieces_.size()) pieces_.resize(target + 1);
+  Piece& piece = pieces_[target].emplace_back();
+  piece.rows = rows->num_rows();
+  piece.bytes = RowBytes(*rows);
+  piece.schema_ = rows->schema();
+  piece.batches_ = {rows};
+  piece.runs_ = {{0, 0, static_cast<int32_t>(piece.rows)}};
+  return Hold(Cost(*rows));
+}
+
+bool Shuffle::WouldFill(const arrow::RecordBatch& rows) const {
+  return held_bytes_ + Cost(rows) + sizeof(RowRun) * rows.num_rows() > budget_bytes_;
+}
+
+Status Shuffle::Hold(int64_t bytes) {
+  held_bytes_ += bytes;
+  return held_bytes_ > budget_bytes_ ? Spill() : Status::OK();
+}
+
+int64_t Shuffle::BytesOf(int32_t target) const {
+  if (target >= targets()) return 0;
+  int64_t bytes = 0;
+  for (const Piece& piece : pieces_[target]) bytes += piece.bytes;
+  return bytes;
+}
+
+Pieces Shuffle::Take(int32_t target) {
+  return target < targets() ? std::exchange(pieces_[target], {}) : Pieces();
+}
+
+Status Shuffle::Spill() {
+  arrow::ipc::IpcWriteOptions options;
+  options.max_recursion_depth = kIpcDepth;
+  options.use_threads = false;
+  std::vector<Piece*> held;
+  for (Pieces& pieces : pieces_) {
+    for (auto piece = pieces.rbegin(); piece != pieces.rend() && !piece->file_; ++piece) {
+      held.push_back(&*piece);
+    }
+  }
+  if (!file_ && !held.empty()) {
+    ARROW_ASSIGN_OR_RAISE(file_, SpillFile::Make(context_.spill_dir));
+  }
+  held_bytes_ = 0;
+  return ParallelFor(context_, "", held.size(), [&](size_t i) -> Status {
+    Piece& piece = *held[i];
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, piece.Load());
+    ARROW_ASSIGN_OR_RAISE(const BufferPtr stored, arrow::ipc::SerializeRecordBatch(*rows, options));
+    ARROW_ASSIGN_OR_RAISE(piece.offset_, file_->Append(std::string_view(*stored)));
+    piece.stored_bytes_ = stored->size();
+    piece.file_ = file_;
+    piece.batches_ = arrow::RecordBatchVector();
+    piece.runs_ = RowRuns();
+    return Status::OK();
+  });
+}
+
+}  // namespace cowl

@@ -1,0 +1,370 @@
+#include "cowl/transaction.h"
+
+#include <arrow/api.h>
+
+#include "format/meta_columns.h"
+#include "read/log_reader.h"
+#include "table/partition_path.h"
+#include "write/evolution.h"
+#include "write/file_tasks.h"
+#include "write/key_lookup.h"
+#include "write/writability.h"
+
+namespace cowl {
+namespace {
+
+// Input batches are cut to this, so that one of them never breaks the memory limit.
+constexpr int64_t kBatchBytes = 4 * kMiB;
+constexpr int64_t kBatchRows = 1 << 16;
+
+constexpr std::array kOperationNames = {"UPSERT", "INSERT",           "BULK_INSERT",
+                                        "DELETE", "INSERT_OVERWRITE", "INSERT_OVERWRITE_TABLE"};
+
+bool Merges(Operation operation) {
+  return operation == Operation::kUpsert || operation == Operation::kDelete;
+}
+
+bool Overwrites(Operation operation) {
+  return operation == Operation::kOverwrite || operation == Operation::kOverwriteTable;
+}
+
+// Rows are staged as they come; Commit then plans, runs the file tasks and publishes.
+class TableTransaction : public Transaction {
+ public:
+  TableTransaction(std::shared_ptr<const Snapshot> snapshot, KeyGenerator generator)
+      : snapshot_(std::move(snapshot)),
+        config_(snapshot_->config()),
+        context_(snapshot_->store().context()),
+        generator_(std::move(generator)),
+        schema_(snapshot_->schema()),
+        groups_(snapshot_, zones_),
+        background_(context_) {}
+
+  Status Write(Operation operation, arrow::RecordBatchReader& rows) override {
+    return Guard([&] { return Stage(operation, rows); });
+  }
+
+  Status DropPartitions(const std::vector<std::string>& paths) override {
+    return Guard([&]() -> Status {
+      if (operation_) return Status::Invalid("dropping partitions needs a transaction of its own");
+      if (config_.partition_fields.empty()) return Status::Invalid("the table has no partitions");
+      for (const std::string& path : paths) {
+        ARROW_RETURN_NOT_OK(CheckPartitionPath(path));
+        footprint_.replaced_partitions.insert(path);
+      }
+      drops_partitions_ = true;
+      return Status::OK();
+    });
+  }
+
+  void SetPosition(const std::string& name, std::optional<std::string> expected,
+                   std::string value) override {
+    positions_[name] = {std::move(expected), std::move(value)};
+    footprint_.changes_schema_or_positions = true;
+  }
+
+  Result<CommitResult> Commit() override {
+    CommitResult result{.rows_received = rows_received_};
+    ARROW_RETURN_NOT_OK(Guard([&] { return Publish(result); }));
+    failure_ = Status::Invalid("the transaction has already committed");
+    return result;
+  }
+
+ private:
+  Status Guard(const std::function<Status()>& step) {
+    if (!failure_.ok()) return failure_;
+    failure_ = Catching(step);
+    if (!failure_.ok()) {
+      std::ignore = background_.Wait();
+      sinks_.clear();
+      commit_.reset();
+    }
+    return failure_;
+  }
+
+  bool LooksKeysUp(Operation operation) const {
+    if (config_.key_fields.empty()) return operation == Operation::kDelete;
+    return Merges(operation) || Overwrites(operation) || config_.index == IndexType::kBucket ||
+           config_.duplicates != DuplicatePolicy::kKeep;
+  }
+
+  Status Choose(Operation operation, const arrow::Schema& input) {
+    const bool mixes =
+        operation_ && Merges(*operation_) && Merges(operation) && !config_.key_fields.empty();
+    if (drops_partitions_ || (operation_ && operation != operation_ && !mixes)) {
+      return Status::Invalid("only upserts and deletes can share a transaction");
+    }
+    if (!operation_ && LooksKeysUp(operation)) lookup_.emplace(context_);
+    if (operation_ != Operation::kUpsert) operation_ = operation;
+    if (operation == Operation::kDelete) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(TableSchema evolved, EvolveSchema(snapshot_, schema_, input));
+    if (evolved.avro == schema_.avro) return Status::OK();
+    if (schema_is_fixed_) {
+      return Status::Invalid("these rows change the schema; commit the earlier ones first");
+    }
+    footprint_.changes_schema_or_positions = true;
+    schema_ = std::move(evolved);
+    return Status::OK();
+  }
+
+  // The index in the full schema of a column that is the record key as it stands, or -1.
+  int KeyColumn() const {
+    if (config_.key_fields.size() != 1 || generator_.config().named_keys) return -1;
+    const int index = FindField(schema_.full->fields(), config_.key_fields[0]);
+    const bool usable = index >= 0 && schema_.full->field(index)->nullable() &&
+                        schema_.full->field(index)->type()->id() == arrow::Type::STRING;
+    return usable ? index : -1;
+  }
+
+  Status Stage(Operation operation, arrow::RecordBatchReader& reader) {
+    const bool first = !operation_;
+    const bool deleting = operation == Operation::kDelete;
+    ARROW_RETURN_NOT_OK(Choose(operation, *reader.schema()));
+    ARROW_ASSIGN_OR_RAISE(
+        const RowPreparer preparer,
+        RowPreparer::Make(generator_, schema_.data, snapshot_->schema().data->num_fields(),
+                          *reader.schema(), deleting));
+    if (!preparer.knows_partitions() != deletes_anywhere_ && config_.index != IndexType::kGlobal) {
+      if (!first)
+        return Status::Invalid("deletes without partition columns need their own transaction");
+      deletes_anywhere_ = true;
+    }
+    int64_t done = 0;
+    for (const auto& next : reader) {
+      ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, next);
+      const int64_t row_bytes = 1 + RowBytes(*batch) / std::max<int64_t>(batch->num_rows(), 1);
+      const int64_t step = std::clamp<int64_t>(2 * kBatchBytes / row_bytes, 1, kBatchRows);
+      for (int64_t offset = 0; offset < batch->num_rows(); offset += step) {
+        ARROW_RETURN_NOT_OK(context_.CheckCancelled());
+        const BatchPtr slice = batch->Slice(offset, step);
+        const Result<PreparedRows> rows = preparer.Prepare(*slice, zones_);
+        if (const auto row = RowOfError(rows.status())) return AtRow(rows.status(), done + *row);
+        ARROW_RETURN_NOT_OK(rows);
+        ARROW_RETURN_NOT_OK(StageRows(*rows, deleting));
+        done += slice->num_rows();
+        rows_received_ += slice->num_rows();
+      }
+    }
+    return Status::OK();
+  }
+
+  Status StageRows(const PreparedRows& rows, bool deleting) {
+    BatchPtr stored = deleting ? nullptr : rows.data;
+    schema_is_fixed_ |= !deleting;
+    if (stored && rows.keys && KeyColumn() < 0) {
+      ARROW_ASSIGN_OR_RAISE(stored,
+                            stored->AddColumn(stored->num_columns(), kRecordKey, rows.keys));
+    }
+    if (lookup_) return lookup_->Stage(rows, stored);
+    std::vector<int32_t> targets;
+    targets.reserve(rows.zones.size());
+    for (size_t row = 0; row < rows.zones.size(); ++row) {
+      if (rows.flags[row] != 0) {
+        return Status::Invalid("a row has ", kIsDeleted, "=true, which takes an upsert on a table ",
+                               "with a key");
+      }
+      targets.push_back(ZoneTarget(rows.zones[row]));
+    }
+    if (Routed().WouldFill(*stored)) ARROW_RETURN_NOT_OK(WriteAhead());
+    return Routed().Add(stored, targets);
+  }
+
+  Shuffle& Routed() {
+    // Without a lookup, one generation of rows is encoded while the next is read.
+    const int64_t all = context_.working_bytes;
+    const int64_t budget = lookup_ ? all * 70 / 100 : std::min(all * 45 / 100, 256 * kMiB);
+    const int64_t piece_bytes = std::min(2 * kMiB, config_.max_file_bytes / 32);
+    if (!routed_) routed_.emplace(context_, budget, piece_bytes);
+    return *routed_;
+  }
+
+  // Writes out the zones that have a row group's worth, and spills the rest.
+  Status WriteAhead() {
+    ARROW_RETURN_NOT_OK(Start());
+    ARROW_RETURN_NOT_OK(background_.Wait());
+    for (int32_t zone = 0; zone < zones_.size(); ++zone) {
+      if (routed_->BytesOf(ZoneTarget(zone)) >= writing_->RowGroupBytes() / 4) {
+        for (auto& task : AppendTasks(*writing_, SinkOf(zone), routed_->Take(ZoneTarget(zone)))) {
+          background_.Add(std::move(task));
+        }
+      } else if (sinks_.contains(zone) && sinks_.size() > kMostOpenFiles) {
+        background_.Add([sink = sinks_.extract(zone).mapped()] { return sink->Finish(); });
+      }
+    }
+    return routed_->Spill();
+  }
+
+  const std::shared_ptr<BaseSink>& SinkOf(int32_t zone) {
+    std::shared_ptr<BaseSink>& sink = sinks_[zone];
+    if (!sink) {
+      sink = BaseSink::ForNewGroups(*writing_, zones_.partitions()[zones_[zone].partition],
+                                    zones_[zone].bucket);
+    }
+    return sink;
+  }
+
+  bool Replaces() const { return drops_partitions_ || (operation_ && Overwrites(*operation_)); }
+
+  Status Start() {
+    if (commit_) return Status::OK();
+    const char* action = config_.merge_on_read ? "deltacommit" : "commit";
+    ARROW_ASSIGN_OR_RAISE(commit_,
+                          PendingCommit::Start(snapshot_, Replaces() ? "replacecommit" : action));
+    BaseFileLayout layout{schema_.full, "", config_.codec, KeyColumn()};
+    if (!schema_.avro.empty()) {
+      ARROW_ASSIGN_OR_RAISE(layout.avro_schema, AddMetaFields(schema_.avro));
+    }
+    writing_.emplace(snapshot_, *commit_, std::move(layout), schema_.data);
+    return Status::OK();
+  }
+
+  Status FindReplaced(CommitMetadata& metadata) {
+    footprint_.replaces_table = operation_ == Operation::kOverwriteTable;
+    std::set<std::string>& partitions = footprint_.replaced_partitions;
+    partitions.insert(zones_.partitions().begin(), zones_.partitions().end());
+    if (footprint_.replaces_table || config_.partition_fields.empty()) {
+      ARROW_ASSIGN_OR_RAISE(const auto all, snapshot_->Partitions());
+      partitions.insert(all.begin(), all.end());
+    }
+    for (const std::string& partition : partitions) {
+      ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot_->Slices(partition));
+      if (slices.empty() && drops_partitions_) {
+        context_.Notice("there is no partition " + partition + " to drop");
+        continue;
+      }
+      std::vector<std::string>& ids = metadata.replaced[partition];
+      for (const FileSlice& slice : slices) ids.push_back(slice.file_id);
+    }
+    return Status::OK();
+  }
+
+  // Loads the groups that rows may go to or come out of.
+  Status LoadGroups(const JoinRules& rules) {
+    const auto touched = static_cast<int32_t>(zones_.partitions().size());
+    if (touched == 0 || footprint_.replaces_table) return Status::OK();
+    if (lookup_ && rules.global) {
+      ARROW_ASSIGN_OR_RAISE(const auto all, snapshot_->Partitions());
+      for (const std::string& path : all) zones_.AddPartition(path);
+    }
+    for (int32_t partition = Replaces() ? touched : 0; partition < zones_.partitions().size();
+         ++partition) {
+      ARROW_RETURN_NOT_OK(groups_.LoadPartition(partition));
+    }
+    for (int32_t id = 0; id < groups_.size() && config_.index != IndexType::kBucket; ++id) {
+      if (!groups_[id].slice.file_id.starts_with("0000") ||
+          !BucketOfFileId(groups_[id].slice.file_id))
+        continue;
+      return Status::Invalid(snapshot_->store().path(),
+                             " has a bucket index that it does not record; ", "give ",
+                             option::kIndex, "=BUCKET and its ", option::kBuckets);
+    }
+    return lookup_ && config_.index == IndexType::kBucket ? ChooseBlindGroups(rules) : Status::OK();
+  }
+
+  // A bucket needs no lookup if it gets no rows, or if its log can take them as they are.
+  Status ChooseBlindGroups(const JoinRules& rules) {
+    if (rules.global) return Status::OK();
+    for (int32_t id = 0; id < groups_.size(); ++id) groups_[id].blind = true;
+    for (int32_t zone = 0; zone < zones_.size(); ++zone) {
+      const int32_t id = groups_.OfBucket(zones_[zone]);
+      if (id < 0) continue;
+      GroupPlan& group = groups_[id];
+      group.blind = config_.merge_on_read && rules.duplicates == DuplicatePolicy::kKeep;
+      if (!group.blind || config_.merge.ordering.empty()) continue;
+      // Java's releases disagree on late deletes, and on late rows that follow a delete.
+      ARROW_ASSIGN_OR_RAISE(const bool has_deletes, HasDeletes(*snapshot_, group.slice));
+      group.blind = !has_deletes && !lookup_->has_deletes();
+    }
+    return Status::OK();
+  }
+
+  Status WriteFiles() {
+    const bool inserts = operation_ == Operation::kInsert || operation_ == Operation::kBulkInsert;
+    const JoinRules rules{.global = config_.index == IndexType::kGlobal || deletes_anywhere_,
+                          .incoming_wins = Replaces(),
+                          .duplicates = inserts ? config_.duplicates : DuplicatePolicy::kKeep};
+    ARROW_RETURN_NOT_OK(LoadGroups(rules));
+    if (lookup_) ARROW_RETURN_NOT_OK(lookup_->Route(groups_, rules, Routed()));
+    footprint_.relies_on_absence = lookup_.has_value();
+    lookup_.reset();
+    ARROW_RETURN_NOT_OK(background_.Wait());
+
+    for (int32_t id = 0; id < groups_.size(); ++id)
+      groups_[id].rows = Routed().Take(GroupTarget(id));
+    Tasks tasks;
+    const auto add = [&](Tasks more) { std::ranges::move(more, std::back_inserter(tasks)); };
+    const bool fills = operation_ != Operation::kBulkInsert || config_.index == IndexType::kBucket;
+    for (int32_t zone = 0; zone < zones_.size(); ++zone) {
+      Pieces rows = Routed().Take(ZoneTarget(zone));
+      if (fills && !sinks_.contains(zone))
+        ARROW_RETURN_NOT_OK(FillGroups(groups_, zones_[zone], rows));
+      if (rows.empty() && !sinks_.contains(zone)) continue;
+      add(ThenFinish(AppendTasks(*writing_, SinkOf(zone), std::move(rows)), SinkOf(zone)));
+    }
+    for (int32_t id = 0; id < groups_.size(); ++id) add(GroupTasks(*writing_, groups_[id]));
+    return ParallelFor(context_, "writing files", tasks.size(),
+                       [&](size_t i) { return std::exchange(tasks[i], nullptr)(); });
+  }
+
+  Status Publish(CommitResult& result) {
+    CommitMetadata metadata;
+    metadata.operation =
+        drops_partitions_
+            ? "DELETE_PARTITION"
+            : kOperationNames[static_cast<int>(operation_.value_or(Operation::kUpsert))];
+    metadata.extra["schema"] = schema_.avro;
+    if (Replaces()) ARROW_RETURN_NOT_OK(FindReplaced(metadata));
+    ARROW_RETURN_NOT_OK(Start());
+    ARROW_RETURN_NOT_OK(WriteFiles());
+    ARROW_ASSIGN_OR_RAISE(result.instant,
+                          commit_->Complete(std::move(metadata), footprint_, positions_));
+    for (const WriteStat& stat : commit_->stats()) {
+      result.rows_inserted += stat.inserts;
+      result.rows_updated += stat.updates;
+      result.rows_deleted += stat.deletes;
+      result.files_written += 1;
+      result.bytes_written += stat.bytes;
+    }
+    return Status::OK();
+  }
+
+  // Each holds a bloom filter of up to two megabytes.
+  static constexpr size_t kMostOpenFiles = 8;
+
+  std::shared_ptr<const Snapshot> snapshot_;
+  const TableConfig& config_;
+  Context& context_;
+  KeyGenerator generator_;
+  Status failure_;
+
+  std::optional<Operation> operation_;
+  bool drops_partitions_ = false;
+  bool deletes_anywhere_ = false;
+  TableSchema schema_;
+  bool schema_is_fixed_ = false;
+  std::map<std::string, PositionChange> positions_;
+  Footprint footprint_;
+  int64_t rows_received_ = 0;
+
+  Zones zones_;
+  GroupPlans groups_;
+  std::optional<KeyLookup> lookup_;
+  std::optional<Shuffle> routed_;
+
+  // In this order, so that tasks end and files close before the commit removes them.
+  std::unique_ptr<PendingCommit> commit_;
+  std::optional<WriteContext> writing_;
+  std::map<int32_t, std::shared_ptr<BaseSink>> sinks_;
+  TaskGroup background_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Transaction>> Transaction::Begin(const Table& table) {
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(table.store()));
+  ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
+  ARROW_ASSIGN_OR_RAISE(KeyGenerator generator, ChooseKeyGenerator(snapshot));
+  return std::make_unique<TableTransaction>(std::move(snapshot), std::move(generator));
+}
+
+}  // namespace cowl
