@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cowl/transaction.h"
+
+namespace cowl {
+
+enum class FileFormat { kParquet, kCsv, kJson };
+enum class DateOrder { kDayFirst, kMonthFirst };
+enum class DecimalMark { kPoint, kComma };
+
+/// What is left unset is worked out from the files, or is an error if they leave it open.
+struct InputOptions {
+  std::optional<FileFormat> format;
+  std::optional<char> delimiter;
+  std::optional<DateOrder> date_order;
+  std::optional<DecimalMark> decimal_mark;
+  /// New columns of CSV or JSON to keep as text, whatever they look like.
+  std::vector<std::string> text_columns;
+};
+
+/// Writes Parquet, CSV or JSON files to a table in one commit, creating the table if need be. A
+/// name may be a file, a folder, a glob, or `-` for standard input. Later rows count as later
+/// writes. On error the table is as it was, or absent if it was.
+arrow::Result<CommitResult> WriteFiles(const std::string& table_path,
+                                       const std::vector<std::string>& names, Operation operation,
+                                       const TableOptions& table_options = {},
+                                       const InputOptions& input_options = {});
+
+}  // namespace cowl

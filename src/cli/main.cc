@@ -1,0 +1,83 @@
+#include <atomic>
+#include <csignal>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cowl/errors.h"
+
+namespace cowl::cli {
+namespace {
+
+enum ExitStatus { kDone = 0, kFailed = 1, kUsage = 2, kWorthRetrying = 75 };
+
+std::atomic<Runtime*> running = nullptr;
+
+// The first signal lets the work undo itself; a second ends the process at once.
+void Stop(int signal) {
+  std::signal(signal, SIG_DFL);
+  if (Runtime* runtime = running) runtime->Cancel();
+}
+
+void AddRuntimeOptions(CLI::App& parser, RuntimeOptions& options, std::string& log_format) {
+  parser.add_option("--threads", options.threads, "By default, one a core")
+      ->check(CLI::PositiveNumber);
+  parser
+      .add_option("--memory-limit", options.memory_limit_bytes,
+                  "Peak resident memory, such as 512MB or 2GiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE");
+  parser.add_option("--log-format", log_format, "For standard error")
+      ->check(CLI::IsMember({"text", "json"}));
+  for (CLI::App* command : parser.get_subcommands({}))
+    AddRuntimeOptions(*command, options, log_format);
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Apache Hudi without the JVM", "cowl");
+  app.set_version_flag("--version", "cowl " COWL_VERSION);
+  app.require_subcommand(1);
+  const std::array commands = {AddWriteCommand(app), AddSqlCommand(app), AddGenerateCommand(app)};
+  RuntimeOptions options;
+  std::string log_format = "text";
+  AddRuntimeOptions(app, options, log_format);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kDone : kUsage;
+  }
+
+  Console console(log_format == "json");
+  options.on_notice = [&](std::string_view text) { console.Log("notice", text); };
+  options.on_progress = [&](const Progress& progress) { console.ShowProgress(progress); };
+  const auto runtime = Runtime::Make(options);
+  if (!runtime.ok()) {
+    console.Log("error", runtime.status().message());
+    return kUsage;
+  }
+  running = runtime->get();
+  std::signal(SIGINT, Stop);
+  std::signal(SIGTERM, Stop);
+  std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, and is undone.
+
+  Environment environment{*runtime, console};
+  const auto chosen = std::ranges::find_if(
+      commands, [](const Command& command) { return command.parser->parsed(); });
+  const arrow::Status status = chosen->run(environment);
+  running = nullptr;
+  if (status.ok()) return kDone;
+  console.Log("error", status.message());
+  return IsCommitConflict(status) || status.IsCancelled() ? kWorthRetrying : kFailed;
+}
+
+}  // namespace
+}  // namespace cowl::cli
+
+int main(int argc, char** argv) {
+  cowl::TuneProcessAllocator();
+  try {
+    return cowl::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "cowl: error: " << error.what() << "\n";
+    return 1;
+  }
+}

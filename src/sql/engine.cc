@@ -1,0 +1,132 @@
+#include "sql/engine.h"
+
+#include <random>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <arrow/api.h>
+#include <arrow/c/bridge.h>
+#include <duckdb/common/arrow/arrow_appender.hpp>
+#include <duckdb/common/arrow/arrow_converter.hpp>
+#include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
+
+#include "cowl/sql.h"
+
+namespace cowl {
+namespace {
+
+Result<SchemaPtr> ToArrowSchema(duckdb::ClientContext& client,
+                                const duckdb::vector<duckdb::LogicalType>& types,
+                                const duckdb::vector<std::string>& names) {
+  ArrowSchema exported;
+  duckdb::ClientProperties properties = client.GetClientProperties();
+  duckdb::ArrowConverter::ToArrowSchema(&exported, types, names, properties);
+  return arrow::ImportSchema(&exported);
+}
+
+Result<BatchPtr> Import(duckdb::ClientContext& client, duckdb::DataChunk& chunk,
+                        const SchemaPtr& schema) {
+  ArrowArray exported;
+  duckdb::ArrowConverter::ToArrowArray(chunk, &exported, client.GetClientProperties(), {});
+  return arrow::ImportRecordBatch(&exported, schema);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Engine>> Engine::Make(std::shared_ptr<Runtime> runtime, int threads,
+                                             int64_t memory_bytes) {
+  auto self = std::make_shared<Engine>();
+  self->runtime_ = std::move(runtime);
+  return CatchingDuckDb([&]() -> Result<std::shared_ptr<Engine>> {
+    duckdb::DBConfig config;
+    config.options.maximum_threads = threads;
+    config.options.maximum_memory = memory_bytes;
+    config.SetOptionByName("temp_directory", absl::StrCat(self->runtime_->context().spill_dir,
+                                                          "/cowl-sql-", std::random_device()()));
+    config.SetOptionByName("autoinstall_known_extensions", false);
+    config.SetOptionByName("autoload_known_extensions", false);
+    self->database_ = std::make_unique<duckdb::DuckDB>(nullptr, &config);
+    self->connection_ = std::make_unique<duckdb::Connection>(*self->database_);
+    return self;
+  });
+}
+
+Result<std::shared_ptr<duckdb::QueryResult>> Engine::Start(const std::string& sql) {
+  return CatchingDuckDb([&]() -> Result<std::shared_ptr<duckdb::QueryResult>> {
+    auto statements = connection_->ExtractStatements(sql);
+    std::shared_ptr<duckdb::QueryResult> result;
+    // DuckDB expands some statements, such as PIVOT, into several.
+    for (auto& statement : statements) {
+      const bool streams = &statement == &statements.back();
+      auto pending = connection_->PendingQuery(std::move(statement), streams);
+      while (!pending->HasError()) {
+        if (runtime_->context().cancelled) connection_->Interrupt();
+        const duckdb::PendingExecutionResult state = pending->ExecuteTask();
+        if (duckdb::PendingQueryResult::IsResultReady(state)) break;
+        if (state != duckdb::PendingExecutionResult::RESULT_NOT_READY) pending->WaitForTask();
+      }
+      ARROW_RETURN_NOT_OK(runtime_->context().CheckCancelled());
+      if (pending->HasError()) return ToStatus(pending->GetErrorObject());
+      result.reset(pending->Execute().release());
+      if (result->HasError()) return ToStatus(result->GetErrorObject());
+    }
+    if (!result) return Status::Invalid("the statement is empty");
+    return result;
+  });
+}
+
+Result<duckdb::unique_ptr<duckdb::DataChunk>> Engine::Fetch(duckdb::QueryResult& result) {
+  ARROW_RETURN_NOT_OK(runtime_->context().CheckCancelled());
+  return CatchingDuckDb([&]() -> Result<duckdb::unique_ptr<duckdb::DataChunk>> {
+    auto chunk = result.Fetch();
+    if (result.HasError()) return ToStatus(result.GetErrorObject());
+    if (chunk && chunk->size() == 0) chunk.reset();
+    return chunk;
+  });
+}
+
+Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(std::shared_ptr<Engine> engine,
+                                                                const std::string& sql) {
+  ARROW_ASSIGN_OR_RAISE(auto result, engine->Start(sql));
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, CatchingDuckDb([&] {
+                          return ToArrowSchema(engine->client(), result->types, result->names);
+                        }));
+  auto next = [engine = std::move(engine), result, schema]() -> Result<BatchPtr> {
+    ARROW_ASSIGN_OR_RAISE(auto chunk, engine->Fetch(*result));
+    if (!chunk) return nullptr;
+    return CatchingDuckDb([&] { return Import(engine->client(), *chunk, schema); });
+  };
+  return arrow::RecordBatchReader::MakeFromIterator(arrow::MakeFunctionIterator(std::move(next)),
+                                                    schema);
+}
+
+Result<BatchPtr> ChunkToArrow(duckdb::ClientContext& client, duckdb::DataChunk& chunk) {
+  const duckdb::vector<std::string> names(chunk.ColumnCount(), "value");
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, ToArrowSchema(client, chunk.GetTypes(), names));
+  return Import(client, chunk, schema);
+}
+
+Status ToStatus(const duckdb::ErrorData& error) {
+  if (error.Type() == duckdb::ExceptionType::INTERRUPT) return Status::Cancelled("interrupted");
+  if (error.Type() == duckdb::ExceptionType::OUT_OF_MEMORY) {
+    const std::string& message = error.RawMessage();
+    return Status::OutOfMemory("the query needs more memory (",
+                               message.substr(0, message.find('\n')), "); raise the memory limit");
+  }
+  return Status::Invalid(error.RawMessage());
+}
+
+void ThrowIfError(const Status& status) {
+  if (status.IsCancelled()) throw duckdb::InterruptException();
+  if (!status.ok()) throw duckdb::InvalidInputException("%s", status.message());
+}
+
+std::string SqlIdentifier(std::string_view name) {
+  return absl::StrCat("\"", absl::StrReplaceAll(name, {{"\"", "\"\""}}), "\"");
+}
+
+std::string SqlLiteral(std::string_view text) {
+  return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "''"}}), "'");
+}
+
+}  // namespace cowl

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <duckdb.hpp>
+
+#include "base/context.h"
+
+// DuckDB throws and Cowl returns statuses. This layer, and no other, translates.
+
+namespace cowl {
+
+/// A DuckDB instance within a runtime's limits. It loads nothing from disk or network by itself.
+class Engine {
+ public:
+  static Result<std::shared_ptr<Engine>> Make(std::shared_ptr<Runtime> runtime, int threads,
+                                              int64_t memory_bytes);
+
+  duckdb::DatabaseInstance& instance() { return *database_->instance; }
+  duckdb::ClientContext& client() { return *connection_->context; }
+  const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
+
+  /// Runs one statement until its result can be streamed.
+  Result<std::shared_ptr<duckdb::QueryResult>> Start(const std::string& sql);
+  /// Null at the end.
+  Result<duckdb::unique_ptr<duckdb::DataChunk>> Fetch(duckdb::QueryResult& result);
+
+ private:
+  std::shared_ptr<Runtime> runtime_;
+  std::unique_ptr<duckdb::DuckDB> database_;
+  std::unique_ptr<duckdb::Connection> connection_;
+};
+
+Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(std::shared_ptr<Engine> engine,
+                                                                const std::string& sql);
+
+Result<BatchPtr> ChunkToArrow(duckdb::ClientContext& client, duckdb::DataChunk& chunk);
+
+Status ToStatus(const duckdb::ErrorData& error);
+
+template <typename Function>
+auto CatchingDuckDb(Function&& function) -> decltype(function()) {
+  try {
+    return function();
+  } catch (const std::exception& error) {
+    return ToStatus(duckdb::ErrorData(error));
+  }
+}
+
+/// For code that DuckDB calls.
+void ThrowIfError(const Status& status);
+
+template <typename T>
+T OrThrow(Result<T> result) {
+  ThrowIfError(result.status());
+  return std::move(result).ValueUnsafe();
+}
+
+std::string SqlIdentifier(std::string_view name);
+
+}  // namespace cowl

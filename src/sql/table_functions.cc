@@ -1,0 +1,98 @@
+#include "sql/table_functions.h"
+
+#include <absl/strings/ascii.h>
+#include <arrow/api.h>
+#include <duckdb/main/extension/extension_loader.hpp>
+
+#include "sql/scan_function.h"
+#include "sql/trips.h"
+
+namespace cowl {
+namespace {
+
+using duckdb::LogicalType;
+using Call = duckdb::TableFunctionBindInput;
+using ScanResult = Result<std::shared_ptr<Scan>>;
+using TableBinder = ScanResult (*)(const Table&, Call&);
+
+// A time may be given as text, as a number or as a timestamp.
+std::string ArgumentText(const duckdb::Value& value) {
+  return value.IsNull() ? "" : value.ToString();
+}
+
+duckdb::Value Named(Call& call, const std::string& name,
+                    const duckdb::Value& fallback = duckdb::Value()) {
+  const auto found = call.named_parameters.find(name);
+  return found == call.named_parameters.end() || found->second.IsNull() ? fallback : found->second;
+}
+
+ScanResult BindScan(const Table& table, Call& call) {
+  const std::string type =
+      absl::AsciiStrToLower(ArgumentText(Named(call, "query_type", "snapshot")));
+  if (type != "snapshot" && type != "read_optimized") {
+    return Status::Invalid("query_type is 'snapshot' or 'read_optimized', not '", type,
+                           "'; hudi_changes reads incrementally");
+  }
+  return Scan::Make(table, type == "snapshot" ? QueryType::kSnapshot : QueryType::kReadOptimized,
+                    ArgumentText(Named(call, "as_of")));
+}
+
+ScanResult BindChanges(const Table& table, Call& call) {
+  return Scan::Changes(table, ArgumentText(call.inputs[1]),
+                       call.inputs.size() > 2 ? ArgumentText(call.inputs[2]) : "");
+}
+
+ScanResult ScanOf(const Result<BatchPtr>& batch) {
+  ARROW_RETURN_NOT_OK(batch);
+  return ScanOfBatches((*batch)->schema(), (*batch)->num_rows(), 1,
+                       [batch](int64_t) { return batch; });
+}
+
+ScanResult BindTrips(Call& call) {
+  const auto number = [&](const char* name) { return Named(call, name, 0).GetValue<int64_t>(); };
+  return GenerateTrips({.rows = call.inputs[0].IsNull() ? -1 : call.inputs[0].GetValue<int64_t>(),
+                        .seed = number("seed"),
+                        .batch = number("batch"),
+                        .base_rows = number("base_rows"),
+                        .update_share = Named(call, "update_share", 0.8).GetValue<double>()});
+}
+
+}  // namespace
+
+void RegisterTableFunctions(Engine& engine) {
+  const std::shared_ptr<Runtime>& runtime = engine.runtime();
+  const auto over_table = [&](const char* name, int times, TableBinder bind) {
+    duckdb::vector<LogicalType> arguments(1 + times, LogicalType::ANY);
+    arguments[0] = LogicalType::VARCHAR;
+    return MakeScanFunction(name, arguments, runtime, [runtime, bind](Call& call) -> ScanResult {
+      ARROW_ASSIGN_OR_RAISE(const auto table,
+                            Table::Open(ArgumentText(call.inputs[0]), {.runtime = runtime}));
+      return bind(*table, call);
+    });
+  };
+  duckdb::ExtensionLoader loader(engine.instance(), "cowl");
+
+  duckdb::TableFunction scan = over_table("hudi_scan", 0, BindScan);
+  scan.named_parameters = {{"as_of", LogicalType::ANY}, {"query_type", LogicalType::VARCHAR}};
+  loader.RegisterFunction(scan);
+
+  duckdb::TableFunctionSet changes("hudi_changes");
+  for (const int times : {1, 2})
+    changes.AddFunction(over_table("hudi_changes", times, BindChanges));
+  loader.RegisterFunction(changes);
+
+  loader.RegisterFunction(over_table(
+      "hudi_timeline", 0, [](const Table& table, Call&) { return ScanOf(table.ReadTimeline()); }));
+  loader.RegisterFunction(over_table(
+      "hudi_files", 0, [](const Table& table, Call&) { return ScanOf(table.ReadFiles()); }));
+
+  duckdb::TableFunction trips =
+      MakeScanFunction("generate_trips", {LogicalType::BIGINT}, runtime, BindTrips);
+  trips.named_parameters = {{"seed", LogicalType::BIGINT},
+                            {"batch", LogicalType::BIGINT},
+                            {"base_rows", LogicalType::BIGINT},
+                            {"update_share", LogicalType::DOUBLE}};
+  loader.RegisterFunction(trips);
+}
+
+}  // namespace cowl
