@@ -1,0 +1,120 @@
+"""Each engine's way to load, upsert and scan the trips table."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from bench.measure import Cost, measure, watch
+from tools.environments import peer_environment
+from tools.java_hudi import JavaHudi
+
+COWL = os.environ["COWL_BINARY"]
+MEMORY_LIMIT_BYTES = 400_000_000
+
+# Nine columns, in whole numbers so that every engine must give exactly the same answer.
+REALS = ["begin_lat", "begin_lon", "end_lat", "end_lon", "fare"]
+TOTALS = ["count(*)", "sum(ts % 1000003)", "sum(length(rider))", "sum(length(driver))", "max(uuid)"]
+TOTALS += [f"sum(CAST(floor({name} * 1000000) AS BIGINT))" for name in REALS]
+SCAN = f"SELECT {', '.join(TOTALS)} FROM t"
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    table_type: str
+    buckets: int = 0
+
+    def options(self) -> dict[str, str]:
+        options = {
+            "hoodie.datasource.write.table.type": self.table_type,
+            "hoodie.datasource.write.recordkey.field": "uuid",
+            "hoodie.datasource.write.precombine.field": "ts",
+            "hoodie.datasource.write.partitionpath.field": "partitionpath",
+            "hoodie.index.type": "BUCKET" if self.buckets else "SIMPLE",
+        }
+        if self.buckets:
+            options["hoodie.bucket.index.num.buckets"] = str(self.buckets)
+        return options
+
+
+class Engine(Protocol):
+    name: str
+
+    def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost: ...
+
+    def scan(self, table: Path) -> Cost:
+        """The cost's output is the result, as a JSON list."""
+
+
+class Cowl:
+    name = "Cowl"
+
+    def run(self, *arguments: str | Path) -> Cost:
+        cost = measure([COWL, *arguments, "--memory-limit", str(MEMORY_LIMIT_BYTES)])
+        if cost.peak_bytes > MEMORY_LIMIT_BYTES:
+            raise SystemExit(
+                f"bench: Cowl peaked at {cost.peak_bytes / 1e6:.0f} MB, over its limit"
+            )
+        return cost
+
+    def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost:
+        options = [f"--option={key}={value}" for key, value in layout.options().items()]
+        return self.run("write", table, file, "--op", "bulk-insert" if load else "upsert", *options)
+
+    def scan(self, table: Path) -> Cost:
+        view = f"CREATE VIEW t AS FROM hudi_scan('{table}')"
+        cost = self.run("sql", "--format", "jsonl", "-c", view, "-c", SCAN)
+        cost.output = json.dumps(list(json.loads(cost.output).values()))
+        return cost
+
+
+class Java:
+    name = "Java Hudi"
+
+    def __init__(self, folder: Path) -> None:
+        self.hudi = JavaHudi("1.2.0", folder, heap="4g")
+        self.hudi.run("SELECT 1")
+
+    def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost:
+        options = {
+            **layout.options(),
+            "hoodie.datasource.write.operation": "bulk_insert" if load else "upsert",
+            "hoodie.parquet.compression.codec": "zstd",
+            "hoodie.compact.inline": "false",
+        }
+        if layout.table_type == "MERGE_ON_READ":
+            options["hoodie.parquet.small.file.limit"] = "0"
+        with watch(self.hudi.pid) as cost:
+            self.hudi.write(table, file, options)
+        return cost
+
+    def scan(self, table: Path) -> Cost:
+        with watch(self.hudi.pid) as cost:
+            cost.output = json.dumps(self.hudi.query(table, SCAN)[0])
+        return cost
+
+
+def native(*arguments: str | Path) -> Cost:
+    python = peer_environment() / "bin/python"
+    wall, cpu, peak, rows = json.loads(
+        measure([python, "-m", "bench.native_peer", *arguments]).output
+    )
+    return Cost(wall, cpu, peak, json.dumps(rows[0]) if rows else "")
+
+
+class Delta:
+    name = "delta-rs"
+
+    def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost:
+        return native("delta_load" if load else "delta_upsert", table, file)
+
+    def scan(self, table: Path) -> Cost:
+        return native("delta_scan", table, SCAN)
+
+
+def hudi_rs_scan(table: Path) -> Cost:
+    return native("hudi_scan", table, SCAN)

@@ -1,0 +1,149 @@
+"""usage: ./dev bench [cow] [mor] [buckets] [--rows N] [--alone]; see docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from bench.engines import COWL, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan
+from bench.measure import Cost
+
+LAYOUTS = {
+    "cow": Layout("COPY_ON_WRITE", "COPY_ON_WRITE"),
+    "mor": Layout("MERGE_ON_READ", "MERGE_ON_READ"),
+    "buckets": Layout("MERGE_ON_READ with buckets", "MERGE_ON_READ", buckets=4),
+}
+# How many times faster than Java Hudi a workload must be.
+TARGETS = {
+    "load, COPY_ON_WRITE": 3,
+    "upsert, COPY_ON_WRITE": 6,
+    "scan, COPY_ON_WRITE": 2,
+    "upsert, MERGE_ON_READ": 10,
+    "upsert, MERGE_ON_READ with buckets": 6,
+    "scan, MERGE_ON_READ with buckets": 4,
+    "upsert of 1,000 rows, MERGE_ON_READ with buckets": 3,
+}
+REPEATS = 3
+
+Results = dict[str, dict[str, Cost]]
+
+
+class Trips:
+    """The input files: the table's rows, batches of a tenth as many, and tiny batches."""
+
+    def __init__(self, folder: Path, rows: int) -> None:
+        def generate(count: int, batch: int) -> Path:
+            path = folder / f"trips-{rows}-{batch}.parquet"
+            numbers = [f"--rows={count}", f"--batch={batch}", f"--base-rows={rows}"]
+            subprocess.run([COWL, "generate", "trips", *numbers, "--output", path], check=True)
+            return path
+
+        self.base = generate(rows, 0)
+        self.batches = [generate(rows // 10, 1 + i) for i in range(REPEATS)]
+        self.tiny = [generate(1000, 1 + REPEATS + i) for i in range(REPEATS)]
+
+
+def median(costs: list[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.wall_seconds)[len(costs) // 2]
+
+
+def run(engine: Engine, table: Path, layout: Layout, trips: Trips, results: Results) -> list[str]:
+    """Returns what the table held after the large batches, and at the end."""
+
+    def record(workload: str, costs: list[Cost], name: str = engine.name) -> str:
+        cost = results[f"{workload}, {layout.name}"][name] = median(costs)
+        print(f"{workload}, {layout.name}: {name} {cost.wall_seconds:.2f} s", file=sys.stderr)
+        return cost.output
+
+    os.sync()  # One engine does not pay for the last one's unwritten pages.
+    record("load", [engine.write(table, trips.base, layout, load=True)])
+    record("upsert", [engine.write(table, file, layout, load=False) for file in trips.batches])
+    repeats = REPEATS if f"scan, {layout.name}" in TARGETS else 1
+    answers = [record("scan", [engine.scan(table) for _ in range(repeats)])]
+    is_java = isinstance(engine, Java)
+    if is_java and repeats > 1 and record("scan", [hudi_rs_scan(table)], "hudi-rs") != answers[0]:
+        raise SystemExit("bench: hudi-rs and Java Hudi read different rows")
+    if layout.buckets:
+        record(
+            "upsert of 1,000 rows",
+            [engine.write(table, file, layout, load=False) for file in trips.tiny],
+        )
+        answers.append(engine.scan(table).output)
+    shutil.rmtree(table)
+    return answers
+
+
+def warm_up(java: Java, folder: Path, layouts: list[Layout]) -> None:
+    trips = Trips(folder, 300_000)
+    for layout in layouts:
+        table = folder / "warm"
+        for file in [trips.base, *trips.batches[:2]]:
+            java.write(table, file, layout, load=file == trips.base)
+        java.scan(table)
+        shutil.rmtree(table)
+
+
+def report(results: Results) -> bool:
+    print("| Workload | Engine | Wall, s | CPU, s | Peak, MB | Times Cowl's wall | Target |")
+    print("|---|---|--:|--:|--:|--:|---|")
+    all_met = True
+    for workload, costs in results.items():
+        for name, cost in costs.items():
+            ratio = cost.wall_seconds / costs[Cowl.name].wall_seconds
+            verdict = ""
+            if name == Java.name and workload in TARGETS:
+                met = ratio >= TARGETS[workload]
+                verdict = f"{TARGETS[workload]}: {'met' if met else 'MISSED'}"
+                all_met &= met
+            figures = (
+                f"{cost.wall_seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.peak_bytes / 1e6:.0f}"
+            )
+            print(f"| {workload} | {name} | {figures} | {ratio:.1f} | {verdict} |")
+    return all_met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("names", nargs="*", choices=[*LAYOUTS, "load", "upsert", "scan"])
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--alone", action="store_true", help="without the peers")
+    arguments = parser.parse_args()
+    by_workload = {"load": ["cow"], "upsert": list(LAYOUTS), "scan": ["cow", "buckets"]}
+    names = {part for name in arguments.names or LAYOUTS for part in by_workload.get(name, [name])}
+    layouts = [layout for name, layout in LAYOUTS.items() if name in names]
+    results: Results = defaultdict(dict)
+    with tempfile.TemporaryDirectory(prefix="cowl-bench-") as scratch:
+        folder = Path(scratch)
+        trips = Trips(folder, arguments.rows)
+        answers = {
+            layout: run(Cowl(), folder / "trips", layout, trips, results) for layout in layouts
+        }
+
+        def compare(peer: Engine, layout: Layout) -> None:
+            found = run(peer, folder / "trips", layout, trips, results)
+            if found != answers[layout]:
+                raise SystemExit(
+                    f"bench: {peer.name} ends with {found}, Cowl with {answers[layout]}"
+                )
+
+        if not arguments.alone:
+            if "cow" in names:
+                compare(Delta(), LAYOUTS["cow"])
+            java = Java(folder)
+            try:
+                warm_up(java, folder, layouts)
+                for layout in layouts:
+                    compare(java, layout)
+            finally:
+                java.hudi.close()
+    return 0 if report(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,50 @@
+"""Runs inside the peers' environment: one step of delta-rs or hudi-rs, timed without imports."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+import duckdb
+import pyarrow.parquet as pq
+from deltalake import DeltaTable, WriterProperties, write_deltalake
+from hudi import HudiTable
+
+from bench.measure import watch
+
+ZSTD = WriterProperties(compression="ZSTD", compression_level=1)
+
+
+def delta_load(table: str, file: str) -> None:
+    rows = pq.read_table(file)
+    write_deltalake(table, rows, partition_by=["partitionpath"], writer_properties=ZSTD)
+
+
+def delta_upsert(table: str, file: str) -> None:
+    same = "t.uuid = s.uuid AND t.partitionpath = s.partitionpath"
+    merge = DeltaTable(table).merge(pq.read_table(file), same, "s", "t", writer_properties=ZSTD)
+    merge.when_matched_update_all("s.ts >= t.ts").when_not_matched_insert_all().execute()
+
+
+def query(rows: Any, sql: str) -> Any:
+    return duckdb.from_arrow(rows).query("t", sql).fetchall()
+
+
+def delta_scan(table: str, sql: str) -> Any:
+    return query(DeltaTable(table).to_pyarrow_table(), sql)
+
+
+def hudi_scan(table: str, sql: str) -> Any:
+    import pyarrow as pa
+
+    return query(pa.Table.from_batches(HudiTable(table).read()), sql)
+
+
+if __name__ == "__main__":
+    step = {f.__name__: f for f in (delta_load, delta_upsert, delta_scan, hudi_scan)}[sys.argv[1]]
+    with watch(os.getpid()) as cost:
+        result = step(*sys.argv[2:])
+    print(json.dumps([cost.wall_seconds, cost.cpu_seconds, cost.peak_bytes, result]), flush=True)
+    os._exit(0)  # The peers' thread pools can hang the interpreter's shutdown.

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+cowl_sources(unit_sources ${CMAKE_CURRENT_SOURCE_DIR}/unit)
+add_executable(cowl_tests ${unit_sources} fuzz/targets.cc)
+target_include_directories(cowl_tests PRIVATE . ../src)
+target_compile_options(cowl_tests PRIVATE -O0)
+target_compile_definitions(cowl_tests PRIVATE COWL_SHARED="${PROJECT_SOURCE_DIR}/../shared")
+target_link_libraries(cowl_tests PRIVATE cowl_sql GTest::gmock_main)
+set_target_properties(cowl_tests PROPERTIES UNITY_BUILD_MODE GROUP)
+
+if(COWL_FUZZ)
+  # Only the parsers, which spares the rest a second instrumented build.
+  cowl_sources(parser_sources ../src/base ../src/format)
+  add_executable(cowl_fuzz fuzz/main.cc fuzz/targets.cc ${parser_sources}
+    ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/sql/csv_layout.cc
+    ../src/sql/statements.cc ../src/sql/text_values.cc ../src/sql/tokens.cc)
+  target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>)
+  target_link_options(cowl_fuzz PRIVATE -fsanitize=fuzzer)
+  set_target_properties(cowl_fuzz PROPERTIES UNITY_BUILD_MODE GROUP)
+else()
+  add_library(cowl_fuzz OBJECT EXCLUDE_FROM_ALL fuzz/main.cc) # So that it is linted.
+endif()
+target_include_directories(cowl_fuzz PRIVATE . ../include ../src)

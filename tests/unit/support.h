@@ -1,0 +1,137 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include <absl/strings/str_replace.h>
+#include <arrow/api.h>
+#include <arrow/json/from_string.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/context.h"
+#include "cowl/scan.h"
+#include "cowl/transaction.h"
+
+namespace cowl::testing {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+/// Throws, which fails the test with the message.
+inline void Must(const Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+}
+
+template <typename T>
+T Must(Result<T> result) {
+  Must(result.status());
+  return std::move(result).ValueUnsafe();
+}
+
+inline ArrayPtr Values(const TypePtr& type, const std::string& json) {
+  return Must(arrow::json::ArrayFromJSONString(type, json));
+}
+
+inline std::shared_ptr<arrow::RecordBatchReader> Rows(const SchemaPtr& schema,
+                                                      const std::string& json) {
+  const ArrayPtr rows = Values(arrow::struct_(schema->fields()), json);
+  return Must(arrow::RecordBatchReader::Make({Must(arrow::RecordBatch::FromStructArray(rows))}));
+}
+
+/// Each row as its values parted by spaces, sorted.
+inline std::vector<std::string> Lines(const Scan& scan, const ScanRequest& request) {
+  std::vector<std::string> lines;
+  for (const BatchPtr& batch : Must(Must(scan.Read(request))->ToRecordBatches())) {
+    Must(batch->ValidateFull());
+    for (int64_t row = 0; row < batch->num_rows(); ++row) {
+      std::string& line = lines.emplace_back();
+      for (const ArrayPtr& column : batch->columns()) {
+        line += (line.empty() ? "" : " ") + Must(column->GetScalar(row))->ToString();
+      }
+    }
+  }
+  std::ranges::sort(lines);
+  return lines;
+}
+
+inline std::string ReadFile(const std::filesystem::path& path) {
+  return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
+}
+
+class TableFixture : public ::testing::Test {
+ protected:
+  TableFixture() {
+    std::string pattern = ::testing::TempDir() + "cowl-XXXXXX";
+    folder_ = mkdtemp(pattern.data());
+    path_ = folder_ + "/t";
+  }
+  ~TableFixture() override { std::filesystem::remove_all(folder_); }
+
+  void Create(SchemaPtr schema, TableOptions options) {
+    schema_ = std::move(schema);
+    options.runtime = runtime_;
+    table_ = Must(Table::Create(path_, *schema_, options));
+  }
+
+  std::unique_ptr<Transaction> Stage(const std::string& json,
+                                     Operation operation = Operation::kUpsert) {
+    auto transaction = Must(Transaction::Begin(*table_));
+    Must(transaction->Write(operation, *Rows(schema_, json)));
+    return transaction;
+  }
+
+  /// Returns the instant.
+  std::string Write(const std::string& json, Operation operation = Operation::kUpsert) {
+    return Must(Stage(json, operation)->Commit()).instant.time;
+  }
+
+  /// Reopens the table, so that nothing cached can hide a bad commit.
+  std::vector<std::string> Read(std::vector<Filter> filters = {},
+                                QueryType type = QueryType::kSnapshot) {
+    const auto table = Must(Table::Open(path_, {.runtime = runtime_}));
+    return Lines(*Must(Scan::Make(*table, type)),
+                 {Must(table->ReadSchema())->field_names(), std::move(filters)});
+  }
+
+  /// The table's files whose names hold `part`.
+  std::vector<std::string> Files(const std::string& part = "") const {
+    std::vector<std::string> paths;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(path_)) {
+      const bool matches = entry.path().filename().string().find(part) != std::string::npos;
+      if (entry.is_regular_file() && matches) paths.push_back(entry.path());
+    }
+    std::ranges::sort(paths);
+    return paths;
+  }
+
+  /// Makes the table look like another writer's.
+  void Replace(const std::string& part, const std::string& from, const std::string& to) const {
+    for (const std::string& path : Files(part)) {
+      const std::string content = absl::StrReplaceAll(ReadFile(path), {{from, to}});
+      std::ofstream(path, std::ios::binary) << content;
+    }
+  }
+
+  void AddProperties(const std::string& lines) const {
+    std::ofstream(path_ + "/.hoodie/hoodie.properties", std::ios::app) << lines << "\n";
+  }
+
+  std::string folder_;
+  std::string path_;
+  std::shared_ptr<Runtime> runtime_ = Must(Runtime::Make());
+  SchemaPtr schema_;
+  std::shared_ptr<Table> table_;
+};
+
+/// `id`, `ts`, `p` and `v`.
+inline SchemaPtr SmallSchema() {
+  return arrow::schema({arrow::field("id", arrow::utf8()), arrow::field("ts", arrow::int64()),
+                        arrow::field("p", arrow::utf8()), arrow::field("v", arrow::int32())});
+}
+
+}  // namespace cowl::testing

@@ -1,0 +1,68 @@
+"""Real Java Hudi on Spark, as the tests' judge and the benchmarks' peer."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tools.environments import ROOT, hudi_jar, java_environment, java_variables
+
+WRITE_DEFAULTS = {
+    "hoodie.embed.timeline.server": "false",  # It would listen on every interface.
+    "hoodie.write.auto.upgrade": "false",
+    "hoodie.metadata.enable": "false",
+}
+
+
+def location(kind: str, path: Path, options: Mapping[str, str] | None = None) -> dict[str, Any]:
+    return {"format": kind, "path": str(path), "options": dict(options or {})}
+
+
+class JavaHudi:
+    """One JVM. `seconds` is how long the last request took inside it."""
+
+    def __init__(self, release: str, folder: Path, heap: str = "2g") -> None:
+        self.release = release
+        self.seconds = 0.0
+        self.pid = 0
+        self.log = folder / f"spark-{release}.log"
+        python = java_environment() / "bin/python"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [python, ROOT / "tools/spark_worker.py", hudi_jar(release), heap],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=folder,
+                env=java_variables(),
+                text=True,
+            )
+
+    def close(self) -> None:
+        self.process.communicate(timeout=120)
+
+    def run(
+        self, sql: str, source: dict[str, Any] | None = None, sink: dict[str, Any] | None = None
+    ) -> Any:
+        assert self.process.stdin and self.process.stdout
+        request = {"sql": sql, "source": source, "sink": sink}
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"Spark has stopped:\n{self.log.read_text()[-4000:]}")
+        reply = json.loads(line)
+        if "error" in reply:
+            causes = [text for text in reply["error"].splitlines() if not text.startswith("\t")]
+            raise RuntimeError(f"Java Hudi {self.release}: " + "\n".join(causes)[:4000])
+        self.seconds, self.pid = reply["seconds"], reply["pid"]
+        return reply["rows"]
+
+    def query(self, table: Path, sql: str, options: Mapping[str, str] | None = None) -> Any:
+        return self.run(sql, location("hudi", table, options))
+
+    def write(self, table: Path, parquet: Path, options: Mapping[str, str]) -> None:
+        options = {**WRITE_DEFAULTS, "hoodie.table.name": table.name, **options}
+        self.run("SELECT * FROM t", location("parquet", parquet), location("hudi", table, options))
