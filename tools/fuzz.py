@@ -24,6 +24,6 @@ def main(arguments: list[str]) -> int:
         limits = [f"-max_total_time={seconds}", "-timeout=10", "-max_len=16384"]
         report = ["-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={corpus}-"]
         print(f"dev: fuzzing {name} for {seconds} s", flush=True)
-        chosen = {"COWL_FUZZ_TARGET": name, "COWL_FUZZ_CORPUS": str(corpus)}
-        subprocess.run([binary, corpus, *limits, *report], env=variables() | chosen, check=True)
+        chosen = {**variables(), "COWL_FUZZ_TARGET": name, "COWL_FUZZ_CORPUS": str(corpus)}
+        subprocess.run([binary, corpus, *limits, *report], env=chosen, check=True)
     return 0

@@ -15,7 +15,7 @@ using namespace option;
 
 constexpr const char* kEventTimeMode = "EVENT_TIME_ORDERING";
 constexpr const char* kCommitTimeMode = "COMMIT_TIME_ORDERING";
-constexpr int kMaxBuckets = 99'999'999;  // A file id holds eight digits.
+constexpr int kMaxBuckets = 100'000;
 
 int64_t Number(const Properties& properties, std::string_view key, int64_t fallback) {
   int64_t number = 0;

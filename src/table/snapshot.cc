@@ -90,12 +90,18 @@ Status Snapshot::Resolve() {
   ARROW_ASSIGN_OR_RAISE(planned_, timeline_->ReadPlannedGroups());
   ARROW_ASSIGN_OR_RAISE(schema_,
                         ResolveSchema(*store_, config_, commits_.empty() ? all : commits_));
-  return commits_.size() < all.size() && !commits_.empty() ? CheckNotCleaned() : Status::OK();
+  if (commits_.size() == all.size()) return Status::OK();
+  // Before its first commit a table is empty, unless the history that led up to that is lost.
+  const bool starts_whole = std::ranges::all_of(all[0].metadata->stats, [&](const WriteStat& stat) {
+    return stat.previous_commit == "null" || stat.previous_commit == all[0].instant.time;
+  });
+  const bool is_start = commits_.empty() && (starts_whole || as_of_.starts_with('0'));
+  return is_start ? Status::OK() : CheckNotCleaned();
 }
 
 // A missing file is otherwise found by its commit's record, which a pruned archive may have lost.
 Status Snapshot::CheckNotCleaned() const {
-  const std::string& last = commits_.back().instant.time;
+  const std::string last = commits_.empty() ? "" : commits_.back().instant.time;
   std::string retained;
   for (const TimelineEntry& entry : timeline_->entries() | std::views::reverse) {
     const Instant& instant = entry.instant;
@@ -231,12 +237,14 @@ Status Snapshot::Verify(FileSlice& slice, const std::vector<Recorded>& recorded)
     DataFile* file = log != slice.logs.end() ? &*log : nullptr;
     if (slice.base && slice.base->path == path) file = &*slice.base;
     if (file == nullptr) {
-      if (name.instant < from) continue;
+      // Flink may write a base file more than once in a commit, and keeps only the last.
+      if (name.instant < from || (name.instant == from && !name.is_log())) continue;
       return MissingFile(path, *time);
     }
+    if (!name.is_log() && file->rows > 0) continue;
     if (name.is_log()) file->committed.push_back({stat->log_offset, stat->bytes});
     file->rows += stat->rows;
-    if (file->size < stat->file_size) {
+    if (file->size < std::min(stat->file_size, stat->log_offset + stat->bytes)) {
       return Status::Invalid(path, " is cut short: it has ", file->size, " bytes, and commit ",
                              *time, " wrote ", stat->file_size, "; restore it from a backup");
     }

@@ -35,35 +35,54 @@ Status KeyJoin::AlreadyThere(const Winner& winner) const {
 }
 
 Status KeyJoin::Build(const Pieces& incoming) {
+  const int64_t slack_rows = groups_.snapshot()->store().context().working_bytes / 256;
   int64_t total = 0;
   for (const Piece& piece : incoming) total += piece.rows;
-  // A shard of one key repeated must not take a slot a row.
-  keys_.Reserve(std::min(total, groups_.snapshot()->store().context().working_bytes / 256));
-  std::vector<int32_t> scopes;
-  std::vector<int32_t> ids;
+  keys_.Reserve(std::min(total, slack_rows));
   for (const Piece& piece : incoming) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, piece.Load());
-    const Chunk& chunk = chunks_.emplace_back(
-        batch, OrderingOf(*batch, kIncomingOrdering), Values<int32_t>(*batch, kIncomingZone),
-        Values<uint8_t>(*batch, kIncomingFlags), Values<int64_t>(*batch, kIncomingRow));
-    scopes.resize(batch->num_rows());
-    for (size_t row = 0; row < scopes.size(); ++row) {
-      scopes[row] = ScopeOf(groups_.zones()[chunk.zones[row]].partition);
-    }
-    keys_.Insert(AsStrings(batch->column(kIncomingKey)), scopes.data(), ids);
-    winners_.resize(keys_.size());
-    for (int32_t row = 0; row < ids.size(); ++row) {
-      Winner& current = winners_[ids[row]];
-      const Winner later{static_cast<int32_t>(chunks_.size()) - 1, row,
-                         current.forced || (chunk.flags[row] & kUnordered) != 0};
-      if (current.chunk >= 0 && rules_.duplicates != DuplicatePolicy::kKeep) {
-        if (rules_.duplicates == DuplicatePolicy::kFail) return AlreadyThere(later);
-      } else if (current.chunk < 0 || LaterWins(VersionOf(current), VersionOf(later))) {
-        current = later;
-      }
+    ARROW_RETURN_NOT_OK(AddChunk(batch));
+    // Sharding cannot spread the rows of one key, however many they are.
+    if (held_rows_ > 2 * winners_.size() + slack_rows) ARROW_RETURN_NOT_OK(DropLosers());
+  }
+  return Status::OK();
+}
+
+Status KeyJoin::AddChunk(const BatchPtr& batch) {
+  const Chunk& chunk = chunks_.emplace_back(
+      batch, OrderingOf(*batch, kIncomingOrdering), Values<int32_t>(*batch, kIncomingZone),
+      Values<uint8_t>(*batch, kIncomingFlags), Values<int64_t>(*batch, kIncomingRow));
+  held_rows_ += batch->num_rows();
+  std::vector<int32_t> scopes(batch->num_rows());
+  for (size_t row = 0; row < scopes.size(); ++row) {
+    scopes[row] = ScopeOf(groups_.zones()[chunk.zones[row]].partition);
+  }
+  std::vector<int32_t> ids;
+  keys_.Insert(AsStrings(batch->column(kIncomingKey)), scopes.data(), ids);
+  winners_.resize(keys_.size());
+  for (int32_t row = 0; row < ids.size(); ++row) {
+    Winner& current = winners_[ids[row]];
+    const Winner later{static_cast<int32_t>(chunks_.size()) - 1, row,
+                       current.forced || (chunk.flags[row] & kUnordered) != 0};
+    if (current.chunk >= 0 && rules_.duplicates != DuplicatePolicy::kKeep) {
+      if (rules_.duplicates == DuplicatePolicy::kFail) return AlreadyThere(later);
+    } else if (current.chunk < 0 || LaterWins(VersionOf(current), VersionOf(later))) {
+      current = later;
     }
   }
   return Status::OK();
+}
+
+Status KeyJoin::DropLosers() {
+  arrow::RecordBatchVector batches;
+  for (const Chunk& chunk : std::exchange(chunks_, {})) batches.push_back(chunk.batch);
+  RowRuns runs;
+  for (Winner& winner : winners_) AddRow(runs, std::exchange(winner.chunk, -1), winner.row);
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr kept, Gather(batches[0]->schema(), batches, runs));
+  keys_ = KeyTable();
+  held_rows_ = 0;
+  // The keys get the numbers that they had, and so keep their `forced` marks.
+  return AddChunk(kept);
 }
 
 std::map<int32_t, std::vector<std::string_view>> KeyJoin::KeysByScope() const {

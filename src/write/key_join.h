@@ -77,6 +77,8 @@ class KeyJoin {
   };
 
   int32_t ScopeOf(int32_t partition) const { return rules_.global ? 0 : partition; }
+  Status AddChunk(const BatchPtr& batch);
+  Status DropLosers();
   Version VersionOf(const Winner& winner) const;
   std::string_view KeyOf(const Winner& winner) const;
   Status AlreadyThere(const Winner& winner) const;
@@ -90,6 +92,7 @@ class KeyJoin {
   GroupPlans& groups_;
   JoinRules rules_;
   std::vector<Chunk> chunks_;
+  int64_t held_rows_ = 0;
   KeyTable keys_;
   std::vector<Winner> winners_;
 

@@ -26,7 +26,8 @@ SAME = {
     "european": "id;day;price;note\n1;31.01.2024;1.234,5;a\n2;01.02.2024;0,25;\n",
     "american": 'id,day,price,note\n1,1/31/2024,"1,234.50",a\n2,2/1/2024,.25,\n',
     "month names": 'id,day,price,note\n1,31-Jan-2024,1234.5,a\n2,"Feb 1, 2024",2.5e-1,\n',
-    "all quoted": '"id","day","price","note"\n"1","2024-01-31","1234.5","a"\n"2","2024-02-01","0.25",""',
+    "all quoted": '"id","day","price","note"\n"1","2024-01-31","1234.5","a"\n'
+    '"2","2024-02-01","0.25",""',
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),

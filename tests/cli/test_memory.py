@@ -28,6 +28,17 @@ def test_a_write_spills_to_stay_within_a_small_limit(cowl):
     load_twice(cowl, 1_200_000, "parquet", 200, [])
 
 
+def test_one_key_repeated_stays_within_the_limit(cowl):
+    rows = "SELECT CASE WHEN i % 500 = 0 THEN i ELSE 1 END AS id, i AS ts FROM range(6000000) r(i)"
+    cowl.sql(f"COPY ({rows}) TO 'hot.parquet'")
+    options = ["--key", "id", "--ordering", "ts", "--memory-limit", "200MB"]
+    assert (
+        measure([BINARY, "write", cowl.table, cowl.folder / "hot.parquet", *options]).peak_bytes
+        < 200e6
+    )
+    assert cowl.rows("count(*), max(ts)") == [[12_001, 5_999_999]]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("rows", "suffix", "kind"),

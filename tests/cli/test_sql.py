@@ -86,7 +86,8 @@ def test_nested_values_stay_with_their_rows(cowl):
 def test_scans_of_one_table_with_different_filters_stay_apart(cowl):
     cowl.write([{"id": n, "p": f"p{n}"} for n in range(4)], "--key", "id", "--partition", "p")
     query = """WITH v AS (FROM hudi_scan('t'))
-               SELECT (SELECT sum(id) FROM v WHERE p = 'p1'), (SELECT sum(id) FROM v WHERE p > 'p1'),
+               SELECT (SELECT sum(id) FROM v WHERE p = 'p1'),
+                      (SELECT sum(id) FROM v WHERE p > 'p1'),
                       (SELECT sum(id) FROM hudi_scan('t') WHERE p = 'p2'),
                       (SELECT sum(id) FROM hudi_scan('t') WHERE p = 'p3')"""
     assert cowl.sql(query) == [[1, 5, 2, 3]]

@@ -32,7 +32,8 @@ def test_history_agrees(cowl, releases, release, version, kind):
         rows = pa.Table.from_pylist([{"id": key, "ts": ts, "p": f"p{key % 2}"} for key in keys])
         java.write(cowl.table, cowl.file(rows), options | {WRITE + "operation": operation})
     commits = cowl.sql(
-        "SELECT instant, coalesce(completion_time, instant) FROM hudi_timeline('t') WHERE operation IS NOT NULL"
+        "SELECT instant, coalesce(completion_time, instant) FROM hudi_timeline('t') "
+        "WHERE operation IS NOT NULL"
     )
     assert len(commits) == len(STEPS) + (kind == "MERGE_ON_READ")
     columns = "id, ts, p, _hoodie_commit_time"
@@ -53,6 +54,7 @@ def test_history_agrees(cowl, releases, release, version, kind):
             cowl.table, query, {"hoodie.datasource.query.type": "incremental", **bounds}
         )
     deleted = cowl.sql(
-        f"SELECT id, _hoodie_operation FROM hudi_changes('t', '{commits[1][0]}', '{commits[2][0]}') ORDER BY id"
+        "SELECT id, _hoodie_operation "
+        f"FROM hudi_changes('t', '{commits[1][0]}', '{commits[2][0]}') ORDER BY id"
     )
     assert deleted == [[0, "D"], [8, "D"]]

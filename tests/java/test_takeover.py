@@ -80,7 +80,8 @@ def test_every_type(cowl, releases, release, version, kind, index):
         settings += f",hoodie.embed.timeline.server=false,hoodie.write.table.version={version}"
         settings += ",hoodie.write.auto.upgrade=false"
         java.run(
-            f"CALL run_compaction(op => 'scheduleandexecute', path => '{cowl.table}', options => '{settings}')"
+            f"CALL run_compaction(op => 'scheduleandexecute', path => '{cowl.table}', "
+            f"options => '{settings}')"
         )
         assert cowl.sql("SELECT DISTINCT kind FROM hudi_files('t')") == [["base"]]
     cowl.write(batch([8, 80, 90], 60))

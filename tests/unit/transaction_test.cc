@@ -91,6 +91,7 @@ TEST_F(TransactionTest, AnUnrecordedBucketCountMustBeGivenAndRight) {
   Write(R"([["a", 1, "x", 1], ["b", 1, "x", 1], ["e", 1, "x", 1], ["f", 1, "x", 1]])");
   Replace("hoodie.properties", "hoodie.bucket", "#");
   Replace("hoodie.properties", "hoodie.index", "#");
+  table_ = Must(Table::Open(path_));
   EXPECT_THAT(Stage(R"([["a", 2, "x", 1]])")->Commit().status().message(),
               HasSubstr("bucket index"));
   EXPECT_THAT(Transaction::Begin(*Must(Table::Open(path_, buckets("8")))).status().message(),
