@@ -26,7 +26,7 @@ class ByteReader {
   std::string_view Take(int64_t size) {
     if (static_cast<uint64_t>(size) > static_cast<uint64_t>(remaining())) [[unlikely]] {
       Fail();
-      return {"", 0};
+      return "";
     }
     at_ += size;
     return {at_ - size, static_cast<size_t>(size)};
@@ -51,7 +51,7 @@ class ByteReader {
   T LittleEndian() {
     T value{};
     const std::string_view bytes = Take(sizeof(T));
-    if (!bytes.empty()) std::memcpy(&value, bytes.data(), sizeof(T));
+    if (!bytes.empty()) std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

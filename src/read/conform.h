@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <arrow/type.h>
+
 #include "table/snapshot.h"
 
 namespace cowl {

@@ -60,7 +60,7 @@ Result<CommitResult> RunInsert(const std::shared_ptr<Engine>& engine, const Tabl
                         PlaceColumns(schema->fields(), source->schema()->fields(), insert.columns));
   int64_t done = 0;
   auto next = [&]() -> Result<BatchPtr> {
-    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, source->Next());
+    ARROW_ASSIGN_OR_RAISE(BatchPtr rows, source->Next());
     if (!rows) return rows;
     arrow::ArrayVector columns;
     for (int i = 0; i < schema->num_fields(); ++i) {

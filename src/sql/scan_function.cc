@@ -208,9 +208,9 @@ class BatchScan : public Scan {
 }  // namespace
 
 duckdb::TableFunction MakeScanFunction(const std::string& name,
-                                       duckdb::vector<duckdb::LogicalType> arguments,
+                                       const duckdb::vector<duckdb::LogicalType>& arguments,
                                        std::shared_ptr<Runtime> runtime, ScanBinder binder) {
-  duckdb::TableFunction function(name, std::move(arguments), Produce, Bind, PlanTasks, StartThread);
+  duckdb::TableFunction function(name, arguments, Produce, Bind, PlanTasks, StartThread);
   auto info = duckdb::make_shared_ptr<FunctionInfo>();
   info->runtime = std::move(runtime);
   info->binder = std::move(binder);

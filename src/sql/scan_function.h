@@ -13,7 +13,7 @@ using ScanBinder = std::function<Result<std::shared_ptr<Scan>>(duckdb::TableFunc
 /// A DuckDB table function that runs a scan's tasks in parallel, asking only for the columns that
 /// the query needs and passing its filters on.
 duckdb::TableFunction MakeScanFunction(const std::string& name,
-                                       duckdb::vector<duckdb::LogicalType> arguments,
+                                       const duckdb::vector<duckdb::LogicalType>& arguments,
                                        std::shared_ptr<Runtime> runtime, ScanBinder binder);
 
 /// A scan of `count` batches made on demand. It ignores filters.

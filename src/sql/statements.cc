@@ -27,7 +27,7 @@ Result<std::vector<int>> ParseSizes(TokenCursor& in) {
 Result<TypePtr> ParsePrimitive(TokenCursor& in) {
   using arrow::TimeUnit;
   const TypePtr instant = arrow::timestamp(TimeUnit::MICRO, "UTC");
-  const TypePtr local = arrow::timestamp(TimeUnit::MICRO);
+  TypePtr local = arrow::timestamp(TimeUnit::MICRO);
   const std::pair<std::vector<const char*>, TypePtr> types[] = {
       {{"BOOLEAN", "BOOL"}, arrow::boolean()},
       {{"INT", "INTEGER", "SMALLINT", "TINYINT"}, arrow::int32()},

@@ -238,7 +238,7 @@ Result<ColumnPlan> PlanColumns(const Shape& root, const arrow::FieldVector& stor
 
 Status AppendCell(std::string_view text, const ColumnPlan& plan, arrow::ArrayBuilder& builder) {
   const arrow::DataType& type = *plan.field->type();
-  const Status status = AppendText(text, plan.spelling, type, builder);
+  Status status = AppendText(text, plan.spelling, type, builder);
   if (status.ok()) return status;
   if (IsNullWord(absl::StripAsciiWhitespace(text))) return builder.AppendNull();
   return Status::Invalid("column `", plan.field->name(), "` (", type.ToString(),

@@ -24,11 +24,9 @@ size_t Through(std::string_view text, std::string_view closer, size_t from) {
 // A quote is escaped by doubling it and, in an E'...' string, by a backslash.
 size_t QuotedLength(std::string_view text, bool backslashes) {
   for (size_t i = 1; i < text.size(); ++i) {
-    if (backslashes && text[i] == '\\') {
-      ++i;
-    } else if (text[i] == text[0] && (++i == text.size() || text[i] != text[0])) {
-      return i;
-    }
+    const bool is_quote = text[i] == text[0];
+    if (is_quote && !text.substr(i + 1).starts_with(text[0])) return i + 1;
+    if (is_quote || (backslashes && text[i] == '\\')) ++i;
   }
   return kUnclosed;
 }
@@ -88,10 +86,10 @@ Result<std::vector<std::vector<Token>>> SplitStatements(std::string_view script)
 
 std::string ToDuckDbText(std::span<const Token> tokens) {
   std::string sql;
-  const char* done = tokens.empty() ? nullptr : tokens[0].text.data();
+  const char* done = tokens.empty() ? nullptr : tokens[0].text.begin();
   for (const Token& token : tokens) {
-    sql.append(done, token.text.data());
-    done = token.text.data() + token.text.size();
+    sql.append(done, token.text.begin());
+    done = token.text.end();
     if (token.text[0] == '`') {
       absl::StrAppend(&sql, "\"", absl::StrReplaceAll(token.value, {{"\"", "\"\""}}), "\"");
     } else {
@@ -106,8 +104,8 @@ bool TokenCursor::Sees(std::string_view words) const { return TokenCursor(*this)
 bool TokenCursor::Accept(std::string_view words) {
   size_t count = 0;
   for (const std::string_view word : absl::StrSplit(words, ' ')) {
-    if (count == tokens_.size() || !absl::EqualsIgnoreCase(tokens_[count++].text, word))
-      return false;
+    if (count == tokens_.size() || !absl::EqualsIgnoreCase(tokens_[count].text, word)) return false;
+    ++count;
   }
   tokens_ = tokens_.subspan(count);
   return true;

@@ -29,7 +29,7 @@ Status ChangePositions(const std::map<std::string, PositionChange>& changes, Pos
 }  // namespace
 
 Result<std::unique_ptr<PendingCommit>> PendingCommit::Start(
-    std::shared_ptr<const Snapshot> snapshot, const std::string& action) {
+    const std::shared_ptr<const Snapshot>& snapshot, const std::string& action) {
   const TableStore& store = snapshot->store();
   ARROW_ASSIGN_OR_RAISE(const auto lock, store.Lock());
   ARROW_ASSIGN_OR_RAISE(const auto timeline,

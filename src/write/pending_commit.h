@@ -19,8 +19,8 @@ struct PositionChange {
 class PendingCommit {
  public:
   /// `action` is `commit`, `deltacommit` or `replacecommit`.
-  static Result<std::unique_ptr<PendingCommit>> Start(std::shared_ptr<const Snapshot> snapshot,
-                                                      const std::string& action);
+  static Result<std::unique_ptr<PendingCommit>> Start(
+      const std::shared_ptr<const Snapshot>& snapshot, const std::string& action);
   ~PendingCommit();
 
   const std::string& time() const { return instant_.time; }

@@ -1,6 +1,7 @@
 #include "write/writability.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 
 #include "format/avro_encoder.h"
@@ -83,11 +84,12 @@ Result<std::string> FindMismatch(const KeyGenerator& generator, const FileSlice&
   for (int64_t row = 0; row < rows.num_rows(); ++row) {
     const std::string stored = AsStrings(stored_keys).GetString(row);
     if (const std::string key = AsStrings(keys).GetString(row); key != stored) {
-      return "the stored key " + stored + " would now be " + key;
+      return absl::StrCat("the stored key ", stored, " would now be ", key);
     }
     if (const std::string& path = partitions.paths[partitions.of_row[row]];
         path != slice.partition) {
-      return "the key " + stored + ", stored in " + slice.partition + ", would now go in " + path;
+      return absl::StrCat("the key ", stored, ", stored in ", slice.partition, ", would now go in ",
+                          path);
     }
     if (config.index == IndexType::kBucket &&
         generator.Bucket(stored) != BucketOfFileId(slice.file_id)) {

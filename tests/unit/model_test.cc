@@ -123,7 +123,7 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
   // The filter, and the same condition on a row.
   std::pair<Filter, std::function<bool(const Row&)>> RandomFilter() {
     const auto op = static_cast<Filter::Op>(Pick(5));
-    const auto holds = [op](auto a, auto b) {
+    const auto holds = [op](const auto& a, const auto& b) {
       return std::array{a == b, a<b, a <= b, a> b, a >= b}[op];
     };
     const int column = Pick(5);
