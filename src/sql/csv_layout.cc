@@ -103,6 +103,8 @@ Result<CsvLayout> CsvLayout::Find(std::string_view head, std::optional<char> del
                                  [](const Record& record) { return record.Filled() > 0; });
   layout.quotes_everything = header.quoted_cells >= header.Filled();
   layout.header = header.cells;
+  layout.spaced = std::all_of(header.cells.begin() + 1, header.cells.end(),
+                              [](const std::string& cell) { return cell.starts_with(' '); });
   for (const std::string& cell : header.cells) {
     std::string name(absl::StripAsciiWhitespace(cell));
     const auto same = by_letters.find(Letters(name));
@@ -118,6 +120,27 @@ Result<CsvLayout> CsvLayout::Find(std::string_view head, std::optional<char> del
     layout.names.push_back(std::move(name));
   }
   return layout;
+}
+
+std::string_view LineTidier::operator()(std::string_view block) {
+  out_.clear();
+  for (const char c : block) {
+    const char before = std::exchange(previous_, c);
+    if (!quoted_ && (c == '\n' || c == '\r')) {
+      if (c == '\r' || before != '\r') out_.push_back('\n');
+      blanks_.clear();
+      line_is_blank_ = true;
+    } else if (line_is_blank_ && c != delimiter_ && (c == ' ' || c == '\t')) {
+      blanks_.push_back(c);
+    } else {
+      if (c == '"' && (quoted_ || line_is_blank_ || before == delimiter_ || before == '"')) {
+        quoted_ = !quoted_;
+      }
+      out_.append(std::exchange(blanks_, {})).push_back(c);
+      line_is_blank_ = false;
+    }
+  }
+  return out_;
 }
 
 }  // namespace cowl

@@ -26,6 +26,24 @@ struct CsvLayout {
   bool has_title = false;
   /// Such a file cannot tell an empty string from null.
   bool quotes_everything = false;
+  /// Each separator is followed by a space.
+  bool spaced = false;
+};
+
+/// Outside quotes, gives all lines one ending and empties those that hold only blanks.
+class LineTidier {
+ public:
+  explicit LineTidier(char delimiter) : delimiter_(delimiter) {}
+  /// Takes a file's blocks in order. The result lasts until the next call.
+  std::string_view operator()(std::string_view block);
+
+ private:
+  char delimiter_;
+  char previous_ = '\n';
+  bool quoted_ = false;
+  bool line_is_blank_ = true;
+  std::string blanks_;
+  std::string out_;
 };
 
 }  // namespace cowl

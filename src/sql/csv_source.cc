@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <arrow/api.h>
 
 #include "cowl/sql.h"
@@ -33,7 +34,16 @@ class CsvSource : public InputSource {
       if (!name.empty()) columns.back()->has_scalars = true;
     }
     while (true) {
-      ARROW_ASSIGN_OR_RAISE(const auto chunk, Fetch());
+      auto fetched = Fetch();
+      // DuckDB's reader is too strict for files that were joined or edited by hand.
+      if (fetched.status().IsInvalid() && !std::exchange(tidied_, true)) {
+        result_.reset();
+        total_records_ = 0;
+        ARROW_RETURN_NOT_OK(
+            file_.Copy(engine_->runtime()->context(), LineTidier(layout_.delimiter)));
+        continue;
+      }
+      ARROW_ASSIGN_OR_RAISE(const auto chunk, std::move(fetched));
       if (!chunk) return Status::OK();
       for (size_t row = 0; row < chunk->size(); ++row, ++total_records_) {
         if (IsFiller(*chunk, row)) continue;
@@ -73,7 +83,10 @@ class CsvSource : public InputSource {
       if (IsFiller(*chunk, row)) continue;
       records_.push_back(next_record_);
       for (int i = 0; i < columns_.size(); ++i) {
-        const std::optional<std::string_view> text = Cell(*chunk, columns_[i].first, row);
+        std::optional<std::string_view> text = Cell(*chunk, columns_[i].first, row);
+        if (text && layout_.spaced && columns_[i].first > 0 && absl::ConsumePrefix(&*text, " ")) {
+          if (text->empty()) text.reset();
+        }
         arrow::ArrayBuilder& column = *builder->GetField(i);
         const Status status =
             text ? AppendCell(*text, *columns_[i].second, column) : column.AppendNull();
@@ -156,6 +169,7 @@ class CsvSource : public InputSource {
   CsvLayout layout_;
   std::shared_ptr<duckdb::QueryResult> result_;
   int64_t total_records_ = 0;
+  bool tidied_ = false;
 
   SchemaPtr schema_;
   std::vector<std::pair<size_t, const ColumnPlan*>> columns_;

@@ -115,6 +115,9 @@ class FileLoad {
 
   Status FindSchemas() {
     const std::string others = inputs_.size() > 1 ? " and the other files" : "";
+    plan_options_.notice = [this, others](const std::string& text) {
+      store_->context().Notice(inputs_[0].name + others + ": " + text);
+    };
     ARROW_ASSIGN_OR_RAISE(plan_,
                           At(PlanColumns(shape_, stored_, plan_options_), inputs_[0].name, others));
     for (Input& input : inputs_) {

@@ -45,19 +45,6 @@ Status AddFolder(const std::string& folder, std::vector<std::string>& paths) {
   return Status::OK();
 }
 
-Status Copy(InputFile& file, int64_t skip, Context& context) {
-  ARROW_ASSIGN_OR_RAISE(auto copy, SpillFile::Make(context.spill_dir));
-  Status status;
-  ARROW_RETURN_NOT_OK(file.Scan([&](std::string_view block) {
-    status = copy->Append(block.substr(std::exchange(skip, 0))).status() & context.CheckCancelled();
-    return status.ok();
-  }));
-  file.path = copy->path();
-  file.copy = std::move(copy);
-  file.compression = Compression::UNCOMPRESSED;
-  return status;
-}
-
 Status ReadHead(InputFile& file) {
   return file.Scan([&](std::string_view block) {
     file.head = block;
@@ -131,6 +118,20 @@ Status InputFile::Scan(const std::function<bool(std::string_view)>& visit) const
   }
 }
 
+Status InputFile::Copy(Context& context,
+                       const std::function<std::string_view(std::string_view)>& edit) {
+  ARROW_ASSIGN_OR_RAISE(auto spill, SpillFile::Make(context.spill_dir));
+  Status status;
+  ARROW_RETURN_NOT_OK(Scan([&](std::string_view block) {
+    status = spill->Append(edit(block)).status() & context.CheckCancelled();
+    return status.ok();
+  }));
+  path = spill->path();
+  copy = std::move(spill);
+  compression = Compression::UNCOMPRESSED;
+  return status;
+}
+
 Result<std::vector<std::string>> ExpandInputName(const std::string& name) {
   std::error_code error;
   std::vector<std::string> paths;
@@ -168,7 +169,9 @@ Result<InputFile> OpenInputFile(const std::string& path, const std::string& give
                                 const InputOptions& options, Context& context) {
   InputFile file{.name = path == "-" ? "standard input" : path, .path = path};
   std::error_code error;
-  if (path == "-" || !fs::is_regular_file(path, error)) ARROW_RETURN_NOT_OK(Copy(file, 0, context));
+  if (path == "-" || !fs::is_regular_file(path, error)) {
+    ARROW_RETURN_NOT_OK(file.Copy(context, std::identity()));
+  }
   ARROW_RETURN_NOT_OK(ReadHead(file));
   file.compression = CompressionOf(file.head);
   ARROW_RETURN_NOT_OK(ReadHead(file));
@@ -176,16 +179,19 @@ Result<InputFile> OpenInputFile(const std::string& path, const std::string& give
   if (marked) file.head.erase(0, kByteOrderMark.size());
   file.format = options.format.value_or(FormatOf(path, file.head));
   if (file.format != FileFormat::kParquet && absl::StrContains(file.head.substr(0, 256), '\0')) {
-    return Status::Invalid(file.name,
-                           " is neither Parquet nor UTF-8 text; save it as UTF-8 CSV or JSON");
+    return Status::Invalid(
+        file.name, " has NUL bytes, as UTF-16 and binary files do; save it as UTF-8 CSV or JSON");
   }
   // A plain copy, for what the readers cannot take as it is.
   const bool readable =
       file.compression == Compression::UNCOMPRESSED ||
       (file.format != FileFormat::kParquet &&
        (file.compression == Compression::GZIP || file.compression == Compression::ZSTD));
-  if (marked || !readable)
-    ARROW_RETURN_NOT_OK(Copy(file, marked ? kByteOrderMark.size() : 0, context));
+  if (marked || !readable) {
+    size_t skip = marked ? kByteOrderMark.size() : 0;
+    ARROW_RETURN_NOT_OK(file.Copy(
+        context, [&](std::string_view block) { return block.substr(std::exchange(skip, 0)); }));
+  }
   if (path != "-") FindFolderColumns(given, file);
   return file;
 }

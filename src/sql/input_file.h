@@ -23,6 +23,9 @@ struct InputFile {
   /// Calls `visit` with each block of the decompressed bytes, until it returns false.
   Status Scan(const std::function<bool(std::string_view)>& visit) const;
 
+  /// Goes on from a plain copy, in which each block is what `edit` makes of it.
+  Status Copy(Context& context, const std::function<std::string_view(std::string_view)>& edit);
+
   /// As the user knows it.
   std::string name;
   std::string path;

@@ -120,7 +120,7 @@ class JsonSource : public InputSource {
     const std::string_view text = absl::StripLeadingAsciiWhitespace(head);
     const std::string_view line = absl::StripAsciiWhitespace(text.substr(0, text.find('\n')));
     if (text.starts_with('[')) layout_ = "array";
-    if (line == "{" || line.ends_with(','))
+    if (line == "{" || line.ends_with(',') || absl::StrContains(line, '\r'))
       layout_ = text.starts_with('[') ? "array" : "unstructured";
   }
 
@@ -200,19 +200,26 @@ class JsonSource : public InputSource {
       result_.reset();
       return false;
     }
+    const Status malformed =
+        Status::Invalid("it is not one well-formed JSON object; correct or remove it");
     simdjson::ondemand::parser parser;
     std::string padded;
     const auto* texts = duckdb::FlatVector::GetData<duckdb::string_t>((*chunk)->data[0]);
     for (size_t row = 0; row < (*chunk)->size(); ++row, ++next_row_) {
-      const Status status = Catching([&]() -> Status {
-        if (!duckdb::FlatVector::IsNull((*chunk)->data[0], row)) {
+      Status status;
+      try {
+        if (duckdb::FlatVector::IsNull((*chunk)->data[0], row)) {
+          status = malformed;
+        } else {
           padded.assign(texts[row].GetData(), texts[row].GetSize());
           padded.reserve(padded.size() + simdjson::SIMDJSON_PADDING);
           simdjson::ondemand::document document = parser.iterate(padded);
-          if (document.type() == json_type::object) return visit(document.get_value());
+          status = document.type() == json_type::object ? visit(document.get_value()) : malformed;
+          if (status.ok() && !document.at_end()) status = malformed;
         }
-        return Status::Invalid("it is not a well-formed JSON object; correct or remove it");
-      });
+      } catch (const simdjson::simdjson_error&) {
+        status = malformed;
+      }
       if (!status.ok()) return At(status, Locate(next_row_));
     }
     return true;

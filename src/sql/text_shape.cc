@@ -13,6 +13,13 @@ using arrow::Type;
 constexpr auto kPoint = static_cast<size_t>(DecimalMark::kPoint);
 constexpr auto kComma = static_cast<size_t>(DecimalMark::kComma);
 
+// A number with a unit, a currency sign or another script's digits.
+bool IsNearlyNumber(std::string_view value) {
+  const bool has_digits =
+      std::ranges::any_of(value, absl::ascii_isdigit) || absl::StrContains(value, "\xEF\xBC");
+  return has_digits && std::ranges::none_of(value, absl::ascii_isalpha);
+}
+
 // The one value that all columns which prove anything agree on.
 template <typename T>
 std::optional<T> Agreed(const Shape& root, std::optional<T> (ValueProfile::*proven)() const) {
@@ -88,6 +95,8 @@ Result<ColumnPlan> Plan(const std::string& name, const Shape* seen, const TypePt
     ARROW_ASSIGN_OR_RAISE(const auto choice, shape.values.Choose(stored, options.input));
     type = choice.type;
     plan.spelling = choice.spelling;
+    const std::string caveat = shape.values.Caveat(*type, /*is_new=*/!stored);
+    if (!caveat.empty()) options.notice("column `" + name + "` " + caveat);
     if (!stored && !options.local_timestamps && type->id() == Type::TIMESTAMP) {
       type = arrow::timestamp(arrow::TimeUnit::MICRO, "UTC");
     }
@@ -121,16 +130,40 @@ TypePtr ValueProfile::Numbers::Type() const {
                                               : arrow::utf8();
 }
 
+bool ValueProfile::HasType() const {
+  return booleans_ || numbers_[0].possible || numbers_[1].possible || dates_[0] || dates_[1];
+}
+
 void ValueProfile::See(std::string_view value, bool is_text) {
+  constexpr int64_t kClearlyText = -100;
   text_ |= is_text;
-  if (!booleans_ && !numbers_[0].possible && !numbers_[1].possible && !dates_[0] && !dates_[1])
-    return;
+  if (numeric_lead_ < kClearlyText) return;
   value = absl::StripAsciiWhitespace(value);
-  if (IsNullWord(value)) return;
+  if (IsNullWord(value)) {
+    if (null_word_.empty()) null_word_ = value;
+    return;
+  }
   any_ = true;
-  booleans_ = booleans_ && ParseBoolean(value).has_value();
-  SeeNumber(value);
-  SeeDate(value);
+  if (HasType()) {
+    booleans_ = booleans_ && ParseBoolean(value).has_value();
+    SeeNumber(value);
+    SeeDate(value);
+    if (HasType()) {
+      ++numeric_lead_;
+      return;
+    }
+    stray_ = value.substr(0, 80);
+  }
+  numeric_lead_ += IsNearlyNumber(value) ? 1 : -1;
+}
+
+std::string ValueProfile::Caveat(const arrow::DataType& type, bool is_new) const {
+  if (!arrow::is_binary_like(type.id())) {
+    return null_word_.empty() ? "" : "has \"" + null_word_ + "\", which is read as null";
+  }
+  if (!is_new || text_ || stray_.empty() || numeric_lead_ < 0) return "";
+  return "looks like numbers or dates, but is stored as text because of \"" + stray_ +
+         "\"; correct that in a new table's file, or confirm it with --text";
 }
 
 void ValueProfile::SeeNumber(std::string_view value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -32,6 +33,9 @@ class ValueProfile {
   /// open; if it cannot, that is an error.
   Result<Choice> Choose(const TypePtr& stored, const InputOptions& hints) const;
 
+  /// What the user should know of reading these values as `type`; empty if nothing.
+  std::string Caveat(const arrow::DataType& type, bool is_new) const;
+
   bool has_slashed_years() const { return slashed_years_; }
 
  private:
@@ -51,6 +55,7 @@ class ValueProfile {
     TypePtr Type() const;
   };
 
+  bool HasType() const;
   void SeeNumber(std::string_view value);
   void SeeDate(std::string_view value);
   Result<DecimalMark> ChooseMark(const InputOptions& hints) const;
@@ -66,6 +71,12 @@ class ValueProfile {
   bool has_time_ = false;
   bool has_offset_ = false;
   bool slashed_years_ = false;
+
+  std::string null_word_;
+  /// The first value that left the column no type but text.
+  std::string stray_;
+  /// Values that are or resemble numbers or dates, less the others.
+  int64_t numeric_lead_ = 0;
 };
 
 /// The tree of columns that files hold. Names match in any letter case.
@@ -104,6 +115,7 @@ struct PlanOptions {
   std::vector<std::string> partition;
   /// Whether the table's readers know timestamps without a zone.
   bool local_timestamps = true;
+  std::function<void(const std::string&)> notice;
 };
 
 /// Plans a struct with the stored columns, widened where the values need it, and then the new ones.

@@ -29,13 +29,23 @@ std::optional<T> Exactly(std::string_view text) {
                                                                   : std::nullopt;
 }
 
-// Returns whether it was a space of some kind.
+// Returns whether it was a plain space, which phone numbers have too.
 std::optional<bool> TakeGroupSeparator(std::string_view& text, DecimalMark mark) {
-  if (absl::ConsumePrefix(&text, mark == DecimalMark::kPoint ? "," : ".")) return false;
-  for (const char* space : {" ", "'", "\xC2\xA0", "\xE2\x80\xAF"}) {
-    if (absl::ConsumePrefix(&text, space)) return true;
+  for (const char* separator :
+       {mark == DecimalMark::kPoint ? "," : ".", "'", "\xC2\xA0", "\xE2\x80\xAF"}) {
+    if (absl::ConsumePrefix(&text, separator)) return false;
   }
-  return std::nullopt;
+  return absl::ConsumePrefix(&text, " ") ? std::optional(true) : std::nullopt;
+}
+
+// Also as accounts write it: (12.5) or 12.5-.
+bool TakeMinus(std::string_view& text) {
+  if (text.starts_with('(') && text.ends_with(')')) {
+    text = text.substr(1, text.size() - 2);
+    return true;
+  }
+  return absl::ConsumePrefix(&text, "-") || absl::ConsumePrefix(&text, "\xE2\x88\x92") ||
+         absl::ConsumeSuffix(&text, "-");
 }
 
 int MonthOfName(std::string_view name) {
@@ -219,7 +229,7 @@ Status AppendTemporal(std::string_view text, const Spelling& spelling, const arr
 
 std::optional<PlainNumber> ParseNumber(std::string_view text, DecimalMark mark) {
   PlainNumber number;
-  if (absl::ConsumePrefix(&text, "-") || absl::ConsumePrefix(&text, "\xE2\x88\x92")) {
+  if (TakeMinus(text)) {
     number.text = "-";
   } else {
     number.looks_like_code = absl::ConsumePrefix(&text, "+");

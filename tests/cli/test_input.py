@@ -15,6 +15,11 @@ OBJECTS = [dict(zip(["id", "day", "price", "note"], row, strict=True)) for row i
 SAME = {
     "clean": CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("a\n", "a\r\n"),
+    "blank line": CLEAN.replace("a\n", "a\n \t \n"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "no-break spaces": CLEAN.replace("1234", "1\u00a0234"),
+    "json with old line ends": "\r".join(map(json.dumps, OBJECTS)),
     "byte-order mark": "\ufeff" + CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "title": "Prices, spring\n\n" + CLEAN,
@@ -65,6 +70,8 @@ def test_same_rows(cowl, name, exists):
         ("", ["empty"]),
         ('{"id": 1}\n{"id": 2,\n{"id": 3}\n', ["line 2", "well-formed JSON object"]),
         ('{"id": 1}\n\n{"id": 2, "ID": 3}\n', ["line 3", "twice"]),
+        ('{"id": 1}\n{"id": 2} {"id": 3}\n', ["line 2", "one well-formed JSON object"]),
+        ('{"id": 1}\n{"id": 2,}\n', ["line 2", "well-formed JSON object"]),
         ('{"id": 1}\n7\n', ["line 2", "well-formed JSON object"]),
         ('[{"id": 1}, {"id": 2, "price": [1]}]', ["object 2", "`price`"]),
         ('{"id": 1, "deep": ' + "[" * 500 + "]" * 500 + "}", ["nested over 64"]),
@@ -83,6 +90,20 @@ def test_options_settle_what_is_ambiguous(cowl):
         text, "--key", "id", "--date-order", "dmy", "--decimal-mark", "comma", "--text", "code"
     )
     assert cowl.rows() == [[1, "2024-02-01", 1.234, "7"]]
+
+
+def test_accounts_write_negative_numbers_in_two_more_ways(cowl):
+    cowl.write("id,n\n1,(12.5)\n2,3-\n3,4\n", "--key", "id")
+    assert cowl.rows() == [[1, -12.5], [2, -3.0], [3, 4.0]]
+
+
+def test_a_guess_that_the_user_may_not_expect_gives_a_notice(cowl):
+    text = "id,a,b,c,name\n1,5,$1.50,N/A,Ann\n2,#DIV/0!,$2.00,7,Bo\n3,6,$9.99,8,3M\n"
+    notices = cowl.write(text, "--key", "id").splitlines()[:-1]
+    expected = [("`a`", "#DIV/0!"), ("`b`", "$1.50"), ("`c`", "N/A")]
+    for notice, (column, value) in zip(notices, expected, strict=True):
+        assert column in notice and value in notice
+    assert cowl.rows()[0] == [1, "5", "$1.50", None, "Ann"]
 
 
 def test_types_come_from_the_whole_file(cowl):
