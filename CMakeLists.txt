@@ -44,7 +44,8 @@ function(cowl_sources variable)
 endfunction()
 
 # The table library. It links neither DuckDB nor any source client.
-cowl_sources(table_sources src/base src/storage src/format src/table src/read src/write)
+cowl_sources(table_sources src/base src/storage src/format src/table src/read src/write
+  src/services)
 add_library(cowl_table STATIC ${table_sources})
 target_include_directories(cowl_table PUBLIC include PRIVATE src)
 target_link_libraries(cowl_table

@@ -35,6 +35,7 @@ class Layout:
             "hoodie.datasource.write.precombine.field": "ts",
             "hoodie.datasource.write.partitionpath.field": "partitionpath",
             "hoodie.index.type": "BUCKET" if self.buckets else "SIMPLE",
+            "hoodie.compact.inline": "false",
         }
         if self.buckets:
             options["hoodie.bucket.index.num.buckets"] = str(self.buckets)
@@ -71,6 +72,9 @@ class Cowl:
         cost.output = json.dumps(list(json.loads(cost.output).values()))
         return cost
 
+    def compact(self, table: Path) -> Cost:
+        return self.run("table", "compact", table)
+
 
 class Java:
     name = "Java Hudi"
@@ -84,7 +88,6 @@ class Java:
             **layout.options(),
             "hoodie.datasource.write.operation": "bulk_insert" if load else "upsert",
             "hoodie.parquet.compression.codec": "zstd",
-            "hoodie.compact.inline": "false",
         }
         if layout.table_type == "MERGE_ON_READ":
             options["hoodie.parquet.small.file.limit"] = "0"
@@ -95,6 +98,11 @@ class Java:
     def scan(self, table: Path) -> Cost:
         with watch(self.hudi.pid) as cost:
             cost.output = json.dumps(self.hudi.query(table, SCAN)[0])
+        return cost
+
+    def compact(self, table: Path) -> Cost:
+        with watch(self.hudi.pid) as cost:
+            self.hudi.compact(table, options={"hoodie.parquet.compression.codec": "zstd"})
         return cost
 
 

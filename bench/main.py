@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ LAYOUTS = {
     "mor": Layout("MERGE_ON_READ", "MERGE_ON_READ"),
     "buckets": Layout("MERGE_ON_READ with buckets", "MERGE_ON_READ", buckets=4),
 }
+BY_WORKLOAD = {"load": ["cow"], "upsert": list(LAYOUTS), "scan": ["cow", "buckets"], "compaction": ["mor", "buckets"]}
 # How many times faster than Java Hudi a workload must be.
 TARGETS = {
     "load, COPY_ON_WRITE": 3,
@@ -28,6 +30,8 @@ TARGETS = {
     "upsert, MERGE_ON_READ with buckets": 6,
     "scan, MERGE_ON_READ with buckets": 4,
     "upsert of 1,000 rows, MERGE_ON_READ with buckets": 3,
+    "compaction, MERGE_ON_READ": 4,
+    "compaction, MERGE_ON_READ with buckets": 4,
 }
 REPEATS = 3
 
@@ -53,8 +57,13 @@ def median(costs: list[Cost]) -> Cost:
     return sorted(costs, key=lambda cost: cost.wall_seconds)[len(costs) // 2]
 
 
+def has_logs(table: Path) -> bool:
+    command = [COWL, "table", "describe", str(table), "--format", "jsonl"]
+    return bool(json.loads(subprocess.check_output(command))["log_files"])
+
+
 def run(engine: Engine, table: Path, layout: Layout, trips: Trips, results: Results) -> list[str]:
-    """Returns what the table held after the large batches, and at the end."""
+    """Returns what the table held after each stage."""
 
     def record(workload: str, costs: list[Cost], name: str = engine.name) -> str:
         cost = results[f"{workload}, {layout.name}"][name] = median(costs)
@@ -69,6 +78,15 @@ def run(engine: Engine, table: Path, layout: Layout, trips: Trips, results: Resu
     is_java = isinstance(engine, Java)
     if is_java and repeats > 1 and record("scan", [hudi_rs_scan(table)], "hudi-rs") != answers[0]:
         raise SystemExit("bench: hudi-rs and Java Hudi read different rows")
+    if layout.table_type == "MERGE_ON_READ" and isinstance(engine, Cowl | Java):
+        with_logs = shutil.copytree(table, table.with_name("with-logs"))
+        os.sync()
+        record("compaction", [engine.compact(table)])
+        if has_logs(table):
+            raise SystemExit(f"bench: {engine.name} left logs uncompacted")
+        answers.append(engine.scan(table).output)
+        shutil.rmtree(table)
+        with_logs.rename(table)
     if layout.buckets:
         record(
             "upsert of 1,000 rows",
@@ -86,6 +104,8 @@ def warm_up(java: Java, folder: Path, layouts: list[Layout]) -> None:
         for file in [trips.base, *trips.batches[:2]]:
             java.write(table, file, layout, load=file == trips.base)
         java.scan(table)
+        if layout.table_type == "MERGE_ON_READ":
+            java.compact(table)
         shutil.rmtree(table)
 
 
@@ -110,12 +130,11 @@ def report(results: Results) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("names", nargs="*", choices=[*LAYOUTS, "load", "upsert", "scan"])
+    parser.add_argument("names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD])
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--alone", action="store_true", help="without the peers")
     arguments = parser.parse_args()
-    by_workload = {"load": ["cow"], "upsert": list(LAYOUTS), "scan": ["cow", "buckets"]}
-    names = {part for name in arguments.names or LAYOUTS for part in by_workload.get(name, [name])}
+    names = {part for name in arguments.names or LAYOUTS for part in BY_WORKLOAD.get(name, [name])}
     layouts = [layout for name, layout in LAYOUTS.items() if name in names]
     results: Results = defaultdict(dict)
     with tempfile.TemporaryDirectory(prefix="cowl-bench-") as scratch:

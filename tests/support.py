@@ -43,7 +43,7 @@ class Cowl:
             result.stdout.decode(),
             result.stderr.decode(errors="replace"),
         )
-        assert result.returncode == status, result.stderr
+        assert status in (None, result.returncode), result.stderr
         return result
 
     def file(self, content, suffix=None):
@@ -76,6 +76,11 @@ class Cowl:
         output = self.run("sql", "--format", "jsonl", "-c", sql, *arguments).stdout
         pairs = [json.loads(line, object_pairs_hook=list) for line in output.splitlines()]
         return [[value for _, value in row] for row in pairs]
+
+    def verb(self, verb, *arguments, status=0):
+        """Runs `cowl table VERB` on the table, and returns its rows."""
+        result = self.run("table", verb, self.table, *arguments, "--format", "jsonl", status=status)
+        return [json.loads(line) for line in result.stdout.splitlines()]
 
     def sql_error(self, sql):
         return self.run("sql", "-c", sql, status=1).stderr

@@ -16,6 +16,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools import fuzz, lint
@@ -39,9 +40,17 @@ def build_release(_: list[str]) -> int:
     return 0
 
 
-def unit_tests(preset: str, pattern: str) -> int:
+def unit_tests(preset: str, pattern: str, only: str = "", **extra: str) -> int:
     binary = build(preset, "cowl_tests") / "cowl_tests"
-    return call(binary, "--gtest_brief=1", f"--gtest_filter=*{pattern}*")
+    chosen = {f"*{only}*{pattern}*", f"*{pattern}*{only}*", f"*{pattern}*" if only in pattern else ""}
+    command = [str(binary), "--gtest_brief=1", f"--gtest_filter={':'.join(sorted(chosen))}"]
+    shards = len(os.sched_getaffinity(0))
+
+    def run_shard(index: int) -> int:
+        return call(*command, GTEST_TOTAL_SHARDS=str(shards), GTEST_SHARD_INDEX=str(index), **extra)
+
+    with ThreadPoolExecutor(shards) as pool:
+        return int(any(list(pool.map(run_shard, range(shards)))))
 
 
 def command_tests(preset: str, marks: str, pattern: str) -> int:
@@ -57,7 +66,12 @@ def test(arguments: list[str]) -> int:
     if suite == "unit":
         return unit_tests("test", pattern)
     if suite == "full":
-        return unit_tests("sanitize", pattern) or command_tests("release", "long", pattern)
+        return (
+            unit_tests("sanitize", pattern)
+            or unit_tests("threads", pattern, only="Threaded")
+            or unit_tests("test", pattern, COWL_LONG="1")
+            or command_tests("release", "long", pattern)
+        )
     return unit_tests("test", pattern) or command_tests("test", "not long", pattern)
 
 

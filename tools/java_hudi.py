@@ -66,3 +66,14 @@ class JavaHudi:
     def write(self, table: Path, parquet: Path, options: Mapping[str, str]) -> None:
         options = {**WRITE_DEFAULTS, "hoodie.table.name": table.name, **options}
         self.run("SELECT * FROM t", location("parquet", parquet), location("hudi", table, options))
+
+    def compact(
+        self,
+        table: Path,
+        operation: str = "scheduleandexecute",
+        options: Mapping[str, str] | None = None,
+    ) -> None:
+        options = {**WRITE_DEFAULTS, "hoodie.compact.inline.max.delta.commits": "1", **(options or {})}
+        settings = ",".join(f"{key}={value}" for key, value in options.items())
+        arguments = f"op => '{operation}', path => '{table}', options => '{settings}'"
+        self.run(f"CALL run_compaction({arguments})")

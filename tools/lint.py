@@ -15,7 +15,7 @@ from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
 # A folder includes only from itself and the folders before it.
-LAYERS = ["base", "storage", "format", "table", "read", "write", "sql"]
+LAYERS = ["base", "storage", "format", "table", "read", "write", "services", "sql"]
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 

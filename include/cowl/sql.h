@@ -9,6 +9,7 @@
 #include <arrow/type_fwd.h>
 
 #include "cowl/runtime.h"
+#include "cowl/services.h"
 
 namespace cowl {
 
@@ -31,6 +32,13 @@ class Session {
 
   /// Streams one query's result. The next statement ends the stream.
   virtual arrow::Result<std::shared_ptr<arrow::RecordBatchReader>> Query(std::string_view sql) = 0;
+
+  /// Prints rows as it would a query's result.
+  virtual arrow::Status Print(const std::shared_ptr<arrow::RecordBatch>& rows, OutputFormat format,
+                              std::ostream& out) = 0;
+
+  /// Chooses the rows that meet a SQL condition, for Purge. The session must outlive it.
+  virtual RowChooser Where(std::string condition) = 0;
 };
 
 /// A string literal that holds exactly this text.

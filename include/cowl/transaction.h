@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,9 +42,14 @@ struct CommitResult {
 /// removes whatever it wrote.
 class Transaction {
  public:
-  /// Starts from the latest commit. Returns NotImplemented, before writing, if the table uses a
-  /// feature that Cowl cannot preserve.
+  /// Starts from the latest commit, having cleared up after dead writers. Returns NotImplemented,
+  /// before writing, if the table uses a feature that Cowl cannot preserve.
   static arrow::Result<std::unique_ptr<Transaction>> Begin(const Table& table);
+
+  /// Begins, lets `stage` write, and commits; after a conflict, does it all again. `stage` must
+  /// neither commit nor run another write to the table.
+  static arrow::Result<CommitResult> Run(const Table& table,
+                                         const std::function<arrow::Status(Transaction&)>& stage);
 
   virtual ~Transaction() = default;
 
@@ -60,8 +66,8 @@ class Transaction {
   virtual void SetPosition(const std::string& name, std::optional<std::string> expected,
                            std::string value) = 0;
 
-  /// Publishes the change durably. Call it once. On error nothing was published, unless
-  /// IsCommitOutcomeUnknown says that it may be.
+  /// Publishes the change durably, then does the upkeep that is due. Call it once. On error nothing
+  /// was published, unless IsCommitOutcomeUnknown says that it may be.
   virtual arrow::Result<CommitResult> Commit() = 0;
 };
 

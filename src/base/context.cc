@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
+#include <random>
 
 #include <absl/time/clock.h>
 #include <arrow/compute/initialize.h>
@@ -29,9 +31,16 @@ int64_t DefaultLimit() {
   return std::clamp(machine / 2, kLeastLimitBytes, 2048 * kMiB);
 }
 
+std::string HostName() {
+  std::string boot = std::to_string(std::random_device()());
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return "cowl " + boot + "\n";
+}
+
 }  // namespace
 
-Context::Context(RuntimeOptions options) : clock(absl::Now), options_(std::move(options)) {
+Context::Context(RuntimeOptions options)
+    : clock(absl::Now), host(HostName()), options_(std::move(options)) {
   memory_limit_bytes =
       options_.memory_limit_bytes > 0 ? options_.memory_limit_bytes : DefaultLimit();
   const int64_t spare = memory_limit_bytes - kFixedBytes;

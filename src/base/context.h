@@ -36,6 +36,8 @@ class Context {
 
   /// Tests replace these.
   std::function<absl::Time()> clock;
+  /// The same for all processes that share a kernel, until it restarts.
+  std::string host;
   std::function<std::shared_ptr<Storage>(std::shared_ptr<Storage>)> wrap_storage;
 
  private:

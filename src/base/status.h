@@ -9,6 +9,8 @@
 #include <arrow/status.h>
 #include <arrow/type_fwd.h>
 
+#include "cowl/errors.h"
+
 namespace cowl {
 
 using arrow::Result;

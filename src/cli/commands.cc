@@ -94,6 +94,28 @@ Status Generate(const GenerateArguments& arguments, Environment& environment) {
 
 }  // namespace
 
+void AddHudiOptions(CLI::App& parser, TableOptions& options) {
+  const auto add_properties = [&options](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const size_t equals = pair.find('=');
+      if (equals == std::string::npos) throw CLI::ValidationError("-o", "give KEY=VALUE");
+      options.properties[pair.substr(0, equals)] = pair.substr(equals + 1);
+    }
+  };
+  parser
+      .add_option_function<std::vector<std::string>>("-o,--option", add_properties, "A Hudi option")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+void AddOutputFormat(CLI::App& parser, OutputFormat& format) {
+  AddChoice<OutputFormat>(parser, "--format", format,
+                          {{"table", OutputFormat::kTable},
+                           {"csv", OutputFormat::kCsv},
+                           {"jsonl", OutputFormat::kJsonl}},
+                          "How to print results");
+}
+
 Command AddWriteCommand(CLI::App& app) {
   const auto arguments = std::make_shared<WriteArguments>();
   TableOptions& options = arguments->options;
@@ -120,17 +142,7 @@ Command AddWriteCommand(CLI::App& app) {
   AddChoice<TableType>(parser, "--type", options.type,
                        {{"cow", TableType::kCopyOnWrite}, {"mor", TableType::kMergeOnRead}},
                        "Copy on write (the default) or merge on read");
-  const auto add_properties = [&options](const std::vector<std::string>& pairs) {
-    for (const std::string& pair : pairs) {
-      const size_t equals = pair.find('=');
-      if (equals == std::string::npos) throw CLI::ValidationError("-o", "give KEY=VALUE");
-      options.properties[pair.substr(0, equals)] = pair.substr(equals + 1);
-    }
-  };
-  parser
-      .add_option_function<std::vector<std::string>>("-o,--option", add_properties, "A Hudi option")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
+  AddHudiOptions(parser, options);
   AddInputOptions(parser, arguments->input);
   return {&parser, [arguments](Environment& environment) -> Status {
             arguments->options.runtime = environment.runtime;
@@ -164,11 +176,7 @@ Command AddSqlCommand(CLI::App& app) {
                                           is_file ? "A script to run" : "Statements to run")
         ->trigger_on_parse();
   }
-  AddChoice<OutputFormat>(parser, "--format", arguments->format,
-                          {{"table", OutputFormat::kTable},
-                           {"csv", OutputFormat::kCsv},
-                           {"jsonl", OutputFormat::kJsonl}},
-                          "How to print results");
+  AddOutputFormat(parser, arguments->format);
   return {&parser, [arguments](Environment& environment) -> Status {
             if (arguments->scripts.empty()) arguments->scripts.emplace_back(true, "-");
             std::vector<std::pair<std::string, std::string>> scripts;

@@ -7,6 +7,8 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/console.h"
+#include "cowl/sql.h"
+#include "cowl/table.h"
 
 namespace cowl::cli {
 
@@ -23,7 +25,12 @@ struct Command {
 
 Command AddWriteCommand(CLI::App& app);
 Command AddSqlCommand(CLI::App& app);
+Command AddTableCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);
+
+/// `-o KEY=VALUE`.
+void AddHudiOptions(CLI::App& parser, TableOptions& options);
+void AddOutputFormat(CLI::App& parser, OutputFormat& format);
 
 /// An option that takes one of some words, in any letter case.
 template <typename T, typename Target>

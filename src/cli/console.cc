@@ -25,6 +25,11 @@ int Columns() {
 
 }  // namespace
 
+std::string WithoutControls(std::string text) {
+  std::ranges::replace_if(text, [](uint8_t c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
+  return text;
+}
+
 Console::Console(bool json)
     : json_(json),
       is_terminal_(!json && isatty(STDERR_FILENO) != 0),
@@ -41,9 +46,7 @@ void Console::Log(std::string_view level, std::string_view message) {
     std::cerr << line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
     return;
   }
-  // Messages quote users' data, which must not drive the terminal.
-  std::string text(message);
-  std::ranges::replace_if(text, [](uint8_t c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
+  const std::string text = WithoutControls(std::string(message));
   std::cerr << (level == "info" ? text : absl::StrFormat("cowl: %s: %s", level, text)) + "\n";
 }
 

@@ -9,6 +9,9 @@
 
 namespace cowl::cli {
 
+/// For text that quotes users' data, which must not drive the terminal.
+std::string WithoutControls(std::string text);
+
 /// Standard error: notices, errors and, at a terminal, a progress bar. Thread-safe.
 class Console {
  public:

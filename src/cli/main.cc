@@ -28,15 +28,18 @@ void AddRuntimeOptions(CLI::App& parser, RuntimeOptions& options, std::string& l
       ->type_name("SIZE");
   parser.add_option("--log-format", log_format, "For standard error")
       ->check(CLI::IsMember({"text", "json"}));
-  for (CLI::App* command : parser.get_subcommands({}))
-    AddRuntimeOptions(*command, options, log_format);
+  for (CLI::App* command : parser.get_subcommands({})) {
+    // A group of options is a subcommand without a name.
+    if (!command->get_name().empty()) AddRuntimeOptions(*command, options, log_format);
+  }
 }
 
 int Main(int argc, char** argv) {
   CLI::App app("Apache Hudi without the JVM", "cowl");
   app.set_version_flag("--version", "cowl " COWL_VERSION);
   app.require_subcommand(1);
-  const std::array commands = {AddWriteCommand(app), AddSqlCommand(app), AddGenerateCommand(app)};
+  const std::array commands = {AddWriteCommand(app), AddSqlCommand(app), AddTableCommand(app),
+                               AddGenerateCommand(app)};
   RuntimeOptions options;
   std::string log_format = "text";
   AddRuntimeOptions(app, options, log_format);

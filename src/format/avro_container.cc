@@ -83,7 +83,7 @@ void WriteValue(const AvroType& outer, const Json& value, std::string& out) {
       return out.push_back(static_cast<char>(value.get<bool>()));
     case AvroType::kInt:
     case AvroType::kLong:
-      return PutZigzag(out, value.get<int64_t>());
+      return PutZigzag(out, IntegerOf(value));
     case AvroType::kDouble:
       return PutLittleEndian(out, value.get<double>());
     case AvroType::kRecord:
@@ -100,7 +100,7 @@ void WriteValue(const AvroType& outer, const Json& value, std::string& out) {
       }
       return PutZigzag(out, 0);
     default:
-      return PutSized(out, value.get_ref<const std::string&>());
+      return PutSized(out, TextOf(value));
   }
 }
 
@@ -136,21 +136,26 @@ Result<Json> ReadAvroContainer(std::string_view content) {
   return DecodeAvroValue(*type, in);
 }
 
-Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value) {
-  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
+Result<std::string> EncodeAvroValue(const AvroType& type, const Json& value) {
   return Catching([&]() -> Result<std::string> {
     std::string record;
-    WriteValue(*type, value, record);
-    std::string out(kContainerMagic);
-    PutZigzag(out, 1);
-    PutSized(out, "avro.schema");
-    PutSized(out, schema);
-    PutZigzag(out, 0);
-    out.append(kSync);
-    PutZigzag(out, 1);
-    PutSized(out, record);
-    return out.append(kSync);
+    WriteValue(type, value, record);
+    return record;
   });
+}
+
+Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value) {
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
+  ARROW_ASSIGN_OR_RAISE(const std::string record, EncodeAvroValue(*type, value));
+  std::string out(kContainerMagic);
+  PutZigzag(out, 1);
+  PutSized(out, "avro.schema");
+  PutSized(out, schema);
+  PutZigzag(out, 0);
+  out.append(kSync);
+  PutZigzag(out, 1);
+  PutSized(out, record);
+  return out.append(kSync);
 }
 
 }  // namespace cowl

@@ -14,12 +14,15 @@ namespace cowl {
 
 Result<Json> DecodeAvroValue(const AvroType& type, ByteReader& in);
 
+/// Members that `value` lacks are null or, where they cannot be, empty or zero.
+Result<std::string> EncodeAvroValue(const AvroType& type, const Json& value);
+
 bool IsAvroContainer(std::string_view content);
 
 /// Reads the first record of an uncompressed container file.
 Result<Json> ReadAvroContainer(std::string_view content);
 
-/// A container file of one record. Members that `value` lacks are null.
+/// A container file of one record.
 Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value);
 
 /// Reads the head of a block of an array or a map, and returns its count: 0 at the end. A count

@@ -1,51 +1,10 @@
 #include "format/commit_metadata.h"
 
 #include "format/avro_container.h"
+#include "format/timeline_records.h"
 
 namespace cowl {
 namespace {
-
-constexpr const char* kNamespace = "org.apache.hudi.avro.model";
-
-// Without the property, Java reads the value as a Utf8 and fails to cast it.
-Json JavaString() { return {{"type", "string"}, {"avro.java.string", "String"}}; }
-Json ArrayOf(const Json& items) { return {{"type", "array"}, {"items", items}}; }
-Json MapOf(const Json& values) {
-  return {{"type", "map"}, {"values", values}, {"avro.java.string", "String"}};
-}
-
-Json Optional(const char* name, const Json& type) {
-  return {{"name", name}, {"type", Json::array({"null", type})}, {"default", nullptr}};
-}
-
-Json Record(const char* name, const std::vector<Json>& fields) {
-  return {{"type", "record"}, {"name", name}, {"namespace", kNamespace}, {"fields", fields}};
-}
-
-// Java fills in the fields left out here from their defaults.
-std::string CommitSchema(bool is_replace) {
-  std::vector<Json> stat;
-  for (const char* name : {"fileId", "path", "prevCommit", "partitionPath", "baseFile"}) {
-    stat.push_back(Optional(name, JavaString()));
-  }
-  for (const char* name :
-       {"numWrites", "numDeletes", "numUpdateWrites", "numInserts", "totalWriteBytes",
-        "totalWriteErrors", "totalLogRecords", "totalLogFiles", "totalUpdatedRecordsCompacted",
-        "totalLogBlocks", "totalCorruptLogBlock", "totalRollbackBlocks", "fileSizeInBytes",
-        "logOffset", "totalLogFilesCompacted", "totalLogReadTimeMs", "totalLogSizeCompacted",
-        "numUpdates"}) {
-    stat.push_back(Optional(name, "long"));
-  }
-  stat.push_back(Optional("logVersion", "int"));
-  stat.push_back(Optional("logFiles", ArrayOf(JavaString())));
-  std::vector<Json> fields = {
-      Optional("partitionToWriteStats", MapOf(ArrayOf(Record("HoodieWriteStat", stat)))),
-      Optional("compacted", "boolean"), Optional("extraMetadata", MapOf(JavaString())),
-      Optional("operationType", JavaString())};
-  if (!is_replace) return ToText(Record("HoodieCommitMetadata", fields));
-  fields.push_back(Optional("partitionToReplaceFileIds", MapOf(ArrayOf(JavaString()))));
-  return ToText(Record("HoodieReplaceCommitMetadata", fields));
-}
 
 Json ToJson(const WriteStat& stat) {
   Json json = {
@@ -87,7 +46,8 @@ WriteStat StatFromJson(const std::string& partition, const Json& json) {
           .bytes = IntegerOf(Member(json, "totalWriteBytes")),
           .file_size = IntegerOf(Member(json, "fileSizeInBytes")),
           .log_version = static_cast<int>(IntegerOf(Member(json, "logVersion"))),
-          .log_offset = IntegerOf(Member(json, "logOffset"))};
+          .log_offset = IntegerOf(Member(json, "logOffset")),
+          .base_file = TextOf(Member(json, "baseFile"))};
 }
 
 }  // namespace
@@ -125,13 +85,7 @@ Result<std::string> CommitMetadata::Serialize(bool as_avro, bool is_replace) con
   }
   if (is_replace) json["partitionToReplaceFileIds"] = replaced;
   if (!as_avro) return ToText(json);
-  return WriteAvroContainer(CommitSchema(is_replace), json);
-}
-
-Result<std::string> EmptyReplaceRequest() {
-  const Json schema =
-      Record("HoodieRequestedReplaceMetadata", {Optional("operationType", JavaString())});
-  return WriteAvroContainer(ToText(schema), Json::object());
+  return EncodeRecord(is_replace ? TimelineRecord::kReplaceCommit : TimelineRecord::kCommit, json);
 }
 
 }  // namespace cowl

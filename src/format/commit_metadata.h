@@ -37,14 +37,14 @@ struct CommitMetadata {
   /// File ids by partition.
   std::map<std::string, std::vector<std::string>> replaced;
 
+  /// It moves rows between files, and changes none.
+  bool is_service() const { return operation == "CLUSTER" || operation.ends_with("COMPACT"); }
+
   static CommitMetadata FromJson(const Json& json);
   /// Takes JSON, an Avro container, or nothing at all, which Java reads as an empty commit.
   static Result<CommitMetadata> Parse(std::string_view content);
 
   Result<std::string> Serialize(bool as_avro, bool is_replace) const;
 };
-
-/// The content of a `replacecommit.requested` file that has no clustering plan.
-Result<std::string> EmptyReplaceRequest();
 
 }  // namespace cowl

@@ -32,6 +32,22 @@ std::string DataFileName::ToString() const {
   return absl::StrCat(file_id, "_", write_token, "_", instant, ".", extension);
 }
 
+// Java parses each of a token's three parts as an int.
+std::string DataFileName::TokenOf(std::string_view writer) {
+  return absl::StrCat("0-", writer.substr(0, 8), "-", writer.substr(8));
+}
+
+std::string DataFileName::TokenInstant() const {
+  const Parts parts = absl::StrSplit(write_token, '-');
+  const bool is_ours = parts.size() == 3 && parts[1].size() == 8 && parts[2].size() >= 9;
+  return is_ours ? absl::StrCat(parts[1], parts[2]) : "";
+}
+
+std::string DataFileName::Writer() const {
+  const std::string in_token = is_log() ? TokenInstant() : "";
+  return in_token.empty() ? instant : in_token;
+}
+
 std::optional<DataFileName> DataFileName::Parse(std::string_view name) {
   const Parts dotted = absl::StrSplit(name, '.');
   DataFileName file;
@@ -65,6 +81,10 @@ std::optional<Instant> ParseInstantFileName(std::string_view name) {
   if (parts[2] != "requested" && parts[2] != "inflight") return std::nullopt;
   instant.state = parts[2] == "requested" ? InstantState::kRequested : InstantState::kInflight;
   return instant;
+}
+
+const char* StateName(InstantState state) {
+  return std::array{"REQUESTED", "INFLIGHT", "COMPLETED"}[static_cast<int>(state)];
 }
 
 std::string InstantFileName(const Instant& instant) {

@@ -22,11 +22,21 @@ struct DataFileName {
   bool is_log() const { return extension == "log"; }
   std::string ToString() const;
 
+  /// Before version 8 a log's name does not say who wrote it, so Cowl's write token does.
+  static std::string TokenOf(std::string_view writer);
+  /// The instant in such a token; empty for any other.
+  std::string TokenInstant() const;
+  /// The instant that wrote it, as far as its name tells.
+  std::string Writer() const;
+
   /// Takes base and log files, and nothing else that lies beside them.
   static std::optional<DataFileName> Parse(std::string_view name);
 };
 
 std::optional<Instant> ParseInstantFileName(std::string_view name);
 std::string InstantFileName(const Instant& instant);
+
+/// As Hudi spells it.
+const char* StateName(InstantState state);
 
 }  // namespace cowl

@@ -1,7 +1,7 @@
 #include "format/log_block.h"
 
 #include <arrow/buffer.h>
-#include <arrow/io/interfaces.h>
+#include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 
 #include "base/bytes.h"
@@ -110,6 +110,12 @@ Result<LogIndex> IndexLogFile(arrow::io::RandomAccessFile& file) {
   return Indexer(file, size).Run();
 }
 
+Result<bool> IsWholeLogFile(std::string_view content) {
+  arrow::io::BufferReader file(std::make_shared<arrow::Buffer>(content));
+  ARROW_ASSIGN_OR_RAISE(const LogIndex index, IndexLogFile(file));
+  return index.torn.empty();
+}
+
 Result<int64_t> WriteLogBlock(arrow::io::OutputStream& out, LogBlock::Type type,
                               const LogBlock::Header& header, std::string_view content) {
   std::string fields;
@@ -132,6 +138,25 @@ Result<int64_t> WriteLogBlock(arrow::io::OutputStream& out, LogBlock::Type type,
   ARROW_RETURN_NOT_OK(out.Write(content));
   ARROW_RETURN_NOT_OK(out.Write(tail));
   return kPrefixSize + length;
+}
+
+Result<std::string> EncodeLogBlock(LogBlock::Type type, const LogBlock::Header& header,
+                                   std::string_view content) {
+  ARROW_ASSIGN_OR_RAISE(const auto out, arrow::io::BufferOutputStream::Create());
+  ARROW_RETURN_NOT_OK(WriteLogBlock(*out, type, header, content));
+  ARROW_ASSIGN_OR_RAISE(const BufferPtr block, out->Finish());
+  return block->ToString();
+}
+
+std::string EncodeAvroBlock(const std::vector<std::string>& records) {
+  std::string content;
+  PutBigEndian<int32_t>(content, kContentVersion);
+  PutBigEndian<int32_t>(content, records.size());
+  for (const std::string& record : records) {
+    PutBigEndian<int32_t>(content, record.size());
+    content.append(record);
+  }
+  return content;
 }
 
 std::string EncodeAvroBlock(const AvroType& record, const arrow::RecordBatch& rows) {

@@ -44,11 +44,19 @@ struct LogIndex {
 /// Reads the frames and headers of a log file's blocks, but not their content.
 Result<LogIndex> IndexLogFile(arrow::io::RandomAccessFile& file);
 
+Result<bool> IsWholeLogFile(std::string_view content);
+
 /// Returns the bytes written.
 Result<int64_t> WriteLogBlock(arrow::io::OutputStream& out, LogBlock::Type type,
                               const LogBlock::Header& header, std::string_view content);
 
+/// The same, in memory.
+Result<std::string> EncodeLogBlock(LogBlock::Type type, const LogBlock::Header& header,
+                                   std::string_view content);
+
+/// The content of a data block.
 std::string EncodeAvroBlock(const AvroType& record, const arrow::RecordBatch& rows);
+std::string EncodeAvroBlock(const std::vector<std::string>& records);
 
 /// Streams the records of an Avro data block, which may hold hundreds of megabytes.
 class AvroBlockReader {

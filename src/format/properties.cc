@@ -76,6 +76,11 @@ Properties ParseProperties(std::string_view text) {
   return properties;
 }
 
+int64_t NumberOr(const Properties& properties, std::string_view key, int64_t fallback) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(GetOr(properties, key), &number) ? number : fallback;
+}
+
 std::string FormatProperties(const Properties& properties) {
   std::string out;
   for (const auto& [key, value] : properties) {

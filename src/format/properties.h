@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@ using Properties = std::map<std::string, std::string, std::less<>>;
 /// Java's properties syntax. The file is Latin-1 with `\uXXXX` escapes; the map is UTF-8.
 Properties ParseProperties(std::string_view text);
 std::string FormatProperties(const Properties& properties);
+
+int64_t NumberOr(const Properties& properties, std::string_view key, int64_t fallback);
 
 inline std::string GetOr(const Properties& properties, std::string_view key,
                          std::string_view fallback = {}) {

@@ -8,7 +8,7 @@ namespace cowl {
 
 Result<std::shared_ptr<ParquetFile>> BaseReader::OpenFile(const Snapshot& snapshot,
                                                           const DataFile& base) {
-  ARROW_ASSIGN_OR_RAISE(auto input, snapshot.store().storage().Open(base.path));
+  ARROW_ASSIGN_OR_RAISE(auto input, snapshot.Open(base));
   return ParquetFile::Open(std::move(input), base.path);
 }
 

@@ -167,6 +167,8 @@ class ChangeScan : public Scan {
         });
       }
     }
+    ARROW_RETURN_NOT_OK(before_->CheckNotOvertaken());
+    ARROW_RETURN_NOT_OK(after_->CheckNotOvertaken());
     return tasks;
   }
 

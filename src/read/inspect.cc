@@ -2,6 +2,7 @@
 
 #include <arrow/api.h>
 
+#include "base/cells.h"
 #include "cowl/table.h"
 #include "table/instant_time.h"
 #include "table/snapshot.h"
@@ -9,36 +10,12 @@
 namespace cowl {
 namespace {
 
-using Cell = std::variant<std::monostate, std::string, int64_t>;
-
-Result<BatchPtr> ToBatch(const arrow::FieldVector& fields,
-                         const std::vector<std::vector<Cell>>& rows) {
-  ARROW_ASSIGN_OR_RAISE(auto builder, arrow::RecordBatchBuilder::Make(
-                                          arrow::schema(fields), arrow::default_memory_pool()));
-  for (const std::vector<Cell>& row : rows) {
-    for (int i = 0; i < row.size(); ++i) {
-      if (const auto* text = std::get_if<std::string>(&row[i])) {
-        ARROW_RETURN_NOT_OK(builder->GetFieldAs<arrow::StringBuilder>(i)->Append(*text));
-      } else if (const auto* number = std::get_if<int64_t>(&row[i])) {
-        ARROW_ASSIGN_OR_RAISE(const auto value, arrow::MakeScalar(fields[i]->type(), *number));
-        ARROW_RETURN_NOT_OK(builder->GetField(i)->AppendScalar(*value));
-      } else {
-        ARROW_RETURN_NOT_OK(builder->GetField(i)->AppendNull());
-      }
-    }
-  }
-  return builder->Flush();
-}
-
-Cell TextOrNull(const std::string& text) { return text.empty() ? Cell() : Cell(text); }
-
 std::vector<Cell> DescribeInstant(const TimelineEntry& entry, bool archived, absl::TimeZone zone) {
-  constexpr std::array kStates = {"REQUESTED", "INFLIGHT", "COMPLETED"};
   const Instant& instant = entry.instant;
   const std::optional<absl::Time> time = ParseInstantTime(instant.time, zone);
   std::vector<Cell> row = {instant.time,
                            instant.action,
-                           kStates[static_cast<int>(instant.state)],
+                           StateName(instant.state),
                            TextOrNull(instant.completion_time),
                            time ? Cell(absl::ToUnixMicros(*time)) : Cell(),
                            int64_t{archived}};
@@ -74,7 +51,7 @@ Result<BatchPtr> Table::ReadTimeline() const {
       field("rows_deleted", int64())};
   ARROW_ASSIGN_OR_RAISE(const TableConfig config, store_->ReadConfig());
   ARROW_ASSIGN_OR_RAISE(const auto timeline, Timeline::Load(store_, config));
-  ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline->Archived(/*with_metadata=*/true));
+  ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline->Archived());
   std::vector<std::vector<Cell>> rows;
   for (const auto* entries : {archived, &timeline->entries()}) {
     for (const TimelineEntry& entry : *entries) {

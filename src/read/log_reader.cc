@@ -120,7 +120,7 @@ Result<BatchPtr> DeletesAsRows(std::string_view content, arrow::FieldVector fiel
 Result<std::vector<LiveBlock>> FindLiveBlocks(const Snapshot& snapshot, const FileSlice& slice) {
   std::vector<LiveBlock> live;
   for (const DataFile& file : slice.logs) {
-    ARROW_ASSIGN_OR_RAISE(auto input, snapshot.store().storage().Open(file.path));
+    ARROW_ASSIGN_OR_RAISE(auto input, snapshot.Open(file));
     ARROW_ASSIGN_OR_RAISE(LogIndex index, At(IndexLogFile(*input), file.path));
     ARROW_RETURN_NOT_OK(CheckTorn(snapshot, file, index));
     for (LogBlock& block : index.blocks) {
@@ -130,7 +130,7 @@ Result<std::vector<LiveBlock>> FindLiveBlocks(const Snapshot& snapshot, const Fi
           return earlier.block.Get(LogBlock::kInstantTime) == target;
         });
       } else if (block.type != LogBlock::kCdc &&
-                 (snapshot.config().has_completion_times ||
+                 (!snapshot.config().checks_each_block ||
                   snapshot.IsVisible(block.Get(LogBlock::kInstantTime)))) {
         live.push_back({&file, std::move(block)});
       }
@@ -185,7 +185,7 @@ Status LogReader::OpenBlock(const LiveBlock& live) {
   row_group_.reset();
   parquet_.reset();
   if (std::exchange(open_file_, live.file) != live.file) {
-    ARROW_ASSIGN_OR_RAISE(input_, snapshot_.store().storage().Open(live.file->path));
+    ARROW_ASSIGN_OR_RAISE(input_, snapshot_.Open(*live.file));
   }
   // A delete block's rows are built here, under today's names.
   const bool deletes = block.type == LogBlock::kDelete;

@@ -39,6 +39,7 @@ class SnapshotScan : public Scan {
         }
       }
     }
+    ARROW_RETURN_NOT_OK(snapshot_->CheckNotOvertaken());
     return tasks;
   }
 

@@ -259,4 +259,15 @@ Result<std::unique_ptr<SliceReader>> SliceReader::Open(std::shared_ptr<const Sna
   return reader;
 }
 
+Status VisitSlice(std::shared_ptr<const Snapshot> snapshot, FileSlice slice, SliceRequest request,
+                  const std::function<Status(const SliceBatch&)>& visit) {
+  ARROW_ASSIGN_OR_RAISE(const auto reader, SliceReader::Open(std::move(snapshot), std::move(slice),
+                                                             std::move(request)));
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const SliceBatch batch, reader->Next());
+    if (!batch.rows) return Status::OK();
+    ARROW_RETURN_NOT_OK(visit(batch));
+  }
+}
+
 }  // namespace cowl

@@ -47,4 +47,7 @@ class SliceReader {
   virtual Result<SliceBatch> Next() = 0;
 };
 
+Status VisitSlice(std::shared_ptr<const Snapshot> snapshot, FileSlice slice, SliceRequest request,
+                  const std::function<Status(const SliceBatch&)>& visit);
+
 }  // namespace cowl

@@ -9,6 +9,7 @@
 #include "sql/input_source.h"
 #include "table/table_store.h"
 #include "write/evolution.h"
+#include "write/writability.h"
 
 namespace cowl {
 namespace {
@@ -28,10 +29,10 @@ class FileLoad {
     ARROW_RETURN_NOT_OK(OpenTable());
     for (const std::string& name : names) {
       ARROW_ASSIGN_OR_RAISE(const auto paths, ExpandInputName(name));
-      for (const std::string& path : paths) ARROW_RETURN_NOT_OK(AddInput(path, name));
+      for (const std::string& path : paths) inputs_.push_back({path, name});
     }
     if (inputs_.empty()) return Status::Invalid("no input file was given");
-    ARROW_RETURN_NOT_OK(FindSchemas());
+    ARROW_RETURN_NOT_OK(Survey());
     if (table_) return Write();
 
     // The folders that are about to be made, innermost first.
@@ -43,7 +44,7 @@ class FileLoad {
     }
     ARROW_RETURN_NOT_OK(CreateTable());
     Result<CommitResult> result = Write();
-    transaction_.reset();
+
     if (!result.ok() && created_ && table_->RemoveIfNeverWritten().ValueOr(false)) {
       for (const std::string& folder : made) std::ignore = store_->storage().DeleteIfEmpty(folder);
     }
@@ -52,6 +53,10 @@ class FileLoad {
 
  private:
   struct Input {
+    std::string path;
+    std::string given;
+    /// What came from a pipe, which cannot be read again.
+    std::optional<InputFile> piped;
     std::string name;
     std::unique_ptr<InputSource> source;
     SchemaPtr schema;
@@ -64,9 +69,9 @@ class FileLoad {
     Properties settings = store_->options();
     if (exists || operation_ == Operation::kDelete) {
       ARROW_ASSIGN_OR_RAISE(table_, Table::Open(path_, options_));
-      ARROW_ASSIGN_OR_RAISE(transaction_, Transaction::Begin(*table_));
-      ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, table_->ReadSchema());
-      stored_ = schema->fields();
+      ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table_->store()));
+      ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
+      stored_ = snapshot->schema().data->fields();
       settings = table_->store()->opened.all;
     }
     plan_options_.local_timestamps = GetOr(settings, option::kVersion, "9") == "9";
@@ -88,10 +93,19 @@ class FileLoad {
     return Status::OK();
   }
 
-  Status AddInput(const std::string& path, const std::string& given) {
+  Status Survey() {
+    shape_ = Shape();
+    for (Input& input : inputs_) ARROW_RETURN_NOT_OK(OpenInput(input));
+    return FindSchemas();
+  }
+
+  Status OpenInput(Input& input) {
     Context& context = store_->context();
-    ARROW_ASSIGN_OR_RAISE(InputFile file, OpenInputFile(path, given, given_, context));
-    Input& input = inputs_.emplace_back(file.name);
+    ARROW_ASSIGN_OR_RAISE(
+        InputFile file,
+        input.piped ? *input.piped : OpenInputFile(input.path, input.given, given_, context));
+    if (file.is_piped) input.piped = file;
+    input.name = file.name;
     if (file.format == FileFormat::kParquet) {
       file.head = std::string();
       input.source = MakeParquetSource(std::move(file), context);
@@ -144,26 +158,35 @@ class FileLoad {
   }
 
   Result<CommitResult> Write() {
-    if (!transaction_) {
-      ARROW_ASSIGN_OR_RAISE(transaction_, Transaction::Begin(*table_));
-    }
+    bool is_retry = false;
+    return Transaction::Run(*table_, [&](Transaction& transaction) {
+      if (std::exchange(is_retry, true)) {
+        ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, table_->ReadSchema());
+        stored_ = schema->fields();
+        ARROW_RETURN_NOT_OK(Survey());
+      }
+      return Stage(transaction);
+    });
+  }
+
+  Status Stage(Transaction& transaction) {
     // Every file's columns are announced before the first row fixes the schema.
     for (const Input& input : inputs_) {
       ARROW_ASSIGN_OR_RAISE(const auto none, arrow::RecordBatchReader::Make({}, input.schema));
-      ARROW_RETURN_NOT_OK(At(transaction_->Write(operation_, *none), input.name));
+      ARROW_RETURN_NOT_OK(At(transaction.Write(operation_, *none), input.name));
     }
     for (Input& input : inputs_) {
       ARROW_ASSIGN_OR_RAISE(
           const auto rows,
           arrow::RecordBatchReader::MakeFromIterator(
               arrow::MakeFunctionIterator([&] { return input.source->Next(); }), input.schema));
-      const Status status = transaction_->Write(operation_, *rows);
+      const Status status = transaction.Write(operation_, *rows);
       if (const auto row = RowOfError(status)) return At(status, input.source->Locate(*row));
       ARROW_RETURN_NOT_OK(status.IsTypeError() ? At(status, input.name) : status);
       input.source.reset();
     }
     engine_.reset();
-    return transaction_->Commit();
+    return Status::OK();
   }
 
   std::string path_;
@@ -175,7 +198,6 @@ class FileLoad {
   std::shared_ptr<TableStore> store_;
   std::shared_ptr<Table> table_;
   bool created_ = false;
-  std::unique_ptr<Transaction> transaction_;
   arrow::FieldVector stored_;
   /// The key, ordering and partition columns.
   std::vector<std::string> required_;

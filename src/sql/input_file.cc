@@ -169,9 +169,8 @@ Result<InputFile> OpenInputFile(const std::string& path, const std::string& give
                                 const InputOptions& options, Context& context) {
   InputFile file{.name = path == "-" ? "standard input" : path, .path = path};
   std::error_code error;
-  if (path == "-" || !fs::is_regular_file(path, error)) {
-    ARROW_RETURN_NOT_OK(file.Copy(context, std::identity()));
-  }
+  file.is_piped = path == "-" || !fs::is_regular_file(path, error);
+  if (file.is_piped) ARROW_RETURN_NOT_OK(file.Copy(context, std::identity()));
   ARROW_RETURN_NOT_OK(ReadHead(file));
   file.compression = CompressionOf(file.head);
   ARROW_RETURN_NOT_OK(ReadHead(file));

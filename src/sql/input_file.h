@@ -35,6 +35,7 @@ struct InputFile {
   std::string head;
   /// From `column=value` folders between the folder or glob that the user named and the file.
   std::vector<std::pair<std::string, std::string>> folder_columns;
+  bool is_piped = false;
   /// Holds what came from a pipe.
   std::shared_ptr<SpillFile> copy;
 };

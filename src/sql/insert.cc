@@ -49,11 +49,8 @@ Operation ChooseOperation(const Table& table, const Insert& insert) {
   return appends || table.key().empty() ? Operation::kInsert : Operation::kUpsert;
 }
 
-}  // namespace
-
-Result<CommitResult> RunInsert(const std::shared_ptr<Engine>& engine, const Table& table,
-                               const Insert& insert) {
-  ARROW_ASSIGN_OR_RAISE(const auto transaction, Transaction::Begin(table));
+Status StageInsert(const std::shared_ptr<Engine>& engine, const Table& table, const Insert& insert,
+                   Transaction& transaction) {
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, table.ReadSchema());
   ARROW_ASSIGN_OR_RAISE(const auto source, StreamAsArrow(engine, insert.query));
   ARROW_ASSIGN_OR_RAISE(const auto places,
@@ -77,10 +74,18 @@ Result<CommitResult> RunInsert(const std::shared_ptr<Engine>& engine, const Tabl
   };
   ARROW_ASSIGN_OR_RAISE(const auto converted, arrow::RecordBatchReader::MakeFromIterator(
                                                   arrow::MakeFunctionIterator(next), schema));
-  const Status status = transaction->Write(ChooseOperation(table, insert), *converted);
+  const Status status = transaction.Write(ChooseOperation(table, insert), *converted);
   if (const auto row = RowOfError(status)) return At(status, "row ", *row + 1);
-  ARROW_RETURN_NOT_OK(status);
-  return transaction->Commit();
+  return status;
+}
+
+}  // namespace
+
+Result<CommitResult> RunInsert(const std::shared_ptr<Engine>& engine, const Table& table,
+                               const Insert& insert) {
+  return Transaction::Run(table, [&](Transaction& transaction) {
+    return StageInsert(engine, table, insert, transaction);
+  });
 }
 
 }  // namespace cowl

@@ -244,4 +244,8 @@ std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t coun
   return std::make_shared<BatchScan>(std::move(schema), rows, count, std::move(batch));
 }
 
+std::shared_ptr<Scan> ScanOfBatch(const BatchPtr& rows) {
+  return ScanOfBatches(rows->schema(), rows->num_rows(), 1, [rows](int64_t) { return rows; });
+}
+
 }  // namespace cowl

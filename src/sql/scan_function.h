@@ -20,4 +20,6 @@ duckdb::TableFunction MakeScanFunction(const std::string& name,
 std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t count,
                                     std::function<Result<BatchPtr>(int64_t)> batch);
 
+std::shared_ptr<Scan> ScanOfBatch(const BatchPtr& rows);
+
 }  // namespace cowl

@@ -1,12 +1,16 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <arrow/api.h>
+#include <duckdb/parser/parser.hpp>
 
 #include "base/columns.h"
 #include "cowl/sql.h"
+#include "format/meta_columns.h"
 #include "sql/insert.h"
 #include "sql/printer.h"
+#include "sql/scan_function.h"
 #include "sql/table_functions.h"
 #include "write/evolution.h"
 
@@ -24,6 +28,18 @@ Status CheckDeclaredColumns(const Table& table, const arrow::FieldVector& column
                            " column `", column->name(), "`; declare its own columns, or none");
   }
   return Status::OK();
+}
+
+Result<std::string> ToOneExpression(const std::string& text) {
+  ARROW_ASSIGN_OR_RAISE(const auto statements, SplitStatements(text));
+  return CatchingDuckDb([&]() -> Result<std::string> {
+    const std::string expression = statements.size() == 1 ? ToDuckDbText(statements[0]) : "";
+
+    if (!expression.empty() && duckdb::Parser::ParseExpressionList(expression).size() == 1) {
+      return "(" + expression + ")";
+    }
+    return Status::Invalid("give one condition, such as \"user_id = 42\"");
+  });
 }
 
 class DuckDbSession : public Session {
@@ -48,7 +64,32 @@ class DuckDbSession : public Session {
     return StreamAsArrow(engine_, statements[0].text);
   }
 
+  Status Print(const BatchPtr& rows, OutputFormat format, std::ostream& out) override {
+    ARROW_RETURN_NOT_OK(Offer(ScanOfBatch(rows)));
+    ARROW_ASSIGN_OR_RAISE(const auto result, engine_->Start("FROM cowl_offered()"));
+    return PrintResult(*engine_, *result, format, out);
+  }
+
+  RowChooser Where(std::string condition) override {
+    return [this, condition = std::move(condition)](const std::shared_ptr<Scan>& scan)
+               -> Result<std::shared_ptr<arrow::RecordBatchReader>> {
+      ARROW_ASSIGN_OR_RAISE(const std::string expression, ToOneExpression(condition));
+      ARROW_RETURN_NOT_OK(Offer(scan));
+      return StreamAsArrow(engine_, absl::StrCat("SELECT ", absl::StrJoin(kMetaColumns, ", "),
+                                                 " FROM cowl_offered() WHERE ", expression));
+    };
+  }
+
  private:
+  // Makes a scan the result of `cowl_offered()`.
+  Status Offer(std::shared_ptr<Scan> scan) {
+    const bool is_first = !std::exchange(offered_, std::move(scan));
+    return CatchingDuckDb([&] {
+      if (is_first) RegisterScan(*engine_, "cowl_offered", [this] { return offered_; });
+      return Status::OK();
+    });
+  }
+
   Status Execute(const Statement& statement, OutputFormat format, std::ostream& out) {
     if (const auto* create = std::get_if<CreateTable>(&statement.frame)) return Create(*create);
     if (const auto* insert = std::get_if<Insert>(&statement.frame)) {
@@ -106,6 +147,7 @@ class DuckDbSession : public Session {
 
   std::shared_ptr<Engine> engine_;
   int64_t engine_bytes_;
+  std::shared_ptr<Scan> offered_;
   /// By lower-case name. Each is a view in DuckDB too.
   std::map<std::string, std::shared_ptr<Table>> tables_;
 };

@@ -44,8 +44,7 @@ ScanResult BindChanges(const Table& table, Call& call) {
 
 ScanResult ScanOf(const Result<BatchPtr>& batch) {
   ARROW_RETURN_NOT_OK(batch);
-  return ScanOfBatches((*batch)->schema(), (*batch)->num_rows(), 1,
-                       [batch](int64_t) { return batch; });
+  return ScanOfBatch(*batch);
 }
 
 ScanResult BindTrips(Call& call) {
@@ -93,6 +92,13 @@ void RegisterTableFunctions(Engine& engine) {
                             {"base_rows", LogicalType::BIGINT},
                             {"update_share", LogicalType::DOUBLE}};
   loader.RegisterFunction(trips);
+}
+
+void RegisterScan(Engine& engine, const std::string& name,
+                  std::function<std::shared_ptr<Scan>()> scan) {
+  duckdb::ExtensionLoader(engine.instance(), "cowl")
+      .RegisterFunction(MakeScanFunction(name, {}, engine.runtime(),
+                                         [scan = std::move(scan)](Call&) { return scan(); }));
 }
 
 }  // namespace cowl

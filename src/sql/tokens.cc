@@ -1,5 +1,7 @@
 #include "sql/tokens.h"
 
+#include <optional>
+
 #include <algorithm>
 
 #include <absl/strings/ascii.h>

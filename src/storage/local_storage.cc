@@ -78,35 +78,65 @@ class DurableFile : public arrow::io::OutputStream {
   int64_t flushed_ = 0;
 };
 
+class HeldFile : public FileClaim {
+ public:
+  explicit HeldFile(int fd) : file(fd) {}
+  void Renew() override { futimens(file.fd, nullptr); }
+  Descriptor file;
+};
+
+// Java's listings pass over a name of this form.
+std::string DraftBeside(const std::string& path, uint64_t number) {
+  return absl::StrCat(ParentPath(path), "/.", number, ".cowl.tmp");
+}
+
+// False if the name is taken.
+Result<bool> PublishDraft(const Status& written, const std::string& draft,
+                          const std::string& path) {
+  const int error = written.ok() && link(draft.c_str(), path.c_str()) != 0 ? errno : 0;
+  unlink(draft.c_str());
+  ARROW_RETURN_NOT_OK(written);
+  // A draft is swept away only by the holder of a lock, who has therefore won the race.
+  if (error != 0 && error != EEXIST && error != ENOENT) return Failure("create", path, error);
+  return error == 0;
+}
+
 class LocalStorage : public Storage {
  public:
-  Result<std::vector<FileEntry>> List(const std::string& folder) override {
-    std::vector<FileEntry> entries;
+  Result<std::vector<std::string>> ListNames(const std::string& folder) override {
+    std::vector<std::string> names;
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
     if (!listing) {
-      if (errno == ENOENT) return entries;
+      if (errno == ENOENT) return names;
       return Failure("list", folder);
     }
     while (errno = 0, true) {
       const dirent* entry = readdir(listing.get());
       if (entry == nullptr) break;
-      const std::string name = entry->d_name;
-      if (name == "." || name == "..") continue;
-      struct stat info;
-      if (fstatat(dirfd(listing.get()), name.c_str(), &info, 0) == 0) {
-        entries.push_back({name, info.st_size, S_ISDIR(info.st_mode)});
-      } else if (errno != ENOENT) {
-        return Failure("read", JoinPath(folder, name));
-      }
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") names.emplace_back(name);
     }
     if (errno != 0) return Failure("list", folder);
-    std::ranges::sort(entries, {}, &FileEntry::name);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  Result<std::vector<FileEntry>> List(const std::string& folder) override {
+    ARROW_ASSIGN_OR_RAISE(auto names, ListNames(folder));
+    std::vector<FileEntry> entries;
+    for (std::string& name : names) {
+      ARROW_ASSIGN_OR_RAISE(auto entry, Stat(JoinPath(folder, name)));
+      if (entry) entries.emplace_back(*std::move(entry)).name = std::move(name);
+    }
     return entries;
   }
 
   Result<std::optional<FileEntry>> Stat(const std::string& path) override {
     struct stat info;
-    if (stat(path.c_str(), &info) == 0) return FileEntry{path, info.st_size, S_ISDIR(info.st_mode)};
+    if (stat(path.c_str(), &info) == 0) {
+      return FileEntry{path, info.st_size, S_ISDIR(info.st_mode),
+                       absl::TimeFromTimespec(info.st_mtim)};
+    }
     if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
     return Failure("read", path);
   }
@@ -129,20 +159,35 @@ class LocalStorage : public Storage {
   }
 
   Result<bool> CreateIfAbsent(const std::string& path, std::string_view content) override {
-    // Java's listings pass over a name of this form.
     std::random_device random;
-    const std::string draft = absl::StrCat(ParentPath(path), "/.", random(), random(), ".tmp");
+    const std::string draft = DraftBeside(path, uint64_t{random()} << 32 | random());
     ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
     DurableFile file(fd, path);
     Status status = file.Write(content.data(), static_cast<int64_t>(content.size()));
     if (status.ok()) status = file.Close();
-    const int error = status.ok() && link(draft.c_str(), path.c_str()) != 0 ? errno : 0;
+    ARROW_ASSIGN_OR_RAISE(const bool created, PublishDraft(status, draft, path));
+    if (created) ARROW_RETURN_NOT_OK(SyncFolder(ParentPath(path)));
+    return created;
+  }
+
+  Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
+                                           std::string_view content) override {
+    // One name a claimant, so that drafts of those that died do not pile up.
+    const std::string draft = DraftBeside(path, std::hash<std::string_view>()(content));
     unlink(draft.c_str());
-    ARROW_RETURN_NOT_OK(status);
-    if (error == EEXIST) return false;
-    if (error != 0) return Failure("create", path, error);
-    ARROW_RETURN_NOT_OK(SyncFolder(ParentPath(path)));
-    return true;
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
+    auto claim = std::make_unique<HeldFile>(fd);
+    const Status status =
+        flock(fd, LOCK_EX) == 0 ? WriteAt(fd, content, 0, path) : Failure("lock", path);
+    ARROW_ASSIGN_OR_RAISE(const bool created, PublishDraft(status, draft, path));
+    return created ? std::move(claim) : nullptr;
+  }
+
+  Result<bool> IsClaimed(const std::string& path) override {
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (file.fd >= 0 && flock(file.fd, LOCK_SH | LOCK_NB) == 0) return false;
+    if (errno == EWOULDBLOCK || errno == ENOENT) return errno == EWOULDBLOCK;
+    return Failure("lock", path);
   }
 
   Status MakeFolder(const std::string& folder) override {
@@ -157,6 +202,10 @@ class LocalStorage : public Storage {
   }
 
   Status Delete(const std::string& path) override {
+    // Hadoop keeps a checksum beside a local file, and fails on one that outlives it.
+    const std::string checksum =
+        absl::StrCat(ParentPath(path), "/.", path.substr(path.rfind('/') + 1), ".crc");
+    unlink(checksum.c_str());
     return unlink(path.c_str()) == 0 || errno == ENOENT ? Status::OK() : Failure("delete", path);
   }
 

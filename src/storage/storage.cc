@@ -18,6 +18,17 @@ Result<std::string> Storage::Read(const std::string& path) {
   return content->ToString();
 }
 
+Result<std::optional<std::string>> Storage::ReadIfPresent(const std::string& path) {
+  // Others may delete it and make it again between any two calls.
+  for (int attempt = 0;; ++attempt) {
+    Result<std::string> content = Read(path);
+    if (content.ok()) return *std::move(content);
+    ARROW_ASSIGN_OR_RAISE(const auto found, Stat(path));
+    if (!found) return std::nullopt;
+    if (attempt == 3) return content.status();
+  }
+}
+
 Result<Location> Locate(std::string_view path) {
   if (!absl::ConsumePrefix(&path, "file://")) absl::ConsumePrefix(&path, "file:");
   if (const size_t end = path.find("://"); end != std::string_view::npos) {

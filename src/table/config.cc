@@ -4,7 +4,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -17,18 +16,14 @@ constexpr const char* kEventTimeMode = "EVENT_TIME_ORDERING";
 constexpr const char* kCommitTimeMode = "COMMIT_TIME_ORDERING";
 constexpr int kMaxBuckets = 100'000;
 
-int64_t Number(const Properties& properties, std::string_view key, int64_t fallback) {
-  int64_t number = 0;
-  return absl::SimpleAtoi(GetOr(properties, key), &number) ? number : fallback;
-}
-
 // Fills in canonical keys and spellings, and what Hudi assumes when they are absent.
 Properties Canonicalize(Properties stored) {
   for (const OptionSpec& spec : AllOptions()) {
     const std::string key(spec.key);
-    if (!spec.stored) stored.erase(key);
+    const bool fixed = spec.scope == OptionSpec::kFixed;
+    if (!fixed) stored.erase(key);
     for (const std::string_view alias : spec.aliases) {
-      const bool usable = spec.stored && alias.starts_with("hoodie.") && stored.contains(alias);
+      const bool usable = fixed && alias.starts_with("hoodie.") && stored.contains(alias);
       if (usable && GetOr(stored, key).empty()) stored[key] = GetOr(stored, alias);
     }
     if (!stored.contains(key)) continue;
@@ -173,15 +168,15 @@ Status ParseWriting(const Properties& stored, TableConfig& config) {
     config.index = IndexType::kBucket;
   }
   config.index_is_stored = stored.contains(config.index == IndexType::kBucket ? kBuckets : kIndex);
-  const int64_t buckets = Number(config.all, kBuckets, 0);
+  const int64_t buckets = NumberOr(config.all, kBuckets, 0);
   if (buckets > kMaxBuckets) return Status::Invalid(kBuckets, " cannot be over ", kMaxBuckets);
   config.buckets = static_cast<int>(buckets);
   config.bucket_fields = SplitList(config.Get(kBucketFields));
   if (config.bucket_fields.empty()) config.bucket_fields = config.key_fields;
 
-  config.max_file_bytes = std::max<int64_t>(Number(config.all, kMaxFileSize, 120 * kMiB), 1024);
+  config.max_file_bytes = std::max<int64_t>(NumberOr(config.all, kMaxFileSize, 120 * kMiB), 1024);
   config.small_file_bytes =
-      std::min(Number(config.all, kSmallFileLimit, 100 * kMiB), config.max_file_bytes / 6 * 5);
+      std::min(NumberOr(config.all, kSmallFileLimit, 100 * kMiB), config.max_file_bytes / 6 * 5);
   const std::string codec = config.Get(kCodec);
   if (codec == "snappy") config.codec = arrow::Compression::SNAPPY;
   if (codec == "gzip") config.codec = arrow::Compression::GZIP;
@@ -216,13 +211,19 @@ Result<TableConfig> TableConfig::Parse(const Properties& raw, const Properties& 
   const Properties stored = Canonicalize(raw);
   TableConfig config;
   config.all = stored;
-  config.version = static_cast<int>(std::clamp<int64_t>(Number(stored, kVersion, -1), -1, 100));
+  config.version = static_cast<int>(std::clamp<int64_t>(NumberOr(stored, kVersion, -1), -1, 100));
   ARROW_RETURN_NOT_OK(CheckReadable(config));
   ARROW_RETURN_NOT_OK(AddOptions(options, config.all));
+  for (const auto& [key, value] : raw) {
+    if (key.starts_with(kRememberedPrefix))
+      config.all.emplace(key.substr(kRememberedPrefix.size()), value);
+  }
+  ARROW_ASSIGN_OR_RAISE(config.upkeep, UpkeepConfig::Parse(config.all));
+  config.lock = LockConfig::Parse(config.all);
   config.name = config.Get(kName);
   config.merge_on_read = config.Get(kType) == "MERGE_ON_READ";
   config.has_completion_times =
-      Number(stored, "hoodie.timeline.layout.version", config.version >= 8 ? 2 : 1) >= 2;
+      NumberOr(stored, "hoodie.timeline.layout.version", config.version >= 8 ? 2 : 1) >= 2;
   if (config.has_completion_times) {
     config.timeline_folder = ".hoodie/" + GetOr(stored, "hoodie.timeline.path", "timeline");
     config.archive_folder = absl::StrCat(config.timeline_folder, "/",
@@ -231,6 +232,8 @@ Result<TableConfig> TableConfig::Parse(const Properties& raw, const Properties& 
     config.timeline_folder = ".hoodie";
     config.archive_folder = ".hoodie/" + GetOr(stored, "hoodie.archivelog.folder");
   }
+  config.checks_each_block =
+      !config.has_completion_times || NumberOr(stored, "hoodie.table.initial.version", 8) < 8;
   config.utc_timeline = config.Get(kTimelineZone) == "UTC";
   ParseKeys(config);
   config.ordering_fields = SplitList(config.Get(kOrdering));

@@ -6,6 +6,7 @@
 #include <arrow/util/type_fwd.h>
 
 #include "table/options.h"
+#include "table/upkeep_config.h"
 
 namespace cowl {
 
@@ -50,6 +51,8 @@ struct TableConfig {
   bool merge_on_read = false;
   /// Timeline layout 2: completion times, Avro commits, logs named by their own commit.
   bool has_completion_times = true;
+  /// It has, or before an upgrade had, logs that hold the blocks of several commits.
+  bool checks_each_block = false;
   /// Relative to the table.
   std::string timeline_folder;
   std::string archive_folder;
@@ -83,6 +86,9 @@ struct TableConfig {
   bool parquet_logs = false;
   DuplicatePolicy duplicates = DuplicatePolicy::kKeep;
   bool null_for_missing = false;
+
+  UpkeepConfig upkeep;
+  LockConfig lock;
 };
 
 /// What `hoodie.table.checksum` must be.

@@ -102,23 +102,7 @@ Status SetMergeRule(const arrow::Schema& schema, int version, Properties& proper
   if (event_time && ordering.size() > 1 && version < 9) {
     return Status::Invalid("several ordering columns need table version 9");
   }
-  for (const char* key : {kOrdering, kMergeMode, kPayload}) properties.erase(key);
-  // Hudi 0.x would order log records by a stored field even when the last write is to win.
-  const char* key = version >= 9 ? kOrdering : "hoodie.table.precombine.field";
-  if (!ordering.empty()) {
-    properties[event_time ? key : kUnusedOrderingFields] = absl::StrJoin(ordering, ",");
-  }
-  if (version >= 8) {
-    properties[kMergeMode] = event_time ? "EVENT_TIME_ORDERING" : "COMMIT_TIME_ORDERING";
-  }
-  if (version >= 9) return Status::OK();
-  properties[kPayload] =
-      absl::StrCat("org.apache.hudi.common.model.",
-                   event_time ? "DefaultHoodieRecordPayload" : "OverwriteWithLatestAvroPayload");
-  properties[version == 8 ? "hoodie.record.merge.strategy.id"
-                          : "hoodie.compaction.record.merger.strategy"] =
-      event_time || version == 6 ? "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5"
-                                 : "ce9acb64-bde0-424c-9b91-f6ebba25356d";
+  SpellMergeRule(version, ordering, event_time, properties);
   return Status::OK();
 }
 
@@ -149,11 +133,37 @@ Status SetIndex(const arrow::Schema& schema, Properties& properties) {
 
 }  // namespace
 
+void SpellMergeRule(int version, const std::vector<std::string>& ordering, bool event_time,
+                    Properties& properties) {
+  for (const char* key :
+       {kOrdering, kMergeMode, kPayload, "hoodie.table.precombine.field",
+        "hoodie.record.merge.strategy.id", "hoodie.compaction.record.merger.strategy"})
+    properties.erase(key);
+  // Hudi 0.x would order log records by a stored field even when the last write is to win.
+  const char* key = version >= 9 ? kOrdering : "hoodie.table.precombine.field";
+  if (!ordering.empty()) {
+    properties[event_time ? key : kUnusedOrderingFields] = absl::StrJoin(ordering, ",");
+  }
+  if (version >= 8) {
+    properties[kMergeMode] = event_time ? "EVENT_TIME_ORDERING" : "COMMIT_TIME_ORDERING";
+  }
+  if (version >= 9) return;
+  properties[kPayload] =
+      absl::StrCat("org.apache.hudi.common.model.",
+                   event_time ? "DefaultHoodieRecordPayload" : "OverwriteWithLatestAvroPayload");
+  properties[version == 8 ? "hoodie.record.merge.strategy.id"
+                          : "hoodie.compaction.record.merger.strategy"] =
+      event_time || version == 6 ? "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5"
+                                 : "ce9acb64-bde0-424c-9b91-f6ebba25356d";
+}
+
 Result<Properties> NewTableProperties(const TableStore& store, const arrow::Schema& schema) {
   Properties properties;
   for (const OptionSpec& spec : AllOptions()) {
     const auto given = store.options().find(spec.key);
-    if (spec.stored && given != store.options().end()) properties.insert(*given);
+    if (given == store.options().end() || spec.scope == OptionSpec::kEachRun) continue;
+    const std::string_view prefix = spec.scope == OptionSpec::kFixed ? "" : kRememberedPrefix;
+    properties[absl::StrCat(prefix, spec.key)] = given->second;
   }
   properties.emplace(kName, store.path().substr(store.path().rfind('/') + 1));
   properties.emplace(kType, "COPY_ON_WRITE");
@@ -206,14 +216,19 @@ Status CreateTableFolder(const TableStore& store, const Properties& properties) 
   }
   const bool layout_2 = properties.contains("hoodie.timeline.path");
   for (const char* folder :
-       {".aux", ".schema", ".temp", layout_2 ? "timeline/history" : "archived"}) {
+       {".aux", ".heartbeat", ".schema", ".temp", layout_2 ? "timeline/history" : "archived"}) {
     ARROW_RETURN_NOT_OK(storage.MakeFolder(store.PathOf(JoinPath(".hoodie", folder))));
+  }
+  // Before the properties, since others may commit as soon as those are there.
+  if (layout_2) ARROW_RETURN_NOT_OK(storage.SyncFolder(store.PathOf(".hoodie/timeline")));
+  for (const std::string& folder :
+       {store.PathOf(".hoodie"), store.path(), ParentPath(store.path())}) {
+    ARROW_RETURN_NOT_OK(storage.SyncFolder(folder));
   }
   ARROW_ASSIGN_OR_RAISE(const bool created, storage.CreateIfAbsent(store.PathOf(kPropertiesFile),
                                                                    FormatProperties(properties)));
   if (!created) return Status::AlreadyExists(store.path(), " is already a Hudi table");
-  ARROW_RETURN_NOT_OK(storage.SyncFolder(store.path()));
-  return storage.SyncFolder(ParentPath(store.path()));
+  return Status::OK();
 }
 
 }  // namespace cowl

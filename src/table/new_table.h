@@ -8,6 +8,10 @@ namespace cowl {
 /// have Hudi's types.
 Result<Properties> NewTableProperties(const TableStore& store, const arrow::Schema& schema);
 
+/// Replaces the properties that say how rows merge with those that the version uses.
+void SpellMergeRule(int version, const std::vector<std::string>& ordering, bool event_time,
+                    Properties& properties);
+
 /// Lays a table out in a folder that is missing or empty.
 Status CreateTableFolder(const TableStore& store, const Properties& properties);
 

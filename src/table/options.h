@@ -44,6 +44,32 @@ constexpr const char* kDuplicates = "hoodie.datasource.insert.dup.policy";
 constexpr const char* kInsertMode = "hoodie.sql.insert.mode";
 constexpr const char* kNullForMissing = "hoodie.write.set.null.for.missing.columns";
 
+constexpr const char* kCompactInline = "hoodie.compact.inline";
+constexpr const char* kCompactAsync = "compaction.async.enabled";
+constexpr const char* kCompactSchedule = "compaction.schedule.enabled";
+constexpr const char* kCompactTrigger = "hoodie.compact.inline.trigger.strategy";
+constexpr const char* kCompactCommits = "hoodie.compact.inline.max.delta.commits";
+constexpr const char* kCompactSeconds = "hoodie.compact.inline.max.delta.seconds";
+constexpr const char* kAutoClean = "hoodie.clean.automatic";
+constexpr const char* kCleanPolicy = "hoodie.clean.policy";
+constexpr const char* kRetainCommits = "hoodie.clean.commits.retained";
+constexpr const char* kRetainVersions = "hoodie.clean.fileversions.retained";
+constexpr const char* kRetainHours = "hoodie.clean.hours.retained";
+constexpr const char* kAutoArchive = "hoodie.archive.automatic";
+constexpr const char* kKeepMin = "hoodie.keep.min.commits";
+constexpr const char* kKeepMax = "hoodie.keep.max.commits";
+constexpr const char* kClusterInline = "hoodie.clustering.inline";
+constexpr const char* kClusterCommits = "hoodie.clustering.inline.max.commits";
+constexpr const char* kClusterSort = "hoodie.clustering.plan.strategy.sort.columns";
+constexpr const char* kClusterSmallLimit = "hoodie.clustering.plan.strategy.small.file.limit";
+constexpr const char* kLockPath = "hoodie.write.lock.filesystem.path";
+constexpr const char* kLockExpiry = "hoodie.write.lock.filesystem.expire";
+constexpr const char* kLockWait = "hoodie.write.lock.wait_time_ms";
+constexpr const char* kConflictRetries = "hoodie.write.num.retries.on.conflict.failures";
+
+/// Put before the key of a remembered option, which Java would hold its own writers to.
+constexpr std::string_view kRememberedPrefix = "cowl.default.";
+
 // Stored in the properties, but never given as options.
 constexpr const char* kCreateSchema = "hoodie.table.create.schema";
 /// Version 6's partition fields with their `:SIMPLE` and `:TIMESTAMP` suffixes.
@@ -57,10 +83,15 @@ constexpr const char* kUnusedOrderingFields = "cowl.unused.ordering.fields";
 struct OptionSpec {
   enum Kind { kText, kNumber, kColumns, kChoice };
 
+  enum Scope {
+    kFixed,       ///< When the table is made.
+    kRemembered,  ///< The value that the table was made with is the default of later runs.
+    kEachRun,
+  };
+
   std::string_view key;
   Kind kind;
-  /// A stored option is fixed when the table is made; the others may change from run to run.
-  bool stored;
+  Scope scope;
   std::vector<std::string_view> aliases;
   /// Each is the canonical spelling, then others that mean the same, parted by `|`.
   std::vector<std::string_view> choices;

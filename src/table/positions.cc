@@ -14,9 +14,10 @@ bool IsStreamerKey(std::string_view name) {
 }
 
 // Returns whether the search can stop.
-Result<bool> Collect(const std::vector<TimelineEntry>& entries, Positions& positions) {
+Result<bool> Collect(const std::vector<TimelineEntry>& entries, const std::string& before,
+                     Positions& positions) {
   for (const TimelineEntry& entry : entries | std::views::reverse) {
-    if (!entry.metadata) continue;
+    if (!entry.metadata || (!before.empty() && entry.instant.time >= before)) continue;
     const Properties& extra = entry.metadata->extra;
     // One commit's checkpoint keys belong together.
     if (positions.empty()) {
@@ -34,12 +35,12 @@ Result<bool> Collect(const std::vector<TimelineEntry>& entries, Positions& posit
 
 }  // namespace
 
-Result<Positions> ReadPositions(const Timeline& timeline) {
+Result<Positions> ReadPositions(const Timeline& timeline, const std::string& before) {
   Positions positions;
-  ARROW_ASSIGN_OR_RAISE(const bool found, Collect(timeline.entries(), positions));
+  ARROW_ASSIGN_OR_RAISE(const bool found, Collect(timeline.entries(), before, positions));
   if (!found) {
-    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline.Archived(/*with_metadata=*/true));
-    ARROW_RETURN_NOT_OK(Collect(*archived, positions));
+    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline.Archived());
+    ARROW_RETURN_NOT_OK(Collect(*archived, before, positions));
   }
   return positions;
 }

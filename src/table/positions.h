@@ -8,7 +8,8 @@ namespace cowl {
 
 using Positions = std::map<std::string, std::string>;
 
-Result<Positions> ReadPositions(const Timeline& timeline);
+/// With `before`, as the commits before that time left them.
+Result<Positions> ReadPositions(const Timeline& timeline, const std::string& before = {});
 void StorePositions(const Positions& positions, Properties& extra);
 
 }  // namespace cowl

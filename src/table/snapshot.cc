@@ -10,13 +10,6 @@ namespace {
 
 constexpr int kMaxPartitionDepth = 64;
 
-Status Cleaned(const std::string& table, const std::string& wanted, const std::string& earliest) {
-  return Status::Invalid(table, " cannot be read as of ", wanted,
-                         ", as cleaning has removed those files; the earliest instant still "
-                         "readable is ",
-                         earliest);
-}
-
 }  // namespace
 
 int64_t FileSlice::bytes() const {
@@ -43,33 +36,50 @@ int FileSlice::Parts() const {
 Result<std::shared_ptr<const Snapshot>> Snapshot::Load(std::shared_ptr<const TableStore> store,
                                                        std::string_view as_of) {
   Snapshot start;
-  ARROW_ASSIGN_OR_RAISE(start.config_, store->ReadConfig());
-  ARROW_ASSIGN_OR_RAISE(start.timeline_, Timeline::Load(store, start.config_));
   start.store_ = std::move(store);
+  ARROW_ASSIGN_OR_RAISE(start.config_, start.store_->ReadConfig());
+  ARROW_ASSIGN_OR_RAISE(start.timeline_, Timeline::Load(start.store_, start.config_));
+  if (!start.config_.has_completion_times) {
+    // An upgrade may have moved the timeline in between.
+    ARROW_ASSIGN_OR_RAISE(const TableConfig again, start.store_->ReadConfig());
+    if (again.has_completion_times) return Load(start.store_, as_of);
+  }
   return start.AsOf(as_of);
+}
+
+Snapshot Snapshot::Unresolved() const {
+  Snapshot copy;
+  copy.store_ = store_;
+  copy.config_ = config_;
+  copy.timeline_ = timeline_;
+  copy.probing_ = probing_;
+  return copy;
 }
 
 Result<std::shared_ptr<const Snapshot>> Snapshot::AsOf(std::string_view as_of,
                                                        const TableSchema* schema) const {
-  auto snapshot = std::make_shared<Snapshot>();
-  snapshot->store_ = store_;
-  snapshot->config_ = config_;
-  snapshot->timeline_ = timeline_;
-  snapshot->probing_ = probing_;
+  auto snapshot = std::make_shared<Snapshot>(Unresolved());
   snapshot->as_of_ = as_of;
   if (!as_of.empty() && timeline_->FindWrite(as_of) == nullptr) {
     ARROW_ASSIGN_OR_RAISE(snapshot->as_of_, ParseTimeBound(as_of, timeline_->zone()));
   }
-  ARROW_RETURN_NOT_OK(snapshot->Resolve());
+  ARROW_ASSIGN_OR_RAISE(const bool with_archive, snapshot->NeedsArchive());
+  ARROW_RETURN_NOT_OK(snapshot->Resolve(with_archive));
   if (schema != nullptr) snapshot->schema_ = *schema;
   return snapshot;
 }
 
-Status Snapshot::Resolve() {
+Result<std::shared_ptr<const Snapshot>> Snapshot::WithArchive() const {
+  auto snapshot = std::make_shared<Snapshot>(Unresolved());
+  snapshot->as_of_ = as_of_;
+  ARROW_RETURN_NOT_OK(snapshot->Resolve(/*with_archive=*/true));
+  return snapshot;
+}
+
+Status Snapshot::Resolve(bool with_archive) {
   std::vector<TimelineEntry> all;
-  if (!as_of_.empty()) {
-    // Only the whole history tells which files an old snapshot needs.
-    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline_->Archived(/*with_metadata=*/true));
+  if (with_archive) {
+    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline_->Archived());
     all = *archived;
   }
   all.insert(all.end(), timeline_->entries().begin(), timeline_->entries().end());
@@ -80,7 +90,8 @@ Status Snapshot::Resolve() {
   });
   for (const TimelineEntry& commit : commits_) {
     for (const auto& [partition, ids] : commit.metadata->replaced) {
-      for (const std::string& id : ids) replaced_.emplace(partition, id);
+      for (const std::string& id : ids)
+        replaced_.emplace(GroupId(partition, id), commit.instant.time);
     }
     for (const WriteStat& stat : commit.metadata->stats) {
       if (!DataFileName::Parse(stat.file_name)) continue;
@@ -99,34 +110,23 @@ Status Snapshot::Resolve() {
   return is_start ? Status::OK() : CheckNotCleaned();
 }
 
-// A missing file is otherwise found by its commit's record, which a pruned archive may have lost.
-Status Snapshot::CheckNotCleaned() const {
-  const std::string last = commits_.empty() ? "" : commits_.back().instant.time;
-  std::string retained;
-  for (const TimelineEntry& entry : timeline_->entries() | std::views::reverse) {
-    const Instant& instant = entry.instant;
-    if (instant.action == "savepoint" && instant.time == last) return Status::OK();
-    if (instant.action != "clean" || instant.state != InstantState::kCompleted) continue;
-    if (!retained.empty()) continue;
-    ARROW_ASSIGN_OR_RAISE(const Json clean, timeline_->ReadAvro(instant));
-    if (IntegerOf(Member(clean, "totalFilesDeleted")) == 0) continue;
-    retained = TextOf(Member(clean, "earliestCommitToRetain"));
-  }
-  return as_of_ < retained ? Cleaned(store_->path(), as_of_, retained) : Status::OK();
-}
-
 bool Snapshot::IsVisible(std::string_view time) const {
   return (as_of_.empty() || time <= as_of_) && timeline_->IsCommitted(time);
 }
 
-Result<std::vector<std::string>> Snapshot::Partitions() const {
+std::optional<std::string> Snapshot::ReplacedAt(const GroupId& group) const {
+  const auto found = replaced_.find(group);
+  return found == replaced_.end() ? std::nullopt : std::optional(found->second);
+}
+
+Result<std::vector<std::string>> Snapshot::Partitions(bool unmarked) const {
   std::set<std::string> found;
-  ARROW_RETURN_NOT_OK(FindPartitions("", 0, found));
+  ARROW_RETURN_NOT_OK(FindPartitions("", 0, unmarked, found));
   for (const auto& [partition, groups] : recorded_) found.insert(partition);
   return std::vector(found.begin(), found.end());
 }
 
-Status Snapshot::FindPartitions(const std::string& folder, int depth,
+Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmarked,
                                 std::set<std::string>& found) const {
   if (depth > kMaxPartitionDepth) {
     return Status::Invalid(store_->PathOf(folder), " is over ", kMaxPartitionDepth,
@@ -137,31 +137,72 @@ Status Snapshot::FindPartitions(const std::string& folder, int depth,
   if (depth > 0 && std::ranges::count(entries, ".hoodie", &FileEntry::name) > 0)
     return Status::OK();
   for (const FileEntry& entry : entries) {
-    if (entry.name.starts_with(kPartitionMetadataFile)) found.insert(folder);
+    if (entry.name.starts_with(kPartitionMetadataFile) ||
+        (unmarked && DataFileName::Parse(entry.name))) {
+      found.insert(folder);
+    }
     if (!entry.is_directory || entry.name == ".hoodie" || entry.name == "lost+found") continue;
-    ARROW_RETURN_NOT_OK(FindPartitions(JoinPath(folder, entry.name), depth + 1, found));
+    ARROW_RETURN_NOT_OK(FindPartitions(JoinPath(folder, entry.name), depth + 1, unmarked, found));
   }
   return Status::OK();
 }
 
-Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition) const {
+Result<Snapshot::Groups> Snapshot::ListGroups(const std::string& partition) const {
   const std::string folder = store_->PathOf(partition);
   ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(folder));
-  std::map<std::string, std::vector<DataFile>> groups;
+  Groups groups;
   for (const FileEntry& entry : entries) {
     const std::optional<DataFileName> name = DataFileName::Parse(entry.name);
     if (!name || entry.is_directory) continue;
     groups[name->file_id].push_back({*name, JoinPath(folder, entry.name), entry.size});
   }
-  static const std::map<std::string, std::vector<Recorded>> none;
-  const auto& recorded = recorded_.contains(partition) ? recorded_.at(partition) : none;
-  for (const auto& [id, stats] : recorded) groups.try_emplace(id);
+  for (auto& [id, files] : groups) {
+    std::ranges::sort(files, {}, [](const DataFile& file) {
+      return std::tie(file.instant, file.log_version, file.write_token);
+    });
+  }
+  if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
+    for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
+  }
+  return groups;
+}
 
+Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> files,
+                                    const std::string& before) const {
+  std::vector<Recorded> recorded;
+  if (const auto in = recorded_.find(group.first);
+      in != recorded_.end() && in->second.contains(group.second)) {
+    recorded = in->second.at(group.second);
+  }
+  std::set<std::string> later;
+  for (const DataFile& file : files) {
+    if (before.empty()) break;
+    // From version 8 a log that was begun before a compaction may still follow it.
+    const TimelineEntry* commit = file.is_log() ? timeline_->FindWrite(file.instant) : nullptr;
+    if (file.instant >= before || (commit != nullptr && commit->instant.completion_time > before)) {
+      later.insert(file.ToString());
+    }
+  }
+  std::erase_if(recorded, [&](const Recorded& one) { return later.contains(one.stat->file_name); });
+  std::erase_if(files, [&](const DataFile& file) {
+    if (!later.empty() && later.contains(file.ToString())) return true;
+    // Its writer may yet delete it, so it is not even opened.
+    const std::string writer = file.is_log() ? file.TokenInstant() : "";
+    return !writer.empty() && !IsVisible(writer) &&
+           std::ranges::count(recorded, file.ToString(),
+                              [](const Recorded& one) { return one.stat->file_name; }) == 0;
+  });
+  ARROW_ASSIGN_OR_RAISE(FileSlice slice, MakeSlice(group, files));
+  ARROW_RETURN_NOT_OK(Verify(slice, recorded));
+  return slice;
+}
+
+Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition) const {
+  ARROW_ASSIGN_OR_RAISE(Groups groups, ListGroups(partition));
   std::vector<FileSlice> slices;
   for (auto& [id, files] : groups) {
     if (replaced_.contains({partition, id})) continue;
-    ARROW_ASSIGN_OR_RAISE(FileSlice slice, MakeSlice(partition, std::move(files)));
-    if (recorded.contains(id)) ARROW_RETURN_NOT_OK(Verify(slice, recorded.at(id)));
+    ARROW_ASSIGN_OR_RAISE(FileSlice slice, SliceOf({partition, id}, std::move(files)));
     if (slice.base || !slice.logs.empty()) slices.push_back(std::move(slice));
   }
   return slices;
@@ -177,14 +218,9 @@ Result<std::vector<FileSlice>> Snapshot::AllSlices() const {
   return all;
 }
 
-Result<FileSlice> Snapshot::MakeSlice(const std::string& partition,
-                                      std::vector<DataFile> files) const {
-  FileSlice slice{.partition = partition};
-  if (files.empty()) return slice;
-  slice.file_id = files[0].file_id;
-  std::ranges::sort(files, {}, [](const DataFile& file) {
-    return std::tie(file.instant, file.log_version, file.write_token);
-  });
+Result<FileSlice> Snapshot::MakeSlice(const GroupId& group,
+                                      const std::vector<DataFile>& files) const {
+  FileSlice slice{group.first, group.second};
   // Where a retried task left a second file of the same instant, the commit names the right one.
   const auto is_recorded = [&](const DataFile& file) {
     const TimelineEntry* commit = timeline_->FindWrite(file.instant);
@@ -201,7 +237,7 @@ Result<FileSlice> Snapshot::MakeSlice(const std::string& partition,
   }
   const std::string from = slice.base ? slice.base->instant : "";
   slice.log_instant = from;
-  if (const auto plan = planned_.find({partition, slice.file_id}); plan != planned_.end()) {
+  if (const auto plan = planned_.find(group); plan != planned_.end()) {
     slice.planned = plan->second;
     if (plan->second.action == "compaction") slice.log_instant = std::max(from, plan->second.time);
   }
@@ -250,27 +286,6 @@ Status Snapshot::Verify(FileSlice& slice, const std::vector<Recorded>& recorded)
     }
   }
   return Status::OK();
-}
-
-Status Snapshot::MissingFile(const std::string& path, const std::string& time) const {
-  if (!as_of_.empty() && !probing_) {
-    Snapshot probe;
-    probe.store_ = store_;
-    probe.config_ = config_;
-    probe.timeline_ = timeline_;
-    probe.probing_ = true;
-    ARROW_ASSIGN_OR_RAISE(const auto whole, probe.AsOf(timeline_->latest_time()));
-    const auto earliest = std::ranges::partition_point(whole->commits_, [&](const auto& commit) {
-      if (commit.instant.time <= as_of_) return true;
-      const auto then = probe.AsOf(commit.instant.time);
-      return !then.ok() || !(*then)->AllSlices().ok();
-    });
-    if (earliest != whole->commits_.end()) {
-      return Cleaned(store_->path(), as_of_, earliest->instant.time);
-    }
-  }
-  return Status::Invalid(path, " is missing, though commit ", time,
-                         " wrote it; restore it from a backup");
 }
 
 }  // namespace cowl

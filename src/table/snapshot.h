@@ -52,6 +52,9 @@ class Snapshot {
   Result<std::shared_ptr<const Snapshot>> AsOf(std::string_view as_of,
                                                const TableSchema* schema = nullptr) const;
 
+  /// The same, knowing the files of archived commits too, and so missing none that is lost.
+  Result<std::shared_ptr<const Snapshot>> WithArchive() const;
+
   const TableStore& store() const { return *store_; }
   const std::shared_ptr<const TableStore>& shared_store() const { return store_; }
   const TableConfig& config() const { return config_; }
@@ -60,13 +63,38 @@ class Snapshot {
   /// An instant time, or empty for the latest.
   const std::string& as_of() const { return as_of_; }
 
+  /// The completed writes that are part of it, oldest first; the archived ones only if it needs
+  /// them.
+  const std::vector<TimelineEntry>& commits() const { return commits_; }
+
   /// Whether what was written at this time is part of the snapshot.
   bool IsVisible(std::string_view time) const;
 
-  Result<std::vector<std::string>> Partitions() const;
+  /// When the group was replaced, if it has been.
+  std::optional<std::string> ReplacedAt(const GroupId& group) const;
+
+  /// Whether a pending compaction or clustering is to rewrite it.
+  bool IsPlanned(const GroupId& group) const { return planned_.contains(group); }
+
+  /// With `unmarked`, every folder that holds data files, as a failed write's may be.
+  Result<std::vector<std::string>> Partitions(bool unmarked = false) const;
   /// Fails if a file that a commit recorded is missing or has another size.
   Result<std::vector<FileSlice>> Slices(const std::string& partition) const;
   Result<std::vector<FileSlice>> AllSlices() const;
+
+  /// Every version of every group, committed or not, by file id and then oldest first.
+  using Groups = std::map<std::string, std::vector<DataFile>>;
+  Result<Groups> ListGroups(const std::string& partition) const;
+  /// A group's slice or, if `before` is given, the one that a compaction of that time merges.
+  Result<FileSlice> SliceOf(const GroupId& group, std::vector<DataFile> files,
+                            const std::string& before = {}) const;
+
+  /// Whether cleaning or a rollback has since taken files that this snapshot needs. A listing made
+  /// before the answer is complete if the answer is no.
+  Result<bool> IsOvertaken(const Timeline& now) const;
+  /// If it is, fails with the earliest instant still readable.
+  Status CheckNotOvertaken() const;
+  Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const DataFile& file) const;
 
  private:
   struct Recorded {
@@ -74,11 +102,18 @@ class Snapshot {
     const WriteStat* stat;
   };
 
-  Status Resolve();
-  Status CheckNotCleaned() const;
-  Status FindPartitions(const std::string& folder, int depth, std::set<std::string>& found) const;
-  Result<FileSlice> MakeSlice(const std::string& partition, std::vector<DataFile> files) const;
+  Snapshot Unresolved() const;
+  Status Resolve(bool with_archive);
+  Status FindPartitions(const std::string& folder, int depth, bool unmarked,
+                        std::set<std::string>& found) const;
+  Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files) const;
   Status Verify(FileSlice& slice, const std::vector<Recorded>& recorded) const;
+
+  Result<bool> NeedsArchive() const;
+  Status CheckNotCleaned() const;
+  Result<bool> NeedsAny(const FilesByPartition& deleted) const;
+  /// Empty if there is none after that time.
+  Result<std::string> EarliestReadable(const std::string& after) const;
   Status MissingFile(const std::string& path, const std::string& time) const;
 
   std::shared_ptr<const TableStore> store_;
@@ -90,7 +125,7 @@ class Snapshot {
 
   std::vector<TimelineEntry> commits_;
   TableSchema schema_;
-  std::set<GroupId> replaced_;
+  std::map<GroupId, std::string> replaced_;
   std::map<GroupId, Instant> planned_;
   /// By partition and file id.
   std::map<std::string, std::map<std::string, std::vector<Recorded>>> recorded_;

@@ -27,8 +27,7 @@ std::string LatestExtra(std::span<const TimelineEntry> commits, std::string_view
   for (const TimelineEntry& commit : commits | std::views::reverse) {
     std::string value = GetOr(commit.metadata->extra, key);
     if (!value.starts_with('{')) continue;
-    const std::string& operation = commit.metadata->operation;
-    if (operation != "CLUSTER" && !operation.ends_with("COMPACT")) return value;
+    if (!commit.metadata->is_service()) return value;
     if (of_service.empty()) of_service = std::move(value);
   }
   return of_service;

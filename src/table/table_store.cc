@@ -3,10 +3,12 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
+#include "format/file_names.h"
+
 namespace cowl {
 namespace {
 
-// Java removes the main file for a moment while it changes the properties.
+// The main file is gone for a moment while the properties are replaced.
 constexpr std::array kPropertiesSuffixes = {"", ".backup", ""};
 
 }  // namespace
@@ -37,17 +39,17 @@ Result<bool> TableStore::Exists() const {
   return false;
 }
 
-Result<TableConfig> TableStore::ReadConfig() const {
+Result<Properties> TableStore::ReadProperties() const {
   Status failure;
   for (const char* suffix : kPropertiesSuffixes) {
     const auto text = storage_->Read(PathOf(kPropertiesFile) + suffix);
-    failure = text.status();
+    if (failure.ok()) failure = text.status();
     if (!text.ok()) continue;
-    const Properties stored = ParseProperties(*text);
+    Properties stored = ParseProperties(*text);
     const std::string checksum = PropertiesChecksum(stored);
     if (stored.contains(option::kName) &&
         GetOr(stored, "hoodie.table.checksum", checksum) == checksum) {
-      return At(TableConfig::Parse(stored, options_), path_);
+      return stored;
     }
     failure = Status::Invalid(PathOf(kPropertiesFile),
                               " is damaged: its table name is missing or its checksum is wrong");
@@ -57,22 +59,65 @@ Result<TableConfig> TableStore::ReadConfig() const {
   return Status::Invalid("there is no Hudi table at ", path_, " (it has no ", kPropertiesFile, ")");
 }
 
-Result<std::shared_ptr<const CommitMetadata>> TableStore::ReadCommit(
-    const std::string& relative) const {
-  constexpr size_t kMostCached = 20'000;
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = commits_.find(relative); found != commits_.end()) return found->second;
-  }
-  ARROW_ASSIGN_OR_RAISE(const std::string content, storage_->Read(PathOf(relative)));
-  ARROW_ASSIGN_OR_RAISE(auto parsed, At(CommitMetadata::Parse(content), PathOf(relative)));
-  const std::lock_guard lock(mutex_);
-  if (commits_.size() >= kMostCached) commits_.erase(commits_.begin());
-  return commits_[relative] = std::make_shared<CommitMetadata>(std::move(parsed));
+Result<TableConfig> TableStore::ReadConfig() const {
+  ARROW_ASSIGN_OR_RAISE(const Properties stored, ReadProperties());
+  return At(TableConfig::Parse(stored, options_), path_);
 }
 
-Result<std::unique_ptr<StorageLock>> TableStore::Lock() const {
-  return storage_->Lock(PathOf(".hoodie"));
+Status TableStore::RepairProperties() const {
+  ARROW_ASSIGN_OR_RAISE(const auto backup, storage_->ReadIfPresent(PathOf(kPropertiesBackup)));
+  if (!backup) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const Properties good, ReadProperties());
+  ARROW_ASSIGN_OR_RAISE(const auto main, storage_->ReadIfPresent(PathOf(kPropertiesFile)));
+  if (!main || ParseProperties(*main) != good) {
+    ARROW_RETURN_NOT_OK(storage_->Delete(PathOf(kPropertiesFile)));
+    ARROW_RETURN_NOT_OK(storage_->CreateIfAbsent(PathOf(kPropertiesFile), *backup));
+  }
+  ARROW_RETURN_NOT_OK(storage_->SyncFolder(PathOf(".hoodie")));
+  return storage_->Delete(PathOf(kPropertiesBackup));
+}
+
+Status TableStore::ReplaceProperties(Properties properties) const {
+  ARROW_RETURN_NOT_OK(RepairProperties());
+  properties["hoodie.table.checksum"] = PropertiesChecksum(properties);
+  ARROW_ASSIGN_OR_RAISE(const std::string old, storage_->Read(PathOf(kPropertiesFile)));
+  ARROW_RETURN_NOT_OK(storage_->CreateIfAbsent(PathOf(kPropertiesBackup), old));
+  ARROW_RETURN_NOT_OK(storage_->Delete(PathOf(kPropertiesFile)));
+  ARROW_RETURN_NOT_OK(
+      storage_->CreateIfAbsent(PathOf(kPropertiesFile), FormatProperties(properties)));
+  return storage_->Delete(PathOf(kPropertiesBackup));
+}
+
+Result<std::shared_ptr<const CommitMetadata>> TableStore::ReadCommit(
+    const Instant& instant, const std::string& path) const {
+  const std::string name = InstantFileName(instant);
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = commits_.find(name); found != commits_.end()) return found->second;
+  }
+  ARROW_ASSIGN_OR_RAISE(const std::string content, storage_->Read(path));
+  ARROW_ASSIGN_OR_RAISE(auto parsed, At(CommitMetadata::Parse(content), path));
+  RememberCompletion(instant);
+  const std::lock_guard lock(mutex_);
+  return commits_[name] = std::make_shared<CommitMetadata>(std::move(parsed));
+}
+
+void TableStore::ForgetCommitsBefore(const std::string& time) const {
+  constexpr size_t kMostCompletions = 20'000;
+  const std::lock_guard lock(mutex_);
+  commits_.erase(commits_.begin(), commits_.lower_bound(time));
+  while (completions_.size() > kMostCompletions) completions_.erase(completions_.begin());
+}
+
+std::optional<std::string> TableStore::KnownCompletion(const std::string& time) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = completions_.find(time);
+  return found == completions_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void TableStore::RememberCompletion(const Instant& instant) const {
+  const std::lock_guard lock(mutex_);
+  completions_[instant.time] = instant.completion_time;
 }
 
 }  // namespace cowl

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "cowl/instant.h"
 #include "format/commit_metadata.h"
 #include "storage/storage.h"
 #include "table/config.h"
@@ -12,6 +13,7 @@
 namespace cowl {
 
 constexpr const char* kPropertiesFile = ".hoodie/hoodie.properties";
+constexpr const char* kPropertiesBackup = ".hoodie/hoodie.properties.backup";
 
 /// Where a table lives and how the caller wants it handled. Thread-safe.
 class TableStore {
@@ -27,15 +29,27 @@ class TableStore {
   const Properties& options() const { return options_; }
 
   Result<bool> Exists() const;
-  /// Reads it afresh, since another writer may upgrade the table at any time.
+  /// Reads them afresh, since another writer may upgrade the table at any time.
+  Result<Properties> ReadProperties() const;
   Result<TableConfig> ReadConfig() const;
-  /// Completed instants never change, so each is parsed once.
-  Result<std::shared_ptr<const CommitMetadata>> ReadCommit(const std::string& relative) const;
-  /// Holds off other writers' changes to the timeline.
-  Result<std::unique_ptr<StorageLock>> Lock() const;
+  /// By Hudi's protocol, under which readers always find one whole version. Needs the table's lock.
+  Status ReplaceProperties(Properties properties) const;
+  /// Ends a replacement that its writer died in. Needs the table's lock.
+  Status RepairProperties() const;
+
+  /// Completed instants never change, so each is parsed once while it is active.
+  Result<std::shared_ptr<const CommitMetadata>> ReadCommit(const Instant& instant,
+                                                           const std::string& path) const;
+  void ForgetCommitsBefore(const std::string& time) const;
+  /// Completion times are kept for longer, which spares most visits to the archive.
+  std::optional<std::string> KnownCompletion(const std::string& time) const;
+  void RememberCompletion(const Instant& instant) const;
 
   /// As it was on opening.
   TableConfig opened;
+  /// While a job does the table's upkeep in the background, this wakes it. Set under `job_mutex`.
+  mutable std::function<void()> wake_upkeep;
+  mutable std::mutex job_mutex;
 
  private:
   std::string path_;
@@ -45,6 +59,7 @@ class TableStore {
 
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::shared_ptr<const CommitMetadata>> commits_;
+  mutable std::map<std::string, std::string> completions_;
 };
 
 }  // namespace cowl

@@ -1,16 +1,39 @@
 #include "table/timeline.h"
 
 #include <algorithm>
-#include <set>
+#include <ranges>
 
 #include "format/avro_container.h"
 #include "format/file_names.h"
+#include "format/timeline_records.h"
 #include "table/archive.h"
 
 namespace cowl {
 namespace {
 
 const std::string& TimeOf(const TimelineEntry& entry) { return entry.instant.time; }
+
+// A write changes its action's name on completing, so all writes of one time are one instant.
+std::pair<std::string, std::string> IdentityOf(const Instant& instant) {
+  return {instant.time, IsWrite(instant) ? "" : instant.action};
+}
+
+// A listing is not atomic. It shows one moment if, in a later one, nothing has gone and nothing
+// has completed that it could have passed over.
+bool ShowsOneMoment(const std::vector<std::string>& names, const std::vector<std::string>& later) {
+  std::vector<std::string> changed;
+  std::ranges::set_symmetric_difference(names, later, std::back_inserter(changed));
+  return std::ranges::none_of(changed, [&](const std::string& name) {
+    const std::optional<Instant> instant = ParseInstantFileName(name);
+    if (!instant) return false;
+    if (std::ranges::binary_search(names, name)) return true;
+    return instant->state == InstantState::kCompleted &&
+           std::any_of(std::ranges::upper_bound(names, name), names.end(), [&](const auto& other) {
+             const std::optional<Instant> seen = ParseInstantFileName(other);
+             return seen && seen->state == InstantState::kCompleted;
+           });
+  });
+}
 
 }  // namespace
 
@@ -22,40 +45,71 @@ bool IsWrite(const Instant& instant) {
 
 Result<std::shared_ptr<const Timeline>> Timeline::Load(std::shared_ptr<const TableStore> store,
                                                        const TableConfig& config) {
-  ARROW_ASSIGN_OR_RAISE(const auto files,
-                        store->storage().List(store->PathOf(config.timeline_folder)));
-  // A write changes its action's name on completing, so all writes of one time are one instant.
-  std::map<std::pair<std::string, std::string>, Instant> furthest;
-  std::set<std::string> savepoints;
-  for (const FileEntry& file : files) {
-    const std::optional<Instant> instant = ParseInstantFileName(file.name);
-    if (!instant) continue;
-    if (instant->action == "savepoint") savepoints.insert(instant->time);
-    const auto [known, added] =
-        furthest.try_emplace({instant->time, IsWrite(*instant) ? "" : instant->action}, *instant);
-    if (instant->state > known->second.state) known->second = *instant;
+  constexpr int kMostListings = 1000;
+  const std::string folder = store->PathOf(config.timeline_folder);
+  ARROW_ASSIGN_OR_RAISE(auto names, store->storage().ListNames(folder));
+  for (int listings = 1; listings < kMostListings; ++listings) {
+    auto timeline = std::make_shared<Timeline>();
+    timeline->store_ = store;
+    timeline->config_ = config;
+    const Status status = timeline->Read(names);
+    ARROW_ASSIGN_OR_RAISE(auto later, store->storage().ListNames(folder));
+    if (ShowsOneMoment(names, later)) {
+      ARROW_RETURN_NOT_OK(status);
+      return timeline;
+    }
+    names = std::move(later);
   }
-  auto timeline = std::make_shared<Timeline>();
-  for (auto& [key, instant] : furthest) {
-    timeline->latest_time_ =
-        std::max({timeline->latest_time_, instant.time, instant.completion_time});
-    TimelineEntry entry{instant};
-    if (IsWrite(instant) && instant.state == InstantState::kCompleted) {
-      ARROW_ASSIGN_OR_RAISE(entry.metadata, store->ReadCommit(JoinPath(config.timeline_folder,
-                                                                       InstantFileName(instant))));
+  return CommitConflict(folder + " changes faster than it can be listed; run it again");
+}
+
+Status Timeline::Read(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (IsDraftName(name)) drafts_.push_back(name);
+    const std::optional<Instant> instant = ParseInstantFileName(name);
+    if (!instant) continue;
+    if (instant->action == "savepoint") savepoints_.insert(instant->time);
+    files_[IdentityOf(*instant)].push_back(*instant);
+  }
+  for (auto& [identity, files] : files_) {
+    std::ranges::stable_sort(files, {}, &Instant::state);
+    TimelineEntry& entry = entries_.emplace_back(files.back());
+    const Instant& instant = entry.instant;
+    latest_time_ = std::max({latest_time_, instant.time, instant.completion_time});
+    if (!IsWrite(instant)) continue;
+    if (!entry.is_pending()) {
+      ARROW_ASSIGN_OR_RAISE(entry.metadata, store_->ReadCommit(instant, PathOf(instant)));
     }
     // Archival passes over savepointed commits, so they do not mark where it stopped.
-    if (IsWrite(instant) && timeline->first_write_.empty() && !savepoints.contains(instant.time)) {
-      timeline->first_write_ = instant.time;
+    if (first_write_.empty() && !savepoints_.contains(instant.time)) first_write_ = instant.time;
+  }
+  if (first_write_.empty() && !savepoints_.empty()) first_write_ = *savepoints_.begin();
+  store_->ForgetCommitsBefore(savepoints_.empty() ? first_write_
+                                                  : std::min(first_write_, *savepoints_.begin()));
+  return HideUndone();
+}
+
+// Undoing takes many steps, and readers must see none of the states between them.
+Status Timeline::HideUndone() {
+  for (const TimelineEntry& entry : entries_) {
+    const bool restores = entry.instant.action == "restore";
+    if (!entry.is_pending() || (!restores && entry.instant.action != "rollback")) continue;
+    ARROW_ASSIGN_OR_RAISE(const Json plan, ReadPlan(entry.instant));
+    for (const Json& target : Member(plan, "instantsToRollback")) {
+      undoing_.insert(TextOf(Member(target, "commitTime")));
     }
-    timeline->entries_.push_back(std::move(entry));
+    const std::string time = TextOf(Member(Member(plan, "instantToRollback"), "commitTime"));
+    const TimelineEntry* target = FindWrite(time);
+    if (Member(plan, kUndoesCommitField) == true || (target != nullptr && target->is_pending())) {
+      undoing_.insert(time);
+    }
   }
-  if (timeline->first_write_.empty() && !savepoints.empty()) {
-    timeline->first_write_ = *savepoints.begin();
+  for (TimelineEntry& entry : entries_) {
+    if (!entry.metadata || !IsBeingUndone(TimeOf(entry))) continue;
+    entry.metadata = nullptr;
+    entry.instant.state = InstantState::kInflight;
   }
-  timeline->store_ = std::move(store);
-  timeline->config_ = config;
-  return timeline;
+  return Status::OK();
 }
 
 absl::TimeZone Timeline::zone() const {
@@ -74,26 +128,31 @@ bool Timeline::IsCommitted(std::string_view time) const {
 }
 
 Result<std::string> Timeline::CompletionTime(const std::string& time) const {
-  const TimelineEntry* entry = FindWrite(time);
-  if (entry == nullptr) {
-    ARROW_ASSIGN_OR_RAISE(const auto* archived, Archived(/*with_metadata=*/false));
-    const auto found = std::ranges::lower_bound(*archived, time, {}, TimeOf);
-    if (found != archived->end() && TimeOf(*found) == time) entry = &*found;
+  if (const TimelineEntry* entry = FindWrite(time)) {
+    return std::max(time, entry->instant.completion_time);
   }
-  return entry == nullptr ? time : std::max(time, entry->instant.completion_time);
+  if (!store_->KnownCompletion(time)) {
+    ARROW_ASSIGN_OR_RAISE(const auto archived,
+                          ReadArchive(*store_, config_, /*with_metadata=*/false, time));
+    store_->RememberCompletion({time});
+    for (const TimelineEntry& entry : archived) {
+      if (IsWrite(entry.instant)) store_->RememberCompletion(entry.instant);
+    }
+  }
+  return std::max(time, store_->KnownCompletion(time).value_or(""));
 }
 
-Result<const std::vector<TimelineEntry>*> Timeline::Archived(bool with_metadata) const {
+Result<const std::vector<TimelineEntry>*> Timeline::Archived() const {
   const std::lock_guard lock(mutex_);
-  auto& archived = archived_[with_metadata];
-  if (!archived) {
-    ARROW_ASSIGN_OR_RAISE(archived, ReadArchive(*store_, config_, with_metadata));
-    // An archival that died may have copied instants without removing them.
-    std::erase_if(*archived, [this](const TimelineEntry& entry) {
-      return std::ranges::binary_search(entries_, TimeOf(entry), {}, TimeOf);
+  if (!archived_) {
+    ARROW_ASSIGN_OR_RAISE(archived_, ReadArchive(*store_, config_, /*with_metadata=*/true));
+    // An archival may have copied instants and not yet removed them, or have run since the listing.
+    std::erase_if(*archived_, [this](const TimelineEntry& entry) {
+      return files_.contains(IdentityOf(entry.instant)) ||
+             (!latest_time_.empty() && TimeOf(entry) > latest_time_);
     });
   }
-  return &*archived;
+  return &*archived_;
 }
 
 Result<std::map<GroupId, Instant>> Timeline::ReadPlannedGroups() const {
@@ -104,30 +163,69 @@ Result<std::map<GroupId, Instant>> Timeline::ReadPlannedGroups() const {
         action == "deltacommit") {
       continue;
     }
-    const Instant requested{entry.instant.time, "", action, InstantState::kRequested};
-    const Result<Json> plan = ReadAvro(requested);
-    if (plan.status().IsIOError()) continue;  // Rolled back since the listing.
-    ARROW_RETURN_NOT_OK(plan);
+    ARROW_ASSIGN_OR_RAISE(const Json plan, ReadPlan(entry.instant));
     const auto add = [&](const Json& slices) {
       for (const Json& slice : slices) {
         groups[{TextOf(Member(slice, "partitionPath")), TextOf(Member(slice, "fileId"))}] =
-            requested;
+            entry.instant;
       }
     };
-    add(Member(*plan, "operations"));
-    for (const Json& group : Member(Member(*plan, "clusteringPlan"), "inputGroups")) {
+    add(Member(plan, "operations"));
+    for (const Json& group : Member(Member(plan, "clusteringPlan"), "inputGroups")) {
       add(Member(group, "slices"));
     }
   }
   return groups;
 }
 
-Result<Json> Timeline::ReadAvro(const Instant& instant) const {
-  const std::string path =
-      store_->PathOf(JoinPath(config_.timeline_folder, InstantFileName(instant)));
-  ARROW_ASSIGN_OR_RAISE(const std::string content, store_->storage().Read(path));
-  if (content.empty()) return Json();
-  return At(ReadAvroContainer(content), path);
+std::vector<Instant> Timeline::FilesOf(const Instant& instant) const {
+  const auto found = files_.find(IdentityOf(instant));
+  return found == files_.end() ? std::vector<Instant>() : found->second;
+}
+
+std::string Timeline::PathOf(const Instant& file) const {
+  return store_->PathOf(JoinPath(config_.timeline_folder, InstantFileName(file)));
+}
+
+Result<Json> Timeline::ReadAvro(const Instant& file) const {
+  ARROW_ASSIGN_OR_RAISE(const auto content, store_->storage().ReadIfPresent(PathOf(file)));
+  if (!content || content->empty()) return Json();
+  return At(ReadAvroContainer(*content), PathOf(file));
+}
+
+Result<Json> Timeline::ReadPlan(const Instant& instant) const {
+  const std::vector<Instant> files = FilesOf(instant);
+  if (files.empty() || files[0].state != InstantState::kRequested) return Json();
+  return ReadAvro(files[0]);
+}
+
+const TimelineEntry* Timeline::LatestClean() const {
+  for (const TimelineEntry& entry : entries_ | std::views::reverse) {
+    if (entry.instant.action == "clean") return &entry;
+  }
+  return nullptr;
+}
+
+Result<CleanPlan> Timeline::ReadLatestCleanPlan() const {
+  const TimelineEntry* clean = LatestClean();
+  return clean != nullptr ? ReadCleanPlan(clean->instant) : CleanPlan();
+}
+
+Result<CleanPlan> Timeline::ReadCleanPlan(const Instant& clean) const {
+  ARROW_ASSIGN_OR_RAISE(const Json json, ReadPlan(clean));
+  CleanPlan plan{TextOf(Member(Member(json, "earliestInstantToRetain"), "timestamp")),
+                 TextOf(Member(json, "lastCompletedCommitTimestamp")),
+                 TextOf(Member(json, "policy"))};
+  // Only the names count: the table may have been moved or copied since.
+  for (const char* field : {"filesToBeDeletedPerPartition", "filePathsToBeDeletedPerPartition"}) {
+    for (const auto& [partition, files] : Member(json, field).items()) {
+      for (const Json& file : files) {
+        const std::string path = TextOf(file.is_string() ? file : Member(file, "filePath"));
+        plan.files[partition].push_back(path.substr(path.rfind('/') + 1));
+      }
+    }
+  }
+  return plan;
 }
 
 }  // namespace cowl

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,15 +16,28 @@ namespace cowl {
 struct TimelineEntry {
   Instant instant;
   std::shared_ptr<const CommitMetadata> metadata;
+
+  bool is_pending() const { return instant.state != InstantState::kCompleted; }
 };
 
 /// A partition and a file id.
 using GroupId = std::pair<std::string, std::string>;
 
+/// Bare file names by partition.
+using FilesByPartition = std::map<std::string, std::vector<std::string>>;
+
 /// Whether the action writes data files: a commit of any kind, or a plan that becomes one.
 bool IsWrite(const Instant& instant);
 
-/// The timeline as one listing found it. Thread-safe.
+struct CleanPlan {
+  /// Empty if the policy has none.
+  std::string earliest_retained;
+  std::string last_commit;
+  std::string policy;
+  FilesByPartition files;
+};
+
+/// The timeline at one moment. Thread-safe.
 class Timeline {
  public:
   static Result<std::shared_ptr<const Timeline>> Load(std::shared_ptr<const TableStore> store,
@@ -34,32 +48,58 @@ class Timeline {
   const std::vector<TimelineEntry>& entries() const { return entries_; }
   /// The greatest requested or completion time.
   const std::string& latest_time() const { return latest_time_; }
+  /// Writes before this time are archived. Empty if there has been none.
+  const std::string& first_write() const { return first_write_; }
+  /// Half-made files in the timeline's folder, by name.
+  const std::vector<std::string>& drafts() const { return drafts_; }
+
+  const std::set<std::string>& savepoints() const { return savepoints_; }
 
   /// The active write of this time, or null.
   const TimelineEntry* FindWrite(std::string_view time) const;
   /// Whether files and blocks of this time count: it is completed, or old enough to be archived.
   bool IsCommitted(std::string_view time) const;
+  /// Whether a rollback or restore of it has begun, from when on it counts as pending.
+  bool IsBeingUndone(std::string_view time) const { return undoing_.contains(time); }
   /// Of a committed write. Its requested time stands in where none is recorded.
   Result<std::string> CompletionTime(const std::string& time) const;
 
-  /// The archived instants, read on first use. Their metadata is read only if asked for.
-  Result<const std::vector<TimelineEntry>*> Archived(bool with_metadata) const;
+  /// The archived instants with their metadata, read on first use.
+  Result<const std::vector<TimelineEntry>*> Archived() const;
 
   /// The file groups in the plans of pending compactions and clusterings.
   Result<std::map<GroupId, Instant>> ReadPlannedGroups() const;
 
+  /// An instant's files, from requested to completed.
+  std::vector<Instant> FilesOf(const Instant& instant) const;
+  std::string PathOf(const Instant& file) const;
   /// The content of one of an instant's Avro files.
-  Result<Json> ReadAvro(const Instant& instant) const;
+  Result<Json> ReadAvro(const Instant& file) const;
+  /// The content of its requested file; null if that is empty or gone.
+  Result<Json> ReadPlan(const Instant& instant) const;
+  Result<CleanPlan> ReadCleanPlan(const Instant& clean) const;
+  /// Null if there is none.
+  const TimelineEntry* LatestClean() const;
+  /// Empty if there is none.
+  Result<CleanPlan> ReadLatestCleanPlan() const;
 
  private:
+  Status Read(const std::vector<std::string>& names);
+  Status HideUndone();
+
   std::shared_ptr<const TableStore> store_;
   TableConfig config_;
+  /// By time and, unless it is a write, action.
+  std::map<std::pair<std::string, std::string>, std::vector<Instant>> files_;
+  std::vector<std::string> drafts_;
+  std::set<std::string> savepoints_;
   std::vector<TimelineEntry> entries_;
+  std::set<std::string, std::less<>> undoing_;
   std::string latest_time_;
   std::string first_write_;
 
   mutable std::mutex mutex_;
-  mutable std::optional<std::vector<TimelineEntry>> archived_[2];
+  mutable std::optional<std::vector<TimelineEntry>> archived_;
 };
 
 }  // namespace cowl

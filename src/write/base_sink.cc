@@ -53,6 +53,22 @@ void AddNumbered(std::string text, int64_t first, int64_t count, TextColumn& col
 
 }  // namespace
 
+int KeyColumnOf(const TableConfig& config, const TableSchema& schema) {
+  if (config.key_fields.size() != 1 || config.named_keys) return -1;
+  const int index = FindField(schema.full->fields(), config.key_fields[0]);
+  const bool usable = index >= 0 && schema.full->field(index)->nullable() &&
+                      schema.full->field(index)->type()->id() == arrow::Type::STRING;
+  return usable ? index : -1;
+}
+
+Result<BaseFileLayout> LayoutOf(const TableConfig& config, const TableSchema& schema) {
+  BaseFileLayout layout{schema.full, "", config.codec, KeyColumnOf(config, schema)};
+  if (!schema.avro.empty()) {
+    ARROW_ASSIGN_OR_RAISE(layout.avro_schema, AddMetaFields(schema.avro));
+  }
+  return layout;
+}
+
 int64_t WriteContext::RowGroupBytes() const {
   return std::min(24 * kMiB, snapshot->config().max_file_bytes / 4);
 }

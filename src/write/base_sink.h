@@ -9,6 +9,10 @@
 
 namespace cowl {
 
+/// The index in the full schema of a column that is the record key as it stands, or -1.
+int KeyColumnOf(const TableConfig& config, const TableSchema& schema);
+Result<BaseFileLayout> LayoutOf(const TableConfig& config, const TableSchema& schema);
+
 /// What the tasks of one write share.
 struct WriteContext {
   std::shared_ptr<const Snapshot> snapshot;

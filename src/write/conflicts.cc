@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "table/archive.h"
+
 namespace cowl {
 namespace {
 
@@ -10,7 +12,7 @@ struct Touched {
     for (const WriteStat& stat : commit.stats) {
       groups.emplace(stat.partition, stat.file_id);
       written.insert(stat.partition);
-      if (stat.inserts > 0) inserted.insert(stat.partition);
+      if (stat.inserts > 0 && !commit.is_service()) inserted.insert(stat.partition);
     }
     for (const auto& [partition, ids] : commit.replaced) {
       for (const std::string& id : ids) groups.emplace(partition, id);
@@ -49,24 +51,59 @@ Status Conflict(const Snapshot& start, std::string_view what) {
                    " while this write ran; nothing was written, so run it again"));
 }
 
+// The completed writes that `start` did not see, archived ones included.
+Result<std::vector<TimelineEntry>> CommitsSince(const Snapshot& start, const Snapshot& now) {
+  std::string seen_before = start.timeline().latest_time();
+  for (const TimelineEntry& entry : start.timeline().entries()) {
+    if (entry.is_pending()) seen_before = std::min(seen_before, entry.instant.time);
+  }
+  std::vector<TimelineEntry> commits;
+  if (now.timeline().first_write() > seen_before) {
+    ARROW_ASSIGN_OR_RAISE(
+        commits, ReadArchive(now.store(), now.config(), /*with_metadata=*/true, seen_before));
+  }
+  std::ranges::copy(now.commits(), std::back_inserter(commits));
+  std::erase_if(commits, [&](const TimelineEntry& entry) {
+    return !entry.metadata || start.IsVisible(entry.instant.time);
+  });
+  return commits;
+}
+
 }  // namespace
 
-Status CheckConflicts(const Snapshot& start, const Snapshot& now, const std::string& time,
-                      const CommitMetadata& commit, const Footprint& footprint) {
+Status CheckSameFormat(const Snapshot& start, const Snapshot& now) {
   constexpr const char* kMetadataPartitions = "hoodie.table.metadata.partitions";
   if (now.config().version != start.config().version ||
       now.config().Get(kMetadataPartitions) != start.config().Get(kMetadataPartitions)) {
     return Conflict(start, "the table's version or metadata table changed");
   }
-  if (now.timeline().FindWrite(time) == nullptr) {
+  return Status::OK();
+}
+
+Status CheckConflicts(const Snapshot& start, const Snapshot& now, const std::string& time,
+                      const CommitMetadata& commit, const Footprint& footprint) {
+  ARROW_RETURN_NOT_OK(CheckSameFormat(start, now));
+  if (now.timeline().FindWrite(time) == nullptr || now.timeline().IsBeingUndone(time)) {
     return Conflict(start, "another writer rolled this write back");
+  }
+  // Others have worked around a compaction since it was planned.
+  if (commit.operation == "COMPACT") return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const bool overtaken, start.IsOvertaken(now.timeline()));
+  if (overtaken) return Conflict(start, "files were cleaned or rolled back");
+  // Before version 8 logs are named for a pending compaction, and are lost with it.
+  for (const TimelineEntry& entry : start.timeline().entries()) {
+    const std::string& plan = entry.instant.time;
+    if (entry.instant.action == "compaction" && !now.timeline().FindWrite(plan) &&
+        !now.IsVisible(plan)) {
+      return Conflict(start, "the compaction " + plan + " was rolled back");
+    }
   }
   if (!now.schema().data->Equals(*start.schema().data))
     return Conflict(start, "the schema changed");
   const Touched ours(commit);
-  for (const TimelineEntry& entry : now.timeline().entries()) {
+  ARROW_ASSIGN_OR_RAISE(const auto others, CommitsSince(start, now));
+  for (const TimelineEntry& entry : others) {
     const std::string& other = entry.instant.time;
-    if (!entry.metadata || start.IsVisible(other)) continue;
     if (footprint.changes_schema_or_positions && other > time) {
       return Conflict(start, "the later commit " + other + " completed");
     }
@@ -79,7 +116,7 @@ Status CheckConflicts(const Snapshot& start, const Snapshot& now, const std::str
   }
   ARROW_ASSIGN_OR_RAISE(const auto planned, now.timeline().ReadPlannedGroups());
   for (const auto& [group, plan] : planned) {
-    if (!ours.groups.contains(group)) continue;
+    if (!ours.groups.contains(group) || plan.time == time) continue;
     if (plan.action == "compaction" && start.timeline().FindWrite(plan.time) != nullptr) continue;
     return Conflict(start, absl::StrCat("the ", plan.action, " ", plan.time,
                                         " was pending on the same file group"));

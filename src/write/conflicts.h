@@ -17,6 +17,9 @@ struct Footprint {
   bool changes_schema_or_positions = false;
 };
 
+/// Fails with a conflict if the table has been upgraded, or given a metadata table.
+Status CheckSameFormat(const Snapshot& start, const Snapshot& now);
+
 /// Fails with a conflict if what others did between `start` and `now` makes our commit wrong.
 Status CheckConflicts(const Snapshot& start, const Snapshot& now, const std::string& time,
                       const CommitMetadata& ours, const Footprint& footprint);

@@ -12,6 +12,7 @@ namespace {
 
 // A MERGE_ON_READ group this small is rewritten to take new keys even if that merges its logs.
 constexpr int64_t kTinyGroupBytes = 16 * kMiB;
+constexpr int kKeptMeta = 3;
 
 int64_t TotalBytes(const Pieces& pieces) {
   int64_t bytes = 0;
@@ -29,55 +30,32 @@ Status AddStaged(WriteContext& context, Pieces& pieces, RowGroupWriter& writer) 
 }
 
 Status CopyKept(WriteContext& context, const GroupPlan& group, int part, RowGroupWriter& writer) {
-  constexpr int kKeptMeta = 3;  // The file supplies the partition path and its own name.
-  const arrow::FieldVector& all = context.layout.schema->fields();
-  arrow::FieldVector fields(all.begin(), all.begin() + kKeptMeta);
-  fields.insert(fields.end(), all.begin() + kMetaCount, all.end());
-  const SliceRequest request{.columns = arrow::schema(fields),
+  const SliceRequest request{.columns = CopiedColumns(context),
                              .part = part,
                              .parts = group.slice.Parts(),
-                             .with_positions = true,
+                             .with_positions = !group.dropped.empty(),
                              .lossless = true};
-  ARROW_ASSIGN_OR_RAISE(auto reader, SliceReader::Open(context.snapshot, group.slice, request));
-  while (true) {
-    ARROW_ASSIGN_OR_RAISE(const SliceBatch batch, reader->Next());
-    if (!batch.rows) return Status::OK();
+  return VisitSlice(context.snapshot, group.slice, request, [&](const SliceBatch& batch) {
     RowRuns kept;
+    if (group.dropped.empty()) kept = {{0, 0, static_cast<int32_t>(batch.rows->num_rows())}};
     for (int32_t row = 0; row < batch.positions.size(); ++row) {
       const int64_t position = batch.positions[row];
       if (position >= group.dropped.size() || !group.dropped[position]) AddRow(kept, 0, row);
     }
-    if (kept.empty()) continue;
+    if (kept.empty()) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, Gather(batch.rows, kept));
-    const arrow::ArrayVector& columns = rows->columns();
-    ARROW_RETURN_NOT_OK(
-        writer.Add({columns[0], columns[1], columns[2],
-                    arrow::RecordBatch::Make(
-                        context.data_schema, rows->num_rows(),
-                        arrow::ArrayVector(columns.begin() + kKeptMeta, columns.end()))}));
-  }
+    return writer.Add(AsCopied(context, *rows));
+  });
 }
 
-Tasks RewriteTasks(WriteContext& context, GroupPlan& group, WriteStat stat) {
-  stat.previous_commit = group.slice.base ? group.slice.base->instant : group.slice.log_instant;
-  const auto sink = BaseSink::ForGroup(context, std::move(stat));
-  const int parts = group.slice.Parts();
-  // A few new rows join the last row group rather than start one.
-  const bool joins = TotalBytes(group.rows) < context.RowGroupBytes() / 8;
-  Tasks tasks;
-  for (int part = 0; part < parts; ++part) {
-    const bool with_new = joins && part == parts - 1;
-    tasks.emplace_back([&context, &group, sink, part, with_new] {
-      RowGroupWriter writer(context, *sink, /*mixed=*/with_new || !group.slice.logs.empty());
-      ARROW_RETURN_NOT_OK(CopyKept(context, group, part, writer));
-      if (with_new) ARROW_RETURN_NOT_OK(AddStaged(context, group.rows, writer));
-      return writer.Flush();
-    });
-  }
-  if (!joins) {
-    std::ranges::move(AppendTasks(context, sink, std::move(group.rows)), std::back_inserter(tasks));
-  }
-  return ThenFinish(std::move(tasks), sink);
+WriteStat StatOf(const GroupPlan& group) {
+  WriteStat stat{.partition = group.slice.partition,
+                 .file_id = group.slice.file_id,
+                 .inserts = -group.updates,
+                 .updates = group.updates,
+                 .deletes = group.deletes};
+  for (const Piece& piece : group.rows) stat.inserts += piece.rows;
+  return stat;
 }
 
 Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
@@ -94,6 +72,24 @@ Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
 }
 
 }  // namespace
+
+Status RunTasks(Context& context, std::string_view stage, Tasks tasks) {
+  return ParallelFor(context, stage, tasks.size(),
+                     [&](size_t i) { return std::exchange(tasks[i], nullptr)(); });
+}
+
+SchemaPtr CopiedColumns(const WriteContext& context) {
+  arrow::FieldVector fields = context.layout.schema->fields();
+  fields.erase(fields.begin() + kKeptMeta, fields.begin() + kMetaCount);
+  return arrow::schema(fields);
+}
+
+StampedRows AsCopied(const WriteContext& context, const arrow::RecordBatch& rows) {
+  const arrow::ArrayVector& columns = rows.columns();
+  return {columns[0], columns[1], columns[2],
+          arrow::RecordBatch::Make(context.data_schema, rows.num_rows(),
+                                   arrow::ArrayVector(columns.begin() + kKeptMeta, columns.end()))};
+}
 
 Tasks AppendTasks(WriteContext& context, const std::shared_ptr<BaseSink>& sink, Pieces rows) {
   Tasks tasks;
@@ -126,18 +122,48 @@ Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink) {
   return tasks;
 }
 
+Tasks RewriteTasks(WriteContext& context, GroupPlan& group) {
+  WriteStat stat = StatOf(group);
+  stat.previous_commit = group.slice.base ? group.slice.base->instant : group.slice.log_instant;
+  const auto sink = BaseSink::ForGroup(context, std::move(stat));
+  const int parts = group.slice.Parts();
+  // A few new rows join the last row group rather than start one.
+  const bool joins = TotalBytes(group.rows) < context.RowGroupBytes() / 8;
+  Tasks tasks;
+  for (int part = 0; part < parts; ++part) {
+    const bool with_new = joins && part == parts - 1;
+    tasks.emplace_back([&context, &group, sink, part, with_new] {
+      RowGroupWriter writer(context, *sink, /*mixed=*/with_new || !group.slice.logs.empty());
+      ARROW_RETURN_NOT_OK(CopyKept(context, group, part, writer));
+      if (with_new) ARROW_RETURN_NOT_OK(AddStaged(context, group.rows, writer));
+      return writer.Flush();
+    });
+  }
+  if (!joins) {
+    std::ranges::move(AppendTasks(context, sink, std::move(group.rows)), std::back_inserter(tasks));
+  }
+  return ThenFinish(std::move(tasks), sink);
+}
+
+Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups,
+                     const std::string& operation, std::string_view stage) {
+  const Snapshot& snapshot = *commit.snapshot();
+  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot.config(), snapshot.schema()));
+  WriteContext context{commit.snapshot(), commit, std::move(layout), snapshot.schema().data};
+  Tasks tasks;
+  for (GroupPlan& group : groups) {
+    std::ranges::move(RewriteTasks(context, group), std::back_inserter(tasks));
+  }
+  ARROW_RETURN_NOT_OK(RunTasks(snapshot.store().context(), stage, std::move(tasks)));
+  return commit.Complete({.operation = operation}).status();
+}
+
 Tasks GroupTasks(WriteContext& context, GroupPlan& group) {
   if (group.rows.empty() && group.tombstones.empty() && group.deletes == 0) return {};
-  WriteStat stat{.partition = group.slice.partition,
-                 .file_id = group.slice.file_id,
-                 .inserts = -group.updates,
-                 .updates = group.updates,
-                 .deletes = group.deletes};
-  for (const Piece& piece : group.rows) stat.inserts += piece.rows;
   if (group.needs_rewrite || !context.snapshot->config().merge_on_read) {
-    return RewriteTasks(context, group, std::move(stat));
+    return RewriteTasks(context, group);
   }
-  return {[&context, &group, stat] { return WriteLogFile(context, group, stat); }};
+  return {[&context, &group, stat = StatOf(group)] { return WriteLogFile(context, group, stat); }};
 }
 
 Status FillGroups(GroupPlans& groups, const Zone& zone, Pieces& inserts) {

@@ -1,6 +1,5 @@
 #include "write/log_writer.h"
 
-#include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
 
@@ -31,8 +30,7 @@ Status WriteLogFile(WriteContext& context, GroupPlan& group, WriteStat stat) {
   if (!config.has_completion_times) {
     name.instant = slice.log_instant;
     name.log_version = slice.last_log_version + 1;
-    // A rival writer would pick the same version.
-    name.write_token = absl::StrCat("0-0-", time.substr(8));
+    name.write_token = DataFileName::TokenOf(time);
     stat.base_file = slice.base ? slice.base->ToString() : "";
   }
   stat.file_name = name.ToString();

@@ -3,14 +3,10 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/tasks.h"
-#include "table/instant_time.h"
+#include "format/timeline_records.h"
 
 namespace cowl {
 namespace {
-
-std::string NextTime(const TableStore& store, const Timeline& timeline) {
-  return NextInstantTime(store.context().clock(), timeline.zone(), timeline.latest_time());
-}
 
 Status ChangePositions(const std::map<std::string, PositionChange>& changes, Positions& positions) {
   for (const auto& [name, change] : changes) {
@@ -30,24 +26,34 @@ Status ChangePositions(const std::map<std::string, PositionChange>& changes, Pos
 
 Result<std::unique_ptr<PendingCommit>> PendingCommit::Start(
     const std::shared_ptr<const Snapshot>& snapshot, const std::string& action) {
-  const TableStore& store = snapshot->store();
-  ARROW_ASSIGN_OR_RAISE(const auto lock, store.Lock());
-  ARROW_ASSIGN_OR_RAISE(const auto timeline,
-                        Timeline::Load(snapshot->shared_store(), snapshot->config()));
+  ARROW_ASSIGN_OR_RAISE(LockedTable table, LockedTable::Acquire(snapshot->shared_store()));
+  ARROW_RETURN_NOT_OK(CheckSameFormat(*snapshot, *table.snapshot()));
   ARROW_ASSIGN_OR_RAISE(const std::string request,
-                        action == "replacecommit" ? EmptyReplaceRequest() : std::string());
+                        action == "replacecommit"
+                            ? EncodeRecord(TimelineRecord::kReplaceRequest, {{"version", 1}})
+                            : std::string());
+  const Instant requested{.time = table.NextTime(), .action = action};
   std::unique_ptr<PendingCommit> self(new PendingCommit());
   self->snapshot_ = snapshot;
-  self->instant_.action = action;
-  self->instant_.time = NextTime(store, *timeline);
-  ARROW_ASSIGN_OR_RAISE(const bool created,
-                        store.storage().CreateIfAbsent(self->InstantPath(self->instant_), request));
-  if (!created) {
-    self->keep_files_ = true;
-    return CommitConflict("another writer took the instant " + self->time());
-  }
+  ARROW_ASSIGN_OR_RAISE(self->heartbeat_, StartHeartbeat(table.store(), requested.time));
+  if (!self->heartbeat_) return CommitConflict("another writer took the instant " + requested.time);
+  const Status status = table.Put(requested, request);
+  if (!IsCommitConflict(status)) self->instant_ = requested;
+  ARROW_RETURN_NOT_OK(status);
   self->instant_.state = InstantState::kInflight;
-  ARROW_RETURN_NOT_OK(store.storage().Touch(self->InstantPath(self->instant_)));
+  ARROW_RETURN_NOT_OK(table.store().storage().Touch(table.timeline().PathOf(self->instant_)));
+  return self;
+}
+
+Result<std::unique_ptr<PendingCommit>> PendingCommit::Adopt(LockedTable& table, const Instant& plan,
+                                                            bool keep_plan_on_failure) {
+  std::unique_ptr<PendingCommit> self(new PendingCommit());
+  self->snapshot_ = table.snapshot();
+  ARROW_ASSIGN_OR_RAISE(self->heartbeat_, StartHeartbeat(table.store(), plan.time));
+  if (!self->heartbeat_ || plan.state != InstantState::kRequested) return nullptr;
+  self->keep_plan_ = keep_plan_on_failure;
+  self->instant_ = plan;
+  ARROW_RETURN_NOT_OK(table.MarkInflight(self->instant_));
   return self;
 }
 
@@ -59,13 +65,8 @@ PendingCommit::~PendingCommit() {
   }
 }
 
-std::string PendingCommit::InstantPath(const Instant& instant) const {
-  return snapshot_->store().PathOf(
-      JoinPath(snapshot_->config().timeline_folder, InstantFileName(instant)));
-}
-
 std::string PendingCommit::MarkerFolder() const {
-  return snapshot_->store().PathOf(".hoodie/.temp/" + time());
+  return snapshot_->store().PathOf(JoinPath(kMarkerFolder, time()));
 }
 
 Result<std::shared_ptr<arrow::io::OutputStream>> PendingCommit::CreateFile(
@@ -76,8 +77,7 @@ Result<std::shared_ptr<arrow::io::OutputStream>> PendingCommit::CreateFile(
   const std::string relative = JoinPath(partition, name.ToString());
   {
     const std::lock_guard lock(mutex_);
-    created_.push_back(store.PathOf(relative));
-    partitions_.insert(partition);
+    created_[partition].push_back(name.ToString());
   }
   ARROW_RETURN_NOT_OK(
       store.storage().Touch(absl::StrCat(MarkerFolder(), "/", relative, ".marker.", type)));
@@ -90,14 +90,14 @@ void PendingCommit::AddStat(WriteStat stat) {
 }
 
 // Done under the lock, so that a write that fails leaves no partition behind.
-Status PendingCommit::MarkPartitions() {
+Status PendingCommit::MarkPartitions(std::vector<std::string>& made) {
   const TableStore& store = snapshot_->store();
   const auto marker = [&](const std::string& partition) {
     return store.PathOf(JoinPath(partition, kPartitionMetadataFile));
   };
   std::vector<std::string> fresh;
   std::set<std::string> parents;
-  for (const std::string& partition : partitions_) {
+  for (const auto& [partition, names] : created_) {
     ARROW_ASSIGN_OR_RAISE(const auto found, store.storage().Stat(marker(partition)));
     if (found) continue;
     fresh.push_back(partition);
@@ -119,88 +119,106 @@ Status PendingCommit::MarkPartitions() {
       if (outer) return nested(above);
     }
   }
-  for (const std::string& partition : fresh) created_.push_back(marker(partition));
-  ARROW_RETURN_NOT_OK(ParallelFor(store.context(), "", fresh.size(), [&](size_t i) {
-    const auto depth = fresh[i].empty() ? 0 : 1 + std::ranges::count(fresh[i], '/');
-    const Properties content = {{"commitTime", time()}, {"partitionDepth", std::to_string(depth)}};
-    return store.storage().CreateIfAbsent(marker(fresh[i]), FormatProperties(content)).status();
-  }));
+  // First, since a marker tells later writers that its folder is durable.
   for (const std::string& parent : parents) {
     ARROW_RETURN_NOT_OK(store.storage().SyncFolder(store.PathOf(parent)));
   }
-  return Status::OK();
+  for (const std::string& partition : fresh) made.push_back(marker(partition));
+  return ParallelFor(store.context(), "", fresh.size(), [&](size_t i) {
+    const auto depth = fresh[i].empty() ? 0 : 1 + std::ranges::count(fresh[i], '/');
+    const Properties content = {{"commitTime", time()}, {"partitionDepth", std::to_string(depth)}};
+    return store.storage().CreateIfAbsent(marker(fresh[i]), FormatProperties(content)).status();
+  });
 }
 
 Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint& footprint,
                                         const std::map<std::string, PositionChange>& changes) {
   const TableStore& store = snapshot_->store();
-  const TableConfig& config = snapshot_->config();
   std::ranges::sort(stats_, {},
                     [](const WriteStat& s) { return std::tie(s.partition, s.file_name); });
   metadata.stats = stats_;
-  for (const std::string& partition : partitions_) {
+  for (const auto& [partition, names] : created_) {
     ARROW_RETURN_NOT_OK(store.storage().SyncFolder(store.PathOf(partition)));
   }
   ARROW_RETURN_NOT_OK(store.context().CheckCancelled());
 
-  ARROW_ASSIGN_OR_RAISE(const auto lock, store.Lock());
-  const size_t data_files = created_.size();
-  const auto publish = [&]() -> Result<Instant> {
-    ARROW_ASSIGN_OR_RAISE(const auto now, Snapshot::Load(snapshot_->shared_store()));
-    ARROW_ASSIGN_OR_RAISE(Positions positions, ReadPositions(now->timeline()));
-    ARROW_RETURN_NOT_OK(ChangePositions(changes, positions));
-    ARROW_RETURN_NOT_OK(CheckConflicts(*snapshot_, *now, time(), metadata, footprint));
-    StorePositions(positions, metadata.extra);
-    Instant completed = instant_;
-    completed.state = InstantState::kCompleted;
-    if (config.has_completion_times) completed.completion_time = NextTime(store, now->timeline());
-    ARROW_ASSIGN_OR_RAISE(
-        const std::string content,
-        metadata.Serialize(config.has_completion_times, instant_.action == "replacecommit"));
-    ARROW_RETURN_NOT_OK(MarkPartitions());
-    ARROW_RETURN_NOT_OK(Publish(completed, content));
-    return completed;
-  };
-  Result<Instant> completed = publish();
-  // Once the lock is gone, another writer may come to rely on the partitions' markers.
-  for (; !keep_files_ && created_.size() > data_files; created_.pop_back()) {
-    std::ignore = store.storage().Delete(created_.back());
+  ARROW_ASSIGN_OR_RAISE(LockedTable table, LockedTable::Acquire(snapshot_->shared_store()));
+  if (const TimelineEntry* own = table.timeline().FindWrite(time()); own && own->metadata) {
+    keep_files_ = true;
+    return CommitConflict(absl::StrCat("another writer completed ", time(), " meanwhile"));
   }
-  // Markers that stay behind do no harm.
-  if (completed.ok()) std::ignore = store.storage().DeleteTree(MarkerFolder());
+  ARROW_RETURN_NOT_OK(heartbeat_->Confirm());
+  Positions positions;
+  if (!changes.empty()) {
+    ARROW_ASSIGN_OR_RAISE(positions, ReadPositions(table.timeline()));
+    ARROW_RETURN_NOT_OK(ChangePositions(changes, positions));
+  }
+  ARROW_RETURN_NOT_OK(CheckConflicts(*snapshot_, *table.snapshot(), time(), metadata, footprint));
+  // What later commits set is not carried, or it would outlast a rollback of them.
+  if (changes.empty()) {
+    ARROW_ASSIGN_OR_RAISE(positions, ReadPositions(table.timeline(), time()));
+  }
+  StorePositions(positions, metadata.extra);
+  if (!metadata.extra.contains("schema")) {
+    const std::vector<TimelineEntry>& commits = table.snapshot()->commits();
+    const auto later = std::ranges::find_if(
+        commits, [&](const TimelineEntry& commit) { return commit.instant.time > time(); });
+    ARROW_ASSIGN_OR_RAISE(
+        const TableSchema schema,
+        ResolveSchema(store, snapshot_->config(),
+                      {commits.begin(), later == commits.begin() ? commits.end() : later}));
+    metadata.extra["schema"] = schema.avro;
+  }
+  const Instant completed = table.CompletedForm(instant_);
+  ARROW_ASSIGN_OR_RAISE(const std::string content,
+                        metadata.Serialize(snapshot_->config().has_completion_times,
+                                           completed.action == "replacecommit"));
+  std::vector<std::string> markers;
+  Status status = MarkPartitions(markers);
+  if (status.ok()) status = Publish(table, completed, content);
+  // Once the lock is gone, another writer may come to rely on the partitions' markers.
+  for (const std::string& marker : markers) {
+    if (!keep_files_) std::ignore = store.storage().Delete(marker);
+  }
+  ARROW_RETURN_NOT_OK(status);
+  // What stays behind does no harm, and the next writer removes it.
+  std::ignore = store.storage().DeleteTree(MarkerFolder());
+  heartbeat_.reset();
   return completed;
 }
 
-Status PendingCommit::Publish(const Instant& completed, const std::string& content) {
-  Storage& storage = snapshot_->store().storage();
-  const Result<bool> created = storage.CreateIfAbsent(InstantPath(completed), content);
+// After an error the outcome is looked up, since trying again could publish twice.
+Status PendingCommit::Publish(LockedTable& table, const Instant& completed,
+                              const std::string& content) {
+  Storage& storage = table.store().storage();
+  const std::string path = table.timeline().PathOf(completed);
+  Status status = table.Put(completed, content);
   keep_files_ = true;
-  if (created.ok()) return Status::OK();
-  const auto found = storage.Stat(InstantPath(completed));
+  if (status.ok()) return status;
+  const auto found = storage.ReadIfPresent(path);
+  if (found.ok() && storage.SyncFolder(ParentPath(path)).ok() && *found == content) {
+    return Status::OK();
+  }
   if (found.ok() && !*found) {
     keep_files_ = false;
-    return created.status();
+    return status;
   }
   return CommitOutcomeUnknown(
-      absl::StrCat(created.status().message(), "; commit ", time(),
+      absl::StrCat(status.message(), "; commit ", time(),
                    " may have landed, so check the timeline before retrying"));
 }
 
 // The instant goes last: without it, its files could come to count as committed.
 Status PendingCommit::Abort() {
   const TableStore& store = snapshot_->store();
-  Storage& storage = store.storage();
-  for (const std::string& path : created_) ARROW_RETURN_NOT_OK(storage.Delete(path));
-  for (const std::string& partition : partitions_) {
-    std::ignore = storage.SyncFolder(store.PathOf(partition));  // It may never have been made.
-    for (std::string folder = partition; !folder.empty(); folder = ParentPath(folder)) {
-      std::ignore = storage.DeleteIfEmpty(store.PathOf(folder));
-    }
-  }
-  ARROW_RETURN_NOT_OK(storage.DeleteTree(MarkerFolder()));
+  // Whoever took this plan over writes files of the same names.
+  if (keep_plan_) ARROW_RETURN_NOT_OK(heartbeat_->Confirm());
+  ARROW_RETURN_NOT_OK(DeleteDataFiles(store, created_));
+  ARROW_RETURN_NOT_OK(store.storage().DeleteTree(MarkerFolder()));
   for (const InstantState state : {InstantState::kInflight, InstantState::kRequested}) {
     instant_.state = state;
-    ARROW_RETURN_NOT_OK(storage.Delete(InstantPath(instant_)));
+    if (keep_plan_ && state == InstantState::kRequested) break;
+    ARROW_RETURN_NOT_OK(store.storage().Delete(snapshot_->timeline().PathOf(instant_)));
   }
   return Status::OK();
 }

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "table/positions.h"
-#include "table/snapshot.h"
 #include "write/conflicts.h"
+#include "write/locked_table.h"
 
 namespace cowl {
 
@@ -14,16 +14,20 @@ struct PositionChange {
   std::string value;
 };
 
-/// An instant from requested to completed, with the files made under it. Destroying it before it
-/// completes removes them all. CreateFile and AddStat are thread-safe.
+/// A write from requested to completed, with its heartbeat and the files made under it. Destroying
+/// it before it completes removes them all. CreateFile and AddStat are thread-safe.
 class PendingCommit {
  public:
   /// `action` is `commit`, `deltacommit` or `replacecommit`.
   static Result<std::unique_ptr<PendingCommit>> Start(
       const std::shared_ptr<const Snapshot>& snapshot, const std::string& action);
+  /// Takes up a requested compaction or clustering. Null if another writer is running it.
+  static Result<std::unique_ptr<PendingCommit>> Adopt(LockedTable& table, const Instant& plan,
+                                                      bool keep_plan_on_failure);
   ~PendingCommit();
 
   const std::string& time() const { return instant_.time; }
+  const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
 
   /// Leaves a marker first, by which a rollback finds the file.
   Result<std::shared_ptr<arrow::io::OutputStream>> CreateFile(const std::string& partition,
@@ -32,25 +36,26 @@ class PendingCommit {
   void AddStat(WriteStat stat);
   const std::vector<WriteStat>& stats() const { return stats_; }
 
-  /// Adds the stats and the positions to `metadata` and publishes it, unless it conflicts.
-  Result<Instant> Complete(CommitMetadata metadata, const Footprint& footprint,
-                           const std::map<std::string, PositionChange>& changes);
+  /// Adds the stats, the positions and, if it has none, the schema to `metadata`, and publishes it
+  /// unless it conflicts.
+  Result<Instant> Complete(CommitMetadata metadata, const Footprint& footprint = {},
+                           const std::map<std::string, PositionChange>& changes = {});
 
  private:
   PendingCommit() = default;
-  std::string InstantPath(const Instant& instant) const;
   std::string MarkerFolder() const;
-  Status MarkPartitions();
-  Status Publish(const Instant& completed, const std::string& content);
+  Status MarkPartitions(std::vector<std::string>& made);
+  Status Publish(LockedTable& table, const Instant& completed, const std::string& content);
   Status Abort();
 
   std::shared_ptr<const Snapshot> snapshot_;
   Instant instant_;
+  std::unique_ptr<Lease> heartbeat_;
   bool keep_files_ = false;
+  bool keep_plan_ = false;
 
   std::mutex mutex_;
-  std::vector<std::string> created_;
-  std::set<std::string> partitions_;
+  FilesByPartition created_;
   std::vector<WriteStat> stats_;
 };
 

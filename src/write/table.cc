@@ -5,6 +5,7 @@
 #include "table/new_table.h"
 #include "table/positions.h"
 #include "table/snapshot.h"
+#include "table/table_lock.h"
 #include "write/evolution.h"
 
 namespace cowl {
@@ -72,7 +73,7 @@ Result<Positions> Table::ReadPositions() const {
 
 Result<bool> Table::RemoveIfNeverWritten() {
   Storage& storage = store_->storage();
-  ARROW_ASSIGN_OR_RAISE(const auto lock, store_->Lock());
+  ARROW_ASSIGN_OR_RAISE(const auto lock, TableLock::Acquire(*store_));
   ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(store_));
   ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot->Partitions());
   if (!snapshot->timeline().entries().empty() || !partitions.empty()) return false;

@@ -1,4 +1,4 @@
-#include "cowl/transaction.h"
+#include "write/transaction.h"
 
 #include <arrow/api.h>
 
@@ -107,15 +107,6 @@ class TableTransaction : public Transaction {
     return Status::OK();
   }
 
-  // The index in the full schema of a column that is the record key as it stands, or -1.
-  int KeyColumn() const {
-    if (config_.key_fields.size() != 1 || generator_.config().named_keys) return -1;
-    const int index = FindField(schema_.full->fields(), config_.key_fields[0]);
-    const bool usable = index >= 0 && schema_.full->field(index)->nullable() &&
-                        schema_.full->field(index)->type()->id() == arrow::Type::STRING;
-    return usable ? index : -1;
-  }
-
   Status Stage(Operation operation, arrow::RecordBatchReader& reader) {
     const bool first = !operation_;
     const bool deleting = operation == Operation::kDelete;
@@ -151,7 +142,7 @@ class TableTransaction : public Transaction {
   Status StageRows(const PreparedRows& rows, bool deleting) {
     BatchPtr stored = deleting ? nullptr : rows.data;
     schema_is_fixed_ |= !deleting;
-    if (stored && rows.keys && KeyColumn() < 0) {
+    if (stored && rows.keys && KeyColumnOf(generator_.config(), schema_) < 0) {
       ARROW_ASSIGN_OR_RAISE(stored,
                             stored->AddColumn(stored->num_columns(), kRecordKey, rows.keys));
     }
@@ -210,10 +201,7 @@ class TableTransaction : public Transaction {
     const char* action = config_.merge_on_read ? "deltacommit" : "commit";
     ARROW_ASSIGN_OR_RAISE(commit_,
                           PendingCommit::Start(snapshot_, Replaces() ? "replacecommit" : action));
-    BaseFileLayout layout{schema_.full, "", config_.codec, KeyColumn()};
-    if (!schema_.avro.empty()) {
-      ARROW_ASSIGN_OR_RAISE(layout.avro_schema, AddMetaFields(schema_.avro));
-    }
+    ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(generator_.config(), schema_));
     writing_.emplace(snapshot_, *commit_, std::move(layout), schema_.data);
     return Status::OK();
   }
@@ -302,8 +290,7 @@ class TableTransaction : public Transaction {
       add(ThenFinish(AppendTasks(*writing_, SinkOf(zone), std::move(rows)), SinkOf(zone)));
     }
     for (int32_t id = 0; id < groups_.size(); ++id) add(GroupTasks(*writing_, groups_[id]));
-    return ParallelFor(context_, "writing files", tasks.size(),
-                       [&](size_t i) { return std::exchange(tasks[i], nullptr)(); });
+    return RunTasks(context_, "writing files", std::move(tasks));
   }
 
   Status Publish(CommitResult& result) {
@@ -360,9 +347,7 @@ class TableTransaction : public Transaction {
 
 }  // namespace
 
-Result<std::unique_ptr<Transaction>> Transaction::Begin(const Table& table) {
-  ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(table.store()));
-  ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
+Result<std::unique_ptr<Transaction>> BeginWrite(std::shared_ptr<const Snapshot> snapshot) {
   ARROW_ASSIGN_OR_RAISE(KeyGenerator generator, ChooseKeyGenerator(snapshot));
   return std::make_unique<TableTransaction>(std::move(snapshot), std::move(generator));
 }

@@ -12,12 +12,13 @@ namespace cowl {
 namespace {
 
 // Empty if there is none.
-Result<std::string> FindObstacle(const Snapshot& snapshot) {
+Result<std::string> FindObstacle(const Snapshot& snapshot, bool upgrading) {
   const TableConfig& config = snapshot.config();
   const TableStore& store = snapshot.store();
-  if (config.version != 6 && config.version != 8 && config.version != 9) {
-    return "it is of table version " + std::to_string(config.version) +
-           ", and Cowl writes 6, 8 and 9";
+  const bool upgradable = config.version >= 3 && config.version <= 5;
+  if (config.version != 6 && config.version < 8 && !(upgradable && upgrading)) {
+    return absl::StrCat("it is of table version ", config.version, ", and Cowl writes 6, 8 and 9",
+                        upgradable ? "; run `cowl table upgrade` on it" : "");
   }
   ARROW_ASSIGN_OR_RAISE(const auto metadata,
                         store.storage().Stat(store.PathOf(".hoodie/metadata/.hoodie")));
@@ -106,8 +107,8 @@ Status Refuse(const Snapshot& snapshot, const std::string& cause) {
 
 }  // namespace
 
-Status CheckWritable(const Snapshot& snapshot) {
-  ARROW_ASSIGN_OR_RAISE(const std::string obstacle, FindObstacle(snapshot));
+Status CheckWritable(const Snapshot& snapshot, bool upgrading) {
+  ARROW_ASSIGN_OR_RAISE(const std::string obstacle, FindObstacle(snapshot, upgrading));
   if (!obstacle.empty()) return Refuse(snapshot, obstacle);
   if (snapshot.schema().avro.empty()) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(snapshot.schema().avro));

@@ -46,3 +46,31 @@ def test_one_key_repeated_stays_within_the_limit(cowl):
 )
 def test_two_gigabytes_are_loaded_and_upserted_within_512_mb(cowl, rows, suffix, kind):
     assert load_twice(cowl, rows, suffix, 512, ["--type", kind]) > 2e9
+
+
+@pytest.mark.parametrize("rows", [1_500_000, pytest.param(50_000_000, marks=pytest.mark.long)])
+def test_one_row_and_then_none_go_into_a_large_table(cowl, rows):
+    def write(query, *options):
+        cowl.sql(f"COPY ({query}) TO 'rows.parquet'")
+        command = [BINARY, "write", cowl.table, cowl.folder / "rows.parquet", *options]
+        peak = measure([*command, "--memory-limit", "512MB"]).peak_bytes
+        print(f"peak {peak / 1e6:.0f} MB")
+        assert peak < 512e6
+        return cowl.verb("timeline")[-1]["files_written"]
+
+    small = ["-o", "hoodie.parquet.max.file.size=10000000"] if rows < 10_000_000 else []
+    every = f"SELECT hash(i)::VARCHAR AS id, i AS v FROM range({rows}) r(i)"
+    assert write(every, "--key", "id", "--op", "bulk-insert", *small) > 1
+    one = "SELECT hash(77::BIGINT)::VARCHAR AS id, -1::BIGINT AS v"
+    assert write(one) == 1
+    assert write(one + " WHERE false") == 0
+    assert cowl.rows("count(*), min(v)") == [[rows, -1]]
+
+
+def test_the_services_stay_within_a_small_limit(cowl):
+    load_twice(cowl, 1_200_000, "parquet", 200, ["--type", "mor"])
+    totals = cowl.rows(TOTALS)
+    for verb in (["compact"], ["cluster", "--sort-by", "fare"], ["check"]):
+        command = [BINARY, "table", verb[0], cowl.table, *verb[1:], "--memory-limit", "200MB"]
+        assert measure(command).peak_bytes < 200e6, verb
+    assert cowl.rows(TOTALS) == totals

@@ -63,7 +63,7 @@ def test_every_type(cowl, releases, release, version, kind, index):
         expected.update(samples.by_id(samples.rows(numbers, ts)))
         return cowl.file(samples.rows(numbers, ts))
 
-    cowl.write(batch(range(60), 10), *flags(options))
+    cowl.write(batch(range(60), 10), *flags(options), "-o", "hoodie.compact.inline=false")
     cowl.write(batch(range(55, 70), 20))
     cowl.write(batch(range(0, 70, 5), 30))
     cowl.write(samples.rows([1, 2], 5))
@@ -76,13 +76,7 @@ def test_every_type(cowl, releases, release, version, kind, index):
     check_both_read(java, cowl, expected)
 
     if kind == "mor":
-        settings = "hoodie.compact.inline.max.delta.commits=1,hoodie.metadata.enable=false"
-        settings += f",hoodie.embed.timeline.server=false,hoodie.write.table.version={version}"
-        settings += ",hoodie.write.auto.upgrade=false"
-        java.run(
-            f"CALL run_compaction(op => 'scheduleandexecute', path => '{cowl.table}', "
-            f"options => '{settings}')"
-        )
+        java.compact(cowl.table, options={"hoodie.write.table.version": str(version)})
         assert cowl.sql("SELECT DISTINCT kind FROM hudi_files('t')") == [["base"]]
     cowl.write(batch([8, 80, 90], 60))
     check_both_read(java, cowl, expected)
@@ -154,7 +148,9 @@ def test_every_key_kind(cowl, releases, release, version, name):
         pa.concat_tables([keyed_rows([0, 1], 2), keyed_rows(range(2, 13), 3), keyed_rows([13], 4)])
     )
     assert samples.by_id(cowl.arrow()) == expected
-    found = java.query(cowl.table, "SELECT id, ts FROM t")
+    # Listing lazily, Java cannot split a path that has more folders than partition fields.
+    eager = {"hoodie.datasource.read.file.index.listing.mode": "eager"}
+    found = java.query(cowl.table, "SELECT id, ts FROM t", eager)
     assert sorted(found) == sorted([key, row["ts"]] for key, row in expected.items())
 
 

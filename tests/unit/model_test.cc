@@ -46,6 +46,8 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
                           {"hoodie.logfile.data.block.format", Pick(3) == 0 ? "parquet" : "avro"},
                           {"hoodie.parquet.small.file.limit", Pick(2) == 0 ? "0" : "100000"},
                           {"hoodie.parquet.max.file.size", Pick(2) == 0 ? "1024" : "1000000"}};
+    if (Pick(2) == 0) options.properties["hoodie.keep.max.commits"] = "4";
+    buckets_ = index == "BUCKET";
     // So little memory that everything spills and shards.
     if (Pick(2) == 0) runtime_->context().working_bytes = 3000;
     Create(SmallSchema(), options);
@@ -120,6 +122,20 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
     return Must(transaction->Commit()).instant.time;
   }
 
+  // None of these may change a row, now or in the past.
+  void RunService() {
+    const int choice = Pick(12);
+    if (choice == 0) Must(Compact(*table_, {.plan_only = true}));
+    if (choice == 1) Must(Compact(*table_));
+    if (choice == 2 && !buckets_) Must(Cluster(*table_));
+    if (choice == 3 && !buckets_) Must(Cluster(*table_, {{"ts"}}));
+    if (choice == 4 && Pick(2) == 0) Must(Upgrade(*table_));
+    if (choice != 5) return;
+    const Model before = model_;
+    Must(Rollback(*table_, Step()));
+    model_ = before;
+  }
+
   // The filter, and the same condition on a row.
   std::pair<Filter, std::function<bool(const Row&)>> RandomFilter() {
     const auto op = static_cast<Filter::Op>(Pick(5));
@@ -166,6 +182,7 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
 
   std::mt19937 random_;
   bool global_ = false;
+  bool buckets_ = false;
   bool event_time_ = false;
   int writes_ = 0;
   std::map<std::string, int64_t> deleted_at_;
@@ -178,16 +195,16 @@ TEST_P(ModelTest, SnapshotsFiltersTimeTravelAndChangesMatchTheModel) {
     SCOPED_TRACE(absl::StrCat("step ", step));
     const std::string instant = Step();
     history.emplace_back(instant, model_);
+    RunService();
     ASSERT_EQ(Read(), LinesOf(model_));
     ASSERT_NO_FATAL_FAILURE(CheckFilters());
     const auto& [then, model] = history[Pick(step + 1)];
-    ASSERT_EQ(
-        Lines(*Must(Scan::Make(*table_, QueryType::kSnapshot, then)), {schema_->field_names()}),
-        LinesOf(model));
+    ASSERT_EQ(ReadAsOf(then), LinesOf(model));
     const ScanRequest with_operation{{{"id", "ts", "p", "v", "_hoodie_operation"}}};
     ASSERT_EQ(Lines(*Must(Scan::Changes(*table_, then, instant)), with_operation),
               Difference(model, model_));
   }
+  EXPECT_EQ(Findings(), "");
 }
 
 // Twice through every index, merge mode, table type and version.

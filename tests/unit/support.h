@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/clock.h>
 #include <arrow/api.h>
 #include <arrow/json/from_string.h>
 #include <gmock/gmock.h>
@@ -14,6 +16,7 @@
 
 #include "base/context.h"
 #include "cowl/scan.h"
+#include "cowl/services.h"
 #include "cowl/transaction.h"
 
 namespace cowl::testing {
@@ -32,6 +35,9 @@ T Must(Result<T> result) {
   Must(result.status());
   return std::move(result).ValueUnsafe();
 }
+
+/// `./dev test full` runs the long form of a test.
+inline int Sized(int quick, int full) { return std::getenv("COWL_LONG") != nullptr ? full : quick; }
 
 inline ArrayPtr Values(const TypePtr& type, const std::string& json) {
   return Must(arrow::json::ArrayFromJSONString(type, json));
@@ -69,6 +75,9 @@ class TableFixture : public ::testing::Test {
     std::string pattern = ::testing::TempDir() + "cowl-XXXXXX";
     folder_ = mkdtemp(pattern.data());
     path_ = folder_ + "/t";
+    runtime_->context().clock = [this] {
+      return absl::Now() + absl::Milliseconds(ahead_ms_.load());
+    };
   }
   ~TableFixture() override { std::filesystem::remove_all(folder_); }
 
@@ -98,6 +107,26 @@ class TableFixture : public ::testing::Test {
                  {Must(table->ReadSchema())->field_names(), std::move(filters)});
   }
 
+  std::vector<std::string> ReadAsOf(const std::string& instant) {
+    return Lines(*Must(Scan::Make(*table_, QueryType::kSnapshot, instant)),
+                 {schema_->field_names()});
+  }
+
+  /// What `check` finds, or empty.
+  std::string Findings() {
+    const BatchPtr findings = Must(Check(*Must(Table::Open(path_, {.runtime = runtime_}))));
+    return findings->num_rows() == 0 ? "" : findings->ToString();
+  }
+
+  /// One of the counts of `describe`.
+  int64_t Count(const std::string& name) {
+    const ArrayPtr column = Must(Describe(*table_))->GetColumnByName(name);
+    return static_cast<const arrow::Int64Array&>(*column).Value(0);
+  }
+
+  /// Moves the table's clock on.
+  void Wait(absl::Duration time) { ahead_ms_ += absl::ToInt64Milliseconds(time); }
+
   /// The table's files whose names hold `part`.
   std::vector<std::string> Files(const std::string& part = "") const {
     std::vector<std::string> paths;
@@ -121,12 +150,18 @@ class TableFixture : public ::testing::Test {
     std::ofstream(path_ + "/.hoodie/hoodie.properties", std::ios::app) << lines << "\n";
   }
 
+  std::atomic<int64_t> ahead_ms_ = 0;
   std::string folder_;
   std::string path_;
   std::shared_ptr<Runtime> runtime_ = Must(Runtime::Make());
   SchemaPtr schema_;
   std::shared_ptr<Table> table_;
 };
+
+/// One row of SmallSchema, as JSON.
+inline std::string OneRow(const std::string& id, int value, const std::string& partition = "x") {
+  return absl::StrCat("[[\"", id, "\", 1, \"", partition, "\", ", value, "]]");
+}
 
 /// `id`, `ts`, `p` and `v`.
 inline SchemaPtr SmallSchema() {

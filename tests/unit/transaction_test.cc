@@ -1,7 +1,7 @@
-#include <arrow/io/interfaces.h>
+
 
 #include "cowl/sql.h"
-#include "storage/storage.h"
+#include "unit/faulty_disk.h"
 #include "unit/support.h"
 
 namespace cowl::testing {
@@ -116,63 +116,21 @@ TEST_F(TransactionTest, ASessionStreamsATableAsArrow) {
   EXPECT_TRUE(Must(rows->Next())->column(0)->Equals(Values(arrow::int32(), "[7]")));
 }
 
-// A disk with room for so many more changes.
-class FillingStorage : public Storage {
- public:
-  FillingStorage(std::shared_ptr<Storage> disk, std::atomic<int>& room)
-      : disk_(std::move(disk)), room_(room) {}
-
-  Result<std::shared_ptr<arrow::io::OutputStream>> Create(const std::string& path) override {
-    ARROW_RETURN_NOT_OK(Spend());
-    return disk_->Create(path);
-  }
-  Result<bool> CreateIfAbsent(const std::string& path, std::string_view content) override {
-    ARROW_RETURN_NOT_OK(Spend());
-    return disk_->CreateIfAbsent(path, content);
-  }
-  Status Touch(const std::string& path) override {
-    return Spend().ok() ? disk_->Touch(path) : Spend();
-  }
-  Status SyncFolder(const std::string& path) override { return Spend() & disk_->SyncFolder(path); }
-
-  Result<std::vector<FileEntry>> List(const std::string& path) override {
-    return disk_->List(path);
-  }
-  Result<std::optional<FileEntry>> Stat(const std::string& path) override {
-    return disk_->Stat(path);
-  }
-  Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& path) override {
-    return disk_->Open(path);
-  }
-  Status MakeFolder(const std::string& path) override { return disk_->MakeFolder(path); }
-  Status Delete(const std::string& path) override { return disk_->Delete(path); }
-  Status DeleteIfEmpty(const std::string& path) override { return disk_->DeleteIfEmpty(path); }
-  Status DeleteTree(const std::string& path) override { return disk_->DeleteTree(path); }
-  Result<std::unique_ptr<StorageLock>> Lock(const std::string& path) override {
-    return disk_->Lock(path);
-  }
-
- private:
-  Status Spend() { return --room_ < 0 ? Status::IOError("the disk is full") : Status::OK(); }
-
-  std::shared_ptr<Storage> disk_;
-  std::atomic<int>& room_;
-};
-
 TEST_F(TransactionTest, ADiskThatFillsAtAnyStepLeavesTheTableAsItWas) {
-  std::atomic<int> room = 1000;
-  runtime_->context().wrap_storage = [&](std::shared_ptr<Storage> disk) {
-    return std::make_shared<FillingStorage>(std::move(disk), room);
-  };
   Create(SmallSchema(), {.key = {"id"}, .partition = {"p"}, .type = TableType::kMergeOnRead});
   Write(R"([["a", 1, "x", 1]])");
   const auto files = Files();
   int steps = 0;
   for (;; ++steps) {
-    room = steps;
-    const Status status = Stage(R"([["a", 1, "x", 2], ["b", 1, "y/z", 2]])")->Commit().status();
+    FaultyDisk disk(Fault::kFull, steps);
+    const auto table = Must(Table::Open(path_, {.runtime = disk.MakeRuntime()}));
+    const Status status =
+        Transaction::Run(*table, [&](Transaction& transaction) {
+          return transaction.Write(Operation::kUpsert,
+                                   *Rows(schema_, R"([["a", 1, "x", 2], ["b", 1, "y/z", 2]])"));
+        }).status();
     if (status.ok()) break;
-    ASSERT_THAT(status.message(), HasSubstr("the disk is full"));
+    ASSERT_THAT(status.message(), HasSubstr("injected"));
     ASSERT_EQ(Files(), files) << "step " << steps;
   }
   EXPECT_GT(steps, 8);

@@ -1,0 +1,208 @@
+#include <iostream>
+
+#include <arrow/api.h>
+
+#include "cli/commands.h"
+#include "cowl/services.h"
+
+namespace cowl::cli {
+namespace {
+
+using arrow::Result;
+using arrow::Status;
+using Rows = std::shared_ptr<arrow::RecordBatch>;
+
+struct TableArguments {
+  std::string path;
+  TableOptions options;
+  OutputFormat format = OutputFormat::kTable;
+  DeleteOptions deleting;
+  CompactOptions compact;
+  ClusterOptions cluster;
+  std::string instant;
+  bool deletes_savepoint = false;
+  int version = 0;
+  std::string condition;
+};
+
+struct Invocation {
+  const TableArguments& arguments;
+  const Table& table;
+  Session& session;
+  Console& console;
+
+  Status Print(const Result<Rows>& rows) const {
+    ARROW_RETURN_NOT_OK(rows);
+    return session.Print(*rows, arguments.format, std::cout);
+  }
+
+  Status Report(const Result<Effects>& effects) const {
+    ARROW_RETURN_NOT_OK(effects);
+    if (!effects->empty()) ARROW_RETURN_NOT_OK(Print(ToRows(*effects)));
+    if (effects->empty() || arguments.deleting.dry_run) {
+      console.Log("info", effects->empty() ? "nothing to do" : "dry run: nothing was changed");
+    }
+    return Status::OK();
+  }
+};
+
+// One wide row is easier to read as a column.
+Status RunDescribe(const Invocation& call) {
+  ARROW_ASSIGN_OR_RAISE(const Rows row, Describe(call.table));
+  if (call.arguments.format != OutputFormat::kTable) return call.Print(row);
+  for (int i = 0; i < row->num_columns(); ++i) {
+    ARROW_ASSIGN_OR_RAISE(const auto value, row->column(i)->GetScalar(0));
+    std::string name = row->column_name(i);
+    name.resize(18, ' ');
+    std::cout << name << (value->is_valid ? WithoutControls(value->ToString()) : "none") << "\n";
+  }
+  return Status::OK();
+}
+
+Status RunCheck(const Invocation& call) {
+  ARROW_ASSIGN_OR_RAISE(const Rows findings, Check(call.table));
+  const int64_t count = findings->num_rows();
+  if (count == 0) {
+    call.console.Log("info", "no problem found");
+    return Status::OK();
+  }
+  ARROW_RETURN_NOT_OK(call.Print(findings));
+  return Status::Invalid(call.table.path(), " has ", count, count == 1 ? " problem" : " problems");
+}
+
+class Verbs {
+ public:
+  using Run = std::function<Status(const Invocation&)>;
+
+  explicit Verbs(CLI::App& parent) : parent_(parent) {}
+
+  CLI::App& Add(const char* name, const char* description, Run run) {
+    CLI::App& parser = *parent_.add_subcommand(name, description);
+    parser.add_option("TABLE", arguments.path, "The table's folder")->required();
+    AddOutputFormat(parser, arguments.format);
+    AddHudiOptions(parser, arguments.options);
+    runs_[&parser] = std::move(run);
+    return parser;
+  }
+
+  CLI::App& AddDeleting(const char* name, const char* description, Run run) {
+    CLI::App& parser = Add(name, description, std::move(run));
+    parser.add_flag("--dry-run", arguments.deleting.dry_run, "Show what would go; change nothing");
+    return parser;
+  }
+
+  /// Flags that stand for Hudi's options.
+  void AddShorthand(CLI::App& parser, const char* flag, const char* description, const char* key,
+                    const char* policy = nullptr) {
+    const auto set = [this, key, policy](int64_t count) {
+      arguments.options.properties[key] = std::to_string(count);
+      if (policy != nullptr) arguments.options.properties["hoodie.clean.policy"] = policy;
+    };
+    parser.add_option_function<int64_t>(flag, set, description)->check(CLI::NonNegativeNumber);
+  }
+
+  Status RunChosen(Environment& environment) {
+    arguments.options.runtime = environment.runtime;
+    ARROW_ASSIGN_OR_RAISE(const auto table, Table::Open(arguments.path, arguments.options));
+    ARROW_ASSIGN_OR_RAISE(const auto session, Session::Make({environment.runtime}));
+    return runs_.at(parent_.get_subcommands()[0])(
+        {arguments, *table, *session, environment.console});
+  }
+
+  TableArguments arguments;
+
+ private:
+  CLI::App& parent_;
+  std::map<const CLI::App*, Run> runs_;
+};
+
+void AddViews(Verbs& verbs) {
+  verbs.Add("describe", "Sizes, backlogs, the last commit, and what to run", RunDescribe);
+  verbs.Add("timeline", "Every instant, archived ones included",
+            [](const Invocation& call) { return call.Print(call.table.ReadTimeline()); });
+  verbs.Add("files", "The files of the latest snapshot",
+            [](const Invocation& call) { return call.Print(call.table.ReadFiles()); });
+  verbs.Add("check", "Read everything, and report what is missing, stray or damaged", RunCheck);
+}
+
+void AddUpkeep(Verbs& verbs) {
+  TableArguments& given = verbs.arguments;
+  verbs
+      .Add("compact", "Merge logs into base files",
+           [&](const Invocation& call) { return call.Report(Compact(call.table, given.compact)); })
+      .add_flag("--plan-only", given.compact.plan_only, "Leave the plan for a later run");
+  verbs
+      .Add("cluster", "Merge small files, or sort whole partitions",
+           [&](const Invocation& call) { return call.Report(Cluster(call.table, given.cluster)); })
+      .add_option("--sort-by", given.cluster.sort_by, "The columns to sort by")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  CLI::App& clean = verbs.AddDeleting(
+      "clean", "Delete old file versions",
+      [&](const Invocation& call) { return call.Report(Clean(call.table, given.deleting)); });
+  CLI::App& retention = *clean.add_option_group("Retention")->require_option(0, 1);
+  verbs.AddShorthand(retention, "--retain-commits", "Keep the latest N commits readable",
+                     "hoodie.clean.commits.retained", "KEEP_LATEST_COMMITS");
+  verbs.AddShorthand(retention, "--retain-hours", "Keep N hours readable",
+                     "hoodie.clean.hours.retained", "KEEP_LATEST_BY_HOURS");
+  verbs.AddShorthand(retention, "--retain-versions", "Keep N versions of each file",
+                     "hoodie.clean.fileversions.retained", "KEEP_LATEST_FILE_VERSIONS");
+  verbs.AddShorthand(verbs.AddDeleting("archive", "Move old instants off the active timeline",
+                                       [&](const Invocation& call) {
+                                         return call.Report(Archive(call.table, given.deleting));
+                                       }),
+                     "--keep", "Leave N commits active", "hoodie.keep.min.commits");
+  verbs
+      .Add("upgrade", "Raise the table's version",
+           [&](const Invocation& call) { return call.Report(Upgrade(call.table, given.version)); })
+      .add_option("--to", given.version, "By default 6 for older tables, and else 9")
+      ->check(CLI::IsMember({6, 8, 9}));
+}
+
+void AddUndoing(Verbs& verbs) {
+  TableArguments& given = verbs.arguments;
+  CLI::App& savepoint =
+      verbs.AddDeleting("savepoint", "Keep a commit for a restore", [&](const Invocation& call) {
+        return call.Report(given.deletes_savepoint
+                               ? DeleteSavepoint(call.table, given.instant, given.deleting)
+                               : Savepoint(call.table, given.instant));
+      });
+  savepoint.get_option("--dry-run")
+      ->needs(savepoint.add_flag("--delete", given.deletes_savepoint, "Remove the savepoint"));
+  CLI::App& restore = verbs.AddDeleting(
+      "restore", "Undo every commit after a savepoint", [&](const Invocation& call) {
+        return call.Report(Restore(call.table, given.instant, given.deleting));
+      });
+  CLI::App& rollback =
+      verbs.AddDeleting("rollback", "Undo the latest commit", [&](const Invocation& call) {
+        return call.Report(Rollback(call.table, given.instant, given.deleting));
+      });
+  // An empty one, as from a variable that is not set, must not come to mean the latest.
+  const auto is_given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  for (CLI::App* parser : {&savepoint, &restore, &rollback}) {
+    parser->add_option("INSTANT,--instant", given.instant, "By default, the latest")
+        ->check(is_given);
+  }
+  verbs
+      .AddDeleting("purge", "Erase rows, with every file version that holds them",
+                   [&](const Invocation& call) {
+                     const RowChooser choose = call.session.Where(given.condition);
+                     return call.Report(Purge(call.table, choose, given.deleting));
+                   })
+      .add_option("--where", given.condition, "A SQL condition on the table's columns")
+      ->required();
+}
+
+}  // namespace
+
+Command AddTableCommand(CLI::App& app) {
+  CLI::App& parser = *app.add_subcommand("table", "Inspect and look after a table");
+  parser.require_subcommand(1);
+  const auto verbs = std::make_shared<Verbs>(parser);
+  AddViews(*verbs);
+  AddUpkeep(*verbs);
+  AddUndoing(*verbs);
+  return {&parser, [verbs](Environment& environment) { return verbs->RunChosen(environment); }};
+}
+
+}  // namespace cowl::cli

@@ -1,0 +1,203 @@
+#include "services/cleaning.h"
+
+#include "services/effects.h"
+#include "services/recovery.h"
+#include "table/archive.h"
+#include "table/instant_time.h"
+#include "table/partition_path.h"
+
+namespace cowl {
+namespace {
+
+constexpr const char* kEndOfTime = "9";
+
+std::vector<std::string> BaseTimes(const Snapshot& snapshot, const std::vector<DataFile>& files) {
+  std::vector<std::string> times;
+  for (const DataFile& file : files) {
+    if (!file.is_log() && snapshot.IsVisible(file.instant)) times.push_back(file.instant);
+  }
+  times.erase(std::ranges::unique(times).begin(), times.end());
+  return times;
+}
+
+// Files that were superseded before this time may go. Empty if none may.
+Result<std::string> RetainedSince(const Snapshot& snapshot) {
+  const CleaningConfig& config = snapshot.config().upkeep.cleaning;
+  if (config.versions > 0) return kEndOfTime;
+  std::set<std::string> times;
+  for (const TimelineEntry& commit : snapshot.commits()) times.insert(commit.instant.time);
+  if (times.size() < config.commits) {
+    ARROW_ASSIGN_OR_RAISE(const auto archived, ReadArchive(snapshot.store(), snapshot.config(),
+                                                           /*with_metadata=*/false));
+    for (const TimelineEntry& entry : archived) {
+      if (IsWrite(entry.instant)) times.insert(entry.instant.time);
+    }
+  }
+  if (times.size() < config.commits) return "";
+  const std::string& by_count = *std::prev(times.end(), config.commits);
+  if (config.window == absl::ZeroDuration()) return by_count;
+  const absl::Time start = snapshot.store().context().clock() - config.window;
+  const std::string by_time =
+      FormatInstantTime(std::max(start, absl::UnixEpoch()), snapshot.timeline().zone());
+  return config.commits == 1 ? by_time : std::min(by_count, by_time);
+}
+
+// The same for one group, under the policy that counts its versions.
+std::string VersionsRetainedSince(const Snapshot& snapshot, const std::vector<DataFile>& files) {
+  const std::vector<std::string> bases = BaseTimes(snapshot, files);
+  const int64_t versions = snapshot.config().upkeep.cleaning.versions;
+  if (bases.size() < versions) return "";
+  return versions == 1 ? kEndOfTime : bases[bases.size() - versions + 1];
+}
+
+Result<std::vector<std::string>> SupersedingPartitions(const Snapshot& snapshot,
+                                                       const std::string& before) {
+  ARROW_ASSIGN_OR_RAISE(const CleanPlan last, snapshot.timeline().ReadLatestCleanPlan());
+  std::set<std::string> partitions;
+  for (const TimelineEntry& commit : snapshot.commits()) {
+    if (commit.instant.time >= before) break;
+    for (const auto& [partition, ids] : commit.metadata->replaced) partitions.insert(partition);
+    if (commit.instant.time < last.earliest_retained) continue;
+    for (const WriteStat& stat : commit.metadata->stats) {
+      if (stat.log_version == 0 && stat.previous_commit != "null")
+        partitions.insert(stat.partition);
+    }
+  }
+  return std::vector(partitions.begin(), partitions.end());
+}
+
+Status CarryOut(LockedTable& table, Instant clean, const CleanPlan& plan) {
+  ARROW_RETURN_NOT_OK(table.MarkInflight(clean));
+  ARROW_RETURN_NOT_OK(DeleteDataFiles(table.store(), plan.files));
+  ARROW_RETURN_NOT_OK(TidyPartitions(table.store(), plan.files));
+  Json record = {{"startCleanTime", clean.time},
+                 {"earliestCommitToRetain", plan.earliest_retained},
+                 {"lastCompletedCommitTimestamp", plan.last_commit},
+                 {"version", 2}};
+  size_t count = 0;
+  for (const auto& [partition, names] : plan.files) {
+    record["partitionMetadata"][partition] = {{"partitionPath", partition},
+                                              {"policy", plan.policy},
+                                              {"deletePathPatterns", names},
+                                              {"successDeleteFiles", names},
+                                              {"isPartitionDeleted", false}};
+    count += names.size();
+  }
+  record["totalFilesDeleted"] = count;
+  return table.Complete(clean, TimelineRecord::kClean, record);
+}
+
+}  // namespace
+
+Result<std::vector<OldFile>> FindOldFiles(const Snapshot& snapshot, const GroupId& group,
+                                          const std::vector<DataFile>& files,
+                                          const std::string& before) {
+  const std::vector<std::string> bases = BaseTimes(snapshot, files);
+  const std::string replaced = snapshot.ReplacedAt(group).value_or(kEndOfTime);
+  const auto superseded_after = [&](const std::string& time) {
+    const auto next = std::ranges::upper_bound(bases, time);
+    return next == bases.end() ? replaced : std::min(*next, replaced);
+  };
+  std::vector<OldFile> found;
+  for (const DataFile& file : files) {
+    std::string until = superseded_after(file.instant);
+    if (until >= before || !snapshot.IsVisible(file.instant)) continue;
+    if (snapshot.config().has_completion_times) {
+      if (file.is_log()) {
+        ARROW_ASSIGN_OR_RAISE(const auto written, snapshot.timeline().CompletionTime(file.instant));
+        until = superseded_after(written);
+        if (until >= before) continue;
+      }
+      // Readers went on using the file for as long as its successor was being written.
+      ARROW_ASSIGN_OR_RAISE(const auto unused, snapshot.timeline().CompletionTime(until));
+      if (unused >= before) continue;
+    }
+    found.push_back({file, std::move(until)});
+  }
+  return found;
+}
+
+std::string SavepointOf(const Timeline& timeline, const OldFile& old) {
+  const auto savepoint = timeline.savepoints().lower_bound(old.file.instant);
+  return savepoint != timeline.savepoints().end() && *savepoint < old.until ? *savepoint : "";
+}
+
+void AddToPlan(const std::string& partition, const OldFile& old, CleanPlan& plan) {
+  plan.files[partition].push_back(old.file.ToString());
+  plan.earliest_retained = std::max(plan.earliest_retained, old.until);
+}
+
+Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere) {
+  const CleaningConfig& config = snapshot.config().upkeep.cleaning;
+  ARROW_ASSIGN_OR_RAISE(const std::string since, RetainedSince(snapshot));
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, everywhere ? snapshot.Partitions()
+                                                          : SupersedingPartitions(snapshot, since));
+  CleanPlan plan;
+  for (const std::string& partition : partitions) {
+    ARROW_ASSIGN_OR_RAISE(const auto groups, snapshot.ListGroups(partition));
+    for (const auto& [id, files] : groups) {
+      const GroupId group(partition, id);
+      if (snapshot.IsPlanned(group)) continue;
+      const bool by_versions = config.versions > 0 && !snapshot.ReplacedAt(group);
+      ARROW_ASSIGN_OR_RAISE(
+          const auto old_files,
+          FindOldFiles(snapshot, group, files,
+                       by_versions ? VersionsRetainedSince(snapshot, files) : since));
+      for (const OldFile& old : old_files) {
+        if (SavepointOf(snapshot.timeline(), old).empty()) AddToPlan(partition, old, plan);
+      }
+    }
+  }
+  return plan;
+}
+
+Status RunClean(LockedTable& table, CleanPlan plan) {
+  if (plan.files.empty()) return Status::OK();
+  const Snapshot& snapshot = *table.snapshot();
+  // Readers trust the latest clean to speak for the archived ones.
+  ARROW_ASSIGN_OR_RAISE(const CleanPlan last, table.timeline().ReadLatestCleanPlan());
+  plan.last_commit = snapshot.commits().back().instant.time;
+  plan.earliest_retained = std::max(plan.earliest_retained, last.earliest_retained);
+  plan.policy = snapshot.config().upkeep.cleaning.policy;
+  const TimelineEntry* earliest = table.timeline().FindWrite(plan.earliest_retained);
+  Json record = {{"earliestInstantToRetain",
+                  {{"timestamp", plan.earliest_retained},
+                   {"action", earliest != nullptr ? earliest->instant.action : "commit"},
+                   {"state", "COMPLETED"}}},
+                 {"lastCompletedCommitTimestamp", plan.last_commit},
+                 {"policy", plan.policy},
+                 {"filesToBeDeletedPerPartition", Json::object()},
+                 {"partitionsToBeDeleted", Json::array()},
+                 {"version", 2}};
+  for (const auto& [partition, names] : plan.files) {
+    for (const std::string& name : names) {
+      record["filePathsToBeDeletedPerPartition"][partition].push_back(
+          {{"filePath", table.store().PathOf(JoinPath(partition, name))},
+           {"isBootstrapBaseFile", false}});
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(const Instant clean,
+                        table.Request("clean", TimelineRecord::kCleanPlan, record));
+  return CarryOut(table, clean, plan);
+}
+
+Status FinishClean(LockedTable& table, const Instant& clean) {
+  ARROW_ASSIGN_OR_RAISE(const CleanPlan plan, table.timeline().ReadCleanPlan(clean));
+  for (const auto& [partition, names] : plan.files) {
+    if (!partition.empty()) ARROW_RETURN_NOT_OK(At(CheckPartitionPath(partition), clean.time));
+  }
+  return plan.files.empty() ? table.Remove(clean) : CarryOut(table, clean, plan);
+}
+
+Result<Effects> Clean(const Table& table, const DeleteOptions& options) {
+  Effects effects;
+  const auto work = [&](const Snapshot& snapshot, LockedTable* locked) {
+    ARROW_ASSIGN_OR_RAISE(CleanPlan plan, PlanClean(snapshot, /*everywhere=*/true));
+    ReportDeleted(plan.files, effects);
+    return locked != nullptr ? RunClean(*locked, std::move(plan)) : Status::OK();
+  };
+  ARROW_RETURN_NOT_OK(RunDeleting(table.store(), options.dry_run, work));
+  return effects;
+}
+
+}  // namespace cowl

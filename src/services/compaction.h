@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cowl/services.h"
+#include "write/locked_table.h"
+
+namespace cowl {
+
+/// The slices that the table's trigger says to compact now. Unless `everywhere`, the default
+/// trigger looks only where the active commits have written logs.
+Result<std::vector<FileSlice>> DueCompaction(const Snapshot& snapshot, bool everywhere);
+
+/// Returns the plan's time, or empty if there are no slices. The table needs a Reload afterwards.
+Result<std::string> ScheduleCompaction(LockedTable& table, const std::vector<FileSlice>& slices);
+
+/// Whether a compaction is requested, and so waits for someone to run it.
+bool HasWaitingCompaction(const Timeline& timeline);
+
+/// Runs the waiting compactions, oldest first.
+Status RunCompactions(const std::shared_ptr<const TableStore>& store, Effects& effects);
+
+}  // namespace cowl

@@ -1,0 +1,85 @@
+// A write, with recovery before it, retries around it and upkeep after it.
+#include <random>
+
+#include <absl/time/clock.h>
+
+#include "services/recovery.h"
+#include "services/upkeep.h"
+#include "write/transaction.h"
+
+namespace cowl {
+namespace {
+
+class TendedTransaction : public Transaction {
+ public:
+  TendedTransaction(std::shared_ptr<const TableStore> store, std::unique_ptr<Transaction> write)
+      : store_(std::move(store)), write_(std::move(write)) {}
+
+  Status Write(Operation operation, arrow::RecordBatchReader& rows) override {
+    return write_ ? write_->Write(operation, rows) : Ended();
+  }
+
+  Status DropPartitions(const std::vector<std::string>& paths) override {
+    return write_ ? write_->DropPartitions(paths) : Ended();
+  }
+
+  void SetPosition(const std::string& name, std::optional<std::string> expected,
+                   std::string value) override {
+    if (write_) write_->SetPosition(name, std::move(expected), std::move(value));
+  }
+
+  Result<CommitResult> Commit() override {
+    if (!write_) return Ended();
+    ARROW_ASSIGN_OR_RAISE(CommitResult result, write_->Commit());
+    write_.reset();  // Its memory is the services' now.
+    KeepUp(store_);
+    return result;
+  }
+
+ private:
+  static Status Ended() { return Status::Invalid("the transaction has already committed"); }
+
+  std::shared_ptr<const TableStore> store_;
+  std::unique_ptr<Transaction> write_;
+};
+
+Result<CommitResult> Attempt(const Table& table, const std::function<Status(Transaction&)>& stage) {
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, LoadForWriting(table.store()));
+  ARROW_ASSIGN_OR_RAISE(const auto write, BeginWrite(std::move(snapshot)));
+  ARROW_RETURN_NOT_OK(stage(*write));
+  return write->Commit();
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Transaction>> Transaction::Begin(const Table& table) {
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, LoadForWriting(table.store()));
+  ARROW_ASSIGN_OR_RAISE(auto write, BeginWrite(std::move(snapshot)));
+  return std::make_unique<TendedTransaction>(table.store(), std::move(write));
+}
+
+Result<CommitResult> Transaction::Run(const Table& table,
+                                      const std::function<Status(Transaction&)>& stage) {
+  const TableStore& store = *table.store();
+  ARROW_RETURN_NOT_OK(AwaitTurn(store));
+  Result<CommitResult> result = Attempt(table, stage);
+  std::unique_ptr<StorageLock> turn;
+  for (int64_t retries = 0;
+       IsCommitConflict(result.status()) && retries < store.opened.lock.conflict_retries;
+       ++retries) {
+    ARROW_RETURN_NOT_OK(store.context().CheckCancelled());
+    if (turn) {
+      // The rival is on another host, or began before this writer took its turn.
+      const int64_t most_ms = int64_t{5} << std::min<int64_t>(retries, 8);
+      absl::SleepFor(absl::Milliseconds(std::random_device()() % most_ms));
+    } else {
+      ARROW_ASSIGN_OR_RAISE(turn, TakeTurn(store));
+    }
+    result = Attempt(table, stage);
+  }
+  turn.reset();
+  if (result.ok()) KeepUp(table.store());
+  return result;
+}
+
+}  // namespace cowl

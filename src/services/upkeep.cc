@@ -1,0 +1,175 @@
+#include "services/upkeep.h"
+
+#include <condition_variable>
+#include <thread>
+
+#include <absl/strings/str_cat.h>
+
+#include "services/archival.h"
+#include "services/cleaning.h"
+#include "services/clustering.h"
+#include "services/compaction.h"
+#include "services/recovery.h"
+
+namespace cowl {
+namespace {
+
+// Each step looks without the lock, and takes it only if there is work.
+class Upkeep {
+ public:
+  explicit Upkeep(std::shared_ptr<const TableStore> store) : store_(std::move(store)) {}
+
+  /// The steps that a writer's next transaction must know of, or conflict with.
+  void BetweenCommits() {
+    Try("clustering", &Upkeep::Cluster);
+    Try("compaction", &Upkeep::PlanCompaction);
+  }
+
+  void BesideCommits() {
+    Try("compaction", &Upkeep::Compact);
+    Try("cleaning", &Upkeep::Clean);
+    Try("archival", &Upkeep::Archive);
+  }
+
+ private:
+  // One service that fails does not hold up the others.
+  void Try(std::string_view service, Status (Upkeep::*step)()) {
+    Context& context = store_->context();
+    if (context.cancelled) return;
+    const Status status = Catching([&] {
+      if (!snapshot_) ARROW_RETURN_NOT_OK(Look());
+      return (this->*step)();
+    });
+    if (status.ok()) return;
+    snapshot_.reset();
+    context.Notice(absl::StrCat("the ", service, " of ", store_->path(),
+                                " is left for the next commit: ", status.message()));
+  }
+
+  Status Look() {
+    ARROW_ASSIGN_OR_RAISE(snapshot_, Snapshot::Load(store_));
+    if (!config().archival.automatic) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(const auto instants, PlanArchival(*snapshot_, /*when_due=*/true));
+    archival_is_due_ = !instants.empty();
+    return Status::OK();
+  }
+
+  const UpkeepConfig& config() const { return snapshot_->config().upkeep; }
+
+  Result<LockedTable> Lock() {
+    snapshot_.reset();
+    return LockAndRecover(store_);
+  }
+
+  Status Cluster() {
+    ARROW_ASSIGN_OR_RAISE(const bool clustered, ClusterIfDue(*snapshot_));
+    if (clustered) snapshot_.reset();
+    return Status::OK();
+  }
+
+  Status PlanCompaction() {
+    ARROW_ASSIGN_OR_RAISE(auto slices, DueCompaction(*snapshot_, archival_is_due_));
+    if (slices.empty()) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
+    ARROW_ASSIGN_OR_RAISE(slices, DueCompaction(*table.snapshot(), archival_is_due_));
+    return ScheduleCompaction(table, slices).status();
+  }
+
+  Status Compact() {
+    if (!config().compaction.runs || !HasWaitingCompaction(snapshot_->timeline())) {
+      return Status::OK();
+    }
+    snapshot_.reset();
+    Effects effects;
+    return RunCompactions(store_, effects);
+  }
+
+  Status Clean() {
+    if (!config().cleaning.automatic) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(CleanPlan plan, PlanClean(*snapshot_, archival_is_due_));
+    if (plan.files.empty()) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
+    ARROW_ASSIGN_OR_RAISE(plan, PlanClean(*table.snapshot(), archival_is_due_));
+    return RunClean(table, std::move(plan));
+  }
+
+  Status Archive() {
+    if (!archival_is_due_) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
+    ARROW_ASSIGN_OR_RAISE(const auto instants, PlanArchival(*table.snapshot(), /*when_due=*/true));
+    return RunArchival(table, instants);
+  }
+
+  std::shared_ptr<const TableStore> store_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  /// Archived commits no longer tell where there is work, so the services then look everywhere.
+  bool archival_is_due_ = false;
+};
+
+class UpkeepThread : public BackgroundUpkeep {
+ public:
+  explicit UpkeepThread(std::shared_ptr<const TableStore> store)
+      : store_(std::move(store)), thread_([this] { Work(); }) {}
+
+  ~UpkeepThread() override {
+    {
+      const std::lock_guard lock(store_->job_mutex);
+      store_->wake_upkeep = nullptr;
+      ending_ = true;
+    }
+    woken_.notify_one();
+    thread_.join();
+  }
+
+  /// Needs the store's job mutex.
+  void Wake() {
+    due_ = true;
+    woken_.notify_one();
+  }
+
+ private:
+  void Work() {
+    for (bool last = false; !last;) {
+      {
+        std::unique_lock lock(store_->job_mutex);
+        woken_.wait(lock, [this] { return due_ || ending_; });
+        due_ = false;
+        last = ending_;
+      }
+      Upkeep upkeep(store_);
+      // A compaction that was running may have held the next one's plan back.
+      if (last) upkeep.BetweenCommits();
+      upkeep.BesideCommits();
+    }
+  }
+
+  std::shared_ptr<const TableStore> store_;
+  std::condition_variable woken_;
+  bool due_ = false;
+  bool ending_ = false;
+  std::thread thread_;
+};
+
+}  // namespace
+
+void KeepUp(const std::shared_ptr<const TableStore>& store) {
+  Upkeep upkeep(store);
+  upkeep.BetweenCommits();
+  {
+    const std::lock_guard lock(store->job_mutex);
+    if (store->wake_upkeep) return store->wake_upkeep();
+  }
+  upkeep.BesideCommits();
+}
+
+Result<std::unique_ptr<BackgroundUpkeep>> BackgroundUpkeep::Start(const Table& table) {
+  const std::shared_ptr<const TableStore> store = table.store();
+  ARROW_RETURN_NOT_OK(LoadForWriting(store));
+  const std::lock_guard lock(store->job_mutex);
+  if (store->wake_upkeep) return Status::Invalid("the upkeep of ", table.path(), " has a thread");
+  auto upkeep = std::make_unique<UpkeepThread>(store);
+  store->wake_upkeep = [thread = upkeep.get()] { thread->Wake(); };
+  return upkeep;
+}
+
+}  // namespace cowl

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "table/table_store.h"
+
+namespace cowl {
+
+/// Does what has fallen due with a commit, or hands it to the table's BackgroundUpkeep. The commit
+/// stands whatever happens here, so failures are notices.
+void KeepUp(const std::shared_ptr<const TableStore>& store);
+
+}  // namespace cowl

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "storage/lease.h"
+#include "table/table_store.h"
+
+namespace cowl {
+
+/// Holds off other writers' changes to the timeline, by the protocol of Hudi's
+/// FileSystemBasedLockProvider. The store must outlive it.
+class TableLock {
+ public:
+  /// Fails with a conflict if a holder on another host outlasts the wait.
+  static Result<TableLock> Acquire(const TableStore& store);
+
+  /// Fails with a conflict if the lock has been broken.
+  Status Confirm() const;
+
+ private:
+  /// Writers on one host queue here, so a lock file that one of them finds is never another's.
+  std::unique_ptr<StorageLock> queue_;
+  std::vector<std::unique_ptr<Lease>> files_;
+};
+
+/// Keeps writes that have not yet begun on this host from beginning, so that one that keeps losing
+/// conflicts gets through. It is for fairness alone. Take it before the table's lock.
+Result<std::unique_ptr<StorageLock>> TakeTurn(const TableStore& store);
+Status AwaitTurn(const TableStore& store);
+
+/// Says that the instant's writer is alive. Null if it has a heartbeat. Needs the table's lock.
+Result<std::unique_ptr<Lease>> StartHeartbeat(const TableStore& store, const std::string& time);
+Result<Lease::State> InspectHeartbeat(const TableStore& store, const std::string& time);
+
+constexpr const char* kHeartbeatFolder = ".hoodie/.heartbeat";
+constexpr const char* kMarkerFolder = ".hoodie/.temp";
+
+}  // namespace cowl

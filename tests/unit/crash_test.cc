@@ -1,0 +1,200 @@
+// Every operation and service, with a fault at each of its calls to storage in turn.
+#include "unit/faulty_disk.h"
+#include "unit/support.h"
+
+namespace cowl::testing {
+namespace {
+
+struct Job {
+  const char* name;
+  std::function<Status(const Table&)> run;
+  std::map<std::string, std::string> options;
+  /// Beyond the history that all start from.
+  std::function<void(const Table&)> prepare;
+};
+
+Status Send(const Table& table, Operation operation, const std::string& json) {
+  return Transaction::Run(table,
+                          [&](Transaction& transaction) {
+                            return transaction.Write(operation, *Rows(SmallSchema(), json));
+                          })
+      .status();
+}
+
+constexpr const char* kChanges =
+    R"([["a", 9, "x", 90], ["c", 9, "y", 90], ["n", 9, "new/one", 90]])";
+
+Job WriteJob(const char* name, Operation operation, const char* json = kChanges) {
+  return {name, [=](const Table& table) { return Send(table, operation, json); }};
+}
+
+// Leaves a write that died among its files.
+void AbandonAWrite(const Table& table) {
+  FaultyDisk disk(Fault::kKill, 15);
+  const auto dying = Must(Table::Open(table.path(), {.runtime = disk.MakeRuntime()}));
+  EXPECT_FALSE(Send(*dying, Operation::kUpsert, R"([["a", 8, "x", 80], ["m", 8, "z", 80]])").ok());
+}
+
+// So many of the jobs, the first, are writes.
+constexpr int kWriteJobs = 9;
+
+const std::vector<Job>& Jobs() {
+  using enum Operation;
+  constexpr const char* kNew = R"([["m", 9, "x", 90], ["n", 9, "new/one", 90]])";
+  const auto upsert = [](const Table& table) { return Send(table, kUpsert, kChanges); };
+  const auto save = [](const Table& table) { Must(Savepoint(table)); };
+  const auto go_on = [=](const Table& table) {
+    Must(upsert(table));
+    Must(Compact(table));
+  };
+  const auto key_a = [](const std::shared_ptr<Scan>& scan) {
+    return scan->Read({.filters = {{"id", Filter::kIn, Values(arrow::utf8(), R"(["a"])")}}});
+  };
+  const std::map<std::string, std::string> eager = {{"compaction.delta_commits", "1"},
+                                                    {"clean.retain_commits", "1"},
+                                                    {"archive.min_commits", "1"},
+                                                    {"archive.max_commits", "2"}};
+  static const std::vector<Job> jobs = {
+      WriteJob("upsert", kUpsert),
+      WriteJob("insert", kInsert, kNew),
+      WriteJob("bulk_insert", kBulkInsert, kNew),
+      WriteJob("delete", kDelete),
+      WriteJob("overwrite", kOverwrite),
+      WriteJob("overwrite_table", kOverwriteTable),
+      {"drop_partition",
+       [](const Table& table) {
+         return Transaction::Run(table, [](Transaction& t) { return t.DropPartitions({"y"}); })
+             .status();
+       }},
+      {"upkeep", upsert, eager},
+      {"recovery", upsert, {}, AbandonAWrite},
+      {"compact", [](const Table& table) { return Compact(table).status(); }},
+      {"cluster", [](const Table& table) { return Cluster(table, {{"v"}}).status(); }},
+      {"clean", [](const Table& table) { return Clean(table).status(); }, eager,
+       [=](const Table& table) {
+         Must(Send(table, kOverwrite, R"([["d", 5, "y", 50]])"));
+         go_on(table);
+       }},
+      {"archive", [](const Table& table) { return Archive(table).status(); }, eager,
+       [=](const Table& table) {
+         Must(Archive(
+             *Must(Table::Open(table.path(), {.properties = {{"archive.min_commits", "2"}}}))));
+         go_on(table);
+       }},
+      {"savepoint", [](const Table& table) { return Savepoint(table).status(); }},
+      {"delete_savepoint",
+       [](const Table& table) { return DeleteSavepoint(table).status(); },
+       {},
+       save},
+      {"restore",
+       [](const Table& table) { return Restore(table).status(); },
+       {},
+       [=](const Table& table) {
+         save(table);
+         go_on(table);
+         Must(Send(table, kOverwrite, R"([["d", 5, "y", 50]])"));
+       }},
+      {"rollback", [](const Table& table) { return Rollback(table).status(); }, {}, go_on},
+      {"upgrade", [](const Table& table) { return Upgrade(table).status(); }},
+      {"purge", [=](const Table& table) { return Purge(table, key_a).status(); }},
+  };
+  return jobs;
+}
+
+// The job's number, and the table's type and version.
+using CrashCase = std::tuple<int, std::pair<std::string, std::string>>;
+
+class CrashTest : public TableFixture, public ::testing::WithParamInterface<CrashCase> {
+ protected:
+  const Job& job() const { return Jobs()[std::get<0>(GetParam())]; }
+
+  void SetUp() override {
+    const auto& [type, version] = std::get<1>(GetParam());
+    Create(SmallSchema(), {.key = {"id"},
+                           .partition = {"p"},
+                           .properties = {{"type", type}, {"write.table.version", version}}});
+    Write(R"([["a", 1, "x", 10], ["b", 1, "x", 10], ["c", 1, "y", 10]])");
+    Write(R"([["a", 2, "x", 20]])");
+    Write(R"([["c", 3, "y", 30]])");
+    if (job().prepare) job().prepare(*table_);
+    std::filesystem::rename(path_, folder_ + "/start");
+    Reset();
+    before_ = Read();
+    Must(job().run(*Must(Table::Open(path_, {.properties = job().options}))));
+    after_ = Read();
+    // Those that come after a restart see another host, whose leases must run out.
+    Wait(absl::Minutes(5));
+  }
+
+  void Reset() {
+    std::filesystem::remove_all(path_);
+    std::filesystem::copy(folder_ + "/start", path_, std::filesystem::copy_options::recursive);
+  }
+
+  // Returns whether the job got as far as the fault.
+  bool RunWithFault(Fault fault, int seed) {
+    Reset();
+    FaultyDisk disk(fault, seed);
+    Status status;
+    {
+      const auto runtime = disk.MakeRuntime();
+      if (fault == Fault::kPowerCut) runtime->context().host = "before the restart";
+      const auto table = Table::Open(path_, {.properties = job().options, .runtime = runtime});
+      status = table.ok() ? job().run(**table) : table.status();
+    }
+    if (fault == Fault::kPowerCut) disk.CutPower(seed);
+    EXPECT_TRUE(status.ok() || disk.struck()) << status;
+    Verify(status);
+    return disk.struck();
+  }
+
+  void Verify(const Status& status) {
+    std::vector<std::string> rows = Read();
+    EXPECT_TRUE(rows == after_ || (rows == before_ && !status.ok()))
+        << status << ::testing::PrintToString(rows);
+    // A write that reports an ordinary error may be repeated, so it must not have landed.
+    if (!status.ok() && !IsCommitOutcomeUnknown(status) && std::get<0>(GetParam()) < kWriteJobs) {
+      EXPECT_EQ(rows, before_) << status;
+    }
+    // Archival would bring to life whatever recovery had missed.
+    table_ = Must(Table::Open(
+        path_, {.properties = {{"archive.max_commits", "1"}, {"clean.retain_commits", "1"}},
+                .runtime = runtime_}));
+    Write(R"([["z", 1, "x", 1]])");
+    rows.emplace_back("z 1 x 1");
+    EXPECT_EQ(Read(), rows);
+    EXPECT_EQ(Count("pending_instants"), 0);
+    EXPECT_EQ(Findings(), "");
+  }
+
+  std::vector<std::string> before_;
+  std::vector<std::string> after_;
+};
+
+TEST_P(CrashTest, TheTableIsAsBeforeOrAfterAndTakesTheNextWrite) {
+  using enum Fault;
+  for (const Fault fault : {kError, kLostReply, kKill, kPowerCut}) {
+    const int step = Sized(fault == kError ? 41 : 7, 1);
+    int seed = (std::get<0>(GetParam()) + static_cast<int>(fault)) % std::min(step, 3);
+    for (bool struck = true; struck && !HasFailure(); seed += step) {
+      // These and the test's name replay it.
+      SCOPED_TRACE(absl::StrCat("fault ", fault, ", seed ", seed));
+      EXPECT_NO_THROW(struck = RunWithFault(fault, seed));
+      EXPECT_TRUE(struck || seed >= 3) << "the job made hardly any call";
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Jobs, CrashTest,
+                         ::testing::Combine(::testing::Range<int>(0, Jobs().size()),
+                                            ::testing::Values(std::pair("mor", "6"),
+                                                              std::pair("mor", "8"),
+                                                              std::pair("cow", "9"))),
+                         [](const ::testing::TestParamInfo<CrashCase>& info) {
+                           const auto& layout = std::get<1>(info.param);
+                           return absl::StrCat(Jobs()[std::get<0>(info.param)].name, "_",
+                                               layout.first, layout.second);
+                         });
+
+}  // namespace
+}  // namespace cowl::testing
