@@ -62,6 +62,7 @@ arrow::Result<Effects> Rollback(const Table& table, const std::string& instant =
                                 const DeleteOptions& options = {});
 
 /// To table version 6, 8 or 9. With 0, versions 3 to 5 become 6 and later ones the newest.
+/// Open the table again afterwards.
 arrow::Result<Effects> Upgrade(const Table& table, int version = 0);
 
 /// Returns those of a scan's rows that are to go, with at least the five meta columns.

@@ -39,6 +39,9 @@ class MergedLogs {
   /// By the key's number.
   const std::vector<Entry>& winners() const { return winners_; }
 
+  int64_t PositionOf(const Entry& entry) const {
+    return chunks_[entry.chunk].first_position + entry.row;
+  }
   Version VersionOf(const Entry& entry) const {
     const Chunk& chunk = chunks_[entry.chunk];
     return {chunk.ordering, entry.row, chunk.flags[entry.row]};

@@ -6,6 +6,7 @@
 #include "format/meta_columns.h"
 #include "read/base_reader.h"
 #include "read/merged_logs.h"
+#include "read/sharded_merge.h"
 
 namespace cowl {
 namespace {
@@ -32,10 +33,7 @@ class MergingReader : public SliceReader {
     BaseRequest base{request_.columns, request_.filter.get(), false,
                      request_.part,    request_.parts,        request_.lossless};
     if (!blocks_.empty()) {
-      ARROW_RETURN_NOT_OK(MergeLogs());
-      base.columns = by_column_ ? log_columns_ : WithColumns(request_.columns, rule_->columns());
-      // A skipped base row might have beaten a log row, or lent it columns.
-      base.only_by_key = by_column_ || !rule_->ordering_columns().empty();
+      ARROW_RETURN_NOT_OK(MergeLogs(base));
     }
     if (!slice_.base) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(auto file, BaseReader::OpenFile(*snapshot_, *slice_.base));
@@ -49,7 +47,7 @@ class MergingReader : public SliceReader {
   }
 
   Result<SliceBatch> Next() override {
-    while (ready_.empty() && (base_ || logs_)) {
+    while (ready_.empty() && (base_ || logs_ || second_pass_)) {
       ARROW_RETURN_NOT_OK(snapshot_->store().context().CheckCancelled());
       ARROW_RETURN_NOT_OK(base_ ? ReadBase() : ReadLogs());
     }
@@ -96,21 +94,27 @@ class MergingReader : public SliceReader {
     if (stacks.empty()) return Status::OK();
     SliceBatch& batch = ready_.emplace_back();
     for (const MergedLogs::Stack& stack : stacks) {
-      Track(batch, base_rows_ + LogPosition(logs_->winners()[stack.key]), RowState::kLive);
+      Track(batch, base_rows_ + logs_->PositionOf(logs_->winners()[stack.key]), RowState::kLive);
     }
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, logs_->Combine(stacks, base));
     batch.rows = Project(rows);
     return Status::OK();
   }
 
-  int64_t LogPosition(const MergedLogs::Entry& entry) const {
-    return logs_->chunks()[entry.chunk].first_position + entry.row;
+  // How many passes the logs' keys need to fit in `bytes`.
+  int32_t CountShards(int64_t bytes) const {
+    constexpr int64_t kKeyBytes = KeyTable::kEntryBytes + 72;
+    const int64_t keys = FileSlice{.logs = slice_.logs}.EstimateRows();
+    return by_column_ ? 1 : static_cast<int32_t>(1 + keys * kKeyBytes / bytes);
   }
 
-  Status MergeLogs() {
+  // Also says what the merge needs of the base file.
+  Status MergeLogs(BaseRequest& base) {
     ARROW_ASSIGN_OR_RAISE(rule_, MergeRule::Make(*snapshot_));
     by_column_ = rule_->config().partial != MergeConfig::kWholeRows ||
                  std::ranges::any_of(blocks_, &LiveBlock::is_partial);
+    // A skipped base row might have beaten a log row, or lent it columns.
+    base.only_by_key = by_column_ || !rule_->ordering_columns().empty();
     // Past this thread's share of memory only keys are held, and the rows are read again.
     int64_t bytes = 0;
     for (const LiveBlock& live : blocks_) {
@@ -119,12 +123,23 @@ class MergingReader : public SliceReader {
     const Context& context = snapshot_->store().context();
     const double share =
         (request_.columns->num_fields() + 1.0) / snapshot_->schema().full->num_fields();
-    holds_rows_ = by_column_ || bytes * share < 1.0 * context.working_bytes / context.threads;
+    const int64_t room = 1 + context.working_bytes / context.threads;
+    const int32_t shards = CountShards(room);
+    holds_rows_ = by_column_ || (shards == 1 && bytes * share < room);
     log_columns_ = holds_rows_ ? request_.columns : arrow::schema({});
     for (const auto& more : {rule_->columns(), rule_->flag_columns(),
                              arrow::FieldVector{arrow::field(kRecordKey, arrow::utf8())}}) {
       log_columns_ = WithColumns(log_columns_, more);
     }
+    if (shards > 1) {
+      BaseRequest keys = base;
+      keys.columns = log_columns_;
+      ARROW_ASSIGN_OR_RAISE(fates_,
+                            MergeInShards(*snapshot_, slice_, *rule_, blocks_, keys, shards));
+      second_pass_.emplace(*snapshot_, slice_, *rule_, blocks_, request_.columns);
+      return Status::OK();
+    }
+    base.columns = by_column_ ? log_columns_ : WithColumns(request_.columns, rule_->columns());
     logs_.emplace(*rule_, by_column_);
     LogReader reader(*snapshot_, slice_, *rule_, blocks_, log_columns_);
     while (true) {
@@ -144,7 +159,7 @@ class MergingReader : public SliceReader {
       return Status::OK();
     }
     Picked picked;
-    if (!logs_ && !has_retractions_ && !request_.with_positions) {
+    if (blocks_.empty() && !has_retractions_ && !request_.with_positions) {
       picked.runs = {{0, 0, static_cast<int32_t>(rows->num_rows())}};
       return Emit(rows, std::move(picked));
     }
@@ -174,35 +189,34 @@ class MergingReader : public SliceReader {
         if (log_wins && deletes) Pick(picked, row, position, RowState::kHidden);
         if (combines || log_wins) continue;
       }
-      if (!retracted) Pick(picked, row, position, RowState::kLive);
+      const auto fate = fates_.base.empty() ? RowState::kLive : fates_.base[position];
+      if (fate && (!retracted || fate == RowState::kHidden)) Pick(picked, row, position, *fate);
     }
     ARROW_RETURN_NOT_OK(Emit(rows, std::move(picked)));
     return EmitCombined(stacks, rows);
   }
 
   void FindLogSurvivors() {
-    survivors_.resize(logs_->rows());
+    fates_.logs.resize(logs_->rows());
     for (int32_t id = 0; id < settled_.size(); ++id) {
       if (settled_[id]) continue;
       const MergedLogs::Entry& entry = logs_->winners()[id];
       const uint8_t flags = logs_->VersionOf(entry).flags;
       if (entry.beaten >= 0) {
         stacked_.push_back({id});
-      } else if ((flags & kDeletes) == 0) {
-        survivors_[LogPosition(entry)] = RowState::kLive;
       } else {
-        survivors_[LogPosition(entry)] =
-            (flags & kUnordered) != 0 ? RowState::kUnorderedTombstone : RowState::kTombstone;
+        fates_.logs[logs_->PositionOf(entry)] = StateOfSurvivor(flags);
       }
     }
     if (!holds_rows_) second_pass_.emplace(*snapshot_, slice_, *rule_, blocks_, request_.columns);
   }
 
   Status ReadLogs() {
-    if (survivors_.empty()) FindLogSurvivors();
-    if (log_position_ == logs_->rows()) {
+    if (logs_ && fates_.logs.empty()) FindLogSurvivors();
+    if (log_position_ == fates_.logs.size()) {
       ARROW_RETURN_NOT_OK(EmitCombined(stacked_, nullptr));
       logs_.reset();
+      second_pass_.reset();
       return Status::OK();
     }
     BatchPtr rows;
@@ -212,12 +226,12 @@ class MergingReader : public SliceReader {
       ARROW_ASSIGN_OR_RAISE(const LogBatch batch, second_pass_->Next());
       rows = batch.rows;
     }
-    if (!rows || log_position_ + rows->num_rows() > logs_->rows()) {
+    if (!rows || log_position_ + rows->num_rows() > fates_.logs.size()) {
       return Status::IOError(slice_.logs[0].path, " changed while it was being read");
     }
     Picked picked;
     for (int32_t row = 0; row < rows->num_rows(); ++row, ++log_position_) {
-      const std::optional<RowState> state = survivors_[log_position_];
+      const std::optional<RowState> state = fates_.logs[log_position_];
       if (state) Pick(picked, row, base_rows_ + log_position_, *state);
     }
     return Emit(rows, std::move(picked));
@@ -242,7 +256,8 @@ class MergingReader : public SliceReader {
   /// By key: it lost to a base row, or has been combined with one.
   std::vector<bool> settled_;
 
-  std::vector<std::optional<RowState>> survivors_;
+  /// The base rows' are known ahead only if the keys were merged in shards.
+  SliceFates fates_;
   std::vector<MergedLogs::Stack> stacked_;
   std::optional<LogReader> second_pass_;
   size_t next_chunk_ = 0;

@@ -1,6 +1,7 @@
 """`cowl table`."""
 
 import json
+import shutil
 import zipfile
 
 import pytest
@@ -210,15 +211,18 @@ def test_bad_requests_change_nothing(cowl):
 def test_javas_tables_keep_their_answers_through_the_services(cowl, description):
     known = json.loads(description.read_text())
     zipfile.ZipFile(description.with_suffix(".zip")).extractall(cowl.table)
+    # As Java leaves a table whose metadata table has been turned off.
+    shutil.rmtree(cowl.table / ".hoodie/metadata", ignore_errors=True)
+    (cowl.table / ".hoodie/.hoodie.properties.crc").unlink(missing_ok=True)
+    with (cowl.table / ".hoodie/hoodie.properties").open("a") as properties:
+        properties.write("\nhoodie.table.metadata.partitions=\n")
     rows = cowl.rows()
     assert len(rows) == known["row_count"]
     [health] = cowl.verb("describe")
     before = tree(cowl.table)
     result = cowl.run("table", "upgrade", "t", status=None)
     if result.returncode != 0:
-        assert "cannot write" in result.stderr or "upgrade it to 8" in result.stderr or (
-            "VARIANT" in result.stderr or "cannot be written" in result.stderr
-        ), result.stderr
+        assert "upgrade it to 8" in result.stderr or health["advice"] in result.stderr
         assert tree(cowl.table) == before
         return
     assert cowl.verb("describe")[0]["version"] == (6 if health["version"] < 6 else 9)

@@ -30,6 +30,7 @@ class FaultyDisk {
 
   /// Whether the fault has come.
   bool struck() const { return calls_left_ < 0; }
+  int calls_left() const { return calls_left_; }
 
   /// Each change that was not synced is kept or lost, as the seed has it.
   void CutPower(int seed);

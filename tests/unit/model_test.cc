@@ -46,7 +46,7 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
                           {"hoodie.logfile.data.block.format", Pick(3) == 0 ? "parquet" : "avro"},
                           {"hoodie.parquet.small.file.limit", Pick(2) == 0 ? "0" : "100000"},
                           {"hoodie.parquet.max.file.size", Pick(2) == 0 ? "1024" : "1000000"}};
-    if (Pick(2) == 0) options.properties["hoodie.keep.max.commits"] = "4";
+    if (Pick(2) == 0) options.properties["hoodie.keep.max.commits"] = "6";
     buckets_ = index == "BUCKET";
     // So little memory that everything spills and shards.
     if (Pick(2) == 0) runtime_->context().working_bytes = 3000;
@@ -129,7 +129,10 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
     if (choice == 1) Must(Compact(*table_));
     if (choice == 2 && !buckets_) Must(Cluster(*table_));
     if (choice == 3 && !buckets_) Must(Cluster(*table_, {{"ts"}}));
-    if (choice == 4 && Pick(2) == 0) Must(Upgrade(*table_));
+    if (choice == 4 && Pick(2) == 0) {
+      Must(Upgrade(*table_));
+      table_ = Must(Table::Open(path_, {.runtime = runtime_}));
+    }
     if (choice != 5) return;
     const Model before = model_;
     Must(Rollback(*table_, Step()));

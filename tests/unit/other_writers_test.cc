@@ -12,9 +12,10 @@ class OtherWritersTest : public TableFixture {
   // A base file and then a log file each for `later`, merged by the given properties.
   std::vector<std::string> Merge(const arrow::FieldVector& fields, const std::string& properties,
                                  const std::string& base, const std::vector<std::string>& later) {
-    Create(arrow::schema(fields), {.key = {"id"},
-                                   .type = TableType::kMergeOnRead,
-                                   .properties = {{"hoodie.table.version", "6"}}});
+    Create(arrow::schema(fields),
+           {.key = {"id"},
+            .type = TableType::kMergeOnRead,
+            .properties = {{"hoodie.table.version", "6"}, {"hoodie.compact.inline", "false"}}});
     Write(base);
     for (const std::string& rows : later) Write(rows);
     AddProperties(properties);

@@ -34,13 +34,35 @@ TEST_P(UpkeepTest, CommitsAMinuteApartReachASteadyState) {
     Start(type);
     std::vector<size_t> files;
     std::vector<int64_t> instants;
-    for (int i = 0; i < Sized(330, 2000); ++i) {
+    // Calls to storage stand for the time that a commit takes, which is only shown.
+    const int commits = Sized(330, 2000);
+    std::array<int, 2> calls{};
+    std::array<absl::Duration, 2> took;
+    for (int i = 0; i < commits; ++i) {
+      const bool late = i >= commits - 100;
+      const bool measured = late || (i >= 100 && i < 200);
+      FaultyDisk counter(Fault::kError, INT32_MAX);
+      const auto runtime = counter.MakeRuntime();
+      runtime->context().clock = runtime_->context().clock;
+      const absl::Time start = absl::Now();
+      table_ = Must(Table::Open(path_, {.runtime = runtime}));
       Wait(absl::Minutes(1));
       Write(OneRow(absl::StrCat("k", i % 30), i, absl::StrCat("p", i % 3)));
+      if (measured) {
+        calls[late] += INT32_MAX - counter.calls_left();
+        took[late] += absl::Now() - start;
+      }
       files.push_back(Files().size());
       instants.push_back(Files(".requested").size());
     }
     EXPECT_LE(*std::max_element(files.begin() + 200, files.end()), 1.5 * files[199]) << type;
+    table_.reset();
+    std::cout << "version " << GetParam() << " " << type << " after 200 and " << commits
+              << " commits: files " << files[199] << ", " << files.back() << "; instants "
+              << instants[199] << ", " << instants.back() << "; calls a commit " << calls[0] / 100
+              << ", " << calls[1] / 100 << "; time a commit " << took[0] / 100 << ", "
+              << took[1] / 100 << "\n";
+    EXPECT_LE(calls[1], 1.5 * calls[0]) << type;
     EXPECT_LE(instants.back(), 1.5 * instants[199]) << type;
     EXPECT_LE(std::ranges::max(instants), 40) << type;
     EXPECT_EQ(Read().size(), 30);
