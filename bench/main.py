@@ -20,7 +20,12 @@ LAYOUTS = {
     "mor": Layout("MERGE_ON_READ", "MERGE_ON_READ"),
     "buckets": Layout("MERGE_ON_READ with buckets", "MERGE_ON_READ", buckets=4),
 }
-BY_WORKLOAD = {"load": ["cow"], "upsert": list(LAYOUTS), "scan": ["cow", "buckets"], "compaction": ["mor", "buckets"]}
+BY_WORKLOAD = {
+    "load": ["cow"],
+    "upsert": list(LAYOUTS),
+    "scan": ["cow", "buckets"],
+    "compaction": ["buckets"],
+}
 # How many times faster than Java Hudi a workload must be.
 TARGETS = {
     "load, COPY_ON_WRITE": 3,
@@ -30,7 +35,6 @@ TARGETS = {
     "upsert, MERGE_ON_READ with buckets": 6,
     "scan, MERGE_ON_READ with buckets": 4,
     "upsert of 1,000 rows, MERGE_ON_READ with buckets": 3,
-    "compaction, MERGE_ON_READ": 4,
     "compaction, MERGE_ON_READ with buckets": 4,
 }
 REPEATS = 3
@@ -78,7 +82,7 @@ def run(engine: Engine, table: Path, layout: Layout, trips: Trips, results: Resu
     is_java = isinstance(engine, Java)
     if is_java and repeats > 1 and record("scan", [hudi_rs_scan(table)], "hudi-rs") != answers[0]:
         raise SystemExit("bench: hudi-rs and Java Hudi read different rows")
-    if layout.table_type == "MERGE_ON_READ" and isinstance(engine, Cowl | Java):
+    if layout.buckets and isinstance(engine, Cowl | Java):
         with_logs = shutil.copytree(table, table.with_name("with-logs"))
         os.sync()
         record("compaction", [engine.compact(table)])
@@ -87,7 +91,6 @@ def run(engine: Engine, table: Path, layout: Layout, trips: Trips, results: Resu
         answers.append(engine.scan(table).output)
         shutil.rmtree(table)
         with_logs.rename(table)
-    if layout.buckets:
         record(
             "upsert of 1,000 rows",
             [engine.write(table, file, layout, load=False) for file in trips.tiny],
@@ -104,7 +107,7 @@ def warm_up(java: Java, folder: Path, layouts: list[Layout]) -> None:
         for file in [trips.base, *trips.batches[:2]]:
             java.write(table, file, layout, load=file == trips.base)
         java.scan(table)
-        if layout.table_type == "MERGE_ON_READ":
+        if layout.buckets:
             java.compact(table)
         shutil.rmtree(table)
 

@@ -42,7 +42,11 @@ def build_release(_: list[str]) -> int:
 
 def unit_tests(preset: str, pattern: str, only: str = "", **extra: str) -> int:
     binary = build(preset, "cowl_tests") / "cowl_tests"
-    chosen = {f"*{only}*{pattern}*", f"*{pattern}*{only}*", f"*{pattern}*" if only in pattern else ""}
+    chosen = {
+        f"*{only}*{pattern}*",
+        f"*{pattern}*{only}*",
+        f"*{pattern}*" if only in pattern else "",
+    }
     command = [str(binary), "--gtest_brief=1", f"--gtest_filter={':'.join(sorted(chosen))}"]
     shards = len(os.sched_getaffinity(0))
 

@@ -73,7 +73,11 @@ class JavaHudi:
         operation: str = "scheduleandexecute",
         options: Mapping[str, str] | None = None,
     ) -> None:
-        options = {**WRITE_DEFAULTS, "hoodie.compact.inline.max.delta.commits": "1", **(options or {})}
+        options = {
+            **WRITE_DEFAULTS,
+            "hoodie.compact.inline.max.delta.commits": "1",
+            **(options or {}),
+        }
         settings = ",".join(f"{key}={value}" for key, value in options.items())
         arguments = f"op => '{operation}', path => '{table}', options => '{settings}'"
         self.run(f"CALL run_compaction({arguments})")

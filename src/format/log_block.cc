@@ -173,8 +173,9 @@ Result<std::vector<std::string_view>> AvroBlockReader::Next() {
   std::vector<std::string_view> records;
   for (int64_t wanted = kWindowBytes; records.empty() && records_left_ != 0;) {
     const int64_t size = std::min(wanted, end_ - at_);
-    ARROW_ASSIGN_OR_RAISE(window_, file_.ReadAt(at_, size));
-    ByteReader in{std::string_view(*window_)};
+    if (window_.size() < size) window_.resize(size);
+    ARROW_ASSIGN_OR_RAISE(const int64_t got, file_.ReadAt(at_, size, window_.data()));
+    ByteReader in({window_.data(), static_cast<size_t>(got)});
     if (records_left_ < 0) {
       const auto version = in.BigEndian<int32_t>();
       records_left_ = in.BigEndian<int32_t>();
@@ -185,7 +186,7 @@ Result<std::vector<std::string_view>> AvroBlockReader::Next() {
     }
     while (records_left_ > 0) {
       const int64_t length = in.BigEndian<int32_t>();
-      if (length < 0 || 4 + length > end_ - at_ || window_->size() < size) return damaged();
+      if (length < 0 || 4 + length > end_ - at_ || got < size) return damaged();
       const std::string_view record = in.Take(length);
       wanted = std::max(kWindowBytes, 4 + length);
       if (!in.ok()) break;

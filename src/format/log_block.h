@@ -61,8 +61,9 @@ std::string EncodeAvroBlock(const std::vector<std::string>& records);
 /// Streams the records of an Avro data block, which may hold hundreds of megabytes.
 class AvroBlockReader {
  public:
-  AvroBlockReader(arrow::io::RandomAccessFile& file, const LogBlock& block)
-      : file_(file), at_(block.content_offset), end_(at_ + block.content_size) {}
+  /// Blocks share `window`, since a large buffer for each would fragment the heap.
+  AvroBlockReader(arrow::io::RandomAccessFile& file, const LogBlock& block, std::string& window)
+      : file_(file), at_(block.content_offset), end_(at_ + block.content_size), window_(window) {}
 
   /// Empty at the end. The views last until the next call.
   Result<std::vector<std::string_view>> Next();
@@ -72,7 +73,7 @@ class AvroBlockReader {
   int64_t at_;
   int64_t end_;
   int64_t records_left_ = -1;
-  BufferPtr window_;
+  std::string& window_;
 };
 
 }  // namespace cowl

@@ -210,7 +210,7 @@ Status LogReader::OpenBlock(const LiveBlock& live) {
   names.reserve(columns_->num_fields());
   for (int i = 0; i < columns_->num_fields(); ++i) names.push_back(mapping_->StoredName(i));
   ARROW_ASSIGN_OR_RAISE(decoder_, AvroDecoder::Make(record_, names));
-  if (block.type == LogBlock::kAvro) avro_.emplace(*input_, block);
+  if (block.type == LogBlock::kAvro) avro_.emplace(*input_, block, window_);
   return Status::OK();
 }
 

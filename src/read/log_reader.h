@@ -60,6 +60,7 @@ class LogReader {
   std::string parsed_schema_;
   AvroTypePtr record_;
   std::unique_ptr<AvroDecoder> decoder_;
+  std::string window_;
   std::optional<AvroBlockReader> avro_;
   std::shared_ptr<ParquetFile> parquet_;
   std::unique_ptr<arrow::RecordBatchReader> row_group_;

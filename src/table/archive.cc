@@ -38,7 +38,8 @@ Status ReadLogArchive(arrow::io::RandomAccessFile& file, bool with_metadata, Ent
   for (const LogBlock& block : index.blocks) {
     if (block.type != LogBlock::kAvro) continue;
     ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(block.Get(LogBlock::kSchema)));
-    AvroBlockReader reader(file, block);
+    std::string window;
+    AvroBlockReader reader(file, block, window);
     while (true) {
       ARROW_ASSIGN_OR_RAISE(const auto records, reader.Next());
       if (records.empty()) break;

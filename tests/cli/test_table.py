@@ -148,7 +148,9 @@ def test_purge_leaves_no_trace_of_the_rows(cowl, kind, version):
         return [path for path, data in tree(cowl.table).items() if data and word.encode() in data]
 
     create(cowl, kind, version, *plain)
-    cowl.write([row("ada", "first-secret"), row("bob", "gone-secret")], "--op", "bulk-insert", *plain)
+    cowl.write(
+        [row("ada", "first-secret"), row("bob", "gone-secret")], "--op", "bulk-insert", *plain
+    )
     cowl.verb("cluster", *plain)
     cowl.write([row("ada", "last-secret"), row("b", "old-secret")], *plain)
     cowl.write([row("bob", "")], "--op", "delete")
@@ -226,6 +228,11 @@ def test_javas_tables_keep_their_answers_through_the_services(cowl, description)
         assert tree(cowl.table) == before
         return
     assert cowl.verb("describe")[0]["version"] == (6 if health["version"] < 6 else 9)
-    for verb in (["upgrade"], ["compact"], ["clean", "--retain-versions", 1], ["archive", "--keep", 1]):
+    for verb in (
+        ["upgrade"],
+        ["compact"],
+        ["clean", "--retain-versions", 1],
+        ["archive", "--keep", 1],
+    ):
         cowl.verb(*verb)
         assert cowl.rows() == rows, verb

@@ -55,7 +55,8 @@ Status ReadLog(std::string_view input) {
   arrow::io::BufferReader file(arrow::Buffer::FromString(std::string(input)));
   ARROW_ASSIGN_OR_RAISE(const LogIndex index, IndexLogFile(file));
   for (const LogBlock& block : index.blocks) {
-    AvroBlockReader reader(file, block);
+    std::string window;
+    AvroBlockReader reader(file, block, window);
     ARROW_ASSIGN_OR_RAISE(const auto records, reader.Next());
     ARROW_RETURN_NOT_OK(Decode(block.Get(LogBlock::kSchema), records));
   }

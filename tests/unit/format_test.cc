@@ -101,7 +101,8 @@ TEST(AvroTest, RowsComeBackAsTheyWent) {
   const AvroTypePtr record = Must(ParseAvroSchema(Must(ArrowToAvro(*schema, "t"))));
   const BufferPtr content = arrow::Buffer::FromString(EncodeAvroBlock(*record, *rows));
   arrow::io::BufferReader file(content);
-  AvroBlockReader reader(file, {.content_size = content->size()});
+  std::string window;
+  AvroBlockReader reader(file, {.content_size = content->size()}, window);
   const auto decoder = Must(AvroDecoder::Make(record, schema->field_names()));
   for (const std::string_view bytes : Must(reader.Next())) Must(decoder->Append(bytes));
   const BatchPtr back = decoder->Finish();
