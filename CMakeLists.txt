@@ -21,6 +21,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
+find_library(EDIT_LIBRARY edit REQUIRED)
 find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE_DIR duckdb.hpp REQUIRED)
 
@@ -56,8 +57,8 @@ target_precompile_headers(cowl_table PRIVATE
   <arrow/api.h> <arrow/compute/api.h> <arrow/io/api.h> <nlohmann/json.hpp> <filesystem>
   <absl/container/flat_hash_map.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>)
 
-# SQL and input files, on DuckDB.
-cowl_sources(sql_sources src/sql)
+# SQL, catalogs and input files, on DuckDB.
+cowl_sources(sql_sources src/catalog src/dialect src/sql src/session)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
@@ -70,7 +71,7 @@ cowl_sources(cli_sources src/cli)
 add_executable(cowl ${cli_sources})
 target_include_directories(cowl PRIVATE src)
 target_compile_definitions(cowl PRIVATE COWL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cowl PRIVATE cowl_sql CLI11::CLI11)
+target_link_libraries(cowl PRIVATE cowl_sql CLI11::CLI11 ${EDIT_LIBRARY})
 target_compile_options(cowl PRIVATE -O1) # Nothing here is hot, and CLI11 is slow to optimise.
 set_target_properties(cowl_table cowl_sql cowl PROPERTIES UNITY_BUILD_MODE GROUP)
 

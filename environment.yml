@@ -10,6 +10,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - simdjson=4.6.11
   - cli11=2.7.2
+  - libedit=3.1
   - xxhash=0.8.3
   - zlib=1.3
   - gxx_linux-64=14

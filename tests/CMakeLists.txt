@@ -10,10 +10,10 @@ set_target_properties(cowl_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 
 if(COWL_FUZZ)
   # Only the parsers, which spares the rest a second instrumented build.
-  cowl_sources(parser_sources ../src/base ../src/format)
+  cowl_sources(parser_sources ../src/base ../src/storage ../src/format ../src/dialect)
   add_executable(cowl_fuzz fuzz/main.cc fuzz/targets.cc ${parser_sources}
     ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/sql/csv_layout.cc
-    ../src/sql/statements.cc ../src/sql/text_values.cc ../src/sql/tokens.cc)
+    ../src/sql/text_values.cc)
   target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>)
   target_link_options(cowl_fuzz PRIVATE -fsanitize=fuzzer)
   set_target_properties(cowl_fuzz PROPERTIES UNITY_BUILD_MODE GROUP)

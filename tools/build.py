@@ -26,6 +26,7 @@ def variables() -> dict[str, str]:
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_DEPEND": "1",
         "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+        "ASAN_OPTIONS": "allow_user_poisoning=0",
         "AWS_EC2_METADATA_DISABLED": "true",
         "PYTHONPATH": str(ROOT),
     }

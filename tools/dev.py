@@ -7,6 +7,7 @@ test unit [FILTER] the unit tests alone: the quick loop
 test full [FILTER] the unit tests under sanitizers, and the long runs
 lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
 bench [NAME...]    the benchmarks, beside their peers
+docs               writes docs/options.md from the table of options
 fuzz [NAME] [SECS] the parsers' fuzz targets
 """
 
@@ -19,7 +20,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools import fuzz, lint
+from tools import fuzz, lint, options_doc
 from tools.build import build, variables
 from tools.environments import ROOT
 
@@ -84,12 +85,18 @@ def bench(arguments: list[str]) -> int:
     return call("python", "-m", "bench.main", *arguments, COWL_BINARY=str(binary))
 
 
+def docs(_: list[str]) -> int:
+    (ROOT / "docs/options.md").write_text(options_doc.render(build("test", "cowl") / "cowl"))
+    return 0
+
+
 COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "run": run_cowl,
     "build": build_release,
     "test": test,
     "lint": lint.main,
     "bench": bench,
+    "docs": docs,
     "fuzz": fuzz.main,
 }
 

@@ -15,7 +15,8 @@ from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
 # A folder includes only from itself and the folders before it.
-LAYERS = ["base", "storage", "format", "table", "read", "write", "services", "sql"]
+LAYERS = ["base", "storage", "format", "table", "read", "write", "services"]
+LAYERS += ["catalog", "dialect", "sql", "session"]
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 
@@ -37,7 +38,7 @@ def layers_point_down() -> bool:
         allowed = {"cowl", folder, *(LAYERS[: LAYERS.index(folder)] if folder in LAYERS else [])}
         text = path.read_text()
         names = [name for name in INCLUDE.findall(text) if name.split("/")[0] not in allowed]
-        if folder != "sql" and "#include <duckdb" in text:
+        if folder not in ("sql", "session") and "#include <duckdb" in text:
             names.append("DuckDB")
         faults += [f"{path.relative_to(ROOT)} may not include {name}" for name in names]
     for fault in faults:

@@ -39,6 +39,9 @@ class Runtime {
   /// Makes running and later work return Cancelled. Safe in a signal handler.
   void Cancel();
 
+  /// Lets later work run again.
+  void Resume();
+
   /// For Cowl's own layers.
   Context& context() const { return *context_; }
 

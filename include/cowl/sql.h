@@ -1,6 +1,7 @@
 #pragma once
 
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,16 +18,21 @@ enum class OutputFormat { kTable, kCsv, kJsonl };
 
 struct SessionOptions {
   std::shared_ptr<Runtime> runtime;
+  /// A folder that keeps the names of databases, tables and views. Without it they end with the
+  /// session.
+  std::string catalog;
+  /// For `${name}` in scripts.
+  std::map<std::string, std::string> variables;
 };
 
-/// Runs SQL. The tables that it creates are known by name until it ends. For one thread at a time.
+/// Runs Flink, Spark and Hive SQL; see docs/sql.md. For one thread at a time.
 class Session {
  public:
   static arrow::Result<std::unique_ptr<Session>> Make(SessionOptions options = {});
   virtual ~Session() = default;
 
-  /// Runs a script up to its first error, which names `source` and the line. Prints the results
-  /// of its queries, and nothing else, to `out`.
+  /// Parses a script whole, then runs it up to its first error, which names `source`, the line and
+  /// the column. Prints the results of its queries, and nothing else, to `out`.
   virtual arrow::Status Run(std::string_view script, const std::string& source, OutputFormat format,
                             std::ostream& out) = 0;
 
@@ -39,9 +45,17 @@ class Session {
 
   /// Chooses the rows that meet a SQL condition, for Purge. The session must outlive it.
   virtual RowChooser Where(std::string condition) = 0;
+
+  /// For a shell: whether typed text has reached the end of a statement.
+  virtual bool IsComplete(std::string_view text) const = 0;
+  /// For a shell: the keywords and the names of databases, tables and columns that begin so.
+  virtual std::vector<std::string> Completions(std::string_view start) = 0;
 };
 
 /// A string literal that holds exactly this text.
 std::string SqlLiteral(std::string_view text);
+
+/// Whether the text may hold a password or the like, and so should not be kept or shown.
+bool MentionsSecret(std::string_view text);
 
 }  // namespace cowl

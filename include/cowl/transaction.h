@@ -58,7 +58,8 @@ class Transaction {
   /// be added or widened only until the first row is stored; an empty reader can announce them.
   virtual arrow::Status Write(Operation operation, arrow::RecordBatchReader& rows) = 0;
 
-  /// Removes partitions, given by their paths relative to the table. It does not mix with Write.
+  /// Removes partitions, given by their paths relative to the table. It may follow an
+  /// overwrite, and mixes with no other Write.
   virtual arrow::Status DropPartitions(const std::vector<std::string>& paths) = 0;
 
   /// Stores a source position with the commit, provided that the stored one is then `expected`

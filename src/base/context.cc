@@ -86,6 +86,8 @@ Runtime::~Runtime() = default;
 
 void Runtime::Cancel() { context_->cancelled = true; }
 
+void Runtime::Resume() { context_->cancelled = false; }
+
 void TuneProcessAllocator() {
   // One heap, which keeps freed blocks for reuse: fresh pages cost more than the work done in them.
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*overwrite=*/0);

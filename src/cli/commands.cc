@@ -1,9 +1,7 @@
 #include "cli/commands.h"
 
-#include <unistd.h>
-
 #include <filesystem>
-#include <fstream>
+
 #include <iostream>
 
 #include <absl/strings/str_format.h>
@@ -49,17 +47,6 @@ void AddInputOptions(CLI::App& parser, InputOptions& input) {
       ->allow_extra_args(false);
 }
 
-arrow::Result<std::string> ReadScript(const std::string& name) {
-  std::ifstream file;
-  if (name != "-") file.open(name, std::ios::binary);
-  std::error_code error;
-  if (name != "-" && (!file || std::filesystem::is_directory(name, error))) {
-    return Status::IOError("cannot read ", name, ": ",
-                           file ? "it is a folder" : std::strerror(errno));
-  }
-  return std::string(std::istreambuf_iterator<char>(name == "-" ? std::cin : file), {});
-}
-
 struct GenerateArguments {
   int64_t rows = 0;
   int64_t seed = 0;
@@ -94,18 +81,22 @@ Status Generate(const GenerateArguments& arguments, Environment& environment) {
 
 }  // namespace
 
-void AddHudiOptions(CLI::App& parser, TableOptions& options) {
-  const auto add_properties = [&options](const std::vector<std::string>& pairs) {
+void AddPairs(CLI::App& parser, const std::string& name, std::map<std::string, std::string>& target,
+              const std::string& description) {
+  const auto add = [&target, name](const std::vector<std::string>& pairs) {
     for (const std::string& pair : pairs) {
       const size_t equals = pair.find('=');
-      if (equals == std::string::npos) throw CLI::ValidationError("-o", "give KEY=VALUE");
-      options.properties[pair.substr(0, equals)] = pair.substr(equals + 1);
+      if (equals == std::string::npos) throw CLI::ValidationError(name, "give KEY=VALUE");
+      target[pair.substr(0, equals)] = pair.substr(equals + 1);
     }
   };
-  parser
-      .add_option_function<std::vector<std::string>>("-o,--option", add_properties, "A Hudi option")
+  parser.add_option_function<std::vector<std::string>>(name, add, description)
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+}
+
+void AddHudiOptions(CLI::App& parser, TableOptions& options) {
+  AddPairs(parser, "-o,--option", options.properties, "A Hudi option");
 }
 
 void AddOutputFormat(CLI::App& parser, OutputFormat& format) {
@@ -155,42 +146,6 @@ Command AddWriteCommand(CLI::App& app) {
                 absl::StrFormat("committed %s: %d rows read; %d inserted, %d updated, %d deleted",
                                 result.instant.time, result.rows_received, result.rows_inserted,
                                 result.rows_updated, result.rows_deleted));
-            return Status::OK();
-          }};
-}
-
-Command AddSqlCommand(CLI::App& app) {
-  struct Arguments {
-    /// In the order given: whether it names a file, and the name or the SQL.
-    std::vector<std::pair<bool, std::string>> scripts;
-    OutputFormat format = OutputFormat::kTable;
-  };
-  const auto arguments = std::make_shared<Arguments>();
-  CLI::App& parser = *app.add_subcommand("sql", "Run SQL; with no -c or -f, from standard input");
-  for (const bool is_file : {false, true}) {
-    const auto add = [&scripts = arguments->scripts, is_file](const std::string& text) {
-      scripts.emplace_back(is_file, text);
-    };
-    parser
-        .add_option_function<std::string>(is_file ? "-f,--file" : "-c,--command", add,
-                                          is_file ? "A script to run" : "Statements to run")
-        ->trigger_on_parse();
-  }
-  AddOutputFormat(parser, arguments->format);
-  return {&parser, [arguments](Environment& environment) -> Status {
-            if (arguments->scripts.empty()) arguments->scripts.emplace_back(true, "-");
-            std::vector<std::pair<std::string, std::string>> scripts;
-            for (const auto& [is_file, text] : arguments->scripts) {
-              ARROW_ASSIGN_OR_RAISE(std::string script, is_file ? ReadScript(text) : text);
-              scripts.emplace_back(!is_file      ? "-c"
-                                   : text == "-" ? "standard input"
-                                                 : text,
-                                   std::move(script));
-            }
-            ARROW_ASSIGN_OR_RAISE(const auto session, Session::Make({environment.runtime}));
-            for (const auto& [source, script] : scripts) {
-              ARROW_RETURN_NOT_OK(session->Run(script, source, arguments->format, std::cout));
-            }
             return Status::OK();
           }};
 }

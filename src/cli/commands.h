@@ -28,7 +28,9 @@ Command AddSqlCommand(CLI::App& app);
 Command AddTableCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);
 
-/// `-o KEY=VALUE`.
+/// An option that takes KEY=VALUE, any number of times.
+void AddPairs(CLI::App& parser, const std::string& name, std::map<std::string, std::string>& target,
+              const std::string& description);
 void AddHudiOptions(CLI::App& parser, TableOptions& options);
 void AddOutputFormat(CLI::App& parser, OutputFormat& format);
 

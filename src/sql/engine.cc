@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <arrow/api.h>
@@ -10,7 +12,8 @@
 #include <duckdb/common/arrow/arrow_converter.hpp>
 #include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
 
-#include "cowl/sql.h"
+#include "dialect/diagnostics.h"
+#include "dialect/function_table.h"
 
 namespace cowl {
 namespace {
@@ -51,28 +54,31 @@ Result<std::shared_ptr<Engine>> Engine::Make(std::shared_ptr<Runtime> runtime, i
   });
 }
 
-Result<std::shared_ptr<duckdb::QueryResult>> Engine::Start(const std::string& sql) {
-  return CatchingDuckDb([&]() -> Result<std::shared_ptr<duckdb::QueryResult>> {
-    auto statements = connection_->ExtractStatements(sql);
-    std::shared_ptr<duckdb::QueryResult> result;
-    // DuckDB expands some statements, such as PIVOT, into several.
-    for (auto& statement : statements) {
-      const bool streams = &statement == &statements.back();
-      auto pending = connection_->PendingQuery(std::move(statement), streams);
-      while (!pending->HasError()) {
-        if (runtime_->context().cancelled) connection_->Interrupt();
-        const duckdb::PendingExecutionResult state = pending->ExecuteTask();
-        if (duckdb::PendingQueryResult::IsResultReady(state)) break;
-        if (state != duckdb::PendingExecutionResult::RESULT_NOT_READY) pending->WaitForTask();
-      }
-      ARROW_RETURN_NOT_OK(runtime_->context().CheckCancelled());
-      if (pending->HasError()) return ToStatus(pending->GetErrorObject());
-      result.reset(pending->Execute().release());
-      if (result->HasError()) return ToStatus(result->GetErrorObject());
-    }
-    if (!result) return Status::Invalid("the statement is empty");
-    return result;
-  });
+Result<std::shared_ptr<duckdb::QueryResult>> Engine::Start(const Sql& sql) {
+  return CatchingDuckDb(
+      [&]() -> Result<std::shared_ptr<duckdb::QueryResult>> {
+        auto statements = connection_->ExtractStatements(sql.text);
+        std::shared_ptr<duckdb::QueryResult> result;
+        // DuckDB expands some statements, such as PIVOT, into several.
+        for (auto& statement : statements) {
+          const bool streams = &statement == &statements.back();
+          auto pending = connection_->PendingQuery(std::move(statement), streams);
+          while (!pending->HasError()) {
+            if (runtime_->context().cancelled) connection_->Interrupt();
+            const duckdb::PendingExecutionResult state = pending->ExecuteTask();
+            if (duckdb::PendingQueryResult::IsResultReady(state)) break;
+            if (state != duckdb::PendingExecutionResult::RESULT_NOT_READY) pending->WaitForTask();
+          }
+          ARROW_RETURN_NOT_OK(runtime_->context().CheckCancelled());
+          if (pending->HasError()) return ToStatus(pending->GetErrorObject(), sql);
+          result.reset(pending->Execute().release());
+          if (result->HasError()) return ToStatus(result->GetErrorObject(), sql);
+        }
+        if (!result) return Status::Invalid("the statement is empty");
+        for (std::string& name : result->names) name = WithoutFunctionPrefix(name);
+        return result;
+      },
+      sql);
 }
 
 Result<duckdb::unique_ptr<duckdb::DataChunk>> Engine::Fetch(duckdb::QueryResult& result) {
@@ -86,7 +92,7 @@ Result<duckdb::unique_ptr<duckdb::DataChunk>> Engine::Fetch(duckdb::QueryResult&
 }
 
 Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(std::shared_ptr<Engine> engine,
-                                                                const std::string& sql) {
+                                                                const Sql& sql) {
   ARROW_ASSIGN_OR_RAISE(auto result, engine->Start(sql));
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, CatchingDuckDb([&] {
                           return ToArrowSchema(engine->client(), result->types, result->names);
@@ -106,14 +112,28 @@ Result<BatchPtr> ChunkToArrow(duckdb::ClientContext& client, duckdb::DataChunk& 
   return Import(client, chunk, schema);
 }
 
-Status ToStatus(const duckdb::ErrorData& error) {
+Status ToStatus(const duckdb::ErrorData& error, const Sql& sql) {
   if (error.Type() == duckdb::ExceptionType::INTERRUPT) return Status::Cancelled("interrupted");
   if (error.Type() == duckdb::ExceptionType::OUT_OF_MEMORY) {
     const std::string& message = error.RawMessage();
     return Status::OutOfMemory("the query needs more memory (",
                                message.substr(0, message.find('\n')), "); raise the memory limit");
   }
-  return Status::Invalid(error.RawMessage());
+  // DuckDB quotes the translated text, where the user is shown the script.
+  std::string message =
+      WithoutFunctionPrefix(error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE ")));
+  if (message.starts_with("Table with name")) {
+    message =
+        absl::StrCat("there is no table ", message.substr(16, message.find(" does not exist") - 16),
+                     kUnknownTableHint);
+  }
+  const auto position = error.ExtraInfo().find("position");
+  size_t offset = sql.text.size();
+  const bool is_placed =
+      (position != error.ExtraInfo().end() && absl::SimpleAtoi(position->second, &offset)) ||
+      message.ends_with("end of input");
+  return AtPlace(Status::Invalid(absl::StripTrailingAsciiWhitespace(message)),
+                 is_placed ? sql.PlaceOf(offset) : nullptr);
 }
 
 void ThrowIfError(const Status& status) {
@@ -121,12 +141,8 @@ void ThrowIfError(const Status& status) {
   if (!status.ok()) throw duckdb::InvalidInputException("%s", status.message());
 }
 
-std::string SqlIdentifier(std::string_view name) {
-  return absl::StrCat("\"", absl::StrReplaceAll(name, {{"\"", "\"\""}}), "\"");
-}
-
-std::string SqlLiteral(std::string_view text) {
-  return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "''"}}), "'");
+std::string WithoutFunctionPrefix(const std::string& text) {
+  return absl::StrReplaceAll(text, {{kFunctionPrefix, ""}});
 }
 
 }  // namespace cowl

@@ -7,10 +7,14 @@
 #include <duckdb.hpp>
 
 #include "base/context.h"
+#include "dialect/translate.h"
 
 // DuckDB throws and Cowl returns statuses. This layer, and no other, translates.
 
 namespace cowl {
+
+constexpr const char* kUnknownTableHint =
+    "; SHOW TABLES lists them, and --catalog keeps them from one run to the next";
 
 /// A DuckDB instance within a runtime's limits. It loads nothing from disk or network by itself.
 class Engine {
@@ -23,7 +27,11 @@ class Engine {
   const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
 
   /// Runs one statement until its result can be streamed.
-  Result<std::shared_ptr<duckdb::QueryResult>> Start(const std::string& sql);
+  Result<std::shared_ptr<duckdb::QueryResult>> Start(const std::string& sql) {
+    return Start(Sql{sql});
+  }
+  /// An error carries its place, where DuckDB tells it.
+  Result<std::shared_ptr<duckdb::QueryResult>> Start(const Sql& sql);
   /// Null at the end.
   Result<duckdb::unique_ptr<duckdb::DataChunk>> Fetch(duckdb::QueryResult& result);
 
@@ -34,18 +42,18 @@ class Engine {
 };
 
 Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(std::shared_ptr<Engine> engine,
-                                                                const std::string& sql);
+                                                                const Sql& sql);
 
 Result<BatchPtr> ChunkToArrow(duckdb::ClientContext& client, duckdb::DataChunk& chunk);
 
-Status ToStatus(const duckdb::ErrorData& error);
+Status ToStatus(const duckdb::ErrorData& error, const Sql& sql = {});
 
 template <typename Function>
-auto CatchingDuckDb(Function&& function) -> decltype(function()) {
+auto CatchingDuckDb(Function&& function, const Sql& sql = {}) -> decltype(function()) {
   try {
     return function();
   } catch (const std::exception& error) {
-    return ToStatus(duckdb::ErrorData(error));
+    return ToStatus(duckdb::ErrorData(error), sql);
   }
 }
 
@@ -58,6 +66,7 @@ T OrThrow(Result<T> result) {
   return std::move(result).ValueUnsafe();
 }
 
-std::string SqlIdentifier(std::string_view name);
+/// Without the prefix of the functions that Cowl adds.
+std::string WithoutFunctionPrefix(const std::string& text);
 
 }  // namespace cowl

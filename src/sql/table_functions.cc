@@ -1,11 +1,14 @@
 #include "sql/table_functions.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <arrow/api.h>
 #include <duckdb/main/extension/extension_loader.hpp>
 
+#include "base/cells.h"
 #include "sql/scan_function.h"
 #include "sql/trips.h"
+#include "table/options.h"
 
 namespace cowl {
 namespace {
@@ -47,6 +50,31 @@ ScanResult ScanOf(const Result<BatchPtr>& batch) {
   return ScanOfBatch(*batch);
 }
 
+ScanResult BindOptions(Call&) {
+  constexpr std::array kScopes = {"table",
+                                  "upkeep",
+                                  "write",
+                                  "no effect",
+                                  "statement",
+                                  "session",
+                                  "session, no effect",
+                                  "filesystem",
+                                  "datagen",
+                                  "connector, no effect"};
+  const auto first = [](std::string* out, std::string_view choice) {
+    out->append(choice.substr(0, choice.find('|')));
+  };
+  CellRows rows;
+  for (const OptionSpec& spec : AllOptions()) {
+    rows.push_back({std::string(spec.key), kScopes[spec.scope], absl::StrJoin(spec.aliases, ","),
+                    absl::StrJoin(spec.choices, ",", first), std::string(spec.help)});
+  }
+  arrow::FieldVector fields;
+  for (const char* name : {"key", "scope", "aliases", "choices", "help"})
+    fields.push_back(arrow::field(name, arrow::utf8()));
+  return ScanOf(ToBatch(fields, rows));
+}
+
 ScanResult BindTrips(Call& call) {
   const auto number = [&](const char* name) { return Named(call, name, 0).GetValue<int64_t>(); };
   return GenerateTrips({.rows = call.inputs[0].IsNull() ? -1 : call.inputs[0].GetValue<int64_t>(),
@@ -84,6 +112,8 @@ void RegisterTableFunctions(Engine& engine) {
       "hudi_timeline", 0, [](const Table& table, Call&) { return ScanOf(table.ReadTimeline()); }));
   loader.RegisterFunction(over_table(
       "hudi_files", 0, [](const Table& table, Call&) { return ScanOf(table.ReadFiles()); }));
+
+  loader.RegisterFunction(MakeScanFunction("cowl_options", {}, runtime, BindOptions));
 
   duckdb::TableFunction trips =
       MakeScanFunction("generate_trips", {LogicalType::BIGINT}, runtime, BindTrips);

@@ -5,7 +5,7 @@
 
 namespace cowl {
 
-/// `hudi_scan`, `hudi_changes`, `hudi_timeline`, `hudi_files` and `generate_trips`.
+/// `hudi_scan`, `hudi_changes`, `hudi_timeline`, `hudi_files`, `cowl_options` and `generate_trips`.
 void RegisterTableFunctions(Engine& engine);
 
 /// A table function without arguments.

@@ -90,6 +90,11 @@ std::string DraftBeside(const std::string& path, uint64_t number) {
   return absl::StrCat(ParentPath(path), "/.", number, ".cowl.tmp");
 }
 
+std::string NewDraftBeside(const std::string& path) {
+  std::random_device random;
+  return DraftBeside(path, uint64_t{random()} << 32 | random());
+}
+
 // False if the name is taken.
 Result<bool> PublishDraft(const Status& written, const std::string& draft,
                           const std::string& path) {
@@ -159,15 +164,19 @@ class LocalStorage : public Storage {
   }
 
   Result<bool> CreateIfAbsent(const std::string& path, std::string_view content) override {
-    std::random_device random;
-    const std::string draft = DraftBeside(path, uint64_t{random()} << 32 | random());
-    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
-    DurableFile file(fd, path);
-    Status status = file.Write(content.data(), static_cast<int64_t>(content.size()));
-    if (status.ok()) status = file.Close();
+    const std::string draft = NewDraftBeside(path);
+    const Status status = WriteDraft(draft, path, content);
     ARROW_ASSIGN_OR_RAISE(const bool created, PublishDraft(status, draft, path));
     if (created) ARROW_RETURN_NOT_OK(SyncFolder(ParentPath(path)));
     return created;
+  }
+
+  Status Replace(const std::string& path, std::string_view content) override {
+    const std::string draft = NewDraftBeside(path);
+    Status status = WriteDraft(draft, path, content);
+    if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = Failure("write", path);
+    unlink(draft.c_str());
+    return status.ok() ? SyncFolder(ParentPath(path)) : status;
   }
 
   Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
@@ -230,6 +239,13 @@ class LocalStorage : public Storage {
   }
 
  private:
+  Status WriteDraft(const std::string& draft, const std::string& path, std::string_view content) {
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
+    DurableFile file(fd, path);
+    ARROW_RETURN_NOT_OK(file.Write(content.data(), static_cast<int64_t>(content.size())));
+    return file.Close();
+  }
+
   Result<int> OpenNew(const std::string& path, int flags) {
     // A writer that gives up may remove an empty folder just after we made it.
     for (int attempt = 0;; ++attempt) {

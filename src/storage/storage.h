@@ -54,6 +54,8 @@ class Storage {
   /// The file appears whole and durable, or not at all. False if it was already there.
   virtual Result<bool> CreateIfAbsent(const std::string& path, std::string_view content) = 0;
 
+  /// The same, whatever was there.
+  virtual Status Replace(const std::string& path, std::string_view content) = 0;
   virtual Status MakeFolder(const std::string& folder) = 0;
   virtual Status SyncFolder(const std::string& folder) = 0;
 

@@ -19,6 +19,7 @@ constexpr int kMaxBuckets = 100'000;
 // Fills in canonical keys and spellings, and what Hudi assumes when they are absent.
 Properties Canonicalize(Properties stored) {
   for (const OptionSpec& spec : AllOptions()) {
+    if (spec.scope > OptionSpec::kEachRun) continue;
     const std::string key(spec.key);
     const bool fixed = spec.scope == OptionSpec::kFixed;
     if (!fixed) stored.erase(key);

@@ -48,8 +48,9 @@ int TakeMonthName(std::string_view& text) {
 
 }  // namespace
 
-Result<DatePattern> DatePattern::Make(std::string_view pattern) {
+Result<DatePattern> DatePattern::Make(std::string_view pattern, Library library) {
   DatePattern self;
+  self.library_ = library;
   bool quoted = false;
   for (size_t i = 0; i < pattern.size(); ++i) {
     const char c = pattern[i];
@@ -59,13 +60,16 @@ Result<DatePattern> DatePattern::Make(std::string_view pattern) {
       quoted = !quoted;
     } else if (quoted || !absl::ascii_isalpha(c)) {
       self.tokens_.push_back({0, 0, std::string(1, c)});
-    } else if (!absl::StrContains("yYMdHhmsSaZX", c)) {
+    } else if (!absl::StrContains(library == kJoda ? "yYMdHhmsSaZX" : "yuMdDEQHhmsSaZX", c)) {
       return Status::NotImplemented("the letter ", c, " in the date pattern ", pattern,
-                                    " is not supported");
+                                    " is not supported", c == 'Y' ? "; write y for the year" : "");
     } else if (i > 0 && pattern[i - 1] == c) {
       ++self.tokens_.back().count;
     } else {
-      self.tokens_.push_back({c == 'Y' ? 'y' : c == 'X' ? 'Z' : c, 1, ""});
+      self.tokens_.push_back({c == 'Y' || c == 'u'           ? 'y'
+                              : c == 'X' && library == kJoda ? 'Z'
+                                                             : c,
+                              1, ""});
     }
   }
   return self;
@@ -101,14 +105,30 @@ void DatePattern::Format(absl::Time time, absl::TimeZone zone, std::string& out)
         number(at.cs.second());
         break;
       case 'S':
-        absl::StrAppendFormat(&out, "%03d", absl::ToInt64Milliseconds(at.subsecond));
-        out.resize(out.size() - 3 + token.count, '0');
+        absl::StrAppendFormat(&out, "%06d",
+                              library_ == kJoda ? absl::ToInt64Milliseconds(at.subsecond) * 1000
+                                                : absl::ToInt64Microseconds(at.subsecond));
+        out.resize(out.size() - 6 + token.count, '0');
+        break;
+      case 'D':
+        number(absl::GetYearDay(at.cs));
+        break;
+      case 'Q':
+        number((at.cs.month() + 2) / 3);
+        break;
+      case 'E':
+        out += absl::FormatTime(token.count < 4 ? "%a" : "%A", time, zone);
+        break;
+      case 'X':
+        out += at.offset == 0 ? "Z" : absl::FormatTime(token.count < 3 ? "%z" : "%Ez", time, zone);
+        if (token.count == 1 && at.offset != 0 && at.offset % 3600 == 0) out.resize(out.size() - 2);
         break;
       case 'a':
         out += at.cs.hour() < 12 ? "AM" : "PM";
         break;
       case 'Z':
-        out += absl::FormatTime(token.count == 1 ? "%z" : "%Ez", time, zone);
+        out +=
+            absl::FormatTime(token.count == 1 || library_ == kJavaTime ? "%z" : "%Ez", time, zone);
         break;
       default:
         out += token.literal;
@@ -119,13 +139,15 @@ void DatePattern::Format(absl::Time time, absl::TimeZone zone, std::string& out)
 std::optional<absl::Time> DatePattern::Parse(std::string_view text, absl::TimeZone& zone) const {
   constexpr std::string_view kFields = "yMdHms";
   std::array<int, 6> fields = {1970, 1, 1, 0, 0, 0};
-  int millis = 0;
+  int micros = 0;
   bool afternoon = false;
   for (const Token& token : tokens_) {
     int value = 0;
     if (token.letter == 0) {
       if (!absl::ConsumePrefix(&text, token.literal)) return std::nullopt;
-    } else if (token.letter == 'Z') {
+    } else if (absl::StrContains("DEQ", token.letter)) {
+      return std::nullopt;
+    } else if (token.letter == 'Z' || token.letter == 'X') {
       const std::optional<absl::TimeZone> offset = TakeOffset(text);
       if (!offset) return std::nullopt;
       zone = *offset;
@@ -135,9 +157,9 @@ std::optional<absl::Time> DatePattern::Parse(std::string_view text, absl::TimeZo
       text.remove_prefix(2);
     } else if (token.letter == 'S') {
       const size_t before = text.size();
-      millis = value = TakeNumber(text, std::min(token.count, 9));
-      for (size_t digits = before - text.size(); digits < 3; ++digits) millis *= 10;
-      for (size_t digits = before - text.size(); digits > 3; --digits) millis /= 10;
+      micros = value = TakeNumber(text, std::min(token.count, 9));
+      for (size_t digits = before - text.size(); digits < 6; ++digits) micros *= 10;
+      for (size_t digits = before - text.size(); digits > 6; --digits) micros /= 10;
     } else if (token.letter == 'h') {
       value = TakeNumber(text, 2);
       if (value > 12) return std::nullopt;
@@ -146,7 +168,8 @@ std::optional<absl::Time> DatePattern::Parse(std::string_view text, absl::TimeZo
       const bool long_year = token.letter == 'y' && token.count != 2;
       const bool named = token.letter == 'M' && token.count >= 3;
       value = named ? TakeMonthName(text) : TakeNumber(text, long_year ? 4 : 2);
-      if (token.letter == 'y' && !long_year && value >= 0) value += value < 50 ? 2000 : 1900;
+      if (token.letter == 'y' && !long_year && value >= 0)
+        value += value < 50 || library_ == kJavaTime ? 2000 : 1900;
       fields[kFields.find(token.letter)] = value;
     }
     if (value < 0) return std::nullopt;
@@ -160,7 +183,8 @@ std::optional<absl::Time> DatePattern::Parse(std::string_view text, absl::TimeZo
                                      civil.minute(),
                                      civil.second()};
   if (!text.empty() || normal != fields) return std::nullopt;
-  return absl::FromCivil(civil, zone) + absl::Milliseconds(millis);
+  return absl::FromCivil(civil, zone) +
+         absl::Microseconds(library_ == kJoda ? micros / 1000 * 1000 : micros);
 }
 
 Result<absl::TimeZone> LoadZone(std::string_view name) {

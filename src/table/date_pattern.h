@@ -11,10 +11,13 @@
 
 namespace cowl {
 
-/// A Joda-Time pattern such as `yyyy/MM/dd`, with English names.
+/// A Java pattern such as `yyyy/MM/dd`, with English names.
 class DatePattern {
  public:
-  static Result<DatePattern> Make(std::string_view pattern);
+  /// Key generators use Joda's letters, and SQL's functions those of java.time.
+  enum Library { kJoda, kJavaTime };
+
+  static Result<DatePattern> Make(std::string_view pattern, Library library = kJoda);
 
   void Format(absl::Time time, absl::TimeZone zone, std::string& out) const;
   /// An offset in the text replaces `zone`.
@@ -26,6 +29,7 @@ class DatePattern {
     int count;
     std::string literal;
   };
+  Library library_ = kJoda;
   std::vector<Token> tokens_;
 };
 

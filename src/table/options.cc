@@ -1,130 +1,19 @@
 #include "table/options.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 namespace cowl {
 namespace {
-
-using namespace option;
-
-// clang-format off
-const std::vector<OptionSpec>& Specs() {
-  using enum OptionSpec::Kind;
-  using enum OptionSpec::Scope;
-  static const std::vector<std::string_view> flag = {"true", "false"};
-  static const std::vector<OptionSpec> specs = {
-      {kName, kText, kFixed, {"hoodie.datasource.write.table.name"}},
-      {kDatabase, kText, kFixed},
-      {kType, kChoice, kFixed, {"hoodie.datasource.write.table.type", "table.type", "type"},
-       {"COPY_ON_WRITE|cow", "MERGE_ON_READ|mor"}},
-      {kVersion, kChoice, kFixed, {"hoodie.write.table.version", "write.table.version"},
-       {"6", "8", "9"}},
-      {kTimelineZone, kChoice, kFixed, {}, {"UTC", "LOCAL"}},
-      {kKey, kColumns, kFixed, {"hoodie.datasource.write.recordkey.field", "primaryKey"}},
-      {kOrdering, kColumns, kFixed,
-       {"hoodie.table.precombine.field", "hoodie.datasource.write.precombine.field",
-        "hoodie.payload.ordering.field", "precombine.field", "write.precombine.field",
-        "ordering.fields", "preCombineField", "orderingFields"}},
-      {kPartition, kColumns, kFixed, {"hoodie.datasource.write.partitionpath.field"}},
-      {kMergeMode, kChoice, kFixed, {"hoodie.write.record.merge.mode", "write.merge.mode"},
-       {"EVENT_TIME_ORDERING", "COMMIT_TIME_ORDERING"}},
-      {kPayload, kChoice, kFixed,
-       {"hoodie.datasource.write.payload.class", "payload.class", "write.payload.class"},
-       {"DefaultHoodieRecordPayload|EventTimeAvroPayload", "OverwriteWithLatestAvroPayload"}},
-      {kKeyGenerator, kChoice, kFixed,
-       {"hoodie.table.keygenerator.class", "hoodie.datasource.write.keygenerator.class",
-        "hoodie.datasource.write.keygenerator.type"},
-       {"SIMPLE|SIMPLE_AVRO|SimpleKeyGenerator|SimpleAvroKeyGenerator",
-        "COMPLEX|COMPLEX_AVRO|ComplexKeyGenerator|ComplexAvroKeyGenerator",
-        "NON_PARTITION|NON_PARTITION_AVRO|NonpartitionedKeyGenerator|NonpartitionedAvroKeyGenerator",
-        "TIMESTAMP|TIMESTAMP_AVRO|TimestampBasedKeyGenerator|TimestampBasedAvroKeyGenerator",
-        "CUSTOM|CUSTOM_AVRO|CustomKeyGenerator|CustomAvroKeyGenerator"}},
-      {kBareComplexKey, kChoice, kFixed, {}, flag},
-      {kHiveStyle, kChoice, kFixed, {}, flag},
-      {kUrlEncode, kChoice, kFixed, {}, flag},
-      {kTimeType, kChoice, kFixed, {"hoodie.deltastreamer.keygen.timebased.timestamp.type"},
-       {"UNIX_TIMESTAMP", "EPOCHMILLISECONDS", "EPOCHMICROSECONDS", "SCALAR", "DATE_STRING",
-        "MIXED"}},
-      {kTimeUnit, kChoice, kFixed,
-       {"hoodie.deltastreamer.keygen.timebased.timestamp.scalar.time.unit"},
-       {"DAYS", "HOURS", "MINUTES", "SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS"}},
-      {kTimeInput, kText, kFixed, {"hoodie.deltastreamer.keygen.timebased.input.dateformat"}},
-      {kTimeOutput, kText, kFixed, {"hoodie.deltastreamer.keygen.timebased.output.dateformat"}},
-      {kTimeZone, kText, kFixed, {"hoodie.deltastreamer.keygen.timebased.timezone"}},
-      {kTimeInputZone, kText, kFixed, {"hoodie.deltastreamer.keygen.timebased.input.timezone"}},
-      {kTimeOutputZone, kText, kFixed, {"hoodie.deltastreamer.keygen.timebased.output.timezone"}},
-      {kIndex, kChoice, kFixed, {"index.type"},
-       {"SIMPLE|BLOOM|PARTITIONED_RECORD_INDEX|RECORD_LEVEL_INDEX",
-        "GLOBAL_SIMPLE|GLOBAL_BLOOM|RECORD_INDEX|GLOBAL_RECORD_LEVEL_INDEX|FLINK_STATE|INMEMORY",
-        "BUCKET"}},
-      {kBuckets, kNumber, kFixed},
-      {kBucketFields, kColumns, kFixed},
-      {kMaxFileSize, kNumber, kEachRun},
-      {kSmallFileLimit, kNumber, kEachRun},
-      {kClusterSmallLimit, kNumber, kRemembered},
-      {kCodec, kChoice, kEachRun, {}, {"zstd", "snappy", "gzip", "uncompressed|none"}},
-      {kLogFormat, kChoice, kEachRun, {}, {"avro", "parquet"}},
-      {kDuplicates, kChoice, kEachRun, {}, {"none", "drop", "fail"}},
-      {kInsertMode, kChoice, kEachRun, {}, {"upsert", "strict", "non-strict"}},
-      {kNullForMissing, kChoice, kEachRun, {}, flag},
-      {kCompactInline, kChoice, kRemembered, {}, flag},
-      {kCompactAsync, kChoice, kRemembered, {"hoodie.datasource.compaction.async.enable"}, flag},
-      {kCompactSchedule, kChoice, kRemembered, {}, flag},
-      {kCompactTrigger, kChoice, kRemembered, {"compaction.trigger.strategy"},
-       {"NUM_COMMITS", "NUM_COMMITS_AFTER_LAST_REQUEST", "TIME_ELAPSED", "NUM_AND_TIME",
-        "NUM_OR_TIME"}},
-      {kCompactCommits, kNumber, kRemembered, {"compaction.delta_commits"}},
-      {kCompactSeconds, kNumber, kRemembered, {"compaction.delta_seconds"}},
-      {kAutoClean, kChoice, kRemembered, {"clean.async.enabled"}, flag},
-      {kCleanPolicy, kChoice, kRemembered, {"hoodie.cleaner.policy", "clean.policy"},
-       {"KEEP_LATEST_COMMITS", "KEEP_LATEST_FILE_VERSIONS", "KEEP_LATEST_BY_HOURS"}},
-      {kRetainCommits, kNumber, kRemembered,
-       {"hoodie.cleaner.commits.retained", "clean.retain_commits"}},
-      {kRetainVersions, kNumber, kRemembered,
-       {"hoodie.cleaner.fileversions.retained", "clean.retain_file_versions"}},
-      {kRetainHours, kNumber, kRemembered, {"hoodie.cleaner.hours.retained", "clean.retain_hours"}},
-      {kAutoArchive, kChoice, kRemembered, {}, flag},
-      {kKeepMin, kNumber, kRemembered, {"archive.min_commits"}},
-      {kKeepMax, kNumber, kRemembered, {"archive.max_commits"}},
-      {kClusterInline, kChoice, kRemembered,
-       {"hoodie.clustering.async.enabled", "clustering.async.enabled"}, flag},
-      {kClusterCommits, kNumber, kRemembered,
-       {"hoodie.clustering.async.max.commits", "clustering.delta_commits"}},
-      {kClusterSort, kColumns, kRemembered, {"clustering.plan.strategy.sort.columns"}},
-      {kLockPath, kText, kRemembered},
-      {kLockExpiry, kNumber, kRemembered},
-      {kLockWait, kNumber, kEachRun},
-      {kConflictRetries, kNumber, kEachRun},
-  };
-  return specs;
-}
-
-// Java's settings for what Cowl has no need of. With a value, only that value is harmless.
-constexpr std::pair<std::string_view, std::string_view> kNoEffect[] = {
-    {"hoodie.upsert.shuffle.parallelism", ""}, {"hoodie.insert.shuffle.parallelism", ""},
-    {"hoodie.bulkinsert.shuffle.parallelism", ""}, {"hoodie.delete.shuffle.parallelism", ""},
-    {"write.tasks", ""}, {"read.tasks", ""}, {"compaction.tasks", ""},
-    {"hoodie.embed.timeline.server", ""}, {"hoodie.metadata.enable", ""},
-    {"hoodie.write.auto.upgrade", ""}, {"hoodie.write.complex.keygen.validation.enable", ""},
-    {"hoodie.write.concurrency.mode", ""}, {"hoodie.cleaner.policy.failed.writes", ""},
-    {"hoodie.clean.failed.writes.policy", ""}, {"hoodie.clean.async", ""},
-    {"hoodie.write.lock.provider",
-     "org.apache.hudi.client.transaction.lock.FileSystemBasedLockProvider"},
-    {"hoodie.index.bucket.engine", "SIMPLE"}, {"hoodie.populate.meta.fields", "true"},
-    {"hoodie.table.base.file.format", "PARQUET"}, {"hoodie.table.cdc.enabled", "false"},
-    {"hoodie.datasource.write.drop.partition.columns", "false"},
-    {"hoodie.simple.index.update.partition.path", "true"},
-    {"hoodie.bloom.index.update.partition.path", "true"},
-    {"hoodie.record.index.update.partition.path", "true"},
-};
-// clang-format on
 
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -139,18 +28,33 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-Result<const OptionSpec*> FindSpec(std::string_view key) {
-  std::pair<size_t, std::string_view> nearest = {key.size() / 4 + 1, ""};
-  for (const OptionSpec& spec : Specs()) {
+Result<const OptionSpec*> FindSpec(std::string_view key, OptionScopes scopes) {
+  const std::string lower = absl::AsciiStrToLower(key);
+  const OptionSpec* by_pattern = nullptr;
+  bool is_for_elsewhere = false;
+  std::pair<size_t, std::string_view> nearest = {key.size() / 3 + 1, ""};
+  for (const OptionSpec& spec : AllOptions()) {
+    const bool applies = std::ranges::count(scopes, spec.scope) > 0;
     std::vector<std::string_view> names = spec.aliases;
     names.push_back(spec.key);
     for (const std::string_view name : names) {
-      if (absl::EqualsIgnoreCase(name, key)) return &spec;
-      nearest = std::min(nearest, {EditDistance(key, name), name});
+      const bool matches = absl::EqualsIgnoreCase(name, key);
+      if (matches && applies) return &spec;
+      is_for_elsewhere |= matches;
+      if (!applies) continue;
+      if (!absl::StrContains(name, '*')) {
+        nearest = std::min(nearest, {EditDistance(lower, absl::AsciiStrToLower(name)), name});
+      } else if (by_pattern == nullptr &&
+                 fnmatch(std::string(name).c_str(), lower.c_str(), 0) == 0) {
+        by_pattern = &spec;
+      }
     }
   }
-  if (nearest.second.empty()) {
-    return Status::Invalid("the option ", key, " is not supported; docs/options.md lists them");
+  // A slip in a key that matters must not pass for one of a family that does not.
+  if (by_pattern != nullptr && (nearest.first > 2 || nearest.second.empty())) return by_pattern;
+  if (nearest.second.empty() || is_for_elsewhere) {
+    return Status::Invalid("the option ", key, " is not supported", is_for_elsewhere ? " here" : "",
+                           "; docs/options.md lists them");
   }
   return Status::Invalid("the option ", key, " is not supported; did you mean ", nearest.second,
                          "?");
@@ -185,9 +89,28 @@ Result<std::string> Canonical(const OptionSpec& spec, std::string_view value) {
 
 }  // namespace
 
-std::span<const OptionSpec> AllOptions() { return Specs(); }
+Result<Option> ResolveOption(std::string_view key, std::string_view value, OptionScopes scopes,
+                             Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const OptionSpec* spec, FindSpec(key, scopes));
+  ARROW_ASSIGN_OR_RAISE(std::string canonical, At(Canonical(*spec, value), key));
+  if (spec->has_no_effect() && spec->kind != OptionSpec::kChoice) {
+    context.Notice(absl::StrCat("the option ", key, " has no effect in Cowl"));
+  }
+  const bool is_pattern = absl::StrContains(spec->key, '*');
+  return Option{spec, is_pattern ? absl::AsciiStrToLower(key) : std::string(spec->key),
+                std::move(canonical)};
+}
+
+Status AddOption(const Option& option, Properties& options) {
+  if (option.spec->has_no_effect()) return Status::OK();
+  const auto [entry, added] = options.emplace(option.key, option.value);
+  if (added || absl::EqualsIgnoreCase(entry->second, option.value)) return Status::OK();
+  return Status::Invalid(option.key, " is given twice, as \"", entry->second, "\" and as \"",
+                         option.value, "\"");
+}
 
 Result<Properties> ResolveOptions(const TableOptions& options, Context& context) {
+  using namespace option;
   std::vector<std::pair<std::string, std::string>> given(options.properties.begin(),
                                                          options.properties.end());
   for (const auto& [key, columns] : {std::pair(kKey, &options.key),
@@ -200,29 +123,17 @@ Result<Properties> ResolveOptions(const TableOptions& options, Context& context)
 
   Properties resolved;
   for (const auto& [key, value] : given) {
-    const auto* idle = std::ranges::find_if(
-        kNoEffect, [&](const auto& entry) { return absl::EqualsIgnoreCase(entry.first, key); });
-    if (idle != std::end(kNoEffect)) {
-      if (idle->second.empty()) {
-        context.Notice("the option " + key + " has no effect in Cowl");
-      } else if (!absl::EqualsIgnoreCase(idle->second, value)) {
-        return Status::NotImplemented("the option ", key, " can only be ", idle->second);
-      }
-      continue;
-    }
-    ARROW_ASSIGN_OR_RAISE(const OptionSpec* spec, FindSpec(key));
-    ARROW_ASSIGN_OR_RAISE(const std::string canonical, At(Canonical(*spec, value), key));
-    const auto [entry, added] = resolved.emplace(spec->key, canonical);
-    if (!added && !absl::EqualsIgnoreCase(entry->second, canonical)) {
-      return Status::Invalid(spec->key, " is given twice, as \"", entry->second, "\" and as \"",
-                             canonical, "\"");
-    }
+    using enum OptionSpec::Scope;
+    ARROW_ASSIGN_OR_RAISE(
+        const Option one,
+        ResolveOption(key, value, std::array{kFixed, kRemembered, kEachRun, kNoEffect}, context));
+    ARROW_RETURN_NOT_OK(AddOption(one, resolved));
   }
   return resolved;
 }
 
 std::string CanonicalChoice(std::string_view key, std::string_view value) {
-  const auto spec = std::ranges::find(Specs(), key, &OptionSpec::key);
+  const auto spec = std::ranges::find(AllOptions(), key, &OptionSpec::key);
   return FindChoice(*spec, value).value_or(std::string(value));
 }
 

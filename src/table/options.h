@@ -67,6 +67,28 @@ constexpr const char* kLockExpiry = "hoodie.write.lock.filesystem.expire";
 constexpr const char* kLockWait = "hoodie.write.lock.wait_time_ms";
 constexpr const char* kConflictRetries = "hoodie.write.num.retries.on.conflict.failures";
 
+// For SQL.
+constexpr const char* kWriteOperation = "hoodie.datasource.write.operation";
+constexpr const char* kBulkInserts = "hoodie.sql.bulk.insert.enable";
+constexpr const char* kOverwriteMode = "hoodie.datasource.overwrite.mode";
+constexpr const char* kRateLimit = "write.rate.limit";
+constexpr const char* kGlobalIndex = "index.global.enabled";
+constexpr const char* kQueryType = "hoodie.datasource.query.type";
+constexpr const char* kAsOf = "as.of.instant";
+constexpr const char* kBeginAfter = "hoodie.datasource.read.begin.instanttime";
+constexpr const char* kBeginAt = "read.start-commit";
+constexpr const char* kEndAt = "hoodie.datasource.read.end.instanttime";
+constexpr const char* kStreaming = "read.streaming.enabled";
+constexpr const char* kDialect = "cowl.dialect";
+constexpr const char* kSessionZone = "spark.sql.session.timeZone";
+constexpr const char* kRuntimeMode = "execution.runtime-mode";
+constexpr const char* kWarehouse = "spark.sql.warehouse.dir";
+constexpr const char* kFileFormat = "format";
+constexpr const char* kCsvDelimiter = "csv.field-delimiter";
+constexpr const char* kCsvNull = "csv.null-literal";
+constexpr const char* kCsvHeader = "header";
+constexpr const char* kGeneratedRows = "number-of-rows";
+
 /// Put before the key of a remembered option, which Java would hold its own writers to.
 constexpr std::string_view kRememberedPrefix = "cowl.default.";
 
@@ -87,17 +109,48 @@ struct OptionSpec {
     kFixed,       ///< When the table is made.
     kRemembered,  ///< The value that the table was made with is the default of later runs.
     kEachRun,
+    kNoEffect,  ///< Java's, for what Cowl has no need of. With choices, only those are harmless.
+    // The rest are for SQL alone.
+    kStatement,  ///< How a statement reads or writes a Hudi table.
+    kSession,
+    kSessionNoEffect,
+    kFiles,
+    kDatagen,
+    kOtherNoEffect,  ///< For the connectors other than Hudi's.
   };
 
+  bool has_no_effect() const {
+    return scope == kNoEffect || scope == kSessionNoEffect || scope == kOtherNoEffect;
+  }
+
+  /// It and the aliases may have `*` for any text.
   std::string_view key;
   Kind kind;
   Scope scope;
+  /// For the reference: the default, and what it does.
+  std::string_view help;
   std::vector<std::string_view> aliases;
   /// Each is the canonical spelling, then others that mean the same, parted by `|`.
   std::vector<std::string_view> choices;
 };
 
 std::span<const OptionSpec> AllOptions();
+
+using OptionScopes = std::span<const OptionSpec::Scope>;
+
+/// In canonical spelling.
+struct Option {
+  const OptionSpec* spec;
+  std::string key;
+  std::string value;
+};
+
+/// Gives a notice for one that has no effect, and refuses one that is unknown or not of `scopes`.
+Result<Option> ResolveOption(std::string_view key, std::string_view value, OptionScopes scopes,
+                             Context& context);
+
+/// Leaves out one that has no effect, and refuses a second value for a key.
+Status AddOption(const Option& option, Properties& options);
 
 /// Options under their canonical keys, with checked values in their canonical spelling. Known keys
 /// that mean nothing here give a notice; unknown ones are refused.

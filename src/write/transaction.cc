@@ -46,13 +46,15 @@ class TableTransaction : public Transaction {
 
   Status DropPartitions(const std::vector<std::string>& paths) override {
     return Guard([&]() -> Status {
-      if (operation_) return Status::Invalid("dropping partitions needs a transaction of its own");
+      if (operation_ && operation_ != Operation::kOverwrite)
+        return Status::Invalid("dropping partitions mixes only with an overwrite before it");
       if (config_.partition_fields.empty()) return Status::Invalid("the table has no partitions");
       for (const std::string& path : paths) {
         ARROW_RETURN_NOT_OK(CheckPartitionPath(path));
         footprint_.replaced_partitions.insert(path);
+        if (operation_) zones_.AddPartition(path);
       }
-      drops_partitions_ = true;
+      drops_partitions_ = !operation_;
       return Status::OK();
     });
   }
@@ -89,8 +91,7 @@ class TableTransaction : public Transaction {
   }
 
   Status Choose(Operation operation, const arrow::Schema& input) {
-    const bool mixes =
-        operation_ && Merges(*operation_) && Merges(operation) && !config_.key_fields.empty();
+    const bool mixes = operation_ && Merges(*operation_) && Merges(operation) && lookup_;
     if (drops_partitions_ || (operation_ && operation != operation_ && !mixes)) {
       return Status::Invalid("only upserts and deletes can share a transaction");
     }
@@ -128,14 +129,22 @@ class TableTransaction : public Transaction {
       for (int64_t offset = 0; offset < batch->num_rows(); offset += step) {
         ARROW_RETURN_NOT_OK(context_.CheckCancelled());
         const BatchPtr slice = batch->Slice(offset, step);
-        const Result<PreparedRows> rows = preparer.Prepare(*slice, zones_);
+        Result<PreparedRows> rows = preparer.Prepare(*slice, zones_);
         if (const auto row = RowOfError(rows.status())) return AtRow(rows.status(), done + *row);
         ARROW_RETURN_NOT_OK(rows);
+        if (lookup_ && !rows->keys) ARROW_RETURN_NOT_OK(GenerateKeys(*rows));
         ARROW_RETURN_NOT_OK(StageRows(*rows, deleting));
         done += slice->num_rows();
         rows_received_ += slice->num_rows();
       }
     }
+    return Status::OK();
+  }
+
+  // For rows that follow deletes in a table without a key. Others get theirs as they are written.
+  Status GenerateKeys(PreparedRows& rows) {
+    ARROW_RETURN_NOT_OK(Start());
+    rows.keys = Stamper(*writing_).Stamp(rows.data).seqnos;
     return Status::OK();
   }
 

@@ -60,7 +60,7 @@ def test_insert_upserts_and_matches_aliases_by_name(cowl):
     ("statement", "cause"),
     [
         ("INSERT INTO t VALUES (1, 'a', 1), (2, 'a', 1.005)", "row 2: column `n`"),
-        ("INSERT INTO t VALUES (NULL, 'a', 1)", "key column `id` is null"),
+        ("INSERT INTO t VALUES (NULL, 'a', 1)", "NOT NULL"),
         ("INSERT INTO t VALUES (1, 'a')", "2 values a row for 3 columns"),
         ("SELECT nothing FROM t", "nothing"),
         ("FROM hudi_scan('absent')", "no Hudi table at"),

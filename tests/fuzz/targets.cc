@@ -7,6 +7,8 @@
 #include <arrow/util/compression.h>
 
 #include "base/columns.h"
+#include "dialect/diagnostics.h"
+#include "dialect/statements.h"
 #include "format/avro_container.h"
 #include "format/avro_decoder.h"
 #include "format/bloom_filter.h"
@@ -16,7 +18,6 @@
 #include "format/hfile.h"
 #include "format/log_block.h"
 #include "sql/csv_layout.h"
-#include "sql/statements.h"
 #include "sql/text_values.h"
 #include "table/date_pattern.h"
 #include "table/instant_time.h"
@@ -122,6 +123,15 @@ bool RunNames(std::string_view input) {
          0;
 }
 
+bool RunSql(std::string_view input) {
+  // These would read this machine's files and environment.
+  if (input.find("file:") != std::string_view::npos || input.find("env:") != std::string_view::npos)
+    return false;
+  ReadingState state;
+  std::ignore = EndsStatement(input, state);
+  return Explain(ParseScript(input, state).status(), input, "script", input.data()).ok();
+}
+
 bool RunText(std::string_view input) {
   int accepted = 0;
   for (const TypePtr& type :
@@ -180,11 +190,22 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
         {"#x\na = b\\\n c\\u00e9", ".f_1.log.2_0-0-0", "1_2.commit", "2024-01-31 09:30:00+02:00",
          "yyyy-MMM-dd'T'hh:mm:ss.SSS aZ|2024-Jan-31T09:30:00.123 PM+0200"}}},
       {"sql",
-       {[](std::string_view input) { return ParseScript(input).ok(); },
-        {"CREATE TABLE t (a MAP<STRING, ROW<b DECIMAL(5, 2)>> NOT NULL, PRIMARY KEY (a)) USING "
-         "hudi "
+       {RunSql,
+        {"CREATE TABLE t (a MAP<STRING, ROW<b DECIMAL(5, 2)>> NOT NULL, c AS a, PRIMARY KEY (a)) "
+         "USING hudi "
          "LOCATION 'x' OPTIONS (a.b = 'c'); /* d */ INSERT INTO `t` (a) SELECT $q$;$q$, e'\\'' -- "
-         "e"}}},
+         "e",
+         "set cowl.dialect=spark;\n# f\nSET hivevar:v=1; SELECT a[${v}], CAST(1L AS ARRAY<INT>), "
+         "\"\\u00e9\", "
+         "map('k', struct(a AS b)) FROM d.t /*+ OPTIONS('k'='v') */ TIMESTAMP AS OF '1' "
+         "LATERAL VIEW explode(a) x AS y WHERE a RLIKE 'b' AND from_json(a, 'b INT') <=> concat(a)",
+         "MERGE INTO t USING (FROM s) u ON a = b WHEN MATCHED AND CASE WHEN a THEN b END THEN "
+         "UPDATE SET "
+         "t.a = 1 WHEN NOT MATCHED THEN INSERT (a) VALUES (1); CALL p(a => 'b'); UPDATE t SET a = "
+         "1",
+         "CREATE EXTERNAL TABLE h (a INT) PARTITIONED BY (p STRING) STORED AS INPUTFORMAT "
+         "'a.HoodieInputFormat' LOCATION 'x'; ALTER TABLE h ADD PARTITION (p = 1) LOCATION 'y'; "
+         "CREATE TABLE l LIKE h (EXCLUDING ALL); SHOW TABLES LIKE 'x'; EXPLAIN DELETE FROM t"}}},
       {"text",
        {RunText, {"Title\nid;\"a\"\"b\"\n1;2", "-1,234.5e3", "31-Jan-2024 09:30:00.5 PM +02:00"}}},
   };

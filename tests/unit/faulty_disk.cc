@@ -89,6 +89,9 @@ class FaultyStorage : public Storage {
       return real_->Claim(path, content);
     });
   }
+  Status Replace(const std::string& path, std::string_view content) override {
+    return disk_.Run(kWrite, [&] { return real_->Replace(path, content); });
+  }
   Status Touch(const std::string& path) override { return Make(path, &Storage::Touch); }
   Status MakeFolder(const std::string& path) override { return Make(path, &Storage::MakeFolder); }
   Status SyncFolder(const std::string& path) override {

@@ -1,0 +1,160 @@
+// `<database>.db/` holds `<table>.json` and, for a managed table, the folder `<table>`.
+#include <absl/strings/strip.h>
+#include <arrow/util/uri.h>
+
+#include "catalog/catalog.h"
+#include "format/json.h"
+#include "storage/storage.h"
+
+namespace cowl {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(TableDefinition::Form, {{TableDefinition::kFlink, "flink"},
+                                                     {TableDefinition::kSpark, "spark"},
+                                                     {TableDefinition::kHive, "hive"},
+                                                     {TableDefinition::kView, "view"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ColumnDefinition, name, type, nullable, comment,
+                                                expression, sql, metadata_key)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TableDefinition, database, name, form, connector,
+                                                location, managed, columns, key, partition, options,
+                                                comment, watermark, query, sql, partitions)
+
+namespace {
+
+constexpr int kEntryFormat = 1;
+constexpr const char* kDatabaseFile = ".database";
+
+class LocalCatalog : public Catalog {
+ public:
+  explicit LocalCatalog(Location location)
+      : storage_(std::move(location.storage)), root_(std::move(location.path)) {}
+
+  Result<std::vector<std::string>> ListDatabases() override {
+    ARROW_ASSIGN_OR_RAISE(const auto names, NamesIn(root_, ".db"));
+    std::vector<std::string> databases = {kDefaultDatabase};
+    for (const std::string& name : names) {
+      if (name != kDefaultDatabase && CheckExists(name).ok()) databases.push_back(name);
+    }
+    std::ranges::sort(databases);
+    return databases;
+  }
+
+  Result<bool> CreateDatabase(const std::string& database) override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    if (CheckExists(database).ok()) return false;
+    ARROW_RETURN_NOT_OK(storage_->CreateIfAbsent(JoinPath(FolderOf(database), kDatabaseFile), ""));
+    ARROW_RETURN_NOT_OK(storage_->SyncFolder(root_));
+    return true;
+  }
+
+  Status DropDatabase(const std::string& database) override {
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    ARROW_ASSIGN_OR_RAISE(const auto tables, ListTables(database));
+    if (!tables.empty()) return DatabaseNotEmpty(database);
+    ARROW_RETURN_NOT_OK(storage_->Delete(JoinPath(FolderOf(database), kDatabaseFile)));
+    ARROW_RETURN_NOT_OK(storage_->SyncFolder(FolderOf(database)));
+    return storage_->DeleteIfEmpty(FolderOf(database));
+  }
+
+  Result<std::vector<std::string>> ListTables(const std::string& database) override {
+    ARROW_RETURN_NOT_OK(CheckExists(database));
+    return NamesIn(FolderOf(database), ".json");
+  }
+
+  Result<Entry> Get(const std::string& database, const std::string& name) override {
+    // Any file that a query names is first looked for here.
+    if (!FitsInAPath(database) || !FitsInAPath(name)) return Entry();
+    const std::string path = LocationFor(database, name) + ".json";
+    ARROW_ASSIGN_OR_RAISE(const auto text, storage_->ReadIfPresent(path));
+    if (!text) return Entry();
+    return At(Parse(*text), path,
+              " cannot be read; restore it, or delete it and create the table again");
+  }
+
+  Status Update(const std::string& database, const std::string& name,
+                const std::function<Status(Entry&)>& change) override {
+    if (!FitsInAPath(name)) return Status::Invalid("the name ", name, " is too long");
+    ARROW_ASSIGN_OR_RAISE(const auto lock, Lock());
+    ARROW_RETURN_NOT_OK(CheckExists(database));
+    ARROW_ASSIGN_OR_RAISE(const Entry before, Get(database, name));
+    Entry entry = before;
+    ARROW_RETURN_NOT_OK(change(entry));
+    if (entry == before) return Status::OK();
+    const std::string path = LocationFor(database, name) + ".json";
+    if (!entry) {
+      ARROW_RETURN_NOT_OK(storage_->Delete(path));
+      return storage_->SyncFolder(FolderOf(database));
+    }
+    // So that the catalog's folder can be moved with the tables in it.
+    if (entry->managed) entry->location.clear();
+    Json json = *entry;
+    json["format"] = kEntryFormat;
+    ARROW_RETURN_NOT_OK(storage_->Replace(path, ToText(json) + "\n"));
+    return storage_->SyncFolder(root_);
+  }
+
+  std::string LocationFor(const std::string& database, const std::string& name) override {
+    return JoinPath(FolderOf(database), FolderNameOf(name));
+  }
+
+ private:
+  static bool FitsInAPath(const std::string& name) { return FolderNameOf(name).size() <= 240; }
+
+  Result<Entry> Parse(const std::string& text) {
+    ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(text));
+    if (Member(json, "format") != kEntryFormat) {
+      return Status::NotImplemented("it is not of format ", kEntryFormat,
+                                    ", which this Cowl reads");
+    }
+    return Catching([&]() -> Result<Entry> {
+      auto table = json.get<TableDefinition>();
+      if (table.managed) table.location = LocationFor(table.database, table.name);
+      return table;
+    });
+  }
+
+  std::string FolderOf(const std::string& database) const {
+    return JoinPath(root_, FolderNameOf(database) + ".db");
+  }
+
+  Status CheckExists(const std::string& database) {
+    if (FolderNameOf(database) == kDefaultDatabase) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(const auto mark,
+                          storage_->Stat(JoinPath(FolderOf(database), kDatabaseFile)));
+    return mark ? Status::OK() : NoSuchDatabase(database);
+  }
+
+  Result<std::vector<std::string>> NamesIn(const std::string& folder, std::string_view suffix) {
+    ARROW_ASSIGN_OR_RAISE(const auto files, storage_->ListNames(folder));
+    std::vector<std::string> names;
+    for (std::string_view file : files) {
+      if (absl::ConsumeSuffix(&file, suffix)) names.push_back(arrow::util::UriUnescape(file));
+    }
+    std::ranges::sort(names);
+    return names;
+  }
+
+  Result<std::unique_ptr<StorageLock>> Lock() {
+    ARROW_RETURN_NOT_OK(storage_->MakeFolder(root_));
+    return storage_->Lock(root_);
+  }
+
+  std::shared_ptr<Storage> storage_;
+  std::string root_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Catalog>> OpenLocalCatalog(const std::string& folder) {
+  if (folder.starts_with("thrift://")) {
+    return Status::NotImplemented(
+        "the Hive Metastore is not supported as a catalog; give a folder");
+  }
+  ARROW_ASSIGN_OR_RAISE(Location location, Locate(folder));
+  ARROW_ASSIGN_OR_RAISE(const auto found, location.storage->Stat(location.path));
+  if (found && !found->is_directory) {
+    return Status::Invalid(location.path, " is a file; a catalog needs a folder");
+  }
+  return std::make_unique<LocalCatalog>(std::move(location));
+}
+
+}  // namespace cowl

@@ -1,0 +1,78 @@
+// DROP, and databases.
+#include "dialect/diagnostics.h"
+#include "services/recovery.h"
+#include "session/statements.h"
+
+namespace cowl {
+namespace {
+
+// The properties go first, so that no reader sees a table that is half gone.
+Status DeleteHudiTable(Workspace& workspace, const std::string& location) {
+  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(location));
+  if (!exists) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const auto table,
+                        Table::Open(location, {.runtime = workspace.engine->runtime()}));
+  const TableStore& store = *table->store();
+  {
+    ARROW_ASSIGN_OR_RAISE(const LockedTable locked, LockedTable::Acquire(table->store()));
+    ARROW_RETURN_NOT_OK(CheckNoLiveWriter(*locked.snapshot()));
+    ARROW_RETURN_NOT_OK(store.storage().Delete(store.PathOf(kPropertiesFile)));
+  }
+  return store.storage().DeleteTree(store.path());
+}
+
+}  // namespace
+
+Status RunDrop(Workspace& workspace, const DropTable& drop) {
+  ARROW_ASSIGN_OR_RAISE(const Catalog::Entry found, workspace.Find(drop.name));
+  if (!found && drop.if_exists) return Status::OK();
+  ARROW_RETURN_NOT_OK(workspace.Update(drop.name, [&](Catalog::Entry& table) {
+    if (!table) return drop.if_exists ? Status::OK() : NoSuchTable(drop.name);
+    if (drop.is_view && table->form != TableDefinition::kView &&
+        table->form != TableDefinition::kSpark) {
+      return AtPlace(Status::Invalid(table->name, " is a table; use DROP TABLE"), drop.name.place);
+    }
+    if (drop.is_view && table->managed)
+      return Status::Invalid(table->name, " is a table; use DROP TABLE");
+    const bool deletes = table->managed || (drop.purge && table->form == TableDefinition::kSpark);
+    if (deletes && table->connector == "hudi")
+      ARROW_RETURN_NOT_OK(DeleteHudiTable(workspace, table->location));
+    if (drop.purge && !deletes)
+      workspace.context().Notice("the files of " + table->name +
+                                 " are kept, as it is not USING hudi");
+    table.reset();
+    return Status::OK();
+  }));
+  workspace.created.erase(workspace.KeyOf(drop.name));
+  return Status::OK();
+}
+
+Status RunDatabaseCommand(Workspace& workspace, const DatabaseCommand& command) {
+  const std::string& database = command.database;
+  if (command.action == DatabaseCommand::kCreate) {
+    ARROW_ASSIGN_OR_RAISE(const bool is_new, workspace.catalog->CreateDatabase(database));
+    // One that an earlier run made is no obstacle to running the script again.
+    if (workspace.created.insert({database, ""}).second || is_new || command.is_lenient)
+      return Status::OK();
+    return Status::AlreadyExists("the database ", database, " already exists");
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto databases, workspace.catalog->ListDatabases());
+  if (std::ranges::count(databases, database) == 0)
+    return command.is_lenient ? Status::OK() : NoSuchDatabase(database);
+  if (command.action == DatabaseCommand::kUse) {
+    workspace.database = database;
+    return Status::OK();
+  }
+  if (database == kDefaultDatabase)
+    return Status::Invalid("the database default cannot be dropped");
+  ARROW_ASSIGN_OR_RAISE(const auto tables, workspace.catalog->ListTables(database));
+  if (!tables.empty() && !command.cascade) return DatabaseNotEmpty(database);
+  std::erase_if(workspace.local, [&](const auto& entry) { return entry.first.first == database; });
+  for (const std::string& table : tables)
+    ARROW_RETURN_NOT_OK(RunDrop(workspace, {.name = {database, table}, .if_exists = true}));
+  ARROW_RETURN_NOT_OK(workspace.catalog->DropDatabase(database));
+  if (workspace.database == database) workspace.database = kDefaultDatabase;
+  return Status::OK();
+}
+
+}  // namespace cowl

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "session/workspace.h"
+#include "table/options.h"
+
+namespace cowl {
+
+/// Options under their canonical keys. `connector` says which there can be.
+Result<Properties> ResolveFor(const std::string& connector, const OptionList& options,
+                              Context& context);
+
+/// Adds options to a table's own, each replacing any spelling of itself. With `removes`, only that.
+Status OverrideOptions(TableDefinition& table, const Properties& options, Context& context,
+                       bool removes = false);
+
+/// The session's settings, under the table's options, under the hints.
+struct HudiOptions {
+  static Result<HudiOptions> Of(const Workspace& workspace, const TableDefinition& table,
+                                const OptionList& hints = {}, bool for_creation = false);
+
+  TableOptions table;
+  /// Those of OptionSpec::kStatement.
+  Properties statement;
+};
+
+/// Refuses, before a script runs, a key or a value that could never be taken.
+Status CheckSetting(const Set& set, Context& context);
+Status RunSet(Workspace& workspace, const Set& set);
+
+}  // namespace cowl

@@ -1,0 +1,170 @@
+#include "session/workspace.h"
+
+#include <ostream>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <arrow/api.h>
+
+#include "dialect/diagnostics.h"
+#include "session/relations.h"
+#include "sql/functions.h"
+#include "sql/printer.h"
+#include "sql/scan_function.h"
+#include "sql/table_functions.h"
+#include "table/options.h"
+
+namespace cowl {
+
+Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options) {
+  if (!options.runtime) {
+    ARROW_ASSIGN_OR_RAISE(options.runtime, Runtime::Make());
+  }
+  const Context& context = options.runtime->context();
+  auto self = std::make_unique<Workspace>();
+  self->reading.variables = {options.variables.begin(), options.variables.end()};
+  ARROW_ASSIGN_OR_RAISE(self->catalog, options.catalog.empty() ? MakeMemoryCatalog()
+                                                               : OpenLocalCatalog(options.catalog));
+  self->engine_bytes = context.working_bytes * 6 / 10;
+  // A scan needs little of the memory that is set aside for its thread.
+  ARROW_ASSIGN_OR_RAISE(self->engine,
+                        Engine::Make(options.runtime, context.threads,
+                                     self->engine_bytes + context.threads * 16 * kMiB));
+  ARROW_RETURN_NOT_OK(CatchingDuckDb([&] {
+    RegisterTableFunctions(*self->engine);
+    RegisterDialectFunctions(*self->engine);
+    RegisterScan(*self->engine, "cowl_offered",
+                 [workspace = self.get()] { return workspace->offered; });
+    RegisterRelations(*self);
+    return self->engine->Start("SET TimeZone = 'UTC'").status();
+  }));
+  return self;
+}
+
+std::string Workspace::DatabaseOf(const TableName& name) const {
+  return name.database.empty() ? database : absl::AsciiStrToLower(name.database);
+}
+
+Workspace::Key Workspace::KeyOf(const TableName& name) const {
+  return {DatabaseOf(name), absl::AsciiStrToLower(name.table)};
+}
+
+// A temporary name that was given no database is seen from all of them.
+std::map<Workspace::Key, TableDefinition>::iterator Workspace::FindLocal(const TableName& name) {
+  const auto anywhere = name.database.empty() ? local.find({"", KeyOf(name).second}) : local.end();
+  return anywhere != local.end() ? anywhere : local.find(KeyOf(name));
+}
+
+Result<Catalog::Entry> Workspace::FindExactly(const TableName& name) {
+  const auto found = FindLocal(name);
+  return found != local.end() ? Catalog::Entry(found->second)
+                              : catalog->Get(DatabaseOf(name), name.table);
+}
+
+Result<Catalog::Entry> Workspace::Find(const TableName& name) {
+  ARROW_ASSIGN_OR_RAISE(Catalog::Entry entry, FindExactly(name));
+  const bool optimized = absl::EndsWithIgnoreCase(name.table, "_ro");
+  if (entry || (!optimized && !absl::EndsWithIgnoreCase(name.table, "_rt"))) return entry;
+  ARROW_ASSIGN_OR_RAISE(entry,
+                        FindExactly({name.database, name.table.substr(0, name.table.size() - 3)}));
+  if (!entry || entry->connector != "hudi") return Catalog::Entry();
+  std::erase_if(entry->options, [](const auto& option) {
+    return absl::EqualsIgnoreCase(option.first, option::kQueryType) ||
+           absl::EqualsIgnoreCase(option.first, option::kStreaming);
+  });
+  entry->options[option::kQueryType] = optimized ? "read_optimized" : "snapshot";
+  return entry;
+}
+
+Status NoSuchTable(const TableName& name) {
+  return AtPlace(Status::Invalid("there is no table ", name.ToString(), kUnknownTableHint),
+                 name.place);
+}
+
+Result<TableDefinition> Workspace::Get(const TableName& name) {
+  ARROW_ASSIGN_OR_RAISE(Catalog::Entry entry, Find(name));
+  if (!entry) return NoSuchTable(name);
+  return *std::move(entry);
+}
+
+Status Workspace::Update(const TableName& name,
+                         const std::function<Status(Catalog::Entry&)>& change) {
+  const auto found = FindLocal(name);
+  if (found == local.end()) return catalog->Update(DatabaseOf(name), name.table, change);
+  Catalog::Entry entry = found->second;
+  ARROW_RETURN_NOT_OK(change(entry));
+  if (entry) {
+    found->second = *std::move(entry);
+  } else {
+    local.erase(found);
+  }
+  return Status::OK();
+}
+
+Result<std::vector<std::string>> Workspace::ListTables(const std::string& in) {
+  ARROW_ASSIGN_OR_RAISE(const auto stored, catalog->ListTables(in));
+  std::set<std::string> names(stored.begin(), stored.end());
+  for (const auto& [key, table] : local) {
+    if (key.first.empty() ? in == database : key.first == in) names.insert(key.second);
+  }
+  return std::vector(names.begin(), names.end());
+}
+
+Result<std::set<std::string>> Workspace::ScratchTables() {
+  std::set<std::string> names;
+  if (!may_have_scratch_tables) return names;
+  ARROW_ASSIGN_OR_RAISE(const auto result,
+                        engine->Start("SELECT lower(table_name) FROM duckdb_tables()"));
+  for (const auto& row : *result) names.insert(row.GetValue<std::string>(0));
+  return names;
+}
+
+Status Workspace::Run(const Sql& sql) {
+  ARROW_ASSIGN_OR_RAISE(const auto result, engine->Start(sql));
+  may_have_scratch_tables |= result->statement_type == duckdb::StatementType::CREATE_STATEMENT;
+  if (result->properties.return_type != duckdb::StatementReturnType::QUERY_RESULT)
+    return Status::OK();
+  return PrintResult(*engine, *result, format, *out);
+}
+
+Result<SchemaPtr> Workspace::SchemaOf(const std::string& query) const {
+  ARROW_ASSIGN_OR_RAISE(const Reader none, Stream({"FROM (" + query + ") LIMIT 0"}));
+  return none->schema();
+}
+
+Result<int64_t> Workspace::Count(const std::string& query) const {
+  ARROW_ASSIGN_OR_RAISE(const auto result, engine->Start(query));
+  ARROW_ASSIGN_OR_RAISE(const auto chunk, engine->Fetch(*result));
+  return chunk->GetValue(0, 0).GetValue<int64_t>();
+}
+
+Status Workspace::Print(const BatchPtr& rows) {
+  offered = ScanOfBatch(rows);
+  return Run({std::string("FROM ") + kOffered});
+}
+
+Status Workspace::Print(const std::vector<std::string>& text_columns, const CellRows& rows) {
+  arrow::FieldVector fields;
+  for (const std::string& name : text_columns) fields.push_back(arrow::field(name, arrow::utf8()));
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, ToBatch(fields, rows));
+  return Print(batch);
+}
+
+Status Workspace::PrintText(const std::string& column, const std::string& text) {
+  if (format != OutputFormat::kTable) return Print({column}, {{text}});
+  *out << text << '\n' << std::flush;
+  return Status::OK();
+}
+
+Status Workspace::PrintPlan(const std::string& heading, const Sql& query) {
+  constexpr std::string_view kExplain = "EXPLAIN ";
+  Sql explain = query;
+  explain.text.insert(0, kExplain);
+  for (auto& origin : explain.origins) origin.first += kExplain.size();
+  ARROW_ASSIGN_OR_RAISE(const auto result, engine->Start(explain));
+  std::string text = heading;
+  for (const auto& row : *result) text += WithoutFunctionPrefix(row.GetValue<std::string>(1));
+  return PrintText("plan", text);
+}
+
+}  // namespace cowl

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <iosfwd>
+#include <set>
+
+#include "base/cells.h"
+#include "cowl/sql.h"
+#include "dialect/statements.h"
+#include "sql/engine.h"
+
+namespace cowl {
+
+/// What a session's statements run against: its names, its settings and its output.
+class Workspace {
+ public:
+  using Reader = std::shared_ptr<arrow::RecordBatchReader>;
+
+  static Result<std::unique_ptr<Workspace>> Make(SessionOptions options);
+
+  Context& context() const { return engine->runtime()->context(); }
+  std::string DatabaseOf(const TableName& name) const;
+
+  /// The session's own names come first, then the catalog's, then `_ro` and `_rt` after either.
+  Result<Catalog::Entry> Find(const TableName& name);
+  /// The same, but one that is absent is an error.
+  Result<TableDefinition> Get(const TableName& name);
+  /// Changes an entry, wherever Find would find it.
+  Status Update(const TableName& name, const std::function<Status(Catalog::Entry&)>& change);
+  /// In lower case, sorted.
+  Result<std::vector<std::string>> ListTables(const std::string& database);
+  /// The tables in DuckDB's memory, in lower case. They hide all others.
+  Result<std::set<std::string>> ScratchTables();
+
+  /// Prints the result, if the statement has one.
+  Status Run(const Sql& sql);
+  Result<Reader> Stream(const Sql& sql) const { return StreamAsArrow(engine, sql); }
+  /// Without running it.
+  Result<SchemaPtr> SchemaOf(const std::string& query) const;
+  /// The one value of a query of one row.
+  Result<int64_t> Count(const std::string& query) const;
+
+  Status Print(const BatchPtr& rows);
+  Status Print(const std::vector<std::string>& text_columns, const CellRows& rows);
+  /// As it is for people, or else as one cell.
+  Status PrintText(const std::string& column, const std::string& text);
+  Status PrintPlan(const std::string& heading, const Sql& query);
+
+  std::shared_ptr<Engine> engine;
+  /// Of the working memory, while it runs a query.
+  int64_t engine_bytes = 0;
+
+  std::unique_ptr<Catalog> catalog;
+  std::string database = kDefaultDatabase;
+  /// By lower-case database and name: temporary tables, and those that hide the catalog's.
+  using Key = std::pair<std::string, std::string>;
+  Key KeyOf(const TableName& name) const;
+  std::map<Key, TableDefinition> local;
+  /// What this session has created; a database has an empty name.
+  std::set<Key> created;
+  bool may_have_scratch_tables = false;
+
+  ReadingState reading;
+  /// By canonical key.
+  Properties settings;
+
+  OutputFormat format = OutputFormat::kTable;
+  std::ostream* out = nullptr;
+  /// What kOffered reads.
+  std::shared_ptr<Scan> offered;
+  static constexpr const char* kOffered = "cowl_offered()";
+
+ private:
+  std::map<Key, TableDefinition>::iterator FindLocal(const TableName& name);
+  Result<Catalog::Entry> FindExactly(const TableName& name);
+};
+
+Status NoSuchTable(const TableName& name);
+
+}  // namespace cowl
