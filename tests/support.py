@@ -37,7 +37,11 @@ class Cowl:
 
     def run(self, *arguments, status=0, **options):
         result = subprocess.run(
-            [BINARY, *map(str, arguments)], cwd=self.folder, capture_output=True, **options
+            [BINARY, *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            timeout=300,
+            **options,
         )
         result.stdout, result.stderr = (
             result.stdout.decode(),

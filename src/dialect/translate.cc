@@ -20,7 +20,7 @@ constexpr std::string_view kReservedNames =
 constexpr std::string_view kBeforeOperand =
     "SELECT|DISTINCT|WHERE|AND|OR|NOT|BY|ON|WHEN|THEN|ELSE|HAVING|,|=|<|>|+|-|/|%";
 constexpr std::string_view kAfterOperand =
-    ",|=|<|>|!|+|-|/|%|.|FROM|AS|IS|IN|LIKE|BETWEEN|AND|OR|THEN|ASC|DESC";
+    ",|=|<|>|!|+|-|/|%|.|FROM|AS|IS|IN|LIKE|BETWEEN|AND|OR|WHEN|THEN|ELSE|END|ASC|DESC";
 constexpr std::string_view kAfterTable =
     "WHERE|GROUP|ORDER|LIMIT|HAVING|JOIN|INNER|LEFT|RIGHT|FULL|CROSS|NATURAL|ON|USING|UNION|EXCEPT|"
     "INTERSECT|WINDOW|QUALIFY|LATERAL|SEMI|ANTI|SELECT|OFFSET|FETCH";

@@ -85,7 +85,9 @@ std::string DeclaredColumns(const TableDefinition& table, const std::string& row
 // Only the partitions that have been added, with the values that they were given.
 Result<std::string> HiveRelation(const Workspace& workspace, const TableDefinition& table,
                                  const std::string& scan) {
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr stored, workspace.SchemaOf("FROM " + scan));
+  ARROW_ASSIGN_OR_RAISE(const auto hudi,
+                        Table::Open(table.location, {.runtime = workspace.engine->runtime()}));
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr stored, hudi->ReadSchema());
   std::vector<std::string> shown;
   for (const ColumnDefinition& column : table.columns) {
     ARROW_ASSIGN_OR_RAISE(const TypePtr type, DeclaredType(table, column));
@@ -196,6 +198,7 @@ Result<Catalog::Entry> FindReadable(Workspace& workspace, const std::vector<std:
                          .location = name->table};
 }
 
+// DuckDB's own Cast does not allow for two bases.
 struct NameSource : duckdb::ReplacementScanData, duckdb::TableFunctionInfo {
   explicit NameSource(Workspace& workspace) : workspace(workspace) {}
   Workspace& workspace;
@@ -203,7 +206,7 @@ struct NameSource : duckdb::ReplacementScanData, duckdb::TableFunctionInfo {
 
 TableRefPtr ReplaceName(duckdb::ClientContext&, duckdb::ReplacementScanInput& input,
                         duckdb::optional_ptr<duckdb::ReplacementScanData> data) {
-  Workspace& workspace = data->Cast<NameSource>().workspace;
+  Workspace& workspace = static_cast<NameSource&>(*data).workspace;
   std::vector<std::string> parts = {input.catalog_name, input.schema_name, input.table_name};
   std::erase(parts, "");
   const Catalog::Entry table = OrThrow(FindReadable(workspace, parts));
@@ -218,7 +221,7 @@ std::vector<std::string> TextsOf(const duckdb::Value& list) {
 }
 
 TableRefPtr BindWithOptions(duckdb::ClientContext&, duckdb::TableFunctionBindInput& call) {
-  Workspace& workspace = call.info->Cast<NameSource>().workspace;
+  Workspace& workspace = static_cast<NameSource&>(*call.info).workspace;
   const std::vector<std::string> parts = TextsOf(call.inputs[0]);
   const Catalog::Entry table = OrThrow(FindReadable(workspace, parts));
   if (!table) ThrowIfError(NoSuchTable({"", absl::StrJoin(parts, ".")}));
@@ -229,7 +232,7 @@ TableRefPtr BindWithOptions(duckdb::ClientContext&, duckdb::TableFunctionBindInp
 }
 
 TableRefPtr BindTableChanges(duckdb::ClientContext&, duckdb::TableFunctionBindInput& call) {
-  Workspace& workspace = call.info->Cast<NameSource>().workspace;
+  Workspace& workspace = static_cast<NameSource&>(*call.info).workspace;
   std::vector<std::string> texts;
   for (const duckdb::Value& value : call.inputs) texts.push_back(value.ToString());
   if (texts.size() < 3 || texts.size() > 4 || !absl::EqualsIgnoreCase(texts[1], "latest_state")) {

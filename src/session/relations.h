@@ -7,7 +7,7 @@ namespace cowl {
 /// Makes the workspace's names, `cowl_table` and `hudi_table_changes` readable in queries.
 void RegisterRelations(Workspace& workspace);
 
-/// A query that gives the table's rows.
+/// A query that gives the table's rows. DuckDB calls it while binding, so it runs none itself.
 Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& table,
                                const OptionList& hints = {});
 

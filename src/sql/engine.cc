@@ -132,6 +132,11 @@ Status ToStatus(const duckdb::ErrorData& error, const Sql& sql) {
   const bool is_placed =
       (position != error.ExtraInfo().end() && absl::SimpleAtoi(position->second, &offset)) ||
       message.ends_with("end of input");
+  // The parser counts characters, and the rest of DuckDB bytes.
+  for (size_t i = 0;
+       error.Type() == duckdb::ExceptionType::PARSER && i <= offset && i < sql.text.size(); ++i) {
+    if ((sql.text[i] & 0xC0) == 0x80) ++offset;
+  }
   return AtPlace(Status::Invalid(absl::StripTrailingAsciiWhitespace(message)),
                  is_placed ? sql.PlaceOf(offset) : nullptr);
 }

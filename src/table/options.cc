@@ -32,6 +32,7 @@ Result<const OptionSpec*> FindSpec(std::string_view key, OptionScopes scopes) {
   const std::string lower = absl::AsciiStrToLower(key);
   const OptionSpec* by_pattern = nullptr;
   bool is_for_elsewhere = false;
+  bool is_slip = false;
   std::pair<size_t, std::string_view> nearest = {key.size() / 3 + 1, ""};
   for (const OptionSpec& spec : AllOptions()) {
     const bool applies = std::ranges::count(scopes, spec.scope) > 0;
@@ -43,7 +44,9 @@ Result<const OptionSpec*> FindSpec(std::string_view key, OptionScopes scopes) {
       is_for_elsewhere |= matches;
       if (!applies) continue;
       if (!absl::StrContains(name, '*')) {
-        nearest = std::min(nearest, {EditDistance(lower, absl::AsciiStrToLower(name)), name});
+        const size_t distance = EditDistance(lower, absl::AsciiStrToLower(name));
+        nearest = std::min(nearest, {distance, name});
+        is_slip |= distance <= (spec.has_no_effect() ? 1 : 2);
       } else if (by_pattern == nullptr &&
                  fnmatch(std::string(name).c_str(), lower.c_str(), 0) == 0) {
         by_pattern = &spec;
@@ -51,7 +54,7 @@ Result<const OptionSpec*> FindSpec(std::string_view key, OptionScopes scopes) {
     }
   }
   // A slip in a key that matters must not pass for one of a family that does not.
-  if (by_pattern != nullptr && (nearest.first > 2 || nearest.second.empty())) return by_pattern;
+  if (by_pattern != nullptr && !is_slip) return by_pattern;
   if (nearest.second.empty() || is_for_elsewhere) {
     return Status::Invalid("the option ", key, " is not supported", is_for_elsewhere ? " here" : "",
                            "; docs/options.md lists them");

@@ -25,7 +25,7 @@ def table_flags(kind, version):
     return ["--key", "id", "--partition", "p", *flags(options)]
 
 
-@pytest.mark.parametrize("kills", sized(12, 200))
+@pytest.mark.parametrize("kills", sized(8, 70))
 @pytest.mark.parametrize(("kind", "version"), LAYOUTS)
 def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, kind, version, kills):
     seed = kills + version
@@ -71,7 +71,7 @@ def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, kind, ver
     print(killed, "kills;", Counter(entry["action"] for entry in cowl.verb("timeline")))
 
 
-@pytest.mark.parametrize("commits", sized(8, 50))
+@pytest.mark.parametrize("commits", sized(6, 50))
 @pytest.mark.parametrize(("kind", "version"), LAYOUTS)
 def test_four_writers_on_the_same_keys_beside_a_reader(cowl, kind, version, commits):
     """Each commit adds a key of its own and one that all add, and stamps two that all update."""

@@ -55,7 +55,7 @@ def test_a_script_as_windows_saves_it(cowl):
         ("SELECT (1 + (2)", "(1", "never closed"),
         ("SELECT * FROM t DISTRIBUTE BY id", "DISTRIBUTE", "DISTRIBUTE BY is not supported"),
         ("CREATE TABLE u (a INT) USING hudi LOCATION '${lake}/u'", "'${", "--var"),
-        ("SELECT " + "(" * 100_000, None, "nested over"),
+        pytest.param("SELECT " + "(" * 100_000, None, "nested over", id="deep"),
     ],
 )
 def test_a_bad_line_is_shown_before_anything_runs(cowl, line, blamed, cause):
@@ -178,7 +178,7 @@ class Terminal:
         os.write(self.master, keys.encode())
         seen = b""
         while not re.search(until, seen.decode(errors="ignore")):
-            assert select.select([self.master], [], [], 60)[0], seen
+            assert select.select([self.master], [], [], 30)[0], seen
             seen += os.read(self.master, 4096)
         return seen.decode()
 

@@ -43,6 +43,8 @@ def test_file(cowl, path, kind):
             result.stdout = "\n".join(" | ".join(map(cell, row)) for row in rows)
             passed = result.returncode == 0 and (head != "query" or result.stdout == expected)
         if not passed:
-            failures.append(f"{record}\n==== gave\n{result.stdout}\n{result.stderr}")
+            failures.append(
+                f"{record}\n==== gave {result.returncode}\n{result.stdout}\n{result.stderr}"
+            )
     if failures:
         pytest.fail("\n\n".join(failures), pytrace=False)
