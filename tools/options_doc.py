@@ -8,11 +8,11 @@ from pathlib import Path
 
 HEAD = """# Options
 
-`./dev docs` makes this page from `src/table/option_table.cc`; `FROM cowl_options()` gives the same.
+`./dev docs` makes this page from `src/table/option_table.cc`; `cowl_options()` gives the same.
 
 Give options as `-o KEY=VALUE`, in SQL's `WITH`, `OPTIONS`, `TBLPROPERTIES`, hints or `SET`, or in
-`TableOptions::properties`. Keys match in any letter case, and `*` stands for any text. A key that is
-not here is an error.
+`TableOptions::properties`. Keys match in any letter case, and `*` stands for any text. A key that
+is not here is an error.
 """
 SECTIONS = {
     "table": ("Fixed when the table is made", ""),

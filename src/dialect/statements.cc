@@ -228,7 +228,7 @@ Status StatementParser::Parse() {
     if (in_.AtEnd()) return in_.Unexpected("a statement");
   }
   const TokenCursor start = in_;
-  const Status framed = ParseFrame();
+  Status framed = ParseFrame();
   const auto& frame = statement_.frame;
   const bool is_query = std::holds_alternative<Query>(frame);
   const bool is_own = std::holds_alternative<CreateTable>(frame) ||
@@ -280,7 +280,8 @@ Result<std::vector<Statement>> ParseScript(std::string_view script, ReadingState
     if (tokens.empty()) continue;
     Statement& statement = statements.emplace_back();
     statement.dialect = state.dialect;
-    ARROW_RETURN_NOT_OK(AtPlace(StatementParser(tokens, statement).Parse(), tokens[0].text.data()));
+    ARROW_RETURN_NOT_OK(
+        AtPlace(StatementParser(tokens, statement).Parse(), tokens[0].text.begin()));
     if (const auto* set = std::get_if<Set>(&statement.frame)) {
       ARROW_RETURN_NOT_OK(AtPlace(ApplyToReading(*set, state), statement.place));
     }

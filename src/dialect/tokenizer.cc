@@ -49,7 +49,10 @@ size_t Unescape(std::string_view text, std::string& out) {
 // A quote is escaped by doubling it and, with `backslashes`, by one of those.
 size_t Unquote(std::string_view text, bool backslashes, std::string& value) {
   for (size_t i = 1; i < text.size(); ++i) {
-    if (text[i] == text[0] && !text.substr(++i).starts_with(text[0])) return i;
+    if (text[i] == text[0]) {
+      ++i;
+      if (!text.substr(i).starts_with(text[0])) return i;
+    }
     if (backslashes && text[i] == '\\' && i + 1 < text.size()) {
       i += Unescape(text.substr(i + 1), value);
     } else {
@@ -148,19 +151,19 @@ Status PairBrackets(std::vector<Token>& tokens) {
     if (absl::StrContains(kOpeners, token.text[0])) open.push_back(&token);
     if (open.size() > kMaxSqlNesting) {
       return AtPlace(Status::Invalid("brackets are nested over ", kMaxSqlNesting, " deep"),
-                     token.text.data());
+                     token.text.begin());
     }
     const size_t kind = kClosers.find(token.text[0]);
     if (kind == kUnclosed) continue;
     if (open.empty() || open.back()->text[0] != kOpeners[kind]) {
-      return AtPlace(Status::Invalid("this ", token.text, " closes nothing"), token.text.data());
+      return AtPlace(Status::Invalid("this ", token.text, " closes nothing"), token.text.begin());
     }
     open.back()->span = static_cast<int32_t>(&token - open.back());
     open.pop_back();
   }
   if (open.empty()) return Status::OK();
   return AtPlace(Status::Invalid("this ", open.back()->text, " is never closed"),
-                 open.back()->text.data());
+                 open.back()->text.begin());
 }
 
 }  // namespace
@@ -199,7 +202,7 @@ Status Tokenizer::Scan(const ReadingState& state, bool takes_raw_value,
   } else {
     length = ScanToken(text, state.dialect, token.emplace());
   }
-  if (length == kUnclosed) return AtPlace(Status::Invalid(kUnclosedMessage), text.data());
+  if (length == kUnclosed) return AtPlace(Status::Invalid(kUnclosedMessage), text.begin());
   at_line_start_ = text[0] == '\n' || (at_line_start_ && space > 0);
   rest_.remove_prefix(length);
   if (token) token->text = text.substr(0, length);
@@ -214,12 +217,11 @@ Result<std::vector<Token>> Tokenizer::Next(const ReadingState& state) {
     std::optional<Token> token;
     ARROW_RETURN_NOT_OK(Scan(state, TakesRawValue(tokens), token));
     if (token && token->text == ";") break;
-    if (token) {
-      token->follows_space = spaced;
-      status &= AtPlace(ReplaceVariables(state, *token), token->text.data());
-      tokens.push_back(*std::move(token));
-    }
-    spaced = !token;
+    const bool follows_space = std::exchange(spaced, !token);
+    if (!token) continue;
+    token->follows_space = follows_space;
+    status &= AtPlace(ReplaceVariables(state, *token), token->text.begin());
+    tokens.push_back(*std::move(token));
   }
   ARROW_RETURN_NOT_OK(status);
   ARROW_RETURN_NOT_OK(PairBrackets(tokens));

@@ -2,6 +2,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include "dialect/diagnostics.h"
 #include "dialect/function_table.h"
@@ -34,7 +35,10 @@ nlohmann::ordered_json JsonStructure(const arrow::DataType& type) {
 
 Result<bool> Translator::Cast(const std::string& name, TokenCursor inside) {
   const Tokens value = inside.TakeUntil("AS");
-  if (!inside.Accept("AS")) return false;
+  return inside.Accept("AS") ? CastTo(name, value, inside) : false;
+}
+
+Result<bool> Translator::CastTo(const std::string& name, Tokens value, TokenCursor inside) {
   const TokenCursor at = inside;
   const Result<TypePtr> type = ParseType(inside, PlainTimestamp::kWallTime);
   if (!type.ok() || !inside.AtEnd()) return false;
@@ -127,9 +131,30 @@ Result<bool> Translator::Call(TokenCursor& in) {
   if (name == "to_timestamp_ltz" && count == 2 && absl::ascii_isdigit(arguments[1][0].text[0])) {
     name = "epoch_to_timestamp_ltz";
   }
+  if ((name == "datediff" || name == "dateadd") && count == 3 && arguments[0].size() == 1 &&
+      arguments[0][0].kind == Token::kWord) {
+    name = name == "datediff" ? "timestampdiff" : "timestampadd";
+  }
+  TokenCursor unit = inside;
+  const Tokens before_unit = name == "floor" ? unit.TakeUntil("TO") : Tokens();
+  const bool is_windowed = TokenCursor(rest.subspan(rest[1].span + 2)).Sees("OVER");
   Result<bool> done = true;
   if (name == "cast" || name == "try_cast") {
     done = Cast(name, inside);
+  } else if (count == 1 && in.SeesAny("STRING|INT|BIGINT|DOUBLE|BOOLEAN")) {
+    done = CastTo("cast", arguments[0], TokenCursor(rest.first(1)));
+  } else if (name == "floor" && unit.Accept("TO") && unit.SeesName()) {
+    absl::StrAppend(&sql.text, "date_trunc(", SqlLiteral(unit.rest()[0].value));
+    ARROW_RETURN_NOT_OK(Fill(", $1)", {before_unit}));
+  } else if ((name == "collect_list" || name == "collect_set") && count == 1 && is_windowed) {
+    // Its argument is repeated, so windows within it would multiply.
+    if (std::ranges::any_of(
+            arguments[0], [](const Token& token) { return TokenCursor({&token, 1}).Sees("OVER"); }))
+      return inside.Unsupported("a window within a window");
+    ARROW_RETURN_NOT_OK(Fill(name == "collect_set" ? "list(DISTINCT $1)" : "list($1)", arguments));
+    ARROW_RETURN_NOT_OK(Fill(" FILTER (($1) IS NOT NULL)", arguments));
+  } else if (name == "collect_list" && unit.Accept("DISTINCT")) {
+    ARROW_RETURN_NOT_OK(Fill("@collect_set($1)", {unit.rest()}));
   } else if (name == "from_json") {
     done = FromJson(arguments);
   } else if (name == "concat" && count > 0) {

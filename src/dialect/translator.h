@@ -32,6 +32,7 @@ class Translator {
 
   Result<bool> Call(TokenCursor& in);
   Result<bool> Cast(const std::string& name, TokenCursor inside);
+  Result<bool> CastTo(const std::string& name, Tokens value, TokenCursor inside);
   Result<bool> Constructor(const std::string& name, const Arguments& arguments);
   Result<bool> FromJson(const Arguments& arguments);
   static Arguments Split(Tokens list);

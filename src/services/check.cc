@@ -166,8 +166,8 @@ class Checker {
     std::optional<BloomFilter> bloom;
     if (const auto text = file->Footer(kBloomFooter)) {
       auto parsed = BloomFilter::Parse(*text, file->Footer(kBloomTypeFooter) == "DYNAMIC_V0");
-      if (parsed.ok()) bloom = *std::move(parsed);
       if (!parsed.ok()) Add("bloom filter", path, parsed.status().message());
+      if (parsed.ok()) bloom = *std::move(parsed);
     }
     const auto least = file->Footer(kMinKeyFooter);
     const auto greatest = file->Footer(kMaxKeyFooter);

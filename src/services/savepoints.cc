@@ -108,7 +108,7 @@ Result<Effects> Savepoint(const Table& table, const std::string& instant) {
   const std::string time = latest ? snapshot.commits().back().instant.time : instant;
   const TimelineEntry* commit = locked.timeline().FindWrite(time);
   if (commit == nullptr || commit->is_pending()) return NoSuchWrite(snapshot, time);
-  const Effects effects = {{"saved", time, "savepoint"}};
+  Effects effects = {{"saved", time, "savepoint"}};
   if (locked.timeline().savepoints().contains(time)) return effects;
   for (const TimelineEntry& entry : locked.timeline().entries()) {
     if (entry.instant.time >= time || !entry.is_pending() || !IsWrite(entry.instant)) continue;

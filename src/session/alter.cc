@@ -131,6 +131,7 @@ Status AddHivePartition(TableDefinition& table, const PartitionSpec& spec,
                            absl::StrJoin(table.partition, ", "));
   }
   std::vector<std::string> values;
+  values.reserve(given.size());
   for (const auto& [place, value] : given) values.push_back(value);
   const std::string name = HivePartitionName(table, values);
   if (std::ranges::any_of(table.partitions,

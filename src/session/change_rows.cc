@@ -233,6 +233,7 @@ class RowChanger {
     const Clause& clause = change_.clauses[index];
     if (clause.deletes) return Status::OK();
     std::vector<std::string> values;
+    values.reserve(columns_.size());
     for (int i = 0; i < columns_.size(); ++i) {
       values.push_back(absl::StrCat(values_[index].contains(i) ? absl::StrCat("new_", index, "_", i)
                                     : clause.when == Clause::kNotMatched ? "NULL"

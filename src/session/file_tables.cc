@@ -8,6 +8,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include "dialect/types.h"
 #include "session/connectors.h"
@@ -104,8 +105,8 @@ Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
     std::string value = SqlIdentifier(column.name);
     absl::StrAppend(&none, ", NULL AS ", value);
     if (Among(table.partition, column.name)) {
-      value =
-          "nullif(nullif(" + value + ", '__DEFAULT_PARTITION__'), '__HIVE_DEFAULT_PARTITION__')";
+      value = absl::StrCat("nullif(nullif(", value,
+                           ", '__DEFAULT_PARTITION__'), '__HIVE_DEFAULT_PARTITION__')");
     } else {
       in_files.push_back(column.name);
       ARROW_ASSIGN_OR_RAISE(value, format == "json" ? JsonMember(table, column) : value);

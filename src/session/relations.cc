@@ -99,12 +99,12 @@ Result<std::string> HiveRelation(const Workspace& workspace, const TableDefiniti
     } else if (const int index = FindField(stored->fields(), column.name);
                index >= 0 && stored->field(index)->type()->id() == arrow::Type::TIMESTAMP &&
                type->id() == arrow::Type::INT64) {
-      value = "epoch_us(" + value + ")";  // Hive sync declares a timestamp so.
+      value = absl::StrCat("epoch_us(", value, ")");  // Hive sync declares a timestamp so.
     }
     shown.push_back(absl::StrCat("CAST(", value, " AS ", DuckDbTypeName(*type), ") AS ",
                                  SqlIdentifier(column.name)));
   }
-  const std::string query =
+  std::string query =
       absl::StrCat("SELECT ", absl::StrJoin(shown, ", "), " FROM ", scan, " stored");
   if (table.partition.empty()) return query;
   std::string rows = "(NULL::VARCHAR";
@@ -234,6 +234,7 @@ TableRefPtr BindWithOptions(duckdb::ClientContext&, duckdb::TableFunctionBindInp
 TableRefPtr BindTableChanges(duckdb::ClientContext&, duckdb::TableFunctionBindInput& call) {
   Workspace& workspace = static_cast<NameSource&>(*call.info).workspace;
   std::vector<std::string> texts;
+  texts.reserve(call.inputs.size());
   for (const duckdb::Value& value : call.inputs) texts.push_back(value.ToString());
   if (texts.size() < 3 || texts.size() > 4 || !absl::EqualsIgnoreCase(texts[1], "latest_state")) {
     ThrowIfError(Status::NotImplemented(

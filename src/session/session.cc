@@ -62,7 +62,7 @@ class DuckDbSession : public Session {
              std::ostream& out) override {
     ReadingState state = workspace_->reading;
     const Result<std::vector<Statement>> statements = ParseScript(script, state);
-    ARROW_RETURN_NOT_OK(Explain(statements.status(), script, source, script.data()));
+    ARROW_RETURN_NOT_OK(Explain(statements.status(), script, source, script.begin()));
     workspace_->format = format;
     workspace_->out = &out;
     for (const auto step : {&DuckDbSession::Check, &DuckDbSession::Execute}) {

@@ -193,7 +193,7 @@ Status Target::Stage(Transaction& transaction, Operation operation, const Sql& q
   };
   ARROW_ASSIGN_OR_RAISE(const auto converted, arrow::RecordBatchReader::MakeFromIterator(
                                                   arrow::MakeFunctionIterator(next), schema));
-  const Status status = transaction.Write(operation, *converted);
+  Status status = transaction.Write(operation, *converted);
   if (const auto row = RowOfError(status)) return At(status, "row ", *row + 1);
   return status;
 }

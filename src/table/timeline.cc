@@ -43,8 +43,8 @@ bool IsWrite(const Instant& instant) {
          action == "compaction" || action == "logcompaction" || action == "clustering";
 }
 
-Result<std::shared_ptr<const Timeline>> Timeline::Load(std::shared_ptr<const TableStore> store,
-                                                       const TableConfig& config) {
+Result<std::shared_ptr<const Timeline>> Timeline::Load(
+    const std::shared_ptr<const TableStore>& store, const TableConfig& config) {
   constexpr int kMostListings = 1000;
   const std::string folder = store->PathOf(config.timeline_folder);
   ARROW_ASSIGN_OR_RAISE(auto names, store->storage().ListNames(folder));

@@ -40,8 +40,8 @@ struct CleanPlan {
 /// The timeline at one moment. Thread-safe.
 class Timeline {
  public:
-  static Result<std::shared_ptr<const Timeline>> Load(std::shared_ptr<const TableStore> store,
-                                                      const TableConfig& config);
+  static Result<std::shared_ptr<const Timeline>> Load(
+      const std::shared_ptr<const TableStore>& store, const TableConfig& config);
 
   absl::TimeZone zone() const;
   /// The active instants, each in its furthest state, by requested time.

@@ -1,5 +1,8 @@
 #include "table/upkeep_config.h"
 
+#include <algorithm>
+#include <array>
+
 #include "table/options.h"
 
 namespace cowl {

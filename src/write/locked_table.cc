@@ -38,7 +38,7 @@ Status LockedTable::Put(const Instant& file, std::string_view content) {
 
 Result<Instant> LockedTable::Request(const std::string& action, TimelineRecord record,
                                      const Json& plan) {
-  const Instant instant{.time = NextTime(), .action = action};
+  Instant instant{.time = NextTime(), .action = action};
   ARROW_ASSIGN_OR_RAISE(const std::string content, EncodeRecord(record, plan));
   ARROW_RETURN_NOT_OK(Put(instant, content));
   return instant;
@@ -74,7 +74,7 @@ Status DeleteDataFiles(const TableStore& store, const FilesByPartition& files) {
     for (const std::string& name : names) {
       ARROW_RETURN_NOT_OK(storage.Delete(JoinPath(folder, name)));
     }
-    if (const Status synced = storage.SyncFolder(folder); !synced.ok()) {
+    if (Status synced = storage.SyncFolder(folder); !synced.ok()) {
       ARROW_ASSIGN_OR_RAISE(const auto found, storage.Stat(folder));
       if (found) return synced;
     }

@@ -169,7 +169,7 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
                       {commits.begin(), later == commits.begin() ? commits.end() : later}));
     metadata.extra["schema"] = schema.avro;
   }
-  const Instant completed = table.CompletedForm(instant_);
+  Instant completed = table.CompletedForm(instant_);
   ARROW_ASSIGN_OR_RAISE(const std::string content,
                         metadata.Serialize(snapshot_->config().has_completion_times,
                                            completed.action == "replacecommit"));

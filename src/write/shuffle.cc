@@ -1,5 +1,11 @@
 #include "write/shuffle.h"
 
+#include <malloc.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include <absl/cleanup/cleanup.h>
 #include <arrow/api.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/api.h>
@@ -17,6 +23,15 @@ constexpr int64_t kColumnBytes = 512;
 
 int64_t Cost(const arrow::RecordBatch& rows) {
   return RowBytes(rows) + kColumnBytes * rows.num_columns();
+}
+
+// Rows that have been spilled leave holes in the heap, which the next ones do not quite fit. Giving
+// those back costs page faults later, so it is done only near the limit.
+void ReleaseHoles(const Context& context) {
+  int64_t mapped_pages = 0;
+  int64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  if (resident_pages * sysconf(_SC_PAGESIZE) > context.memory_limit_bytes / 10 * 7) malloc_trim(0);
 }
 
 }  // namespace
@@ -98,6 +113,7 @@ Status Shuffle::Spill() {
     ARROW_ASSIGN_OR_RAISE(file_, SpillFile::Make(context_.spill_dir));
   }
   held_bytes_ = 0;
+  const absl::Cleanup release = [this] { ReleaseHoles(context_); };
   return ParallelFor(context_, "", held.size(), [&](size_t i) -> Status {
     Piece& piece = *held[i];
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, piece.Load());

@@ -34,8 +34,9 @@ def test_the_option_reference_is_current():
 
 
 def test_a_script_as_windows_saves_it(cowl):
-    script = f"\ufeff# 注释\nset a.shuffle=1;\n{TABLE}INSERT INTO t VALUES\n(1,\u3000'北京');\nSELECT v FROM t"
-    script = script.replace("a.shuffle", "hoodie.insert.shuffle.parallelism").replace("\n", "\r\n")
+    script = f"\ufeff# 注释\nset hoodie.insert.shuffle.parallelism=1;\n{TABLE}"
+    script += "INSERT INTO t VALUES\n(1,\u3000'北京');\nSELECT v FROM t"
+    script = script.replace("\n", "\r\n")
     result = cowl.run("sql", "--format", "csv", "-f", cowl.file(script, "sql"))
     assert result.stdout == "v\n北京\n"
     assert "hoodie.insert.shuffle.parallelism has no effect" in result.stderr
@@ -93,9 +94,11 @@ def test_explain_runs_nothing(cowl):
 def test_variables_stay_text_and_secrets_stay_out(cowl):
     nasty = "x'); DROP TABLE t; --"
     secret = cowl.file("hunter2\n", "txt")
-    script = f"""CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, v STRING) WITH ('connector' = 'hudi',
-        'path' = '${{env:LAKE}}', 'hive_sync.password' = 'hunter2', 'hive_sync.token' = '${{file:{secret}}}');
-        INSERT INTO t VALUES (${{n}}, '${{v}}'), (2, ${{v}}); SHOW CREATE TABLE t; DESCRIBE EXTENDED t"""
+    script = f"""CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, v STRING)
+        WITH ('connector' = 'hudi', 'path' = '${{env:LAKE}}',
+          'hive_sync.password' = 'hunter2', 'hive_sync.token' = '${{file:{secret}}}');
+        INSERT INTO t VALUES (${{n}}, '${{v}}'), (2, ${{v}});
+        SHOW CREATE TABLE t; DESCRIBE EXTENDED t"""
     arguments = ["sql", "--catalog=c", "--var=n=1", f"--var=v={nasty}", "-c"]
     environment = {**os.environ, "LAKE": "t"}
     good = cowl.run(*arguments, script, env=environment)
@@ -112,7 +115,7 @@ def test_variables_stay_text_and_secrets_stay_out(cowl):
     [
         "CREATE TABLE t (id INT, p STRING, m MAP<STRING, ROW<a INT>> COMMENT 'it''s', d AS id + 1, "
         "PRIMARY KEY (id) NOT ENFORCED) PARTITIONED BY (p) WITH ('connector'='hudi', 'path'='t')",
-        "CREATE TABLE t (s STRUCT<a: DECIMAL(5, 2)>) USING hudi PARTITIONED BY (p DATE) COMMENT 'c'",
+        "CREATE TABLE t (s STRUCT<a: DECIMAL(5, 2)>) USING hudi PARTITIONED BY (p DATE)",
         "CREATE VIEW t (n) AS SELECT nvl(NULL, 1)",
     ],
 )

@@ -129,7 +129,7 @@ bool RunSql(std::string_view input) {
     return false;
   ReadingState state;
   std::ignore = EndsStatement(input, state);
-  return Explain(ParseScript(input, state).status(), input, "script", input.data()).ok();
+  return Explain(ParseScript(input, state).status(), input, "script", input.begin()).ok();
 }
 
 bool RunText(std::string_view input) {

@@ -1,8 +1,8 @@
 """Runs each `.test` file here, in sqllogictest's form, on both table types.
 
 Records are parted by blank lines. `statement ok`, `statement error` and `query` are followed by SQL
-and then, after `----`, by the rows or by a part of the error. Cells are parted by ` | `. Each record
-is a process of its own, with one catalog; `statement session` is repeated before all later ones.
+and then, after `----`, by the rows or by a part of the error. Cells are parted by ` | `. Each
+record is a process of its own, with one catalog; a `statement session` is repeated in later ones.
 """
 
 import json
