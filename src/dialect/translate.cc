@@ -18,9 +18,9 @@ constexpr std::string_view kReservedNames =
     "returning|variadic|placing|do|similar|overlaps|freeze|collation|authorization|constraint|"
     "foreign|symmetric|summarize|qualify|asof|positional|semi|anti";
 constexpr std::string_view kBeforeOperand =
-    "SELECT|DISTINCT|WHERE|AND|OR|NOT|BY|ON|WHEN|THEN|ELSE|HAVING|,|=|<|>|+|-|/|%";
+    "SELECT|DISTINCT|WHERE|AND|OR|NOT|BY|ON|WHEN|THEN|ELSE|HAVING|,|=|<|>|+|-|*|/|%";
 constexpr std::string_view kAfterOperand =
-    ",|=|<|>|!|+|-|/|%|.|FROM|AS|IS|IN|LIKE|BETWEEN|AND|OR|WHEN|THEN|ELSE|END|ASC|DESC";
+    ",|=|<|>|!|+|-|*|/|%|.|:|FROM|AS|IS|IN|LIKE|BETWEEN|AND|OR|WHEN|THEN|ELSE|END|ASC|DESC";
 constexpr std::string_view kAfterTable =
     "WHERE|GROUP|ORDER|LIMIT|HAVING|JOIN|INNER|LEFT|RIGHT|FULL|CROSS|NATURAL|ON|USING|UNION|EXCEPT|"
     "INTERSECT|WINDOW|QUALIFY|LATERAL|SEMI|ANTI|SELECT|OFFSET|FETCH";
@@ -138,6 +138,12 @@ Result<bool> Translator::Step(TokenCursor& in, const Token* previous, size_t ope
   }
   if (IsAny(previous, ".")) return false;
   ARROW_RETURN_NOT_OK(RefuseByName(in));
+  // After a column's name, AS or ::, these are DuckDB's types rather than Spark's constructors.
+  const bool follows_cast = IsAny(previous, ":") && sql.text.ends_with("::");
+  if (in.SeesAny("MAP (|STRUCT (") && (follows_cast || EndsOperand(previous))) {
+    for (const Token& part : in.Take(in.rest()[1].span + 2)) Copy(part);
+    return true;
+  }
   for (const auto step :
        {&Translator::TableWithOptions, &Translator::LateralView, &Translator::Call}) {
     ARROW_ASSIGN_OR_RAISE(const bool done, (this->*step)(in));

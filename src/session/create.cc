@@ -6,6 +6,7 @@
 #include "base/columns.h"
 #include "dialect/diagnostics.h"
 #include "dialect/types.h"
+#include "format/meta_columns.h"
 #include "session/connectors.h"
 #include "session/hudi_tables.h"
 #include "session/relations.h"
@@ -253,8 +254,10 @@ Status RunCreate(Workspace& workspace, const CreateTable& create) {
   ARROW_RETURN_NOT_OK(CheckQueries(workspace, create, table));
   const auto finish = [&] {
     if (create.query && table.form != Form::kView) {
-      ARROW_RETURN_NOT_OK(
-          RunInsert(workspace, table, {.query = *create.query}, /*explains=*/false));
+      ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(create.query->text));
+      Insert insert{.columns = given->field_names(), .query = *create.query};
+      std::erase_if(insert.columns, IsMetaColumn);
+      ARROW_RETURN_NOT_OK(RunInsert(workspace, table, insert, /*explains=*/false));
     }
     return Register(workspace, create, table);
   };
