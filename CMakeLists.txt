@@ -21,6 +21,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(CURL REQUIRED)
+find_library(KAFKA_LIBRARY rdkafka REQUIRED)
 find_library(EDIT_LIBRARY edit REQUIRED)
 find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE_DIR duckdb.hpp REQUIRED)
@@ -57,6 +59,14 @@ target_precompile_headers(cowl_table PRIVATE
   <arrow/api.h> <arrow/compute/api.h> <arrow/io/api.h> <nlohmann/json.hpp> <filesystem>
   <absl/container/flat_hash_map.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>)
 
+# Streams and their sources.
+cowl_sources(stream_sources src/sources src/ingest)
+add_library(cowl_stream STATIC ${stream_sources})
+target_include_directories(cowl_stream PRIVATE src)
+target_link_libraries(cowl_stream
+  PUBLIC cowl_table PRIVATE ${KAFKA_LIBRARY} CURL::libcurl simdjson::simdjson)
+target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
+
 # SQL, catalogs and input files, on DuckDB.
 cowl_sources(sql_sources src/catalog src/dialect src/sql src/session)
 add_library(cowl_sql STATIC ${sql_sources})
@@ -64,16 +74,18 @@ target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
 # DuckDB's headers change their classes' layout with this, and the library is a release build.
 target_compile_definitions(cowl_sql PRIVATE NDEBUG)
-target_link_libraries(cowl_sql PUBLIC cowl_table PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson)
+target_link_libraries(cowl_sql PUBLIC cowl_stream PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson)
 target_precompile_headers(cowl_sql PRIVATE <arrow/api.h> <arrow/compute/api.h> <duckdb.hpp>)
 
 cowl_sources(cli_sources src/cli)
+# The HTTP server's header takes as long as all the rest.
+set_source_files_properties(src/cli/status_server.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_executable(cowl ${cli_sources})
 target_include_directories(cowl PRIVATE src)
 target_compile_definitions(cowl PRIVATE COWL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cowl PRIVATE cowl_sql CLI11::CLI11 ${EDIT_LIBRARY})
 target_compile_options(cowl PRIVATE -O1) # Nothing here is hot, and CLI11 is slow to optimise.
-set_target_properties(cowl_table cowl_sql cowl PROPERTIES UNITY_BUILD_MODE GROUP)
+set_target_properties(cowl_table cowl_stream cowl_sql cowl PROPERTIES UNITY_BUILD_MODE GROUP)
 
 if(COWL_BUILD_TESTS)
   add_subdirectory(tests)

@@ -9,6 +9,9 @@ dependencies:
   - libabseil=20260526.0
   - nlohmann_json=3.12.0
   - simdjson=4.6.11
+  - librdkafka=2.14.1
+  - libcurl=8.23
+  - cpp-httplib=0.43.2
   - cli11=2.7.2
   - libedit=3.1
   - xxhash=0.8.3
@@ -26,6 +29,8 @@ dependencies:
   - python=3.12
   - pip
   - pyarrow=25.0.0
+  - python-confluent-kafka=2.14
+  - fastavro=1.12
   - pytest=9.1
   - ruff=0.16.9
   - mypy=1.20

@@ -80,7 +80,7 @@ class Java:
     name = "Java Hudi"
 
     def __init__(self, folder: Path) -> None:
-        self.hudi = JavaHudi("1.2.0", folder, heap="4g")
+        self.hudi = JavaHudi("1.2.0", folder, heap="4g", with_kafka=True)
         self.hudi.run("SELECT 1")
 
     def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost:

@@ -1,4 +1,4 @@
-"""usage: ./dev bench [cow] [mor] [buckets] [--rows N] [--alone]; see docs/performance.md."""
+"""usage: ./dev bench [NAME...] [--rows N] [--seconds N] [--alone]; see docs/performance.md."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 
+from bench import streams
 from bench.engines import COWL, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan
 from bench.measure import Cost
+from tools.kafka import Broker
 
 LAYOUTS = {
     "cow": Layout("COPY_ON_WRITE", "COPY_ON_WRITE"),
@@ -26,6 +29,7 @@ BY_WORKLOAD = {
     "scan": ["cow", "buckets"],
     "compaction": ["buckets"],
 }
+STREAMS = ["kafka", "freshness"]
 # How many times faster than Java Hudi a workload must be.
 TARGETS = {
     "load, COPY_ON_WRITE": 3,
@@ -36,6 +40,8 @@ TARGETS = {
     "scan, MERGE_ON_READ with buckets": 4,
     "upsert of 1,000 rows, MERGE_ON_READ with buckets": 3,
     "compaction, MERGE_ON_READ with buckets": 4,
+    streams.BACKLOG: 6,
+    streams.FRESHNESS: 3,
 }
 REPEATS = 3
 
@@ -124,6 +130,9 @@ def report(results: Results) -> bool:
                 met = ratio >= TARGETS[workload]
                 verdict = f"{TARGETS[workload]}: {'met' if met else 'MISSED'}"
                 all_met &= met
+            if workload == streams.FRESHNESS and name == Cowl.name:
+                verdict = f"flat memory: {'MISSED' if cost.output else 'met'}"
+                all_met &= not cost.output
             figures = (
                 f"{cost.wall_seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.peak_bytes / 1e6:.0f}"
             )
@@ -131,39 +140,48 @@ def report(results: Results) -> bool:
     return all_met
 
 
+def run_files(
+    folder: Path, names: set[str], rows: int, java: Java | None, results: Results
+) -> None:
+    layouts = [layout for name, layout in LAYOUTS.items() if name in names]
+    trips = Trips(folder, rows)
+    answers = {layout: run(Cowl(), folder / "trips", layout, trips, results) for layout in layouts}
+    if not java:
+        return
+    peers: list[tuple[Engine, Layout]] = [(Delta(), LAYOUTS["cow"])] if "cow" in names else []
+    warm_up(java, folder, layouts)
+    for peer, layout in peers + [(java, layout) for layout in layouts]:
+        found = run(peer, folder / "trips", layout, trips, results)
+        if found != answers[layout]:
+            raise SystemExit(f"bench: {peer.name} ends with {found}, Cowl with {answers[layout]}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD])
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS])
+    parser.add_argument("--rows", type=int, help="of the table, or of the backlog")
+    parser.add_argument("--seconds", type=int, default=600, help="of Cowl's run for freshness")
     parser.add_argument("--alone", action="store_true", help="without the peers")
     arguments = parser.parse_args()
-    names = {part for name in arguments.names or LAYOUTS for part in BY_WORKLOAD.get(name, [name])}
-    layouts = [layout for name, layout in LAYOUTS.items() if name in names]
+    asked = arguments.names or [*LAYOUTS, *STREAMS]
+    names = {part for name in asked for part in BY_WORKLOAD.get(name, [name])}
     results: Results = defaultdict(dict)
-    with tempfile.TemporaryDirectory(prefix="cowl-bench-") as scratch:
-        folder = Path(scratch)
-        trips = Trips(folder, arguments.rows)
-        answers = {
-            layout: run(Cowl(), folder / "trips", layout, trips, results) for layout in layouts
-        }
-
-        def compare(peer: Engine, layout: Layout) -> None:
-            found = run(peer, folder / "trips", layout, trips, results)
-            if found != answers[layout]:
-                raise SystemExit(
-                    f"bench: {peer.name} ends with {found}, Cowl with {answers[layout]}"
-                )
-
-        if not arguments.alone:
-            if "cow" in names:
-                compare(Delta(), LAYOUTS["cow"])
-            java = Java(folder)
-            try:
-                warm_up(java, folder, layouts)
-                for layout in layouts:
-                    compare(java, layout)
-            finally:
-                java.hudi.close()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cowl-bench-")))
+        java = None if arguments.alone else Java(folder)
+        if java:
+            stack.callback(java.hudi.close)
+        if names & set(LAYOUTS):
+            run_files(folder, names, arguments.rows or 5_000_000, java, results)
+        if names & set(STREAMS):
+            broker = Broker(folder)
+            stack.callback(broker.stop)
+        if "kafka" in names:
+            results[streams.BACKLOG] = streams.backlog(
+                broker, java, folder, arguments.rows or 2_000_000
+            )
+        if "freshness" in names:
+            results[streams.FRESHNESS] = streams.freshness(broker, java, folder, arguments.seconds)
     return 0 if report(results) else 1
 
 

@@ -46,6 +46,10 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def memory_bytes(pid: int, name: str) -> int:
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition(f"{name}:")[2].split()[0])
+
+
 @contextmanager
 def watch(pid: int) -> Iterator[Cost]:
     """Measures a stretch of a running process. The peak is that of its life so far."""
@@ -54,5 +58,4 @@ def watch(pid: int) -> Iterator[Cost]:
     yield cost
     cost.wall_seconds = time.perf_counter() - start
     cost.cpu_seconds = cpu_seconds(pid) - cpu
-    status = Path(f"/proc/{pid}/status").read_text()
-    cost.peak_bytes = 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    cost.peak_bytes = memory_bytes(pid, "VmHWM")

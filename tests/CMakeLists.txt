@@ -13,8 +13,11 @@ if(COWL_FUZZ)
   cowl_sources(parser_sources ../src/base ../src/storage ../src/format ../src/dialect)
   add_executable(cowl_fuzz fuzz/main.cc fuzz/targets.cc ${parser_sources}
     ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/sql/csv_layout.cc
-    ../src/sql/text_values.cc)
-  target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>)
+    ../src/sources/avro_messages.cc ../src/sources/csv_messages.cc ../src/sources/json_columns.cc
+    ../src/sources/json_messages.cc ../src/sources/message_format.cc ../src/write/conversion.cc
+    ../src/table/java_text.cc)
+  target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>
+    simdjson::simdjson)
   target_link_options(cowl_fuzz PRIVATE -fsanitize=fuzzer)
   set_target_properties(cowl_fuzz PROPERTIES UNITY_BUILD_MODE GROUP)
 else()

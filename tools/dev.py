@@ -2,7 +2,7 @@
 
 run ARGS...        build if needed, then run `cowl ARGS...`
 build              the release build, at build/release/bin/cowl
-test [FILTER]      what CI runs: unit, command-line, corpus and Java Hudi tests
+test [FILTER]      what CI runs: unit, command-line, corpus, Kafka and Java Hudi tests
 test unit [FILTER] the unit tests alone: the quick loop
 test full [FILTER] the unit tests under sanitizers, and the long runs
 lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
@@ -25,6 +25,8 @@ from tools.build import build, variables
 from tools.environments import ROOT
 
 NO_TESTS_MATCHED = 5  # pytest's exit status
+# They cannot follow Arrow's own allocator.
+SEEN_BY_SANITIZERS = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 def call(*command: str | Path, **extra: str) -> int:
@@ -72,8 +74,8 @@ def test(arguments: list[str]) -> int:
         return unit_tests("test", pattern)
     if suite == "full":
         return (
-            unit_tests("sanitize", pattern)
-            or unit_tests("threads", pattern, only="Threaded")
+            unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS)
+            or unit_tests("threads", pattern, only="Threaded", **SEEN_BY_SANITIZERS)
             or unit_tests("test", pattern, COWL_LONG="1")
             or command_tests("release", "long", pattern)
         )

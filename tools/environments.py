@@ -120,13 +120,63 @@ def java_variables() -> dict[str, str]:
     }
 
 
-def hudi_jar(release: str) -> Path:
-    artifact = f"org.apache.hudi:hudi-spark3.5-bundle_2.12:{release}"
+def maven(*arguments: str) -> None:
+    # The machine's own Maven comes first: it knows the machine's mirrors and certificates.
+    variables = None if shutil.which("mvn") else java_variables()
+    run(["mvn", "--quiet", "--batch-mode", *arguments], variables)
+
+
+def maven_jars(name: str, artifacts: Sequence[str], with_dependencies: bool = True) -> Path:
+    """A folder of jars. Each artifact is `group:name:version`."""
 
     def make(folder: Path) -> None:
-        # The machine's own Maven comes first: it knows the machine's mirrors and certificates.
-        variables = None if shutil.which("mvn") else java_variables()
-        target = [f"-Dartifact={artifact}", f"-DoutputDirectory={folder}"]
-        run(["mvn", "--quiet", "--batch-mode", "dependency:copy", *target], variables)
+        target = f"-DoutputDirectory={folder}"
+        if not with_dependencies:
+            for artifact in artifacts:
+                maven("dependency:copy", f"-Dartifact={artifact}", target)
+            return
+        names = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
+        listed = "".join(
+            f"<dependency>{names.format(*a.split(':'))}</dependency>" for a in artifacts
+        )
+        project = f"<modelVersion>4.0.0</modelVersion>{names.format('cowl', name, 1)}"
+        folder.mkdir()
+        (folder / "pom.xml").write_text(
+            f"<project>{project}<dependencies>{listed}</dependencies></project>"
+        )
+        maven(
+            f"--file={folder}/pom.xml",
+            "dependency:copy-dependencies",
+            "-DincludeScope=runtime",
+            target,
+        )
 
-    return next(cached(f"hudi-{release}", [artifact], make).glob("*.jar"))
+    return cached(name, artifacts, make)
+
+
+def hudi_jar(release: str) -> Path:
+    artifact = f"org.apache.hudi:hudi-spark3.5-bundle_2.12:{release}"
+    return next(maven_jars(f"hudi-{release}", [artifact], with_dependencies=False).glob("*.jar"))
+
+
+def chromium() -> str:
+    """The one on the PATH. conda-forge has none, so for root it comes from apt."""
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    if not any(map(shutil.which, names)) and os.geteuid() == 0 and shutil.which("apt-get"):
+        run(["apt-get", "update", "-qq"])
+        run(
+            [
+                "apt-get",
+                "install",
+                "-qq",
+                "--no-install-recommends",
+                "chromium",
+                "fonts-dejavu-core",
+            ]
+        )
+    found = next(filter(None, map(shutil.which, names)), None)
+    if not found:
+        raise RuntimeError(
+            "the status page's test needs Chromium; install it with the system's packages"
+        )
+    return found

@@ -8,13 +8,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tools.environments import ROOT, hudi_jar, java_environment, java_variables
+from tools.environments import ROOT, hudi_jar, java_environment, java_variables, maven_jars
 
 WRITE_DEFAULTS = {
     "hoodie.embed.timeline.server": "false",  # It would listen on every interface.
     "hoodie.write.auto.upgrade": "false",
     "hoodie.metadata.enable": "false",
 }
+
+
+KAFKA_ARTIFACTS = [
+    "org.apache.spark:spark-sql-kafka-0-10_2.12:3.5.5",
+    "org.apache.spark:spark-token-provider-kafka-0-10_2.12:3.5.5",
+    "org.apache.kafka:kafka-clients:3.4.1",
+    "org.apache.commons:commons-pool2:2.11.1",
+]
 
 
 def location(kind: str, path: Path, options: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -24,15 +32,20 @@ def location(kind: str, path: Path, options: Mapping[str, str] | None = None) ->
 class JavaHudi:
     """One JVM. `seconds` is how long the last request took inside it."""
 
-    def __init__(self, release: str, folder: Path, heap: str = "2g") -> None:
+    def __init__(
+        self, release: str, folder: Path, heap: str = "2g", with_kafka: bool = False
+    ) -> None:
         self.release = release
         self.seconds = 0.0
         self.pid = 0
         self.log = folder / f"spark-{release}.log"
         python = java_environment() / "bin/python"
+        jars = str(hudi_jar(release))
+        if with_kafka:
+            jars += f":{maven_jars('spark-kafka', KAFKA_ARTIFACTS, with_dependencies=False)}/*"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [python, ROOT / "tools/spark_worker.py", hudi_jar(release), heap],
+                [python, ROOT / "tools/spark_worker.py", jars, heap],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -47,8 +60,10 @@ class JavaHudi:
     def run(
         self, sql: str, source: dict[str, Any] | None = None, sink: dict[str, Any] | None = None
     ) -> Any:
+        return self.request(sql=sql, source=source, sink=sink)
+
+    def request(self, **request: Any) -> Any:
         assert self.process.stdin and self.process.stdout
-        request = {"sql": sql, "source": source, "sink": sink}
         print(json.dumps(request), file=self.process.stdin, flush=True)
         line = self.process.stdout.readline()
         if not line:

@@ -26,12 +26,17 @@ SECTIONS = {
     "session": ("For `SET` alone", ""),
     "filesystem": ("The filesystem connector", ""),
     "datagen": ("The datagen connector", ""),
+    "kafka": (
+        "The kafka and upsert-kafka connectors",
+        "A format's option may begin with `value.` or `key.`. [Streams](streams.md) explains them.",
+    ),
     "no effect": (
         "Without effect",
         "These are taken with a notice. Where values are listed, Cowl always behaves so, and "
         "refuses others.",
     ),
     "session, no effect": ("Without effect, in `SET`", ""),
+    "kafka, no effect": ("Without effect, on Kafka", ""),
     "connector, no effect": ("Without effect, on other connectors", ""),
 }
 

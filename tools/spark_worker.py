@@ -25,8 +25,24 @@ SETTINGS = {
 }
 
 
+def stream(spark: Any, request: dict[str, Any]) -> None:
+    """Structured Streaming from a topic of JSON."""
+    messages = spark.readStream.format("kafka").options(**request["stream"]).load()
+    rows = messages.selectExpr(f"from_json(CAST(value AS STRING), '{request['columns']}') AS v")
+    sink = request["sink"]
+    writer = rows.select("v.*").writeStream.format(sink["format"]).options(**sink["options"])
+    if request["drains"]:
+        writer.trigger(availableNow=True).start(sink["path"]).awaitTermination()
+    else:
+        writer.start(sink["path"])
+
+
 def serve(spark: Any, request: dict[str, Any]) -> Any:
     """Loads `source`, if any, as the view `t`; runs `sql`; saves or returns the result."""
+    if request.get("stops_streams"):
+        return [query.stop() for query in spark.streams.active]
+    if request.get("stream"):
+        return stream(spark, request)
     if source := request.get("source"):
         frame = spark.read.format(source["format"]).options(**source["options"])
         frame.load(source["path"]).createOrReplaceTempView("t")

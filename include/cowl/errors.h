@@ -16,6 +16,9 @@ bool IsCommitOutcomeUnknown(const arrow::Status& status);
 /// A source position was not the expected one: another copy of the job has committed.
 bool IsPositionMismatch(const arrow::Status& status);
 
+/// A server could not be reached. Trying again later may work.
+bool IsUnavailable(const arrow::Status& status);
+
 /// The input row that caused the error, counted from 0 in the call that was given it.
 std::optional<int64_t> RowOfError(const arrow::Status& status);
 

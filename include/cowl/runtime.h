@@ -25,7 +25,8 @@ struct RuntimeOptions {
   int64_t memory_limit_bytes = 0;
   /// Where rows go past the memory limit. Empty means the system's temporary folder.
   std::string spill_dir;
-  /// Called from any thread, one call at a time. Each distinct notice comes once.
+  /// Called from any thread, one call at a time. Each distinct notice comes once, but for a
+  /// stream's events.
   std::function<void(std::string_view)> on_notice;
   std::function<void(const Progress&)> on_progress;
 };

@@ -23,6 +23,10 @@ struct SessionOptions {
   std::string catalog;
   /// For `${name}` in scripts.
   std::map<std::string, std::string> variables;
+  /// Each stream ends, before the next statement, once it has what its source held at its start.
+  bool drain = false;
+  /// For the streams that name no folder for their bad messages.
+  std::string reject_path;
 };
 
 /// Runs Flink, Spark and Hive SQL; see docs/sql.md. For one thread at a time.
@@ -35,6 +39,14 @@ class Session {
   /// the column. Prints the results of its queries, and nothing else, to `out`.
   virtual arrow::Status Run(std::string_view script, const std::string& source, OutputFormat format,
                             std::ostream& out) = 0;
+
+  /// An INSERT from a stream goes on in the background, until the session ends; one into `print`
+  /// goes on writing to `out`. This waits until all have ended, one has failed or the runtime is
+  /// cancelled, and then lets the others commit and stop.
+  virtual arrow::Status AwaitStreams() = 0;
+
+  /// The errors of the streams that have failed in the background since the last call.
+  virtual std::vector<arrow::Status> TakeFailures() = 0;
 
   /// Streams one query's result. The next statement ends the stream.
   virtual arrow::Result<std::shared_ptr<arrow::RecordBatchReader>> Query(std::string_view sql) = 0;

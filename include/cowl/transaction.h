@@ -62,6 +62,10 @@ class Transaction {
   /// overwrite, and mixes with no other Write.
   virtual arrow::Status DropPartitions(const std::vector<std::string>& paths) = 0;
 
+  /// Makes this transaction treat the index as global: a row moves if its partition has changed,
+  /// and deletes need no partition columns. Call it before Write.
+  virtual void FindKeysAnywhere() = 0;
+
   /// Stores a source position with the commit, provided that the stored one is then `expected`
   /// (nullopt: there is none). Otherwise Commit fails with IsPositionMismatch.
   virtual void SetPosition(const std::string& name, std::optional<std::string> expected,

@@ -60,6 +60,11 @@ void Context::Notice(const std::string& text) {
   if (options_.on_notice && noticed_.insert(text).second) options_.on_notice(text);
 }
 
+void Context::Announce(const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  if (options_.on_notice) options_.on_notice(text);
+}
+
 void Context::Report(std::string_view stage, int64_t done, int64_t total) {
   const std::lock_guard lock(mutex_);
   if (options_.on_progress) options_.on_progress({stage, done, total});

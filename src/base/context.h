@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <absl/time/time.h>
 
@@ -15,6 +16,7 @@
 namespace cowl {
 
 class Storage;
+class StreamJob;
 
 constexpr int64_t kMiB = int64_t{1} << 20;
 
@@ -23,7 +25,10 @@ class Context {
  public:
   explicit Context(RuntimeOptions options);
 
+  /// Gives each distinct text once.
   void Notice(const std::string& text);
+  /// For an event that is news each time.
+  void Announce(const std::string& text);
   void Report(std::string_view stage, int64_t done, int64_t total);
   Status CheckCancelled() const;
 
@@ -33,6 +38,10 @@ class Context {
   std::atomic<int64_t> working_bytes;
   std::string spill_dir;
   std::atomic<bool> cancelled = false;
+
+  /// Each is here from its start until it is destroyed.
+  std::vector<StreamJob*> streams;
+  std::mutex streams_mutex;
 
   /// Tests replace these.
   std::function<absl::Time()> clock;

@@ -5,13 +5,13 @@
 namespace cowl {
 namespace {
 
-enum class Kind { kConflict, kOutcomeUnknown, kPositionMismatch, kRow };
+enum class Kind { kConflict, kOutcomeUnknown, kPositionMismatch, kUnavailable, kRow };
 
 struct Detail : arrow::StatusDetail {
   explicit Detail(Kind kind, int64_t row = 0) : kind(kind), row(row) {}
   const char* type_id() const override { return "cowl"; }
   std::string ToString() const override {
-    return kind == Kind::kRow ? "input row " + std::to_string(row + 1) : "at commit";
+    return kind == Kind::kRow ? "input row " + std::to_string(row + 1) : "see cowl/errors.h";
   }
   Kind kind;
   int64_t row;
@@ -36,6 +36,10 @@ Status PositionMismatch(const std::string& message) {
   return {arrow::StatusCode::Invalid, message, std::make_shared<Detail>(Kind::kPositionMismatch)};
 }
 
+Status Unavailable(const std::string& message) {
+  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kUnavailable)};
+}
+
 Status AtRow(const Status& status, int64_t row) {
   if (status.ok()) return status;
   return status.WithDetail(std::make_shared<Detail>(Kind::kRow, row));
@@ -50,6 +54,8 @@ bool IsCommitOutcomeUnknown(const Status& status) {
 bool IsPositionMismatch(const Status& status) {
   return Find(status, Kind::kPositionMismatch) != nullptr;
 }
+
+bool IsUnavailable(const Status& status) { return Find(status, Kind::kUnavailable) != nullptr; }
 
 std::optional<int64_t> RowOfError(const Status& status) {
   const Detail* detail = Find(status, Kind::kRow);

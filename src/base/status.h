@@ -26,6 +26,7 @@ using TypePtr = std::shared_ptr<arrow::DataType>;
 Status CommitConflict(const std::string& message);
 Status CommitOutcomeUnknown(const std::string& message);
 Status PositionMismatch(const std::string& message);
+Status Unavailable(const std::string& message);
 
 /// Blames an input row, or moves the blame when a batch's place in its stream becomes known.
 Status AtRow(const Status& status, int64_t row);

@@ -38,7 +38,7 @@ struct TableDefinition {
   std::string database;
   std::string name;
   Form form = kFlink;
-  /// `hudi`, `filesystem`, `datagen`, `print` or `blackhole`.
+  /// `hudi`, `kafka`, `upsert-kafka`, `filesystem`, `datagen`, `print` or `blackhole`.
   std::string connector;
   /// Absolute.
   std::string location;

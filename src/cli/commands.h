@@ -25,6 +25,7 @@ struct Command {
 
 Command AddWriteCommand(CLI::App& app);
 Command AddSqlCommand(CLI::App& app);
+Command AddStreamCommand(CLI::App& app);
 Command AddTableCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);
 
@@ -32,6 +33,7 @@ Command AddGenerateCommand(CLI::App& app);
 void AddPairs(CLI::App& parser, const std::string& name, std::map<std::string, std::string>& target,
               const std::string& description);
 void AddHudiOptions(CLI::App& parser, TableOptions& options);
+void AddStreamFlags(CLI::App& parser, bool& drain, std::string& http);
 void AddOutputFormat(CLI::App& parser, OutputFormat& format);
 
 /// An option that takes one of some words, in any letter case.

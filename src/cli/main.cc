@@ -38,8 +38,8 @@ int Main(int argc, char** argv) {
   CLI::App app("Apache Hudi without the JVM", "cowl");
   app.set_version_flag("--version", "cowl " COWL_VERSION);
   app.require_subcommand(1);
-  const std::array commands = {AddWriteCommand(app), AddSqlCommand(app), AddTableCommand(app),
-                               AddGenerateCommand(app)};
+  const std::array commands = {AddWriteCommand(app), AddSqlCommand(app), AddStreamCommand(app),
+                               AddTableCommand(app), AddGenerateCommand(app)};
   RuntimeOptions options;
   std::string log_format = "text";
   AddRuntimeOptions(app, options, log_format);
@@ -69,7 +69,8 @@ int Main(int argc, char** argv) {
   running = nullptr;
   if (status.ok()) return kDone;
   console.Log("error", status.message());
-  return IsCommitConflict(status) || status.IsCancelled() ? kWorthRetrying : kFailed;
+  return IsCommitConflict(status) || IsUnavailable(status) || status.IsCancelled() ? kWorthRetrying
+                                                                                   : kFailed;
 }
 
 }  // namespace

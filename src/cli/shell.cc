@@ -114,6 +114,8 @@ void RunShell(Session& session, OutputFormat format, Runtime& runtime, Console& 
   console.Log("info",
               "End a statement with a semicolon. Tab completes, Ctrl-C cancels, quit leaves.");
   while (true) {
+    for (const arrow::Status& failure : session.TakeFailures())
+      console.Log("error", failure.message());
     int length = 0;
     const char* line = el_gets(editor, &length);
     if (line == nullptr) {

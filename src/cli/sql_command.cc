@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/shell.h"
+#include "cli/status_server.h"
 
 namespace cowl::cli {
 namespace {
@@ -15,6 +16,7 @@ struct SqlArguments {
   std::vector<std::pair<bool, std::string>> scripts;
   OutputFormat format = OutputFormat::kTable;
   SessionOptions session;
+  std::string http;
 };
 
 arrow::Result<std::string> ReadScript(const std::string& name) {
@@ -39,13 +41,17 @@ arrow::Status RunScripts(SqlArguments& arguments, Environment& environment) {
                                        : text,
                          std::move(script));
   }
+  ARROW_ASSIGN_OR_RAISE(const auto server, ServeStatus(arguments.http, environment));
   arguments.session.runtime = environment.runtime;
   ARROW_ASSIGN_OR_RAISE(const auto session, Session::Make(arguments.session));
-  if (is_shell) RunShell(*session, arguments.format, *environment.runtime, environment.console);
+  if (is_shell) {
+    RunShell(*session, arguments.format, *environment.runtime, environment.console);
+    environment.runtime->Cancel();
+  }
   for (const auto& [source, script] : scripts) {
     ARROW_RETURN_NOT_OK(session->Run(script, source, arguments.format, std::cout));
   }
-  return arrow::Status::OK();
+  return session->AwaitStreams();
 }
 
 }  // namespace
@@ -69,8 +75,11 @@ Command AddSqlCommand(CLI::App& app) {
       ->type_name("DIR")
       ->envname("COWL_CATALOG");
   AddPairs(parser, "--var", arguments->session.variables, "The value of ${KEY} in the scripts");
-  parser.add_flag("--drain",
-                  "End each stream at what its source holds; every source now has an end");
+  AddStreamFlags(parser, arguments->session.drain, arguments->http);
+  parser
+      .add_option("--reject-path", arguments->session.reject_path,
+                  "A folder for streams' bad messages; without one they stop the stream")
+      ->type_name("DIR");
   AddOutputFormat(parser, arguments->format);
   return {&parser,
           [arguments](Environment& environment) { return RunScripts(*arguments, environment); }};

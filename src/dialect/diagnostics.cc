@@ -23,12 +23,16 @@ bool BeginsCharacter(char c) { return (c & 0xC0) != 0x80; }
 size_t SecretMarkEnd(std::string_view text) {
   const std::string lower = absl::AsciiStrToLower(text);
   size_t end = std::string::npos;
-  for (const std::string_view word : {"password", "passwd", "secret", "token", "jaas", "credential",
-                                      "jdbc_url", "jdbcurl", "access.key"}) {
+  for (const std::string_view word :
+       {"password", "passwd", "secret", "token", "jaas", "credential", "jdbc_url", "jdbcurl",
+        "access.key", "user.info", "user-info", "key.pem", "keystore.key"}) {
     const size_t at = lower.find(word);
     if (at != std::string::npos) end = std::min(end, at + word.size());
   }
-  return end;
+  // An address may hold a login.
+  const size_t url = lower.find("url");
+  return lower.find('@', lower.find("://", url)) != std::string::npos ? std::min(end, url + 3)
+                                                                      : end;
 }
 
 // The script may not parse, so this goes by its text: after a secret's key, the rest of the line is

@@ -8,9 +8,7 @@
 namespace cowl {
 namespace {
 
-constexpr std::array kUnsupported = {"BEGIN STATEMENT SET",
-                                     "EXECUTE STATEMENT SET",
-                                     "CREATE CATALOG",
+constexpr std::array kUnsupported = {"CREATE CATALOG",
                                      "USE CATALOG",
                                      "DROP CATALOG",
                                      "CREATE TEMPORARY FUNCTION",
@@ -45,6 +43,21 @@ bool SetsDuckDbOption(const TokenCursor& in) {
          (rest.size() == 1 || !TokenCursor(rest.subspan(1)).SeesAny(".|-|:"));
 }
 
+// Takes away what begins or ends a statement set, whose INSERTs are jobs of their own anyway.
+void TakeSetMarks(std::vector<Token>& tokens, const char*& open_set) {
+  TokenCursor in(tokens);
+  const char* place = in.place();
+  if (open_set == nullptr &&
+      in.AcceptAny("BEGIN STATEMENT SET|EXECUTE STATEMENT SET BEGIN|STATEMENT SET BEGIN")) {
+    open_set = place;
+  } else if (open_set != nullptr && tokens.size() == 1 && in.Accept("END")) {
+    open_set = nullptr;
+  } else if (in.Sees("EXECUTE INSERT")) {
+    in.Take(1);
+  }
+  tokens.erase(tokens.begin(), tokens.end() - std::ssize(in.rest()));
+}
+
 }  // namespace
 
 Result<TableName> TableName::FromParts(const std::vector<std::string>& parts) {
@@ -70,7 +83,7 @@ Result<TableName> StatementParser::Name() {
 
 Status StatementParser::Options(OptionList& options) {
   ARROW_ASSIGN_OR_RAISE(const TokenCursor list, in_.Parenthesized());
-  return ParseOptionList(list, options.values, &options.places);
+  return ParseOptionList(list, options.values, &options.places, &options.secrets);
 }
 
 Result<PartitionSpec> StatementParser::Partition() {
@@ -275,18 +288,35 @@ Result<std::vector<Statement>> ParseScript(std::string_view script, ReadingState
                    &script[nul]);
   }
   std::vector<Statement> statements;
+  const char* open_set = nullptr;
   for (Tokenizer tokenizer(script); !tokenizer.AtEnd();) {
-    ARROW_ASSIGN_OR_RAISE(const std::vector<Token> tokens, tokenizer.Next(state));
+    ARROW_ASSIGN_OR_RAISE(std::vector<Token> tokens, tokenizer.Next(state));
+    TakeSetMarks(tokens, open_set);
     if (tokens.empty()) continue;
     Statement& statement = statements.emplace_back();
     statement.dialect = state.dialect;
     ARROW_RETURN_NOT_OK(
         AtPlace(StatementParser(tokens, statement).Parse(), tokens[0].text.begin()));
+    if (open_set != nullptr && !std::holds_alternative<Insert>(statement.frame))
+      return AtPlace(Status::Invalid("a statement set holds only INSERTs; close it with END"),
+                     statement.place);
     if (const auto* set = std::get_if<Set>(&statement.frame)) {
       ARROW_RETURN_NOT_OK(AtPlace(ApplyToReading(*set, state), statement.place));
     }
   }
+  if (open_set != nullptr)
+    return AtPlace(Status::Invalid("the statement set has no END"), open_set);
   return statements;
+}
+
+bool HasOpenStatementSet(std::string_view script, const ReadingState& state) {
+  const char* open_set = nullptr;
+  for (Tokenizer tokenizer(script); !tokenizer.AtEnd();) {
+    Result<std::vector<Token>> tokens = tokenizer.Next(state);
+    if (!tokens.ok()) return false;
+    TakeSetMarks(*tokens, open_set);
+  }
+  return open_set != nullptr;
 }
 
 }  // namespace cowl

@@ -26,6 +26,8 @@ struct OptionList {
   Properties values;
   /// By key.
   std::map<std::string, const char*> places;
+  /// The values that are masked above.
+  Properties secrets;
 };
 
 /// Anything for DuckDB alone.
@@ -168,6 +170,9 @@ struct Statement {
 
 /// `state` is left as the script would leave it. Errors carry their place.
 Result<std::vector<Statement>> ParseScript(std::string_view script, ReadingState& state);
+
+/// Whether a statement set has begun and not ended.
+bool HasOpenStatementSet(std::string_view script, const ReadingState& state);
 
 /// Does to `state` what running the statement does.
 Status ApplyToReading(const Set& set, ReadingState& state);

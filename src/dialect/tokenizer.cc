@@ -8,7 +8,7 @@
 #include "base/utf16.h"
 #include "dialect/diagnostics.h"
 #include "dialect/tokens.h"
-#include "dialect/variables.h"
+#include "table/variables.h"
 
 namespace cowl {
 namespace {

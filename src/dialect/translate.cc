@@ -272,7 +272,7 @@ Result<Sql> Translate(Tokens tokens, Dialect dialect) {
 }
 
 Status ParseOptionList(TokenCursor in, Properties& options,
-                       std::map<std::string, const char*>* places) {
+                       std::map<std::string, const char*>* places, Properties* secrets) {
   std::map<std::string, std::string> seen;
   for (const auto& [key, value] : options) seen[absl::AsciiStrToLower(key)] = value;
   while (!in.AtEnd()) {
@@ -280,7 +280,10 @@ Status ParseOptionList(TokenCursor in, Properties& options,
     ARROW_ASSIGN_OR_RAISE(const std::string key, in.Value());
     in.Accept("=");
     ARROW_ASSIGN_OR_RAISE(std::string value, in.Value());
-    if (MentionsSecret(key)) value = kMaskedSecret;
+    if (MentionsSecret(key) || (key.ends_with("url") && MentionsSecret(key + value))) {
+      if (secrets != nullptr) (*secrets)[key] = value;
+      value = kMaskedSecret;
+    }
     const auto [earlier, is_new] = seen.emplace(absl::AsciiStrToLower(key), value);
     if (earlier->second != value) {
       return AtPlace(Status::Invalid("the option ", key, " is given twice, as \"", earlier->second,

@@ -21,7 +21,8 @@ Result<Sql> Translate(Tokens tokens, Dialect dialect);
 /// `key = value, ...` up to the cursor's end. A key that is given twice must have one value, and a
 /// secret's value is masked.
 Status ParseOptionList(TokenCursor in, Properties& options,
-                       std::map<std::string, const char*>* places = nullptr);
+                       std::map<std::string, const char*>* places = nullptr,
+                       Properties* secrets = nullptr);
 
 /// A table with options for one read: `cowl_table(name parts, keys and values in turn)`.
 constexpr const char* kTableWithOptions = "cowl_table";

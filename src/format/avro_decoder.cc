@@ -223,8 +223,11 @@ class ColumnDecoder {
 
 class Decoder : public AvroDecoder {
  public:
-  Decoder(AvroTypePtr record, SchemaPtr schema, std::vector<ColumnDecoder> columns)
-      : record_(std::move(record)), schema_(std::move(schema)), columns_(std::move(columns)) {}
+  Decoder(AvroTypePtr record, SchemaPtr schema, std::vector<ColumnDecoder> columns, bool checks_end)
+      : record_(std::move(record)),
+        schema_(std::move(schema)),
+        columns_(std::move(columns)),
+        checks_end_(checks_end) {}
 
   void Reserve(int64_t rows) override {
     for (ColumnDecoder& column : columns_) column.Reserve(rows);
@@ -234,6 +237,7 @@ class Decoder : public AvroDecoder {
     ByteReader in(record);
     for (ColumnDecoder& column : columns_) column.Read(in);
     ++rows_;
+    if (checks_end_ && in.remaining() > 0) in.Fail();
     return in.ok() ? Status::OK() : Status::Invalid("an Avro record does not match its schema");
   }
 
@@ -249,13 +253,15 @@ class Decoder : public AvroDecoder {
   AvroTypePtr record_;  // The columns point into it.
   SchemaPtr schema_;
   std::vector<ColumnDecoder> columns_;
+  bool checks_end_;
   int64_t rows_ = 0;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<AvroDecoder>> AvroDecoder::Make(AvroTypePtr record,
-                                                       const std::vector<std::string>& wanted) {
+                                                       const std::vector<std::string>& wanted,
+                                                       bool checks_end) {
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr all, AvroToArrow(*record));
   absl::flat_hash_set<std::string> names;
   for (const std::string& name : wanted) names.insert(absl::AsciiStrToLower(name));
@@ -266,8 +272,9 @@ Result<std::unique_ptr<AvroDecoder>> AvroDecoder::Make(AvroTypePtr record,
     if (keep) fields.push_back(all->field(i));
     columns.emplace_back(*record->NonNull().children[i], keep ? all->field(i)->type() : nullptr);
   }
-  while (!columns.empty() && !columns.back().kept()) columns.pop_back();
-  return std::make_unique<Decoder>(std::move(record), arrow::schema(fields), std::move(columns));
+  while (!checks_end && !columns.empty() && !columns.back().kept()) columns.pop_back();
+  return std::make_unique<Decoder>(std::move(record), arrow::schema(fields), std::move(columns),
+                                   checks_end);
 }
 
 }  // namespace cowl

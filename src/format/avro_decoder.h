@@ -13,8 +13,10 @@ namespace cowl {
 class AvroDecoder {
  public:
   /// Keeps those of the record's fields that are named in `wanted`, in any letter case.
+  /// With `checks_end`, a record must fill its bytes exactly.
   static Result<std::unique_ptr<AvroDecoder>> Make(AvroTypePtr record,
-                                                   const std::vector<std::string>& wanted);
+                                                   const std::vector<std::string>& wanted,
+                                                   bool checks_end = false);
   virtual ~AvroDecoder() = default;
 
   virtual void Reserve(int64_t rows) = 0;

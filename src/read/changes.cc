@@ -1,12 +1,14 @@
 // A change is a difference between two snapshots, found a partition at a time among the file
 // groups that differ. Rewritten rows keep their commit time, so they are not changes.
 
+#include "read/changes.h"
+
 #include <absl/strings/match.h>
 #include <arrow/api.h>
 
 #include "base/gather.h"
 #include "base/key_table.h"
-#include "cowl/scan.h"
+
 #include "format/meta_columns.h"
 #include "read/projection.h"
 #include "read/slice_reader.h"
@@ -23,10 +25,11 @@ struct Side {
 // the old rows, giving deletes. Past the memory limit each reader takes one shard of the keys.
 class ChangeReader {
  public:
-  ChangeReader(Side before, Side after, SchemaPtr output, int shard, int shards)
+  ChangeReader(Side before, Side after, SchemaPtr output, ChangePart part, int shard, int shards)
       : before_(std::move(before)),
         after_(std::move(after)),
         output_(std::move(output)),
+        part_(part),
         shard_(shard),
         shards_(shards) {
     const SchemaPtr& full = after_.snapshot->schema().full;
@@ -46,13 +49,15 @@ class ChangeReader {
       if (!reader_ && next_slice_ == side.slices.size()) {
         phase_ = static_cast<Phase>(phase_ + 1);
         next_slice_ = 0;
-        still_there_.resize(old_keys_.size());
-        if (phase_ == kOldRows && std::ranges::count(still_there_, false) == 0) phase_ = kDone;
+        fates_.resize(old_keys_.size());
+        if (phase_ == kOldRows &&
+            std::ranges::none_of(fates_, [&](Fate fate) { return Retracts(fate); }))
+          phase_ = kDone;
         continue;
       }
       if (!reader_) {
-        const SchemaPtr columns =
-            phase_ == kOldKeys ? arrow::schema({columns_->field(0)}) : columns_;
+        SchemaPtr columns = phase_ == kOldKeys ? arrow::schema({columns_->field(0)}) : columns_;
+        if (OnlyMarks()) columns = arrow::schema({columns_->field(0), columns_->field(1)});
         ARROW_ASSIGN_OR_RAISE(
             reader_, SliceReader::Open(side.snapshot, side.slices[next_slice_++], {columns}));
       }
@@ -62,7 +67,11 @@ class ChangeReader {
         continue;
       }
       ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, InShard(batch.rows));
-      if (phase_ != kOldKeys) return Classify(rows);
+      if (phase_ != kOldKeys) {
+        ARROW_ASSIGN_OR_RAISE(BatchPtr changed, Classify(rows));
+        if (OnlyMarks()) continue;
+        return changed;
+      }
       old_keys_.Insert(AsStrings(held_.emplace_back(rows->column(0))), nullptr, ids_);
     }
     return nullptr;
@@ -70,6 +79,16 @@ class ChangeReader {
 
  private:
   enum Phase { kOldKeys, kNewRows, kOldRows, kDone };
+  enum Fate : uint8_t { kGone, kKept, kUpdated };
+
+  bool Retracts(Fate fate) const {
+    return part_ != ChangePart::kNewRows &&
+           (fate == kGone || (fate == kUpdated && part_ == ChangePart::kOldRows));
+  }
+
+  bool OnlyMarks() const {
+    return phase_ == kNewRows && (part_ == ChangePart::kDeletes || part_ == ChangePart::kOldRows);
+  }
 
   Result<BatchPtr> InShard(const BatchPtr& rows) const {
     if (shards_ == 1) return rows;
@@ -89,13 +108,13 @@ class ChangeReader {
     for (int32_t row = 0; row < rows->num_rows(); ++row) {
       const int32_t id = ids_[row];
       if (phase_ == kOldRows) {
-        if (id == KeyTable::kAbsent || still_there_[id]) continue;
-        operations.Add("D");
+        if (id == KeyTable::kAbsent || !Retracts(fates_[id])) continue;
+        operations.Add(fates_[id] == kGone ? "D" : "-U");
       } else if (id == KeyTable::kAbsent) {
         operations.Add("I");
       } else {
-        still_there_[id] = true;
-        if (times.GetView(row) <= before_.snapshot->as_of()) continue;
+        fates_[id] = times.GetView(row) <= before_.snapshot->as_of() ? kKept : kUpdated;
+        if (fates_[id] == kKept) continue;
         operations.Add("U");
       }
       AddRow(runs, 0, row);
@@ -108,6 +127,7 @@ class ChangeReader {
   Side after_;
   SchemaPtr output_;
   SchemaPtr columns_;
+  ChangePart part_;
   int shard_;
   int shards_;
 
@@ -116,14 +136,15 @@ class ChangeReader {
   std::unique_ptr<SliceReader> reader_;
   arrow::ArrayVector held_;
   KeyTable old_keys_;
-  std::vector<bool> still_there_;
+  std::vector<Fate> fates_;
   std::vector<int32_t> ids_;
 };
 
 class ChangeScan : public Scan {
  public:
-  ChangeScan(std::shared_ptr<const Snapshot> before, std::shared_ptr<const Snapshot> after)
-      : before_(std::move(before)), after_(std::move(after)) {
+  ChangeScan(std::shared_ptr<const Snapshot> before, std::shared_ptr<const Snapshot> after,
+             ChangePart part)
+      : before_(std::move(before)), after_(std::move(after)), part_(part) {
     arrow::FieldVector fields = after_->schema().full->fields();
     fields.push_back(arrow::field(kOperation, arrow::utf8()));
     schema_ = arrow::schema(fields);
@@ -157,12 +178,13 @@ class ChangeScan : public Scan {
       ARROW_ASSIGN_OR_RAISE(before.slices, before_->Slices(partition));
       ARROW_ASSIGN_OR_RAISE(after.slices, after_->Slices(partition));
       DropUnchanged(before.slices, after.slices);
-      if (before.slices.empty() && after.slices.empty()) continue;
+      const bool adds = part_ == ChangePart::kAll || part_ == ChangePart::kNewRows;
+      if (before.slices.empty() && (after.slices.empty() || !adds)) continue;
       const int shards = CountShards(before.slices);
       for (int shard = 0; shard < shards; ++shard) {
-        tasks.emplace_back([=] {
+        tasks.emplace_back([=, part = part_] {
           auto reader =
-              std::make_shared<ChangeReader>(before, after, projection.read, shard, shards);
+              std::make_shared<ChangeReader>(before, after, projection.read, part, shard, shards);
           return projection.Stream([reader] { return reader->Next(); });
         });
       }
@@ -200,6 +222,7 @@ class ChangeScan : public Scan {
 
   std::shared_ptr<const Snapshot> before_;
   std::shared_ptr<const Snapshot> after_;
+  ChangePart part_;
   SchemaPtr schema_;
 };
 
@@ -207,6 +230,11 @@ class ChangeScan : public Scan {
 
 Result<std::shared_ptr<Scan>> Scan::Changes(const Table& table, const std::string& begin,
                                             const std::string& end) {
+  return ScanChanges(table, begin, end, ChangePart::kAll);
+}
+
+Result<std::shared_ptr<Scan>> ScanChanges(const Table& table, const std::string& begin,
+                                          const std::string& end, ChangePart part) {
   const bool to_latest = end.empty() || absl::EqualsIgnoreCase(end, "latest");
   ARROW_ASSIGN_OR_RAISE(auto after, Snapshot::Load(table.store(), to_latest ? "" : end));
   if (!after->config().has_meta_values) {
@@ -219,7 +247,7 @@ Result<std::shared_ptr<Scan>> Scan::Changes(const Table& table, const std::strin
     return Status::Invalid("the range of changes begins at ", before->as_of(), ", after its end, ",
                            after->as_of());
   }
-  return std::make_shared<ChangeScan>(std::move(before), std::move(after));
+  return std::make_shared<ChangeScan>(std::move(before), std::move(after), part);
 }
 
 }  // namespace cowl

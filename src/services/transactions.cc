@@ -23,6 +23,10 @@ class TendedTransaction : public Transaction {
     return write_ ? write_->DropPartitions(paths) : Ended();
   }
 
+  void FindKeysAnywhere() override {
+    if (write_) write_->FindKeysAnywhere();
+  }
+
   void SetPosition(const std::string& name, std::optional<std::string> expected,
                    std::string value) override {
     if (write_) write_->SetPosition(name, std::move(expected), std::move(value));

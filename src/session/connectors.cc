@@ -8,6 +8,8 @@
 #include "dialect/types.h"
 #include "session/relations.h"
 #include "session/settings.h"
+#include "session/stream_statements.h"
+#include "session/stream_tables.h"
 
 namespace cowl {
 
@@ -27,6 +29,10 @@ Result<std::string> Typed(const std::string& value, const TableDefinition& table
 }
 
 Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
+  if (IsKafka(table.connector)) {
+    ARROW_ASSIGN_OR_RAISE(const Properties options, KafkaOptionsOf(workspace, table));
+    return OpenStream(workspace, {table, options}, /*shows_changes=*/false).status();
+  }
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
   const bool is_files = table.connector == "filesystem";
@@ -65,14 +71,12 @@ Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
   }
   const std::string typed =
       absl::StrCat("SELECT ", absl::StrJoin(columns, ", "), " FROM (", query, ")");
-  if (table.connector == "print") return workspace.Run({typed});
+  if (table.connector == "print") return ShowQuery(workspace, {typed}, Audience::kBackground);
   if (table.connector == "filesystem")
     return WriteFileRows(workspace, table, options, typed, overwrite);
-  if (table.connector != "blackhole")
-    return Status::Invalid(table.name, " has the datagen connector, which cannot be written");
-  ARROW_ASSIGN_OR_RAISE(const auto rows, workspace.Stream({typed}));
-  for (const auto& batch : *rows) ARROW_RETURN_NOT_OK(batch);
-  return Status::OK();
+  if (table.connector == "blackhole") return ShowQuery(workspace, {typed}, Audience::kNobody);
+  return Status::NotImplemented(table.name, " has the ", table.connector,
+                                " connector, which Cowl cannot write to");
 }
 
 }  // namespace cowl

@@ -3,9 +3,10 @@
 #include <arrow/type.h>
 
 #include "base/columns.h"
+#include "ingest/streams.h"
 #include "session/connectors.h"
 #include "session/statements.h"
-#include "session/target.h"
+#include "session/stream_statements.h"
 #include "table/table_store.h"
 
 namespace cowl {
@@ -42,17 +43,10 @@ Operation ChooseOperation(const Target& target, const Insert& insert) {
         table.partition().empty() || (insert.partition.empty() && OverwritesStatically(target));
     return all ? kOverwriteTable : kOverwrite;
   }
-  static const std::map<std::string, Operation> by_name = {
-      {"upsert", kUpsert},
-      {"insert", kInsert},
-      {"bulk_insert", kBulkInsert},
-      {"delete", kDelete},
-      {"insert_overwrite", kOverwrite},
-      {"insert_overwrite_table", kOverwriteTable}};
   const std::string asked =
       GetOr(target.options, option::kWriteOperation,
             GetOr(target.options, option::kBulkInserts) == "true" ? "bulk_insert" : "");
-  if (!asked.empty()) return by_name.at(asked);
+  if (!asked.empty()) return OperationNamed(asked);
   const TableConfig& config = table.store()->opened;
   const bool appends = config.duplicates != DuplicatePolicy::kKeep ||
                        config.Get(option::kInsertMode) == "non-strict";
@@ -106,7 +100,13 @@ Status RunInsert(Workspace& workspace, const TableDefinition& table, const Inser
     ARROW_ASSIGN_OR_RAISE(const auto replaced, target.Partitions(insert.partition));
     return transaction.DropPartitions(replaced);
   };
-  return target.Commit(stage).status();
+  const auto streaming = [&] {
+    ARROW_ASSIGN_OR_RAISE(const auto columns, target.Columns());
+    ARROW_ASSIGN_OR_RAISE(const Placement placement,
+                          PlacementOf(workspace, insert, columns, target.table->partition()));
+    return InsertStream(target, insert.query, placement, operation);
+  };
+  return UnlessStreaming(workspace, [&] { return target.Commit(stage).status(); }, streaming);
 }
 
 }  // namespace cowl

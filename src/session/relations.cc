@@ -16,6 +16,7 @@
 #include "dialect/types.h"
 #include "session/connectors.h"
 #include "session/settings.h"
+#include "session/stream_tables.h"
 #include "table/instant_time.h"
 
 namespace cowl {
@@ -38,17 +39,18 @@ Result<std::string> JustBefore(const std::string& start) {
   return at ? FormatInstantTime(*at - absl::Milliseconds(1), absl::UTCTimeZone()) : "earliest";
 }
 
-Result<std::string> HudiScan(const Workspace& workspace, const TableDefinition& table,
+Result<std::string> HudiScan(Workspace& workspace, const TableDefinition& table,
                              const OptionList& hints) {
   using namespace option;
   ARROW_ASSIGN_OR_RAISE(const HudiOptions options, HudiOptions::Of(workspace, table, hints));
   const Properties& given = options.statement;
   if (GetOr(given, kStreaming) == "true" && GetOr(workspace.settings, kRuntimeMode) != "batch" &&
       !given.contains(kEndAt) && !given.contains(kAsOf)) {
-    return Status::NotImplemented("a streaming read of ", table.name,
-                                  " is not supported; for its rows as they are now, ",
-                                  "SET 'execution.runtime-mode' = 'batch' or add /*+ OPTIONS('",
-                                  kStreaming, "' = 'false') */");
+    Properties streaming = given;
+    if (given.contains(kBeginAt)) {
+      ARROW_ASSIGN_OR_RAISE(streaming[kBeginAfter], JustBefore(GetOr(given, kBeginAt)));
+    }
+    return StreamRows(workspace, {table, streaming});
   }
   const std::string type = GetOr(given, kQueryType, "snapshot");
   if (type == "incremental" || given.contains(kBeginAt) || given.contains(kBeginAfter)) {
@@ -280,6 +282,12 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
   if (table.connector != "hudi") {
     TableDefinition hinted = table;
     ARROW_RETURN_NOT_OK(OverrideOptions(hinted, hints.values, workspace.context()));
+    if (IsKafka(table.connector)) {
+      ARROW_ASSIGN_OR_RAISE(const Properties options, KafkaOptionsOf(workspace, hinted));
+      const std::string rows = StreamRows(workspace, {hinted, options});
+      for (ColumnDefinition& column : hinted.columns) column.metadata_key.clear();
+      return table.columns.empty() ? "FROM " + rows : DeclaredColumns(hinted, rows);
+    }
     ARROW_ASSIGN_OR_RAISE(const std::string rows, ConnectorRows(workspace, hinted));
     return table.columns.empty() ? rows : DeclaredColumns(table, "(" + rows + ")");
   }

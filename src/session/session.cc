@@ -7,9 +7,10 @@
 
 #include "dialect/diagnostics.h"
 #include "format/meta_columns.h"
+#include "ingest/stream_job.h"
 #include "session/settings.h"
 #include "session/statements.h"
-#include "session/target.h"
+#include "session/stream_statements.h"
 
 namespace cowl {
 namespace {
@@ -65,6 +66,7 @@ class DuckDbSession : public Session {
     ARROW_RETURN_NOT_OK(Explain(statements.status(), script, source, script.begin()));
     workspace_->format = format;
     workspace_->out = &out;
+    workspace_->only_shows = false;
     for (const auto step : {&DuckDbSession::Check, &DuckDbSession::Execute}) {
       for (const Statement& statement : *statements) {
         const Status status = CatchingDuckDb([&] { return (this->*step)(statement); });
@@ -80,7 +82,20 @@ class DuckDbSession : public Session {
     if (statements.size() != 1 || statements[0].frame.index() != 0 || statements[0].explains) {
       return Status::Invalid("Query takes one query; Run takes scripts and other statements");
     }
+    workspace_->only_shows = true;
     return workspace_->Stream({statements[0].whole.text});
+  }
+
+  Status AwaitStreams() override { return cowl::AwaitStreams(*workspace_); }
+
+  std::vector<Status> TakeFailures() override {
+    std::vector<Status> failures;
+    std::erase_if(workspace_->jobs, [&](const auto& job) {
+      if (!job->HasEnded()) return false;
+      if (!job->Wait().ok()) failures.push_back(job->Wait());
+      return true;
+    });
+    return failures;
   }
 
   Status Print(const BatchPtr& rows, OutputFormat format, std::ostream& out) override {
@@ -105,7 +120,8 @@ class DuckDbSession : public Session {
   }
 
   bool IsComplete(std::string_view text) const override {
-    return EndsStatement(text, workspace_->reading);
+    return EndsStatement(text, workspace_->reading) &&
+           !HasOpenStatementSet(text, workspace_->reading);
   }
 
   std::vector<std::string> Completions(std::string_view start) override {
@@ -161,8 +177,12 @@ class DuckDbSession : public Session {
     }
     if (const auto* change = std::get_if<ChangeRows>(&frame))
       return RunChangeRows(workspace, *change, statement.explains);
-    if (const auto* create = std::get_if<CreateTable>(&frame)) return RunCreate(workspace, *create);
-    if (const auto* alter = std::get_if<AlterTable>(&frame)) return RunAlter(workspace, *alter);
+    if (const auto* create = std::get_if<CreateTable>(&frame))
+      return WithSecrets(create->name, create->options, create->like,
+                         [&] { return RunCreate(workspace, *create); });
+    if (const auto* alter = std::get_if<AlterTable>(&frame))
+      return WithSecrets(alter->table, alter->options, alter->table,
+                         [&] { return RunAlter(workspace, *alter); });
     if (const auto* drop = std::get_if<DropTable>(&frame)) return RunDrop(workspace, *drop);
     if (const auto* command = std::get_if<DatabaseCommand>(&frame))
       return RunDatabaseCommand(workspace, *command);
@@ -171,9 +191,22 @@ class DuckDbSession : public Session {
     return RunCall(workspace, std::get<Call>(frame));
   }
 
+  // The table keeps those of `like` too, and if the statement fails, those that it had.
+  Status WithSecrets(const TableName& name, const OptionList& options,
+                     const std::optional<TableName>& like, const std::function<Status()>& run) {
+    auto& all = workspace_->secrets;
+    Properties secrets = options.secrets;
+    if (like) secrets.merge(Properties(all[workspace_->KeyOf(*like)]));
+    std::swap(all[workspace_->KeyOf(name)], secrets);
+    Status status = run();
+    if (!status.ok()) all[workspace_->KeyOf(name)] = secrets;
+    return status;
+  }
+
   // Nobody is to take a table in memory for one that is stored.
   Status RunInDuckDb(const Sql& sql) {
-    if (!absl::StartsWithIgnoreCase(sql.text, "CREATE")) return workspace_->Run(sql);
+    if (!absl::StartsWithIgnoreCase(sql.text, "CREATE"))
+      return ShowQuery(*workspace_, sql, Audience::kForeground);
     ARROW_ASSIGN_OR_RAISE(const auto before, workspace_->ScratchTables());
     ARROW_RETURN_NOT_OK(workspace_->Run(sql));
     ARROW_ASSIGN_OR_RAISE(const auto after, workspace_->ScratchTables());

@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 
 #include "dialect/diagnostics.h"
+#include "session/stream_tables.h"
 #include "table/date_pattern.h"
 
 namespace cowl {
@@ -19,6 +20,7 @@ std::vector<Scope> ScopesOf(const std::string& connector) {
   if (connector == "hudi") return {kSetScopes.begin(), kSetScopes.begin() + 5};
   if (connector == "filesystem") return {Scope::kFiles, Scope::kOtherNoEffect};
   if (connector == "datagen") return {Scope::kDatagen, Scope::kOtherNoEffect};
+  if (IsKafka(connector)) return {Scope::kKafka, Scope::kKafkaNoEffect};
   return {Scope::kOtherNoEffect};
 }
 
@@ -26,6 +28,7 @@ std::vector<Scope> ScopesOf(const std::string& connector) {
 std::string CanonicalKey(const std::string& key) {
   const auto is_it = [&](std::string_view name) { return absl::EqualsIgnoreCase(name, key); };
   for (const OptionSpec& spec : AllOptions()) {
+    if (spec.key.starts_with('*') || spec.key.ends_with('*')) continue;
     if (is_it(spec.key) || (!spec.has_no_effect() && std::ranges::any_of(spec.aliases, is_it)))
       return std::string(spec.key);
   }
@@ -122,6 +125,10 @@ Status RunSet(Workspace& workspace, const Set& set) {
     workspace.settings[key] = MentionsSecret(key) ? kMaskedSecret : one.value;
   }
   ARROW_RETURN_NOT_OK(ApplyToReading(set, workspace.reading));
+  return ApplyToEngine(workspace, key);
+}
+
+Status ApplyToEngine(Workspace& workspace, const std::string& key) {
   if (key.empty() || key == option::kSessionZone) {
     ARROW_ASSIGN_OR_RAISE(const auto zone,
                           ZoneForDuckDb(GetOr(workspace.settings, option::kSessionZone, "UTC")));

@@ -44,30 +44,6 @@ Result<ArrayPtr> ConvertGiven(const ArrayPtr& values, const arrow::Field& column
   return Convert(renamed, column);
 }
 
-// Convert takes wall times and instants for each other as in UTC; here the session's zone counts.
-Result<Sql> InSessionZone(const Target& target, const Sql& query, const arrow::FieldVector& columns,
-                          const Placement& placement) {
-  duckdb::Value zone;
-  target.workspace.engine->client().TryGetCurrentSetting("TimeZone", zone);
-  if (zone.ToString() == "UTC") return query;
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, target.workspace.SchemaOf(query.text));
-  ARROW_ASSIGN_OR_RAISE(const auto places, placement.Places(columns, given->fields()));
-  std::vector<std::string> values;
-  for (int i = 0; i < given->num_fields(); ++i) {
-    std::string value = absl::StrCat("#", i + 1);
-    if (const auto to = std::ranges::find(places, i); to != places.end()) {
-      const arrow::Field& column = *columns[to - places.begin()];
-      if (const auto* time = dynamic_cast<const arrow::TimestampType*>(column.type().get())) {
-        value += time->timezone().empty() || IsWallTime(target.definition, column.name())
-                     ? "::TIMESTAMP"
-                     : "::TIMESTAMPTZ";
-      }
-    }
-    values.push_back(value + " AS " + SqlIdentifier(given->field(i)->name()));
-  }
-  return Sql{absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM (", query.text, ")")};
-}
-
 Status KeepToRate(Context& context, absl::Time start, int64_t rows, int64_t rows_per_second) {
   const absl::Time due = start + absl::Seconds(rows) / rows_per_second;
   while (absl::Now() < due) {
@@ -155,10 +131,49 @@ Result<CommitResult> Target::Commit(const std::function<Status(Transaction&)>& s
   return Transaction::Run(*table, stage);
 }
 
+Result<Sql> Target::InSessionZone(const Sql& query, const arrow::FieldVector& columns,
+                                  const Placement& placement) const {
+  duckdb::Value zone;
+  workspace.engine->client().TryGetCurrentSetting("TimeZone", zone);
+  if (zone.ToString() == "UTC") return query;
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(query.text));
+  ARROW_ASSIGN_OR_RAISE(const auto places, placement.Places(columns, given->fields()));
+  std::vector<std::string> values;
+  for (int i = 0; i < given->num_fields(); ++i) {
+    std::string value = absl::StrCat("#", i + 1);
+    if (const auto to = std::ranges::find(places, i); to != places.end()) {
+      const arrow::Field& column = *columns[to - places.begin()];
+      if (const auto* time = dynamic_cast<const arrow::TimestampType*>(column.type().get())) {
+        value += time->timezone().empty() || IsWallTime(definition, column.name())
+                     ? "::TIMESTAMP"
+                     : "::TIMESTAMPTZ";
+      }
+    }
+    values.push_back(value + " AS " + SqlIdentifier(given->field(i)->name()));
+  }
+  return Sql{absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM (", query.text, ")")};
+}
+
+Result<BatchPtr> ColumnFiller::Fill(const arrow::RecordBatch& rows) const {
+  const int64_t count = rows.num_rows();
+  arrow::ArrayVector arrays;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    ArrayPtr values = places[i] >= 0 ? rows.column(places[i]) : nullptr;
+    if (const auto value = fixed.find(columns[i]->name()); value != fixed.end()) {
+      ARROW_ASSIGN_OR_RAISE(values, RepeatText(value->second, count));
+    }
+    // DuckDB gives a bare NULL the type int.
+    if (!values || values->null_count() == count)
+      values = std::make_shared<arrow::NullArray>(count);
+    ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(), ConvertGiven(values, *columns[i]));
+  }
+  return arrow::RecordBatch::Make(arrow::schema(columns), count, std::move(arrays));
+}
+
 Status Target::Stage(Transaction& transaction, Operation operation, const Sql& query,
                      const arrow::FieldVector& columns, const Placement& placement) const {
   Context& context = workspace.context();
-  ARROW_ASSIGN_OR_RAISE(const Sql zoned, InSessionZone(*this, query, columns, placement));
+  ARROW_ASSIGN_OR_RAISE(const Sql zoned, InSessionZone(query, columns, placement));
   ARROW_ASSIGN_OR_RAISE(const auto source, workspace.Stream(zoned));
   ARROW_ASSIGN_OR_RAISE(const auto places, placement.Places(columns, source->schema()->fields()));
   const int64_t rate = NumberOr(options, option::kRateLimit, 0);
@@ -166,30 +181,18 @@ Status Target::Stage(Transaction& transaction, Operation operation, const Sql& q
     context.Notice(absl::StrCat(option::kRateLimit, " holds ", definition.name, " to ", rate,
                                 " rows a second"));
   const SchemaPtr schema = arrow::schema(columns);
+  const ColumnFiller filler{columns, places, placement.fixed};
   const absl::Time start = absl::Now();
   int64_t done = 0;
   auto next = [&]() -> Result<BatchPtr> {
     ARROW_ASSIGN_OR_RAISE(BatchPtr rows, source->Next());
     if (!rows) return rows;
-    const int64_t count = rows->num_rows();
-    arrow::ArrayVector arrays;
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const auto fixed = placement.fixed.find(columns[i]->name());
-      ArrayPtr values = places[i] >= 0 ? rows->column(places[i]) : nullptr;
-      if (fixed != placement.fixed.end()) {
-        ARROW_ASSIGN_OR_RAISE(values, RepeatText(fixed->second, count));
-      }
-      // DuckDB gives a bare NULL the type int.
-      if (!values || values->null_count() == count)
-        values = std::make_shared<arrow::NullArray>(count);
-      const Result<ArrayPtr> array = ConvertGiven(values, *columns[i]);
-      if (const auto row = RowOfError(array.status())) return AtRow(array.status(), done + *row);
-      ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(), array);
-    }
-    done += count;
+    Result<BatchPtr> filled = filler.Fill(*rows);
+    if (const auto row = RowOfError(filled.status())) return AtRow(filled.status(), done + *row);
+    done += rows->num_rows();
     context.Report("reading rows", done, 0);
     if (rate > 0) ARROW_RETURN_NOT_OK(KeepToRate(context, start, done, rate));
-    return arrow::RecordBatch::Make(schema, count, std::move(arrays));
+    return filled;
   };
   ARROW_ASSIGN_OR_RAISE(const auto converted, arrow::RecordBatchReader::MakeFromIterator(
                                                   arrow::MakeFunctionIterator(next), schema));

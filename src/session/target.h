@@ -18,6 +18,17 @@ struct Placement {
                                   const arrow::FieldVector& query) const;
 };
 
+/// Makes a table's columns of a query's, whose values take their types or fail.
+struct ColumnFiller {
+  /// Errors carry their row.
+  Result<BatchPtr> Fill(const arrow::RecordBatch& rows) const;
+
+  arrow::FieldVector columns;
+  /// As Placement gives them.
+  std::vector<int> places;
+  std::map<std::string, std::string> fixed;
+};
+
 /// A Hudi table that a statement changes.
 struct Target {
   /// Refuses a name that is only for reading.
@@ -30,7 +41,11 @@ struct Target {
   /// Runs a transaction, sharing memory with the queries that `stage` runs.
   Result<CommitResult> Commit(const std::function<Status(Transaction&)>& stage) const;
 
-  /// Writes a query's rows, whose values take the columns' types or fail.
+  /// The query, with times that are converted by the session's zone rather than as in UTC.
+  Result<Sql> InSessionZone(const Sql& query, const arrow::FieldVector& columns,
+                            const Placement& placement) const;
+
+  /// Writes a query's rows.
   Status Stage(Transaction& transaction, Operation operation, const Sql& query,
                const arrow::FieldVector& columns, const Placement& placement) const;
 

@@ -7,7 +7,10 @@
 #include <arrow/api.h>
 
 #include "dialect/diagnostics.h"
+#include "ingest/stream_job.h"
 #include "session/relations.h"
+#include "session/settings.h"
+#include "session/stream_tables.h"
 #include "sql/functions.h"
 #include "sql/printer.h"
 #include "sql/scan_function.h"
@@ -16,7 +19,7 @@
 
 namespace cowl {
 
-Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options) {
+Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool is_fork) {
   if (!options.runtime) {
     ARROW_ASSIGN_OR_RAISE(options.runtime, Runtime::Make());
   }
@@ -25,10 +28,13 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options) {
   self->reading.variables = {options.variables.begin(), options.variables.end()};
   ARROW_ASSIGN_OR_RAISE(self->catalog, options.catalog.empty() ? MakeMemoryCatalog()
                                                                : OpenLocalCatalog(options.catalog));
-  self->engine_bytes = context.working_bytes * 6 / 10;
+  self->is_fork = is_fork;
+  self->drains = options.drain;
+  self->reject_path = options.reject_path;
+  self->engine_bytes = context.working_bytes * (is_fork ? 2 : 6) / 10;
   // A scan needs little of the memory that is set aside for its thread.
   ARROW_ASSIGN_OR_RAISE(self->engine,
-                        Engine::Make(options.runtime, context.threads,
+                        Engine::Make(options.runtime, is_fork ? 1 : context.threads,
                                      self->engine_bytes + context.threads * 16 * kMiB));
   ARROW_RETURN_NOT_OK(CatchingDuckDb([&] {
     RegisterTableFunctions(*self->engine);
@@ -36,9 +42,26 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options) {
     RegisterScan(*self->engine, "cowl_offered",
                  [workspace = self.get()] { return workspace->offered; });
     RegisterRelations(*self);
+    RegisterStreamFunction(*self);
     return self->engine->Start("SET TimeZone = 'UTC'").status();
   }));
   return self;
+}
+
+Workspace::~Workspace() {
+  for (const auto& job : jobs) job->Stop();
+}
+
+Result<std::unique_ptr<Workspace>> Workspace::Fork(std::shared_ptr<Runtime> runtime) {
+  ARROW_ASSIGN_OR_RAISE(auto fork, Make({std::move(runtime)}, /*is_fork=*/true));
+  fork->parent_ = this;
+  fork->database = database;
+  fork->reading = reading;
+  fork->settings = settings;
+  fork->secrets = secrets;
+  fork->format = format;
+  ARROW_RETURN_NOT_OK(ApplyToEngine(*fork, ""));
+  return fork;
 }
 
 std::string Workspace::DatabaseOf(const TableName& name) const {
@@ -56,6 +79,13 @@ std::map<Workspace::Key, TableDefinition>::iterator Workspace::FindLocal(const T
 }
 
 Result<Catalog::Entry> Workspace::FindExactly(const TableName& name) {
+  if (is_fork) {
+    Catalog::Entry& entry = borrowed_[{name.database, name.table}];
+    if (parent_ != nullptr) {
+      ARROW_ASSIGN_OR_RAISE(entry, parent_->FindExactly(name));
+    }
+    return entry;
+  }
   const auto found = FindLocal(name);
   return found != local.end() ? Catalog::Entry(found->second)
                               : catalog->Get(DatabaseOf(name), name.table);
@@ -124,7 +154,7 @@ Status Workspace::Run(const Sql& sql) {
   may_have_scratch_tables |= result->statement_type == duckdb::StatementType::CREATE_STATEMENT;
   if (result->properties.return_type != duckdb::StatementReturnType::QUERY_RESULT)
     return Status::OK();
-  return PrintResult(*engine, *result, format, *out);
+  return PrintResult(*engine, *result, format, *out, prints_header);
 }
 
 Result<SchemaPtr> Workspace::SchemaOf(const std::string& query) const {

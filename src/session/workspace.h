@@ -5,17 +5,32 @@
 
 #include "base/cells.h"
 #include "cowl/sql.h"
+#include "cowl/stream.h"
 #include "dialect/statements.h"
 #include "sql/engine.h"
 
 namespace cowl {
+
+/// A table that is read as a stream, with its options under their canonical keys.
+struct StreamTable {
+  TableDefinition table;
+  Properties options;
+
+  bool operator==(const StreamTable&) const = default;
+};
 
 /// What a session's statements run against: its names, its settings and its output.
 class Workspace {
  public:
   using Reader = std::shared_ptr<arrow::RecordBatchReader>;
 
-  static Result<std::unique_ptr<Workspace>> Make(SessionOptions options);
+  static Result<std::unique_ptr<Workspace>> Make(SessionOptions options, bool is_fork = false);
+  ~Workspace();
+
+  /// One for a job's thread, with the same settings. It takes its names from this one until it is
+  /// detached, and then keeps those that it has used as they were.
+  Result<std::unique_ptr<Workspace>> Fork(std::shared_ptr<Runtime> runtime);
+  void Detach() { parent_ = nullptr; }
 
   Context& context() const { return engine->runtime()->context(); }
   std::string DatabaseOf(const TableName& name) const;
@@ -63,7 +78,25 @@ class Workspace {
   /// By canonical key.
   Properties settings;
 
+  /// The options that definitions hold masked, by table.
+  std::map<Key, Properties> secrets;
+
+  /// By the stream function's argument.
+  std::vector<StreamTable> streams;
+  /// In a fork, what the stream function gives.
+  std::shared_ptr<Scan> arrived;
+  bool is_fork = false;
+  bool drains = false;
+  /// The running statement stores nothing, so a stream that ends can be read as a table.
+  bool only_shows = false;
+  std::atomic<bool> met_stream = false;
+  std::string reject_path;
+  std::vector<std::shared_ptr<StreamJob>> jobs;
+  /// The queries that have written streams to tables, by source and table.
+  std::map<std::pair<std::string, std::string>, std::string> routes;
+
   OutputFormat format = OutputFormat::kTable;
+  bool prints_header = true;
   std::ostream* out = nullptr;
   /// What kOffered reads.
   std::shared_ptr<Scan> offered;
@@ -72,6 +105,9 @@ class Workspace {
  private:
   std::map<Key, TableDefinition>::iterator FindLocal(const TableName& name);
   Result<Catalog::Entry> FindExactly(const TableName& name);
+
+  Workspace* parent_ = nullptr;
+  std::map<Key, Catalog::Entry> borrowed_;
 };
 
 Status NoSuchTable(const TableName& name);

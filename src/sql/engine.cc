@@ -62,20 +62,30 @@ Result<std::shared_ptr<duckdb::QueryResult>> Engine::Start(const Sql& sql) {
         // DuckDB expands some statements, such as PIVOT, into several.
         for (auto& statement : statements) {
           const bool streams = &statement == &statements.back();
-          auto pending = connection_->PendingQuery(std::move(statement), streams);
-          while (!pending->HasError()) {
-            if (runtime_->context().cancelled) connection_->Interrupt();
-            const duckdb::PendingExecutionResult state = pending->ExecuteTask();
-            if (duckdb::PendingQueryResult::IsResultReady(state)) break;
-            if (state != duckdb::PendingExecutionResult::RESULT_NOT_READY) pending->WaitForTask();
-          }
-          ARROW_RETURN_NOT_OK(runtime_->context().CheckCancelled());
-          if (pending->HasError()) return ToStatus(pending->GetErrorObject(), sql);
-          result.reset(pending->Execute().release());
-          if (result->HasError()) return ToStatus(result->GetErrorObject(), sql);
+          ARROW_ASSIGN_OR_RAISE(result, Start(std::move(statement), sql, streams));
         }
         if (!result) return Status::Invalid("the statement is empty");
         for (std::string& name : result->names) name = WithoutFunctionPrefix(name);
+        return result;
+      },
+      sql);
+}
+
+Result<std::shared_ptr<duckdb::QueryResult>> Engine::Start(
+    duckdb::unique_ptr<duckdb::SQLStatement> statement, const Sql& sql, bool streams) {
+  return CatchingDuckDb(
+      [&]() -> Result<std::shared_ptr<duckdb::QueryResult>> {
+        auto pending = connection_->PendingQuery(std::move(statement), streams);
+        while (!pending->HasError()) {
+          if (runtime_->context().cancelled) connection_->Interrupt();
+          const duckdb::PendingExecutionResult state = pending->ExecuteTask();
+          if (duckdb::PendingQueryResult::IsResultReady(state)) break;
+          if (state != duckdb::PendingExecutionResult::RESULT_NOT_READY) pending->WaitForTask();
+        }
+        ARROW_RETURN_NOT_OK(runtime_->context().CheckCancelled());
+        if (pending->HasError()) return ToStatus(pending->GetErrorObject(), sql);
+        std::shared_ptr<duckdb::QueryResult> result(pending->Execute().release());
+        if (result->HasError()) return ToStatus(result->GetErrorObject(), sql);
         return result;
       },
       sql);
@@ -94,10 +104,16 @@ Result<duckdb::unique_ptr<duckdb::DataChunk>> Engine::Fetch(duckdb::QueryResult&
 Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(std::shared_ptr<Engine> engine,
                                                                 const Sql& sql) {
   ARROW_ASSIGN_OR_RAISE(auto result, engine->Start(sql));
+  return StreamAsArrow(std::move(engine), std::move(result));
+}
+
+Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(
+    std::shared_ptr<Engine> engine, std::shared_ptr<duckdb::QueryResult> result) {
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, CatchingDuckDb([&] {
                           return ToArrowSchema(engine->client(), result->types, result->names);
                         }));
-  auto next = [engine = std::move(engine), result, schema]() -> Result<BatchPtr> {
+  auto next = [engine = std::move(engine), result = std::move(result),
+               schema]() -> Result<BatchPtr> {
     ARROW_ASSIGN_OR_RAISE(auto chunk, engine->Fetch(*result));
     if (!chunk) return nullptr;
     return CatchingDuckDb([&] { return Import(engine->client(), *chunk, schema); });
@@ -137,12 +153,18 @@ Status ToStatus(const duckdb::ErrorData& error, const Sql& sql) {
        error.Type() == duckdb::ExceptionType::PARSER && i <= offset && i < sql.text.size(); ++i) {
     if ((sql.text[i] & 0xC0) == 0x80) ++offset;
   }
-  return AtPlace(Status::Invalid(absl::StripTrailingAsciiWhitespace(message)),
+  // A stream blames a row for what is Invalid, and for nothing else.
+  using enum duckdb::ExceptionType;
+  const bool is_about_files =
+      error.Type() == IO || error.Type() == FATAL || error.Type() == INTERNAL;
+  return AtPlace(Status(is_about_files ? arrow::StatusCode::IOError : arrow::StatusCode::Invalid,
+                        std::string(absl::StripTrailingAsciiWhitespace(message))),
                  is_placed ? sql.PlaceOf(offset) : nullptr);
 }
 
 void ThrowIfError(const Status& status) {
   if (status.IsCancelled()) throw duckdb::InterruptException();
+  if (status.IsIOError()) throw duckdb::IOException("%s", status.message());
   if (!status.ok()) throw duckdb::InvalidInputException("%s", status.message());
 }
 

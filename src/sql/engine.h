@@ -32,6 +32,8 @@ class Engine {
   }
   /// An error carries its place, where DuckDB tells it.
   Result<std::shared_ptr<duckdb::QueryResult>> Start(const Sql& sql);
+  Result<std::shared_ptr<duckdb::QueryResult>> Start(
+      duckdb::unique_ptr<duckdb::SQLStatement> statement, const Sql& sql = {}, bool streams = true);
   /// Null at the end.
   Result<duckdb::unique_ptr<duckdb::DataChunk>> Fetch(duckdb::QueryResult& result);
 
@@ -43,6 +45,9 @@ class Engine {
 
 Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(std::shared_ptr<Engine> engine,
                                                                 const Sql& sql);
+
+Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(
+    std::shared_ptr<Engine> engine, std::shared_ptr<duckdb::QueryResult> result);
 
 Result<BatchPtr> ChunkToArrow(duckdb::ClientContext& client, duckdb::DataChunk& chunk);
 

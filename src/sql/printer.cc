@@ -116,14 +116,15 @@ void AppendRows(duckdb::ClientContext& client, duckdb::DataChunk& chunk,
   }
 }
 
-Status PrintLines(Engine& engine, duckdb::QueryResult& result, bool json, std::ostream& out) {
+Status PrintLines(Engine& engine, duckdb::QueryResult& result, bool json, bool with_header,
+                  std::ostream& out) {
   std::string text;
   std::vector<std::string> json_keys;
   for (idx_t c = 0; c < result.names.size(); ++c) {
     if (json) {
       AppendJsonString(result.names[c], json_keys.emplace_back(c == 0 ? "{" : ","));
       json_keys.back().push_back(':');
-    } else {
+    } else if (with_header) {
       AppendCsv(result.names[c], text);
       text.push_back(c + 1 < result.names.size() ? ',' : '\n');
     }
@@ -164,11 +165,11 @@ Status PrintTable(Engine& engine, duckdb::QueryResult& result, std::ostream& out
 }  // namespace
 
 Status PrintResult(Engine& engine, duckdb::QueryResult& result, OutputFormat format,
-                   std::ostream& out) {
+                   std::ostream& out, bool with_header) {
   ARROW_RETURN_NOT_OK(CatchingDuckDb([&] {
     return format == OutputFormat::kTable
                ? PrintTable(engine, result, out)
-               : PrintLines(engine, result, format == OutputFormat::kJsonl, out);
+               : PrintLines(engine, result, format == OutputFormat::kJsonl, with_header, out);
   }));
   return out.flush() ? Status::OK() : Status::IOError("cannot write the result; is the disk full?");
 }

@@ -60,6 +60,8 @@ ScanResult BindOptions(Call&) {
                                   "session, no effect",
                                   "filesystem",
                                   "datagen",
+                                  "kafka",
+                                  "kafka, no effect",
                                   "connector, no effect"};
   const auto first = [](std::string* out, std::string_view choice) {
     out->append(choice.substr(0, choice.find('|')));

@@ -8,7 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "sql/text_values.h"
+#include "format/text_values.h"
 
 // CSV and JSON carry no types, so files are read twice: once to learn what every value of a column
 // looks like, and once to convert.

@@ -74,7 +74,24 @@ std::optional<std::string> FindChoice(const OptionSpec& spec, std::string_view v
   return std::nullopt;
 }
 
+Result<std::string> Milliseconds(std::string_view value) {
+  const size_t digits = std::min(value.find_first_not_of("0123456789"), value.size());
+  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(value.substr(digits)));
+  int32_t count = 0;
+  for (const auto& [size, names] : {std::pair(1, "||ms|milli|millis|millisecond|milliseconds|"),
+                                    {1000, "|s|sec|secs|second|seconds|"},
+                                    {60'000, "|m|min|mins|minute|minutes|"},
+                                    {3'600'000, "|h|hour|hours|"},
+                                    {86'400'000, "|d|day|days|"}}) {
+    if (absl::StrContains(names, "|" + unit + "|") &&
+        absl::SimpleAtoi(value.substr(0, digits), &count))
+      return std::to_string(int64_t{count} * size);
+  }
+  return Status::Invalid("\"", value, "\" is not a duration such as 500ms, 3s or 1min");
+}
+
 Result<std::string> Canonical(const OptionSpec& spec, std::string_view value) {
+  if (spec.kind == OptionSpec::kDuration) return Milliseconds(absl::StripAsciiWhitespace(value));
   if (spec.kind == OptionSpec::kText) return std::string(value);
   if (spec.kind == OptionSpec::kColumns) return absl::StrJoin(SplitList(value), ",");
   if (spec.kind == OptionSpec::kNumber) {

@@ -79,6 +79,10 @@ constexpr const char* kBeginAfter = "hoodie.datasource.read.begin.instanttime";
 constexpr const char* kBeginAt = "read.start-commit";
 constexpr const char* kEndAt = "hoodie.datasource.read.end.instanttime";
 constexpr const char* kStreaming = "read.streaming.enabled";
+constexpr const char* kCheckInterval = "read.streaming.check-interval";
+constexpr const char* kChangelog = "changelog.enabled";
+constexpr const char* kCommitInterval = "execution.checkpointing.interval";
+constexpr const char* kRejectPath = "cowl.reject.path";
 constexpr const char* kDialect = "cowl.dialect";
 constexpr const char* kSessionZone = "spark.sql.session.timeZone";
 constexpr const char* kRuntimeMode = "execution.runtime-mode";
@@ -88,6 +92,25 @@ constexpr const char* kCsvDelimiter = "csv.field-delimiter";
 constexpr const char* kCsvNull = "csv.null-literal";
 constexpr const char* kCsvHeader = "header";
 constexpr const char* kGeneratedRows = "number-of-rows";
+
+// For Kafka.
+constexpr const char* kTopic = "topic";
+constexpr const char* kTopicPattern = "topic-pattern";
+constexpr const char* kStartMode = "scan.startup.mode";
+constexpr const char* kStartOffsets = "scan.startup.specific-offsets";
+constexpr const char* kStartTime = "scan.startup.timestamp-millis";
+constexpr const char* kSparkStart = "startingOffsets";
+constexpr const char* kBoundedMode = "scan.bounded.mode";
+constexpr const char* kDiscoveryInterval = "scan.topic-partition-discovery.interval";
+constexpr const char* kFailOnDataLoss = "failOnDataLoss";
+constexpr const char* kMostPerCommit = "maxOffsetsPerTrigger";
+constexpr const char* kValueFormat = "value.format";
+constexpr const char* kValueFields = "value.fields-include";
+constexpr const char* kKeyFormat = "key.format";
+constexpr const char* kKeyFields = "key.fields";
+constexpr const char* kKeyPrefix = "key.fields-prefix";
+constexpr const char* kTargetSchemaFile = "hoodie.streamer.schemaprovider.target.schema.file";
+constexpr const char* kSchemaFile = "avro.schema.file";
 
 /// Put before the key of a remembered option, which Java would hold its own writers to.
 constexpr std::string_view kRememberedPrefix = "cowl.default.";
@@ -103,7 +126,8 @@ constexpr const char* kUnusedOrderingFields = "cowl.unused.ordering.fields";
 }  // namespace option
 
 struct OptionSpec {
-  enum Kind { kText, kNumber, kColumns, kChoice };
+  /// A duration's canonical value is in milliseconds.
+  enum Kind { kText, kNumber, kDuration, kColumns, kChoice };
 
   enum Scope {
     kFixed,       ///< When the table is made.
@@ -116,11 +140,14 @@ struct OptionSpec {
     kSessionNoEffect,
     kFiles,
     kDatagen,
+    kKafka,
+    kKafkaNoEffect,
     kOtherNoEffect,  ///< For the connectors other than Hudi's.
   };
 
   bool has_no_effect() const {
-    return scope == kNoEffect || scope == kSessionNoEffect || scope == kOtherNoEffect;
+    return scope == kNoEffect || scope == kSessionNoEffect || scope == kKafkaNoEffect ||
+           scope == kOtherNoEffect;
   }
 
   /// It and the aliases may have `*` for any text.

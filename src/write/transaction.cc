@@ -59,6 +59,8 @@ class TableTransaction : public Transaction {
     });
   }
 
+  void FindKeysAnywhere() override { is_global_ = true; }
+
   void SetPosition(const std::string& name, std::optional<std::string> expected,
                    std::string value) override {
     positions_[name] = {std::move(expected), std::move(value)};
@@ -116,7 +118,7 @@ class TableTransaction : public Transaction {
         const RowPreparer preparer,
         RowPreparer::Make(generator_, schema_.data, snapshot_->schema().data->num_fields(),
                           *reader.schema(), deleting));
-    if (!preparer.knows_partitions() != deletes_anywhere_ && config_.index != IndexType::kGlobal) {
+    if (!preparer.knows_partitions() != deletes_anywhere_ && !is_global_) {
       if (!first)
         return Status::Invalid("deletes without partition columns need their own transaction");
       deletes_anywhere_ = true;
@@ -277,7 +279,7 @@ class TableTransaction : public Transaction {
 
   Status WriteFiles() {
     const bool inserts = operation_ == Operation::kInsert || operation_ == Operation::kBulkInsert;
-    const JoinRules rules{.global = config_.index == IndexType::kGlobal || deletes_anywhere_,
+    const JoinRules rules{.global = is_global_ || deletes_anywhere_,
                           .incoming_wins = Replaces(),
                           .duplicates = inserts ? config_.duplicates : DuplicatePolicy::kKeep};
     ARROW_RETURN_NOT_OK(LoadGroups(rules));
@@ -335,6 +337,7 @@ class TableTransaction : public Transaction {
 
   std::optional<Operation> operation_;
   bool drops_partitions_ = false;
+  bool is_global_ = config_.index == IndexType::kGlobal;
   bool deletes_anywhere_ = false;
   TableSchema schema_;
   bool schema_is_fixed_ = false;

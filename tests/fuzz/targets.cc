@@ -17,8 +17,9 @@
 #include "format/file_names.h"
 #include "format/hfile.h"
 #include "format/log_block.h"
+#include "format/text_values.h"
+#include "sources/message_format.h"
 #include "sql/csv_layout.h"
-#include "sql/text_values.h"
 #include "table/date_pattern.h"
 #include "table/instant_time.h"
 
@@ -147,6 +148,40 @@ bool RunText(std::string_view input) {
 
 }  // namespace
 
+namespace {
+
+// The first byte chooses the format.
+bool RunMessage(std::string_view input) {
+  constexpr std::array kFormats = {"json", "debezium-json", "canal-json",    "maxwell-json",
+                                   "csv",  "avro",          "avro-confluent"};
+  if (input.empty()) return false;
+  FormatOptions options{.name = kFormats[static_cast<uint8_t>(input[0] - '0') % kFormats.size()],
+                        .tables = "t.*"};
+  options.columns = {arrow::field("i", arrow::int32()), arrow::field("s", arrow::utf8()),
+                     arrow::field("d", arrow::float64()),
+                     arrow::field("t", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"))};
+  options.zone = absl::FixedTimeZone(3600);
+  options.find_schema = [](int32_t) {
+    return R"({"type":"record","name":"r","fields":[{"name":"i","type":"long"}]})"s;
+  };
+  if (options.name != "csv") {
+    options.columns.push_back(arrow::field(
+        "m", arrow::map(arrow::utf8(), arrow::list(arrow::struct_({options.columns[0]})))));
+  }
+  if (IsChangeFormat(options.name))
+    options.metadata = {options.columns[3]->WithName("value.ingestion-timestamp")};
+  const auto format = *MessageFormat::Make(options);
+  std::vector<RowKind> kinds;
+  if (!format->Begin().ok() || !format->Add(input.substr(1), kinds).ok()) return false;
+  const auto columns = format->Finish();
+  for (const ArrayPtr& column : columns.ValueOr(arrow::ArrayVector())) {
+    if (column->length() != kinds.size() || !column->ValidateFull().ok()) std::abort();
+  }
+  return columns.ok();
+}
+
+}  // namespace
+
 std::string KryoDeleteBlock() {
   const auto text = [](std::string ascii) {
     ascii.back() = static_cast<char>(ascii.back() | 0x80);
@@ -185,6 +220,13 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
       {"hfile", {RunHFile, {HFile(false), HFile(true)}}},
       {"log",
        {[](std::string_view input) { return ReadLog(input).ok(); }, {LogFile() + LogFile()}}},
+      {"message",
+       {RunMessage,
+        {R"(0[{"i":1,"s":{"a":[]},"d":1e3,"t":"2024-01-31 09:30:00","m":{"k":[{"i":null}]}}])",
+         R"(1{"payload":{"op":"u","before":{"i":1},"after":{"i":"2"},"ts_ms":5}})",
+         R"(2{"table":"t","type":"UPDATE","data":[{"i":"1"}],"old":[{"i":"2"}],"ts":5})",
+         R"(3{"table":"t","type":"delete","data":{"i":1}})", R"(41,"a""b",0.5,)",
+         "5\2\2\2\2a\0\0\0"s, "6\0\0\0\0\1\2"s}}},
       {"names",
        {RunNames,
         {"#x\na = b\\\n c\\u00e9", ".f_1.log.2_0-0-0", "1_2.commit", "2024-01-31 09:30:00+02:00",

@@ -1,4 +1,4 @@
-#include "sql/text_values.h"
+#include "format/text_values.h"
 
 #include <charconv>
 
@@ -195,7 +195,9 @@ Status AppendTemporal(std::string_view text, const Spelling& spelling, const arr
     value = ParseDateTime(text, spelling.order.value_or(DateOrder::kDayFirst));
     const auto other = spelling.order ? value : ParseDateTime(text, DateOrder::kMonthFirst);
     if (value && other && value->micros != other->micros) {
-      return Status::Invalid("its day and month could be either way round; give --date-order");
+      return Status::Invalid(
+          "its day and month could be either way round; put the year first, or for a file give "
+          "--date-order");
     }
     if (!value) value = other;
   }

@@ -1,4 +1,4 @@
-#include "dialect/variables.h"
+#include "table/variables.h"
 
 #include <cstdlib>
 

@@ -1,0 +1,172 @@
+#include "cli/status_page.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+
+namespace cowl::cli {
+namespace {
+
+constexpr const char* kPageHead = R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="refresh" content="5"><link rel="icon" href="data:,"><title>Cowl</title>
+<style>
+:root { color-scheme: light dark; --faint: #8884; --dim: light-dark(#59636e, #9aa4af); }
+body { font: 14px/1.4 system-ui, sans-serif; max-width: 64em; margin: 1.5em auto; padding: 0 1em; }
+section { border: 1px solid var(--faint); border-radius: 8px; padding: 0 1.2em 1.2em; margin: 1em 0; }
+h2, td { overflow-wrap: anywhere; }
+h2 { font-size: 1.15em; } h3 { font-size: 1em; margin: 1.2em 0 .3em; }
+.state { color: #fff; background: #59636e; border-radius: 1em; padding: .1em .7em; font-size: .8em; white-space: nowrap; }
+.running { background: #1a7f37; } .retrying { background: #9a6700; } .failed { background: #cf222e; }
+dl, .charts { display: flex; flex-wrap: wrap; gap: .8em 2.4em; }
+dt, th, figcaption, .none { color: var(--dim); font-weight: normal; }
+dd { margin: 0; font-size: 1.4em; }
+figure { margin: 0; flex: 1 1 20em; }
+svg { width: 100%; height: 6em; border-bottom: 1px solid var(--faint); }
+polygon { fill: #2f81f730; } polyline { fill: none; stroke: #2f81f7; stroke-width: 2; vector-effect: non-scaling-stroke; }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th, td { text-align: right; padding: .2em .6em; border-bottom: 1px solid var(--faint); vertical-align: top; }
+th:first-child, td:first-child, .events td { text-align: left; } td:first-child { white-space: nowrap; }
+.events td:last-child { width: 100%; }
+</style>
+<h1>Cowl</h1>
+)";
+
+constexpr std::array kStateNames = {"starting", "running", "retrying", "ended", "failed"};
+constexpr size_t kShownCommits = 8;
+
+std::string AsHtml(std::string_view text) {
+  return absl::StrReplaceAll(
+      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
+
+std::string Grouped(int64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
+std::string Clock(StreamStatus::Time time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S UTC", absl::FromChrono(time), absl::UTCTimeZone());
+}
+
+std::string Chart(std::string_view title, const std::vector<int64_t>& values) {
+  const int64_t most = values.empty() ? 0 : std::ranges::max(values);
+  const auto width = std::max<int64_t>(std::ssize(values) - 1, 1);
+  std::string points;
+  for (size_t i = 0; i < values.size(); ++i)
+    absl::StrAppend(&points, i, ",", 100 - values[i] * 96 / std::max<int64_t>(most, 1), " ");
+  return absl::StrFormat(
+      R"(<figure><figcaption>%s over the last %d s: now %s, at most %s</figcaption>)"
+      R"(<svg role="img" aria-label="%s" viewBox="0 0 %d 101" preserveAspectRatio="none">)"
+      R"(<polygon points="0,101 %s%d,101"/><polyline points="%s"/></svg></figure>)",
+      title, values.size(), Grouped(values.empty() ? 0 : values.back()), Grouped(most), title,
+      width, points, width, points);
+}
+
+std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& samples) {
+  const char* state = kStateNames[stream.state];
+  std::string html =
+      absl::StrFormat(R"(<section><h2>%s &rarr; %s <span class="state %s">%s</span></h2><dl>)",
+                      AsHtml(stream.source),
+                      stream.table.empty() ? "the terminal" : AsHtml(stream.table), state, state);
+  for (const auto& [name, value] : {std::pair("Rows committed", stream.rows),
+                                    {"Commits", stream.commits},
+                                    {"Not read yet", stream.lag},
+                                    {"Not committed yet", stream.pending_messages},
+                                    {"Compaction backlog", stream.uncompacted_commits},
+                                    {"Rejected", stream.rejected_messages},
+                                    {"Without a row", stream.empty_messages}}) {
+    absl::StrAppend(&html, "<div><dt>", name, "<dd>", Grouped(value), "</div>");
+  }
+  std::vector<int64_t> rates;
+  std::vector<int64_t> lags;
+  for (size_t i = 1; i < samples.size(); ++i) {
+    rates.push_back(samples[i].rows_read - samples[i - 1].rows_read);
+    lags.push_back(samples[i].behind);
+  }
+  absl::StrAppend(&html, R"(</dl><div class="charts">)", Chart("Rows a second", rates),
+                  Chart("Lag", lags), "</div><h3>Recent commits</h3>",
+                  "<table><tr><th>Time<th>Instant<th>Messages<th>Rows<th>Bytes written<th>Seconds");
+  for (const auto& commit :
+       stream.recent_commits | std::views::reverse | std::views::take(kShownCommits)) {
+    absl::StrAppendFormat(&html, "<tr><td>%s<td>%s<td>%s<td>%s<td>%s<td>%.2f", Clock(commit.time),
+                          commit.instant, Grouped(commit.messages), Grouped(commit.rows),
+                          Grouped(commit.bytes), commit.seconds);
+  }
+  html += R"(</table><h3>Errors and notices</h3><table class="events">)";
+  for (const auto& event : stream.events | std::views::reverse)
+    absl::StrAppend(&html, "<tr><td>", Clock(event.time), "<td>", AsHtml(event.text));
+  return html + (stream.events.empty() ? R"(<tr><td class="none">None<td></table></section>)"
+                                       : "</table></section>");
+}
+
+struct Metric {
+  const char* name;
+  const char* help;
+  int64_t (*value)(const StreamStatus&);
+};
+
+template <int64_t StreamStatus::* kMember>
+int64_t Field(const StreamStatus& stream) {
+  return stream.*kMember;
+}
+
+constexpr auto kMetrics = std::to_array<Metric>({
+    {"up", "Whether it is running and can reach its source.",
+     [](const StreamStatus& stream) -> int64_t { return stream.state == StreamStatus::kRunning; }},
+    {"rows_read_total", "Rows that it has read.", Field<&StreamStatus::rows_read>},
+    {"rows_total", "Rows that it has committed.", Field<&StreamStatus::rows>},
+    {"messages_total", "Messages that it has committed.", Field<&StreamStatus::messages>},
+    {"rejected_messages_total", "Bad messages that it has passed.",
+     Field<&StreamStatus::rejected_messages>},
+    {"empty_messages_total", "Messages without a row, such as tombstones.",
+     Field<&StreamStatus::empty_messages>},
+    {"commits_total", "Its commits.", Field<&StreamStatus::commits>},
+    {"retries_total", "Failed tries to reach its source.", Field<&StreamStatus::retries>},
+    {"lag", "Offsets, or a table's commits, not read yet.", Field<&StreamStatus::lag>},
+    {"pending_messages", "Messages read and not committed yet.",
+     Field<&StreamStatus::pending_messages>},
+    {"compaction_backlog_commits", "Delta commits since the last compaction.",
+     Field<&StreamStatus::uncompacted_commits>},
+    {"last_commit_timestamp_seconds", "When it last committed, or 0.",
+     [](const StreamStatus& stream) {
+       return stream.recent_commits.empty()
+                  ? 0
+                  : absl::ToUnixSeconds(absl::FromChrono(stream.recent_commits.back().time));
+     }},
+});
+
+}  // namespace
+
+std::string RenderPage(const std::vector<StreamStatus>& streams, const History& history) {
+  std::string html = kPageHead;
+  for (const StreamStatus& stream : streams)
+    html += Section(stream,
+                    history.contains(stream.id) ? history.at(stream.id) : History::mapped_type());
+  return streams.empty() ? html + R"(<p class="none">No stream is running.)" : html;
+}
+
+std::string RenderMetrics(const std::vector<StreamStatus>& streams) {
+  const auto label = [](std::string_view text) {
+    return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}});
+  };
+  std::string text;
+  for (const Metric& metric : kMetrics) {
+    const std::string name = absl::StrCat("cowl_stream_", metric.name);
+    absl::StrAppend(&text, "# HELP ", name, " ", metric.help, "\n# TYPE ", name,
+                    name.ends_with("_total") ? " counter\n" : " gauge\n");
+    for (const StreamStatus& stream : streams) {
+      absl::StrAppendFormat(&text, "%s{stream=\"%d\",source=\"%s\",table=\"%s\"} %d\n", name,
+                            stream.id, label(stream.source), label(stream.table),
+                            metric.value(stream));
+    }
+  }
+  return text;
+}
+
+}  // namespace cowl::cli

@@ -1,0 +1,164 @@
+#include "ingest/feed.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+#include <arrow/api.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/gather.h"
+#include "storage/storage.h"
+
+namespace cowl {
+namespace {
+
+constexpr int64_t kMostMessagesAtOnce = 8192;
+// How long a drain waits for a source, before and after its first answer.
+constexpr absl::Duration kPatienceAtStart = absl::Seconds(30);
+constexpr absl::Duration kPatienceLater = absl::Minutes(5);
+
+}  // namespace
+
+void Delivery::Count(const Delivery& next) {
+  positions = next.positions;
+  rejects += next.rejects;
+  messages += next.messages;
+  rows += next.rows;
+  rejected_messages += next.rejected_messages;
+  empty_messages += next.empty_messages;
+  bytes += next.bytes;
+}
+
+Feed::Feed(Source& source, StreamOptions options, Hooks hooks, Context& context)
+    : source_(source), options_(std::move(options)), hooks_(std::move(hooks)), context_(context) {}
+
+void Feed::SleepUntil(absl::Time time) const {
+  while (absl::Now() < time && !hooks_.is_stopping())
+    absl::SleepFor(std::min(time - absl::Now(), absl::Milliseconds(20)));
+}
+
+template <typename Call>
+auto Feed::Retrying(absl::Duration patience, const Call& call) -> decltype(call()) {
+  const absl::Time start = absl::Now();
+  absl::Time next_notice = start;
+  for (absl::Duration pause = absl::Milliseconds(100);;
+       pause = std::min(2 * pause, absl::Seconds(5))) {
+    auto result = call();
+    const bool has_retried = next_notice > start;
+    if (!IsUnavailable(result.status())) {
+      if (has_retried) hooks_.on_retrying(false);
+      if (has_retried && result.ok())
+        context_.Announce(source_.traits().name + " can be read again");
+      return result;
+    }
+    if (options_.drain && absl::Now() - start > patience) return result;
+    if (absl::Now() >= next_notice) {
+      context_.Announce(result.status().message() + "; trying again");
+      next_notice = absl::Now() + absl::Minutes(1);
+    }
+    hooks_.on_retrying(true);
+    SleepUntil(absl::Now() + pause);
+    if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
+  }
+}
+
+Result<bool> Feed::Start(const SourceStart& start) {
+  messages_ = 0;
+  failure_ = Status::OK();
+  return Retrying(kPatienceAtStart, [&] { return source_.Start(start, context_); });
+}
+
+Result<Delivery> Feed::Next() {
+  ARROW_RETURN_NOT_OK(failure_);
+  SleepUntil(next_poll_);
+  if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
+  int64_t most = kMostMessagesAtOnce;
+  const int64_t rate = options_.messages_per_second;
+  if (rate > 0) most = std::clamp<int64_t>(rate / 10, 1, most);
+  // So that deliveries add up to full commits.
+  if (const int64_t cap = source_.traits().most_per_commit; cap > 0)
+    most = std::min(most, cap - messages_ % cap);
+  const absl::Time start = absl::Now();
+  ARROW_ASSIGN_OR_RAISE(const int64_t count,
+                        Retrying(kPatienceLater, [&] { return source_.Poll(most); }));
+  Delivery delivery{.time = absl::Now()};
+  if (count > 0) failure_ = Deliver(0, count, delivery);
+  delivery.positions = source_.PositionsAfter(delivery.messages);
+  for (const auto& [operation, rows] : delivery.writes) {
+    delivery.rows += rows->num_rows();
+    delivery.bytes += RowBytes(*rows) + int64_t{400} * rows->num_columns();
+  }
+  delivery.bytes += std::ssize(delivery.rejects);
+  messages_ += count;
+  if (rate > 0)
+    next_poll_ = std::max(next_poll_, start - absl::Milliseconds(10)) + absl::Seconds(count) / rate;
+  // A trickle is left to gather, since each delivery has a cost of its own.
+  if (count > 0 && count < most && !options_.drain && source_.Lag() == 0) {
+    const absl::Duration pause =
+        std::min(absl::FromChrono(options_.interval) / 10, absl::Milliseconds(100));
+    next_poll_ = std::max(next_poll_, start + pause);
+  }
+  return delivery;
+}
+
+Status Feed::Deliver(int64_t begin, int64_t end, Delivery& delivery) {
+  const Result<Changes> changes =
+      Retrying(kPatienceLater, [&] { return source_.Decode(begin, end); });
+  Result<Writes> writes = changes.ok() ? hooks_.shape(*changes) : changes.status();
+  if (writes.ok()) {
+    std::ranges::copy_if(*writes, std::back_inserter(delivery.writes),
+                         [](const auto& write) { return write.second->num_rows() > 0; });
+    delivery.messages += end - begin;
+    delivery.empty_messages += changes->empty_messages;
+    return Status::OK();
+  }
+  if (!writes.status().IsInvalid()) return writes.status();
+  if (end - begin == 1) return Reject(begin, writes.status(), !changes.ok(), delivery);
+  if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
+  const int64_t middle = (begin + end) / 2;
+  ARROW_RETURN_NOT_OK(Deliver(begin, middle, delivery));
+  return Deliver(middle, end, delivery);
+}
+
+Status Feed::Reject(int64_t message, const Status& cause, bool is_undecodable, Delivery& delivery) {
+  Json record = source_.Describe(message);
+  const std::string complaint = absl::StrCat(TextOf(record["place"]), ": ", cause.message());
+  const bool keeps = !options_.reject_path.empty();
+  if (!keeps && !(is_undecodable && source_.traits().skips_undecodable)) {
+    return Status::Invalid(complaint,
+                           "; to keep such messages aside and go on, give --reject-path or ",
+                           option::kRejectPath);
+  }
+  record.erase("place");
+  record["error"] = cause.message();
+  if (keeps) absl::StrAppend(&delivery.rejects, ToText(record), "\n");
+  ++delivery.messages;
+  ++delivery.rejected_messages;
+  if (absl::Now() >= next_complaint_) {
+    context_.Announce(absl::StrCat(complaint, "; it and any like it are ",
+                                   keeps ? "kept in " + options_.reject_path : "skipped"));
+    next_complaint_ = absl::Now() + absl::Seconds(10);
+  }
+  return Status::OK();
+}
+
+Status Feed::KeepRejectsOf(const Delivery& delivery) const {
+  if (delivery.rejects.empty()) return Status::OK();
+  return KeepRejects(options_.reject_path, delivery.rejects, {}, delivery.rejects);
+}
+
+Status KeepRejects(const std::string& folder, const std::string& job, const Positions& before,
+                   const std::string& rejects) {
+  ARROW_ASSIGN_OR_RAISE(const Location location, Locate(folder));
+  const std::string name =
+      absl::StrCat(job, "\n", absl::StrJoin(before, "\n", absl::PairFormatter("=")));
+  const std::string path = JoinPath(
+      location.path, absl::StrFormat("rejects-%016x.jsonl", XXH64(name.data(), name.size(), 0)));
+  return rejects.empty() ? location.storage->Delete(path)
+                         : location.storage->Replace(path, rejects);
+}
+
+}  // namespace cowl

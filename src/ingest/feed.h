@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+
+#include <absl/time/time.h>
+
+#include "cowl/stream.h"
+#include "ingest/router.h"
+
+namespace cowl {
+
+/// What some consecutive messages come to.
+struct Delivery {
+  /// Adds the figures, the rejects and the position of the next one.
+  void Count(const Delivery& next);
+
+  Writes writes;
+  /// After them. Unset where the source could not resume.
+  std::optional<Positions> positions;
+  /// JSON lines.
+  std::string rejects;
+
+  int64_t messages = 0;
+  int64_t rows = 0;
+  int64_t rejected_messages = 0;
+  int64_t empty_messages = 0;
+  int64_t bytes = 0;
+  absl::Time time;
+};
+
+/// Draws a source's messages through decoding and `shape`, at the allowed pace, setting bad ones
+/// aside and waiting out lost connections. For one thread.
+class Feed {
+ public:
+  struct Hooks {
+    /// An Invalid error is some row's fault.
+    std::function<Result<Writes>(const Changes&)> shape;
+    /// From then on, waits end with Cancelled.
+    std::function<bool()> is_stopping;
+    std::function<void(bool)> on_retrying = [](bool) {};
+  };
+
+  Feed(Source& source, StreamOptions options, Hooks hooks, Context& context);
+
+  /// As Source::Start.
+  Result<bool> Start(const SourceStart& start);
+
+  /// It may hold nothing. The messages before one that ends the stream come before its error.
+  Result<Delivery> Next();
+
+  /// For a reader that commits nothing.
+  Status KeepRejectsOf(const Delivery& delivery) const;
+
+  bool HasEnded() const { return failure_.ok() && source_.HasEnded(); }
+
+ private:
+  template <typename Call>
+  auto Retrying(absl::Duration patience, const Call& call) -> decltype(call());
+  void SleepUntil(absl::Time time) const;
+  /// Halves a range that fails until the message to blame is found.
+  Status Deliver(int64_t begin, int64_t end, Delivery& delivery);
+  Status Reject(int64_t message, const Status& cause, bool is_undecodable, Delivery& delivery);
+
+  Source& source_;
+  const StreamOptions options_;
+  const Hooks hooks_;
+  Context& context_;
+
+  int64_t messages_ = 0;
+  absl::Time next_poll_;
+  absl::Time next_complaint_;
+  Status failure_;
+};
+
+/// Durably puts a commit's rejects in a file that is named for the positions before it. A commit
+/// that is done again so replaces the file of its failed try, or with no rejects removes it.
+Status KeepRejects(const std::string& folder, const std::string& job, const Positions& before,
+                   const std::string& rejects);
+
+}  // namespace cowl

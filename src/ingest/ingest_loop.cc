@@ -1,0 +1,270 @@
+// The loop that all sources share: gather deliveries, commit them with their position, acknowledge.
+#include <ranges>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+#include <arrow/api.h>
+
+#include "cowl/services.h"
+#include "ingest/delivery_queue.h"
+#include "ingest/stream_job.h"
+#include "table/snapshot.h"
+
+namespace cowl {
+namespace {
+
+constexpr size_t kMostRecentCommits = 20;
+// A commit's rejects are held in memory until it ends.
+constexpr size_t kMostRejectBytes = 4 * kMiB;
+constexpr absl::Duration kGlance = absl::Milliseconds(50);
+
+int64_t UncompactedCommits(const Timeline& timeline) {
+  int64_t count = 0;
+  for (const TimelineEntry& entry : timeline.entries() | std::views::reverse) {
+    if (entry.metadata && entry.instant.action == "commit") break;
+    count += entry.metadata && entry.instant.action == "deltacommit" ? 1 : 0;
+  }
+  return count;
+}
+
+class IngestLoop {
+ public:
+  IngestLoop(StreamJob& job, std::unique_ptr<Source> source, std::unique_ptr<Router> router,
+             std::shared_ptr<Table> table)
+      : job_(job),
+        context_(job.runtime()->context()),
+        source_(std::move(source)),
+        router_(std::move(router)),
+        table_(std::move(table)) {}
+
+  Status Run() {
+    ARROW_ASSIGN_OR_RAISE(const auto upkeep, BackgroundUpkeep::Start(*table_));
+    Feed::Hooks hooks =
+        job_.HooksFor([this](const Changes& changes) { return router_->Route(changes); });
+    hooks.is_stopping = [this] { return is_closing_ || job_.is_stopping(); };
+    feed_.emplace(*source_, job_.options(), std::move(hooks), context_);
+    const absl::Cleanup close = [this] { Close(); };
+    ARROW_RETURN_NOT_OK(Open());
+    job_.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
+    due_ = absl::Now() + Interval();
+    while (true) {
+      // A transaction begins late, to give rivals little time, but before the source is held back.
+      const auto is_ready = [&](const DeliveryQueue::View& view) {
+        return view.end || (view.first != nullptr && (view.is_filling || IsDue()));
+      };
+      const DeliveryQueue::View view = queue_->Await(is_ready, NextGlance());
+      if (absl::Now() >= next_backlog_) MeasureBacklog();
+      if (view.end && view.first == nullptr) return *view.end;
+      if (!is_ready(view)) continue;
+      const bool is_last = job_.is_stopping();
+      ARROW_RETURN_NOT_OK(CommitBatch());
+      if (is_last) return Status::Cancelled("interrupted");
+    }
+  }
+
+ private:
+  // The deliveries of one commit.
+  struct Batch {
+    Delivery sum;
+
+    /// While they are few, so that a conflict need not read them again.
+    std::optional<Writes> held = Writes();
+  };
+
+  absl::Duration Interval() const { return absl::FromChrono(job_.options().interval); }
+  int64_t QueueBytes() const { return std::min(context_.working_bytes / 4, 64 * kMiB); }
+  bool IsDue() const { return absl::Now() >= due_ || job_.is_stopping(); }
+  absl::Time NextGlance() const {
+    return IsDue() ? absl::Now() + kGlance : std::min(due_, absl::Now() + kGlance);
+  }
+
+  void Close() {
+    is_closing_ = true;
+    queue_.reset();
+    is_closing_ = false;
+    job_.Report([](StreamStatus& status) { status.pending_messages = 0; });
+  }
+
+  // Reads from where the table stands, which after the first time must be where this job left it.
+  Status Open() {
+    Close();
+    ARROW_ASSIGN_OR_RAISE(const Positions stored, table_->ReadPositions());
+    if (std::exchange(has_opened_, true) && source_->Own(stored) != committed_) {
+      return PositionMismatch(absl::StrCat("another copy of this job has committed to ",
+                                           table_->path(), ", or the table was rolled back; ",
+                                           "this one stops, so that no message is written twice"));
+    }
+    committed_ = source_->Own(stored);
+    ARROW_ASSIGN_OR_RAISE(const bool must_store,
+                          feed_->Start({stored, table_->version(), job_.options().drain}));
+    const std::optional<Positions> start = source_->PositionsAfter(0);
+    if (must_store && start) {
+      const Status status = Transaction::Run(*table_, [&](Transaction& transaction) {
+                              SetPositions(transaction, *start);
+                              return Status::OK();
+                            }).status();
+      if (IsPositionMismatch(status)) return Open();
+      ARROW_RETURN_NOT_OK(status);
+      committed_ = *start;
+    }
+    source_->Acknowledge(committed_);
+    queue_.emplace(*feed_, QueueBytes(), start, [this](const Delivery& delivery) {
+      job_.Report([&, lag = source_->Lag()](StreamStatus& status) {
+        status.rows_read += delivery.rows;
+        status.pending_messages += delivery.messages;
+        status.lag = lag;
+      });
+    });
+    return Status::OK();
+  }
+
+  void SetPositions(Transaction& transaction, const Positions& positions) const {
+    for (const auto& [name, value] : positions) {
+      transaction.SetPosition(
+          name, committed_.contains(name) ? std::optional(committed_.at(name)) : std::nullopt,
+          value);
+    }
+  }
+
+  // Unset once the batch is complete, or nothing more can come.
+  std::optional<Delivery> NextFor(const Batch& batch, absl::Time begun) {
+    const int64_t cap = source_->traits().most_per_commit;
+    while (true) {
+      const bool can_end = batch.sum.positions.has_value();
+      const bool is_due = can_end && IsDue();
+      const auto fits = [&](const Delivery& next) {
+        if (!can_end) return true;
+        return (cap == 0 || batch.sum.messages + next.messages <= cap) &&
+               (!is_due || next.time <= std::max(begun, due_) || job_.is_stopping());
+      };
+      const auto has_news = [&](const DeliveryQueue::View& view) {
+        return is_due || view.end ||
+               (view.first != nullptr && (fits(*view.first) || job_.options().drain));
+      };
+      if (can_end && batch.sum.rejects.size() > kMostRejectBytes) return std::nullopt;
+      const DeliveryQueue::View view = queue_->Await(has_news, NextGlance());
+      if (view.first != nullptr && fits(*view.first)) return queue_->Pop();
+      if (has_news(view)) return std::nullopt;
+    }
+  }
+
+  static Status Stage(Transaction& transaction, const Writes& writes) {
+    for (const auto& [operation, rows] : writes) {
+      ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::RecordBatchReader::Make({rows}));
+      ARROW_RETURN_NOT_OK(transaction.Write(operation, *reader));
+    }
+    return Status::OK();
+  }
+
+  // Runs again after each conflict.
+  Status Fill(Transaction& transaction, Batch& batch, absl::Time begun) {
+    if (!batch.held) {
+      ARROW_RETURN_NOT_OK(Open());
+      batch = {};
+    }
+    if (router_->finds_keys_anywhere()) transaction.FindKeysAnywhere();
+    ARROW_RETURN_NOT_OK(Stage(transaction, batch.held.value_or(Writes())));
+    while (const std::optional<Delivery> next = NextFor(batch, begun)) {
+      ARROW_RETURN_NOT_OK(Stage(transaction, next->writes));
+      batch.sum.Count(*next);
+      if (batch.sum.bytes > QueueBytes()) batch.held.reset();
+      if (batch.held) std::ranges::copy(next->writes, std::back_inserter(*batch.held));
+    }
+    if (!batch.sum.positions) {
+      const Status end =
+          queue_->Await([](const auto&) { return true; }, absl::Now()).end.value_or(Status::OK());
+      return end.ok() ? Status::Cancelled("interrupted") : end;
+    }
+    SetPositions(transaction, *batch.sum.positions);
+    const std::string& folder = job_.options().reject_path;
+    if (folder.empty()) return Status::OK();
+    return KeepRejects(folder, table_->path() + source_->traits().name, committed_,
+                       batch.sum.rejects);
+  }
+
+  Status CommitBatch() {
+    Batch batch;
+    const absl::Time begun = absl::Now();
+    absl::Time filled;
+    const Result<CommitResult> commit = Transaction::Run(*table_, [&](Transaction& transaction) {
+      ARROW_RETURN_NOT_OK(Fill(transaction, batch, begun));
+      filled = absl::Now();
+      return Status::OK();
+    });
+    // It may only be that a job on another topic has taken the Streamer's key.
+    if (IsPositionMismatch(commit.status())) return Open();
+    ARROW_RETURN_NOT_OK(commit);
+    due_ = filled + Interval();
+    for (const auto& [name, value] : batch.sum.positions.value_or(Positions()))
+      committed_[name] = value;
+    source_->Acknowledge(committed_);
+    const Delivery& sum = batch.sum;
+    job_.Report([&](StreamStatus& status) {
+      ++status.commits;
+      status.messages += sum.messages;
+      status.pending_messages -= sum.messages;
+      status.rows += sum.rows;
+      status.rejected_messages += sum.rejected_messages;
+      status.empty_messages += sum.empty_messages;
+      auto& recent = status.recent_commits;
+      if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
+      recent.push_back({commit->instant.time, std::chrono::system_clock::now(), sum.messages,
+                        sum.rows, commit->bytes_written,
+                        absl::ToDoubleSeconds(absl::Now() - filled)});
+    });
+    return Status::OK();
+  }
+
+  void MeasureBacklog() {
+    next_backlog_ = absl::Now() + absl::Seconds(2);
+    if (table_->type() != TableType::kMergeOnRead) return;
+    const auto timeline = Timeline::Load(table_->store(), table_->store()->opened);
+    if (timeline.ok())
+      job_.Report([&](StreamStatus& status) {
+        status.uncompacted_commits = UncompactedCommits(**timeline);
+      });
+  }
+
+  StreamJob& job_;
+  Context& context_;
+  const std::unique_ptr<Source> source_;
+  const std::unique_ptr<Router> router_;
+  const std::shared_ptr<Table> table_;
+
+  std::atomic<bool> is_closing_ = false;
+  std::optional<Feed> feed_;
+  std::optional<DeliveryQueue> queue_;
+  bool has_opened_ = false;
+  Positions committed_;
+  absl::Time due_;
+  absl::Time next_backlog_;
+};
+
+}  // namespace
+
+Status StartWriting(StreamJob& job, std::unique_ptr<Source> source,
+                    std::unique_ptr<Transform> transform, std::shared_ptr<Table> table) {
+  const SourceTraits& traits = source->traits();
+  const StreamOptions& options = job.options();
+  const std::string path = table->path();
+  if (traits.name == path)
+    return Status::Invalid("a stream cannot write to the table that it reads, ", path);
+  if (!options.reject_path.empty()) {
+    ARROW_ASSIGN_OR_RAISE(const Location folder, Locate(options.reject_path));
+    if ((folder.path + "/").starts_with(path + "/"))
+      return Status::Invalid("the reject path lies within the table; choose another folder");
+    ARROW_RETURN_NOT_OK(folder.storage->MakeFolder(folder.path));
+  }
+  ARROW_ASSIGN_OR_RAISE(auto router,
+                        Router::Make(traits, std::move(transform), *table, options.operation));
+  if (options.messages_per_second > 0) {
+    job.runtime()->context().Notice(absl::StrCat(option::kRateLimit, " holds ", path, " to ",
+                                                 options.messages_per_second, " rows a second"));
+  }
+  return job.Start(traits, path,
+                   [loop = std::make_shared<IngestLoop>(job, std::move(source), std::move(router),
+                                                        std::move(table))] { return loop->Run(); });
+}
+
+}  // namespace cowl

@@ -1,0 +1,187 @@
+#include "ingest/router.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <arrow/api.h>
+
+#include "base/columns.h"
+#include "base/gather.h"
+#include "write/writability.h"
+
+namespace cowl {
+namespace {
+
+Result<BatchPtr> RowsAt(const BatchPtr& rows, const std::vector<int32_t>& indices) {
+  RowRuns runs;
+  for (const int32_t row : indices) AddRow(runs, 0, row);
+  return Gather(rows, runs);
+}
+
+struct Step {
+  int32_t origin;
+  bool deletes;
+  /// Among the upserts or the deletes.
+  int32_t row;
+  std::string_view key;
+  int32_t zone;
+};
+
+void AddSteps(const Transform::Output& output, const PreparedRows& prepared, bool deletes,
+              std::vector<Step>& steps) {
+  for (int32_t row = 0; row < output.origins.size(); ++row)
+    steps.push_back({output.origins[row], deletes, row, AsStrings(prepared.keys).GetView(row),
+                     prepared.zones[row]});
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
+                                             std::unique_ptr<Transform> transform,
+                                             const Table& table, Operation operation) {
+  using enum Operation;
+  if (operation != kUpsert && operation != kInsert && operation != kBulkInsert)
+    return Status::NotImplemented(
+        "a stream upserts or inserts; it cannot overwrite, or only delete");
+  ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table.store()));
+  ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
+  auto self = std::make_unique<Router>();
+  self->transform_ = std::move(transform);
+  self->schema_ = snapshot->schema().data;
+  self->operation_ = table.key().empty() && operation == kUpsert ? kInsert : operation;
+  ARROW_ASSIGN_OR_RAISE(self->generator_, ChooseKeyGenerator(snapshot));
+  Context& context = table.store()->context();
+  if (const Status status = source.has_changes ? self->PlanDeletes(source, table) : Status::OK();
+      !status.ok()) {
+    if (!source.has_optional_deletes) return status;
+    self->delete_columns_.clear();
+    context.Notice(absl::StrCat("deletes are not passed on: ", status.message()));
+  }
+  if (self->operation_ == kUpsert && !table.partition().empty() && !self->finds_keys_anywhere_ &&
+      snapshot->config().index != IndexType::kGlobal) {
+    context.Notice(table.path() +
+                   " has an index for each partition, so a key that comes with another partition "
+                   "value makes a second row");
+  }
+  // What is wrong with no rows at all must not be blamed on a message.
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr none, arrow::RecordBatch::MakeEmpty(source.schema));
+  ARROW_RETURN_NOT_OK(self->Route({none}));
+  return self;
+}
+
+Status Router::PlanDeletes(const SourceTraits& source, const Table& table) {
+  if (operation_ != Operation::kUpsert) {
+    return Status::NotImplemented(
+        source.name, " has updates and deletes, which need upserts into a table with a key");
+  }
+  for (const std::string& name : table.key()) {
+    const auto sources = transform_->SourcesOf(name);
+    const auto is_keys = [&](int column) {
+      return source.key.empty() ||
+             std::ranges::count(source.key, source.schema->field(column)->name()) > 0;
+    };
+    if (!sources || !std::ranges::all_of(*sources, is_keys)) {
+      return Status::NotImplemented(
+          source.name, " has updates and deletes, so the key column `", name,
+          "` must be made of its ",
+          source.key.empty() ? "columns" : "key (" + absl::StrJoin(source.key, ", ") + ")",
+          " alone");
+    }
+    delete_columns_.push_back(name);
+  }
+  const auto is_known = [&](const std::string& name) {
+    return transform_->SourcesOf(name).has_value();
+  };
+  const auto add = [&](const std::string& name) {
+    if (is_known(name) && std::ranges::count(delete_columns_, name) == 0)
+      delete_columns_.push_back(name);
+  };
+  const TableConfig& config = generator_.config();
+  finds_keys_anywhere_ = !table.partition().empty() &&
+                         (config.index == IndexType::kGlobal || source.has_bare_deletes ||
+                          !std::ranges::all_of(table.partition(), is_known));
+  if (!finds_keys_anywhere_) std::ranges::for_each(table.partition(), add);
+  std::ranges::for_each(config.merge.ordering, add);
+  if (!config.merge.ordering.empty()) {
+    table.store()->context().Notice(absl::StrCat(table.path(), " is ordered by ",
+                                                 absl::StrJoin(config.merge.ordering, ", "),
+                                                 ", so a change with a lower value is ignored; ",
+                                                 "for the source's order, make the table with ",
+                                                 option::kMergeMode, " = COMMIT_TIME_ORDERING"));
+  }
+  return Status::OK();
+}
+
+Result<PreparedRows> Router::Prepare(const arrow::RecordBatch& rows, bool deleting,
+                                     Zones& zones) const {
+  ARROW_ASSIGN_OR_RAISE(
+      const RowPreparer preparer,
+      RowPreparer::Make(generator_, schema_, schema_->num_fields(), *rows.schema(), deleting));
+  return preparer.Prepare(rows, zones);
+}
+
+Result<Transform::Output> Router::FindDeletes(const Changes& changes,
+                                              const std::vector<int32_t>& written) {
+  std::vector<int32_t> gone;
+  std::ranges::set_difference(FirstNumbers(changes.rows->num_rows()), written,
+                              std::back_inserter(gone));
+  if (gone.empty()) return Transform::Output();
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, RowsAt(changes.rows, gone));
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr found, transform_->ApplyToAll(rows, delete_columns_));
+  Transform::Output deletes;
+  std::vector<int32_t> kept;
+  for (int32_t row = 0; row < gone.size(); ++row) {
+    // The query may have dropped the row just because it has no key.
+    if (changes.kinds[gone[row]] != RowKind::kDelete && found->column(0)->IsNull(row)) continue;
+    kept.push_back(row);
+    deletes.origins.push_back(gone[row]);
+  }
+  ARROW_ASSIGN_OR_RAISE(deletes.rows, RowsAt(found, kept));
+  return deletes;
+}
+
+Result<Writes> Router::Route(const Changes& changes) {
+  std::vector<int32_t> live = FirstNumbers(changes.rows->num_rows());
+  std::erase_if(live, [&](int32_t row) { return IsRetraction(changes.kinds[row]); });
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr input, RowsAt(changes.rows, live));
+  ARROW_ASSIGN_OR_RAISE(Transform::Output upserts, transform_->Apply(input));
+  Zones zones;
+  ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared,
+                        Prepare(*upserts.rows, /*deleting=*/false, zones));
+  if (delete_columns_.empty()) return Writes{{operation_, upserts.rows}};
+
+  for (int32_t& origin : upserts.origins) origin = live[origin];
+  ARROW_ASSIGN_OR_RAISE(const Transform::Output deletes, FindDeletes(changes, upserts.origins));
+  if (deletes.origins.empty()) return Writes{{operation_, upserts.rows}};
+  ARROW_ASSIGN_OR_RAISE(const PreparedRows doomed,
+                        Prepare(*deletes.rows, /*deleting=*/true, zones));
+  std::vector<Step> steps;
+  AddSteps(upserts, prepared, /*deletes=*/false, steps);
+  AddSteps(deletes, doomed, /*deletes=*/true, steps);
+  std::ranges::stable_sort(steps, {}, &Step::origin);
+
+  // Upserts and deletes take turns, and a key's change goes in the first turn that keeps its order.
+  std::vector<std::vector<int32_t>> turns;
+  absl::flat_hash_map<std::string_view, size_t> turn_of_key;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    const bool is_replaced = changes.kinds[step.origin] == RowKind::kBefore &&
+                             i + 1 < steps.size() && steps[i + 1].key == step.key &&
+                             (finds_keys_anywhere_ || steps[i + 1].zone == step.zone);
+    if (is_replaced) continue;
+    size_t& turn = turn_of_key[step.key];
+    if ((turn % 2 == 1) != step.deletes) ++turn;
+    turns.resize(std::max(turns.size(), turn + 1));
+    turns[turn].push_back(step.row);
+  }
+  Writes writes;
+  for (size_t turn = 0; turn < turns.size(); ++turn) {
+    if (turns[turn].empty()) continue;
+    ARROW_ASSIGN_OR_RAISE(BatchPtr rows,
+                          RowsAt(turn % 2 == 1 ? deletes.rows : upserts.rows, turns[turn]));
+    writes.emplace_back(turn % 2 == 1 ? Operation::kDelete : operation_, std::move(rows));
+  }
+  return writes;
+}
+
+}  // namespace cowl

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cowl/transaction.h"
+#include "ingest/transform.h"
+#include "sources/source.h"
+#include "write/row_preparer.h"
+
+namespace cowl {
+
+/// In the order in which they apply.
+using Writes = std::vector<std::pair<Operation, BatchPtr>>;
+
+/// Turns a source's changes into writes that a table is known to take, since a row that failed
+/// within a transaction would take the good ones with it.
+class Router {
+ public:
+  /// Refuses changes that could not be applied by the table's key.
+  static Result<std::unique_ptr<Router>> Make(const SourceTraits& source,
+                                              std::unique_ptr<Transform> transform,
+                                              const Table& table, Operation operation);
+
+  /// An Invalid error is some row's fault.
+  Result<Writes> Route(const Changes& changes);
+
+  /// Its transactions need FindKeysAnywhere.
+  bool finds_keys_anywhere() const { return finds_keys_anywhere_; }
+
+ private:
+  Status PlanDeletes(const SourceTraits& source, const Table& table);
+  Result<PreparedRows> Prepare(const arrow::RecordBatch& rows, bool deleting, Zones& zones) const;
+  /// The rows that leave nothing in the table, with the columns that find what they replace.
+  Result<Transform::Output> FindDeletes(const Changes& changes,
+                                        const std::vector<int32_t>& written);
+
+  std::unique_ptr<Transform> transform_;
+  KeyGenerator generator_;
+  SchemaPtr schema_;
+  Operation operation_ = Operation::kUpsert;
+  /// The key's come first. Empty if nothing is deleted.
+  std::vector<std::string> delete_columns_;
+  bool finds_keys_anywhere_ = false;
+};
+
+}  // namespace cowl

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/status.h"
+#include "cowl/scan.h"
+
+namespace cowl {
+
+enum class ChangePart {
+  kAll,
+  kNewRows,  ///< `I` and `U`.
+  kDeletes,  ///< `D`.
+  kOldRows,  ///< `D`, and `-U` for the row that an update replaced.
+};
+
+/// Scan::Changes, or a part of it.
+Result<std::shared_ptr<Scan>> ScanChanges(const Table& table, const std::string& begin,
+                                          const std::string& end, ChangePart part);
+
+}  // namespace cowl

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/context.h"
+#include "format/json.h"
+#include "table/positions.h"
+
+namespace cowl {
+
+/// Flink's `+I`, `-U`, `+U` and `-D`.
+enum class RowKind : uint8_t { kInsert, kBefore, kAfter, kDelete };
+
+inline bool IsRetraction(RowKind kind) {
+  return kind == RowKind::kBefore || kind == RowKind::kDelete;
+}
+
+/// Rows in the order of their messages.
+struct Changes {
+  BatchPtr rows;
+  /// One a row.
+  std::vector<RowKind> kinds;
+  /// Those that held no row, such as tombstones.
+  int64_t empty_messages = 0;
+};
+
+/// What is known of a source before it connects.
+struct SourceTraits {
+  /// For people.
+  std::string name;
+  SchemaPtr schema;
+  /// The columns that tell its rows apart, if it says.
+  std::vector<std::string> key;
+  /// Its rows may be updates and deletes.
+  bool has_changes = false;
+  /// A delete may hold nothing but the key.
+  bool has_bare_deletes = false;
+  /// A sink that cannot take its deletes may have the rest.
+  bool has_optional_deletes = false;
+  /// It ends by itself, as any source does when it is drained.
+  bool is_bounded = false;
+  bool skips_undecodable = false;
+  /// Messages; 0 for no limit.
+  int64_t most_per_commit = 0;
+};
+
+struct SourceStart {
+  /// All of the sink's, whichever sources they belong to.
+  Positions stored;
+  int table_version = 9;
+  bool drains = false;
+};
+
+/// An ordered supply of messages that can be resumed at a position. One thread uses it, but for the
+/// methods that say otherwise. After an error that IsUnavailable, the same call may be repeated.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  const SourceTraits& traits() const { return traits_; }
+
+  /// Connects; or, if called again, goes back. Returns whether it chose a start that it would not
+  /// choose again, such as the latest message, and which must so be stored at once.
+  virtual Result<bool> Start(const SourceStart& start, Context& context) = 0;
+
+  /// Replaces the messages at hand with at most `most` new ones, waiting only briefly for any.
+  /// Returns their number.
+  virtual Result<int64_t> Poll(int64_t most) = 0;
+
+  /// Of the messages at hand. An Invalid error is the fault of one of them.
+  virtual Result<Changes> Decode(int64_t begin, int64_t end) = 0;
+
+  /// Where a message is, under `place`, and whatever else should be kept of it if it is rejected.
+  virtual Json Describe(int64_t message) const = 0;
+
+  /// Where it would resume after the first `count` messages at hand. Unset where it cannot.
+  virtual std::optional<Positions> PositionsAfter(int64_t count) const = 0;
+
+  /// When draining: nothing follows the messages at hand.
+  virtual bool HasEnded() const = 0;
+
+  /// How many messages, or commits of a table, follow the messages at hand.
+  virtual int64_t Lag() const = 0;
+
+  /// Those of a table's positions that are this source's. Thread-safe.
+  virtual Positions Own(const Positions& stored) const = 0;
+
+  /// Tells the server what has been committed, without waiting. Thread-safe.
+  virtual void Acknowledge(const Positions& committed) = 0;
+
+ protected:
+  SourceTraits traits_;
+};
+
+}  // namespace cowl
