@@ -10,6 +10,8 @@ dependencies:
   - nlohmann_json=3.12.0
   - simdjson=4.6.11
   - librdkafka=2.14.1
+  - libpq=18
+  - mariadb-connector-c=3.4.8
   - libcurl=8.23
   - cpp-httplib=0.43.2
   - cli11=2.7.2

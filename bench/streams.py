@@ -117,6 +117,7 @@ class Trickle:
             }
             producer.produce(self.topic, json.dumps(trip), partition=self.sent % 4)
             if self.sent % RATE == 0:
+                producer.poll(0)
                 self.resident.append(memory_bytes(pid, "VmRSS"))
         producer.flush(60)
         time.sleep(10)

@@ -22,7 +22,7 @@ h2, td { overflow-wrap: anywhere; }
 h2 { font-size: 1.15em; } h3 { font-size: 1em; margin: 1.2em 0 .3em; }
 .state { color: #fff; background: #59636e; border-radius: 1em; padding: .1em .7em; font-size: .8em; white-space: nowrap; }
 .running { background: #1a7f37; } .retrying { background: #9a6700; } .failed { background: #cf222e; }
-dl, .charts { display: flex; flex-wrap: wrap; gap: .8em 2.4em; }
+dl, .charts { display: flex; flex-wrap: wrap; gap: .8em 1.6em; }
 dt, th, figcaption, .none { color: var(--dim); font-weight: normal; }
 dd { margin: 0; font-size: 1.4em; }
 figure { margin: 0; flex: 1 1 20em; }

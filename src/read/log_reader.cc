@@ -140,9 +140,20 @@ Result<std::vector<LiveBlock>> FindLiveBlocks(const Snapshot& snapshot, const Fi
 }
 
 Result<bool> HasDeletes(const Snapshot& snapshot, const FileSlice& slice) {
-  ARROW_ASSIGN_OR_RAISE(const auto blocks, FindLiveBlocks(snapshot, slice));
-  return std::ranges::any_of(
+  // From version 8 a log never changes, so a job need look in each only once.
+  const TableStore& store = snapshot.store();
+  const bool remembers = store.has_job && snapshot.config().has_completion_times;
+  FileSlice unknown = slice;
+  if (remembers)
+    std::erase_if(unknown.logs,
+                  [&](const DataFile& log) { return store.IsKnownToLackDeletes(log.path); });
+  ARROW_ASSIGN_OR_RAISE(const auto blocks, FindLiveBlocks(snapshot, unknown));
+  const bool found = std::ranges::any_of(
       blocks, [](const LiveBlock& live) { return live.block.type == LogBlock::kDelete; });
+  for (const DataFile& log : unknown.logs) {
+    if (remembers && !found) store.RememberLackOfDeletes(log.path);
+  }
+  return found;
 }
 
 LogReader::LogReader(const Snapshot& snapshot, const FileSlice& slice, const MergeRule& rule,

@@ -21,7 +21,8 @@ Result<bool> HasUncleanedFiles(const Snapshot& snapshot, const CommitMetadata& c
 }
 
 // Once the commits around it are archived, a file that no commit wrote counts as committed.
-Status RemoveStrays(LockedTable& table, const std::string& last_archived) {
+Status RemoveStrays(LockedTable& table, const std::string& last_archived,
+                    std::set<std::string> times) {
   const Snapshot& snapshot = *table.snapshot();
   const Timeline& timeline = table.timeline();
   std::string boundary;
@@ -30,24 +31,16 @@ Status RemoveStrays(LockedTable& table, const std::string& last_archived) {
     if (time <= last_archived) break;
     if (IsWrite(entry.instant) && !timeline.savepoints().contains(time)) boundary = time;
   }
-  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.Partitions(/*unmarked=*/true));
-  std::set<std::string> times;
-  for (const std::string& partition : partitions) {
-    ARROW_ASSIGN_OR_RAISE(const auto names,
-                          table.store().storage().ListNames(table.store().PathOf(partition)));
-    for (const std::string& name : names) {
-      const auto file = DataFileName::Parse(name);
-      const std::string time = file ? file->Writer() : "";
-      if (time > timeline.first_write() && time < boundary && !timeline.FindWrite(time)) {
-        times.insert(time);
-      }
-    }
-  }
+  std::erase_if(times, [&](const std::string& time) {
+    return time <= timeline.first_write() || time >= boundary ||
+           timeline.FindWrite(time) != nullptr;
+  });
   if (times.empty()) return Status::OK();
   // An archival by Java that died may have left holes in the active timeline.
   ARROW_ASSIGN_OR_RAISE(const auto archived, ReadArchive(table.store(), snapshot.config(),
                                                          /*with_metadata=*/false, *times.begin()));
   for (const TimelineEntry& entry : archived) times.erase(entry.instant.time);
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.Partitions(/*unmarked=*/true));
   ARROW_ASSIGN_OR_RAISE(const Remains remains, Remains::Find(snapshot, times, partitions));
   for (const std::string& time : times) {
     table.store().context().Notice(table.store().path() + ": removing the files named for " + time +
@@ -150,10 +143,25 @@ Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_du
   return instants;
 }
 
-Status RunArchival(LockedTable& table, const std::vector<Instant>& instants) {
+Result<std::set<std::string>> ListRecentWriters(const Snapshot& snapshot) {
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.Partitions(/*unmarked=*/true));
+  std::set<std::string> times;
+  for (const std::string& partition : partitions) {
+    ARROW_ASSIGN_OR_RAISE(const auto names,
+                          snapshot.store().storage().ListNames(snapshot.store().PathOf(partition)));
+    for (const std::string& name : names) {
+      const auto file = DataFileName::Parse(name);
+      if (file && file->Writer() > snapshot.timeline().first_write()) times.insert(file->Writer());
+    }
+  }
+  return times;
+}
+
+Status RunArchival(LockedTable& table, const std::vector<Instant>& instants,
+                   std::set<std::string> writers) {
   constexpr size_t kInstantsAtOnce = 200;
   if (instants.empty()) return Status::OK();
-  ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time));
+  ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time, std::move(writers)));
   for (std::span rest(instants); !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), kInstantsAtOnce));
     ARROW_RETURN_NOT_OK(CopyToArchive(table, some));
@@ -170,7 +178,9 @@ Result<Effects> Archive(const Table& table, const DeleteOptions& options) {
     for (const Instant& instant : instants) {
       effects.push_back({"archived", instant.time, instant.action});
     }
-    return locked != nullptr ? RunArchival(*locked, instants) : Status::OK();
+    if (locked == nullptr) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(auto writers, ListRecentWriters(snapshot));
+    return RunArchival(*locked, instants, std::move(writers));
   };
   ARROW_RETURN_NOT_OK(RunDeleting(table.store(), options.dry_run, work));
   return effects;

@@ -8,7 +8,12 @@ namespace cowl {
 /// there are enough to be worth it.
 Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_due);
 
+/// The times that data files are named for, but for the archived ones. It lists every partition,
+/// and needs no lock.
+Result<std::set<std::string>> ListRecentWriters(const Snapshot& snapshot);
+
 /// The table needs a Reload afterwards.
-Status RunArchival(LockedTable& table, const std::vector<Instant>& instants);
+Status RunArchival(LockedTable& table, const std::vector<Instant>& instants,
+                   std::set<std::string> writers);
 
 }  // namespace cowl

@@ -134,7 +134,7 @@ Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere) {
                                                           : SupersedingPartitions(snapshot, since));
   CleanPlan plan;
   for (const std::string& partition : partitions) {
-    ARROW_ASSIGN_OR_RAISE(const auto groups, snapshot.ListGroups(partition));
+    ARROW_ASSIGN_OR_RAISE(const auto groups, snapshot.ListOldGroups(partition, since));
     for (const auto& [id, files] : groups) {
       const GroupId group(partition, id);
       if (snapshot.IsPlanned(group)) continue;

@@ -70,7 +70,7 @@ Status RunCompaction(PendingCommit& commit) {
   for (const auto& [group, plan] : planned) {
     if (plan.time != commit.time() || snapshot->ReplacedAt(group)) continue;
     if (std::exchange(listed, group.first) != group.first) {
-      ARROW_ASSIGN_OR_RAISE(groups, snapshot->ListGroups(group.first));
+      ARROW_ASSIGN_OR_RAISE(groups, snapshot->LiveGroups(group.first));
     }
     ARROW_ASSIGN_OR_RAISE(FileSlice slice,
                           snapshot->SliceOf(group, groups[group.second], commit.time()));

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include "services/archival.h"
 #include "services/cleaning.h"
@@ -17,7 +18,9 @@ namespace {
 // Each step looks without the lock, and takes it only if there is work.
 class Upkeep {
  public:
-  explicit Upkeep(std::shared_ptr<const TableStore> store) : store_(std::move(store)) {}
+  /// While `resting`, archival and the compactions that no option asks for wait.
+  explicit Upkeep(std::shared_ptr<const TableStore> store, bool resting = false)
+      : store_(std::move(store)), resting_(resting) {}
 
   /// The steps that a writer's next transaction must know of, or conflict with.
   void BetweenCommits() {
@@ -48,7 +51,7 @@ class Upkeep {
 
   Status Look() {
     ARROW_ASSIGN_OR_RAISE(snapshot_, Snapshot::Load(store_));
-    if (!config().archival.automatic) return Status::OK();
+    if (!config().archival.automatic || resting_) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const auto instants, PlanArchival(*snapshot_, /*when_due=*/true));
     archival_is_due_ = !instants.empty();
     return Status::OK();
@@ -68,6 +71,7 @@ class Upkeep {
   }
 
   Status PlanCompaction() {
+    if (resting_ && config().compaction.weighs_cost) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(auto slices, DueCompaction(*snapshot_, archival_is_due_));
     if (slices.empty()) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
@@ -95,12 +99,14 @@ class Upkeep {
 
   Status Archive() {
     if (!archival_is_due_) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(auto writers, ListRecentWriters(*snapshot_));
     ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
     ARROW_ASSIGN_OR_RAISE(const auto instants, PlanArchival(*table.snapshot(), /*when_due=*/true));
-    return RunArchival(table, instants);
+    return RunArchival(table, instants, std::move(writers));
   }
 
   std::shared_ptr<const TableStore> store_;
+  bool resting_;
   std::shared_ptr<const Snapshot> snapshot_;
   /// Archived commits no longer tell where there is work, so the services then look everywhere.
   bool archival_is_due_ = false;
@@ -114,51 +120,68 @@ class UpkeepThread : public BackgroundUpkeep {
   ~UpkeepThread() override {
     {
       const std::lock_guard lock(store_->job_mutex);
-      store_->wake_upkeep = nullptr;
+      store_->upkeep = nullptr;
       ending_ = true;
     }
     woken_.notify_one();
     thread_.join();
+    store_->has_job = false;
   }
 
-  /// Needs the store's job mutex.
-  void Wake() {
+  /// These two need the store's job mutex.
+  bool IsResting() const { return absl::Now() < rests_until_; }
+
+  void Wake(bool resting) {
     due_ = true;
+    is_full_ |= !resting;
     woken_.notify_one();
   }
 
  private:
   void Work() {
+    // Upkeep so takes about a sixth of the time, however fast commits come.
+    constexpr int kRestPerWork = 5;
     for (bool last = false; !last;) {
-      {
-        std::unique_lock lock(store_->job_mutex);
-        woken_.wait(lock, [this] { return due_ || ending_; });
-        due_ = false;
-        last = ending_;
-      }
-      Upkeep upkeep(store_);
+      std::unique_lock lock(store_->job_mutex);
+      woken_.wait(lock, [this] { return due_ || ending_; });
+      due_ = false;
+      last = ending_;
+      const bool is_full = std::exchange(is_full_, false) || last;
+      if (is_full) rests_until_ = absl::InfiniteFuture();
+      lock.unlock();
+      const absl::Time start = absl::Now();
+      Upkeep upkeep(store_, /*resting=*/!is_full);
       // A compaction that was running may have held the next one's plan back.
       if (last) upkeep.BetweenCommits();
       upkeep.BesideCommits();
+      lock.lock();
+      if (is_full)
+        rests_until_ =
+            absl::Now() + std::min(kRestPerWork * (absl::Now() - start), absl::Minutes(1));
     }
   }
 
   std::shared_ptr<const TableStore> store_;
   std::condition_variable woken_;
   bool due_ = false;
+  bool is_full_ = false;
   bool ending_ = false;
+  absl::Time rests_until_;
   std::thread thread_;
 };
 
 }  // namespace
 
 void KeepUp(const std::shared_ptr<const TableStore>& store) {
-  Upkeep upkeep(store);
+  std::unique_lock lock(store->job_mutex);
+  const auto thread = [&] { return static_cast<UpkeepThread*>(store->upkeep); };
+  const bool resting = thread() != nullptr && thread()->IsResting();
+  lock.unlock();
+  Upkeep upkeep(store, resting);
   upkeep.BetweenCommits();
-  {
-    const std::lock_guard lock(store->job_mutex);
-    if (store->wake_upkeep) return store->wake_upkeep();
-  }
+  lock.lock();
+  if (thread() != nullptr) return thread()->Wake(resting);
+  lock.unlock();
   upkeep.BesideCommits();
 }
 
@@ -166,9 +189,11 @@ Result<std::unique_ptr<BackgroundUpkeep>> BackgroundUpkeep::Start(const Table& t
   const std::shared_ptr<const TableStore> store = table.store();
   ARROW_RETURN_NOT_OK(LoadForWriting(store));
   const std::lock_guard lock(store->job_mutex);
-  if (store->wake_upkeep) return Status::Invalid("the upkeep of ", table.path(), " has a thread");
+  if (store->upkeep != nullptr)
+    return Status::Invalid("the upkeep of ", table.path(), " has a thread");
   auto upkeep = std::make_unique<UpkeepThread>(store);
-  store->wake_upkeep = [thread = upkeep.get()] { thread->Wake(); };
+  store->upkeep = upkeep.get();
+  store->has_job = true;
   return upkeep;
 }
 

@@ -48,7 +48,8 @@ Result<std::string> ZoneForDuckDb(const std::string& name) {
 Status ShowSettings(Workspace& workspace, const std::string& key) {
   CellRows rows;
   for (const auto& [name, value] : workspace.settings) {
-    if (key.empty() || name == CanonicalKey(key)) rows.push_back({name, value});
+    if (key.empty() || name == CanonicalKey(key))
+      rows.push_back({name, GetOr(workspace.spellings, name, value)});
   }
   if (rows.empty() && !key.empty()) rows.push_back({key, Cell()});
   return workspace.Print({"key", "value"}, rows);
@@ -123,6 +124,7 @@ Status RunSet(Workspace& workspace, const Set& set) {
                                  " is fixed when a table is made, so it applies only to new ones");
     }
     workspace.settings[key] = MentionsSecret(key) ? kMaskedSecret : one.value;
+    workspace.spellings[key] = MentionsSecret(key) ? kMaskedSecret : *set.value;
   }
   ARROW_RETURN_NOT_OK(ApplyToReading(set, workspace.reading));
   return ApplyToEngine(workspace, key);

@@ -77,6 +77,8 @@ class Workspace {
   ReadingState reading;
   /// By canonical key.
   Properties settings;
+  /// Their values as they were written, for showing.
+  Properties spellings;
 
   /// The options that definitions hold masked, by table.
   std::map<Key, Properties> secrets;

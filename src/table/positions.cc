@@ -45,6 +45,8 @@ Result<Positions> ReadPositions(const Timeline& timeline, const std::string& bef
   return positions;
 }
 
+bool IsCowlsCommit(const CommitMetadata& commit) { return commit.extra.contains(kPositionsKey); }
+
 void StorePositions(const Positions& positions, Properties& extra) {
   Json own = Json::object();
   for (const auto& [name, value] : positions) {

@@ -12,4 +12,7 @@ using Positions = std::map<std::string, std::string>;
 Result<Positions> ReadPositions(const Timeline& timeline, const std::string& before = {});
 void StorePositions(const Positions& positions, Properties& extra);
 
+/// Only Cowl's commits hold its positions, and all of them do.
+bool IsCowlsCommit(const CommitMetadata& commit);
+
 }  // namespace cowl

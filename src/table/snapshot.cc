@@ -132,6 +132,16 @@ Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmar
     return Status::Invalid(store_->PathOf(folder), " is over ", kMaxPartitionDepth,
                            " folders deep");
   }
+  // A job, like Java, stops at a partition's marker, which spares it the listing of its files.
+  if (store_->has_job && depth > 0) {
+    ARROW_ASSIGN_OR_RAISE(
+        const auto marker,
+        store_->storage().Stat(store_->PathOf(JoinPath(folder, kPartitionMetadataFile))));
+    ARROW_ASSIGN_OR_RAISE(const auto table,
+                          store_->storage().Stat(store_->PathOf(JoinPath(folder, ".hoodie"))));
+    if (marker && !table) found.insert(folder);
+    if (marker || table) return Status::OK();
+  }
   ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(store_->PathOf(folder)));
   // Another table kept inside this one's folder is no part of it.
   if (depth > 0 && std::ranges::count(entries, ".hoodie", &FileEntry::name) > 0)
@@ -147,6 +157,26 @@ Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmar
   return Status::OK();
 }
 
+void Snapshot::SortVersions(std::vector<DataFile>& files) {
+  std::ranges::sort(files, {}, [](const DataFile& file) {
+    return std::tie(file.instant, file.log_version, file.write_token);
+  });
+}
+
+Result<Snapshot::Groups> Snapshot::ListOldGroups(const std::string& partition,
+                                                 const std::string& before) const {
+  const std::string folder = store_->PathOf(partition);
+  ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().ListNames(folder));
+  Groups groups;
+  for (const std::string& entry : entries) {
+    const std::optional<DataFileName> name = DataFileName::Parse(entry);
+    if (name && name->instant < before)
+      groups[name->file_id].push_back({*name, JoinPath(folder, entry)});
+  }
+  for (auto& [id, files] : groups) SortVersions(files);
+  return groups;
+}
+
 Result<Snapshot::Groups> Snapshot::ListGroups(const std::string& partition) const {
   const std::string folder = store_->PathOf(partition);
   ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(folder));
@@ -156,11 +186,7 @@ Result<Snapshot::Groups> Snapshot::ListGroups(const std::string& partition) cons
     if (!name || entry.is_directory) continue;
     groups[name->file_id].push_back({*name, JoinPath(folder, entry.name), entry.size});
   }
-  for (auto& [id, files] : groups) {
-    std::ranges::sort(files, {}, [](const DataFile& file) {
-      return std::tie(file.instant, file.log_version, file.write_token);
-    });
-  }
+  for (auto& [id, files] : groups) SortVersions(files);
   if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
     for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
   }
@@ -198,13 +224,14 @@ Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> 
 }
 
 Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition) const {
-  ARROW_ASSIGN_OR_RAISE(Groups groups, ListGroups(partition));
+  ARROW_ASSIGN_OR_RAISE(Groups groups, LiveGroups(partition));
   std::vector<FileSlice> slices;
   for (auto& [id, files] : groups) {
     if (replaced_.contains({partition, id})) continue;
     ARROW_ASSIGN_OR_RAISE(FileSlice slice, SliceOf({partition, id}, std::move(files)));
     if (slice.base || !slice.logs.empty()) slices.push_back(std::move(slice));
   }
+  RememberFiles(partition, slices);
   return slices;
 }
 

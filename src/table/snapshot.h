@@ -85,6 +85,10 @@ class Snapshot {
   /// Every version of every group, committed or not, by file id and then oldest first.
   using Groups = std::map<std::string, std::vector<DataFile>>;
   Result<Groups> ListGroups(const std::string& partition) const;
+  /// The same, but only the files that are named for a time before `before`, and without sizes.
+  Result<Groups> ListOldGroups(const std::string& partition, const std::string& before) const;
+  /// At least the files of the groups' slices. A running job gets them without listing.
+  Result<Groups> LiveGroups(const std::string& partition) const;
   /// A group's slice or, if `before` is given, the one that a compaction of that time merges.
   Result<FileSlice> SliceOf(const GroupId& group, std::vector<DataFile> files,
                             const std::string& before = {}) const;
@@ -108,6 +112,10 @@ class Snapshot {
                         std::set<std::string>& found) const;
   Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files) const;
   Status Verify(FileSlice& slice, const std::vector<Recorded>& recorded) const;
+
+  static void SortVersions(std::vector<DataFile>& files);
+  bool CanRememberFiles() const;
+  void RememberFiles(const std::string& partition, const std::vector<FileSlice>& slices) const;
 
   Result<bool> NeedsArchive() const;
   Status CheckNotCleaned() const;

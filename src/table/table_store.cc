@@ -103,10 +103,37 @@ Result<std::shared_ptr<const CommitMetadata>> TableStore::ReadCommit(
 }
 
 void TableStore::ForgetCommitsBefore(const std::string& time) const {
-  constexpr size_t kMostCompletions = 20'000;
+  constexpr size_t kMostCompletions = 60'000;
   const std::lock_guard lock(mutex_);
+  if (!commits_.empty() && commits_.begin()->first < time) {
+    std::erase_if(files_, [&](const auto& known) { return known.second.first < time; });
+  }
   commits_.erase(commits_.begin(), commits_.lower_bound(time));
   while (completions_.size() > kMostCompletions) completions_.erase(completions_.begin());
+}
+
+std::shared_ptr<const LiveFiles> TableStore::KnownFiles(const std::string& partition) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = files_.find(partition);
+  return found == files_.end() ? nullptr : found->second.second;
+}
+
+void TableStore::RememberFiles(const std::string& partition, const std::string& until,
+                               std::shared_ptr<const LiveFiles> files) const {
+  const std::lock_guard lock(mutex_);
+  files_[partition] = {until, std::move(files)};
+}
+
+bool TableStore::IsKnownToLackDeletes(const std::string& log_path) const {
+  const std::lock_guard lock(mutex_);
+  return logs_without_deletes_.contains(log_path);
+}
+
+void TableStore::RememberLackOfDeletes(const std::string& log_path) const {
+  constexpr size_t kMostLogs = 10'000;
+  const std::lock_guard lock(mutex_);
+  if (logs_without_deletes_.size() == kMostLogs) logs_without_deletes_.clear();
+  logs_without_deletes_.insert(log_path);
 }
 
 std::optional<std::string> TableStore::KnownCompletion(const std::string& time) const {

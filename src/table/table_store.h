@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "cowl/instant.h"
@@ -14,6 +16,9 @@ namespace cowl {
 
 constexpr const char* kPropertiesFile = ".hoodie/hoodie.properties";
 constexpr const char* kPropertiesBackup = ".hoodie/hoodie.properties.backup";
+
+class BackgroundUpkeep;
+struct LiveFiles;
 
 /// Where a table lives and how the caller wants it handled. Thread-safe.
 class TableStore {
@@ -45,10 +50,19 @@ class TableStore {
   std::optional<std::string> KnownCompletion(const std::string& time) const;
   void RememberCompletion(const Instant& instant) const;
 
+  /// Null if there are none. They are forgotten with the commits before `until`.
+  std::shared_ptr<const LiveFiles> KnownFiles(const std::string& partition) const;
+  void RememberFiles(const std::string& partition, const std::string& until,
+                     std::shared_ptr<const LiveFiles> files) const;
+
+  bool IsKnownToLackDeletes(const std::string& log_path) const;
+  void RememberLackOfDeletes(const std::string& log_path) const;
+
   /// As it was on opening.
   TableConfig opened;
-  /// While a job does the table's upkeep in the background, this wakes it. Set under `job_mutex`.
-  mutable std::function<void()> wake_upkeep;
+  /// While a job does the table's upkeep in the background, that. Set under `job_mutex`.
+  mutable BackgroundUpkeep* upkeep = nullptr;
+  mutable std::atomic<bool> has_job = false;
   mutable std::mutex job_mutex;
 
  private:
@@ -60,6 +74,8 @@ class TableStore {
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::shared_ptr<const CommitMetadata>> commits_;
   mutable std::map<std::string, std::string> completions_;
+  mutable std::set<std::string> logs_without_deletes_;
+  mutable std::map<std::string, std::pair<std::string, std::shared_ptr<const LiveFiles>>> files_;
 };
 
 }  // namespace cowl

@@ -149,7 +149,7 @@ def test_a_stream_is_joined_to_a_table_and_unnested(cowl, kafka):
     script = topic.table("id INT, city STRING, l ARRAY<INT>") + sink(
         cowl, "id INT PRIMARY KEY, name STRING, n INT"
     )
-    script += """INSERT INTO t SELECT id, name, n FROM k LEFT JOIN hudi_scan('cities') 
+    script += """INSERT INTO t SELECT id, name, n FROM k LEFT JOIN hudi_scan('cities')
         ON city = code CROSS JOIN UNNEST(l) AS items(n) WHERE n % 2 = 1"""
     cowl.sql(script, "--drain")
     assert cowl.rows() == [[1, "Aarhus", 5], [2, None, 3]]

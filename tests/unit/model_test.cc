@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include "table/table_store.h"
 #include "unit/support.h"
 
 namespace cowl::testing {
@@ -106,6 +107,8 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
 
   std::string Step() {
     using enum Operation;
+    // In the second round the writer remembers files, as a job's does.
+    table_->store()->has_job = GetParam() >= 36;
     const auto transaction = Must(Transaction::Begin(*table_));
     const int choice = Pick(16);
     if (choice == 0) {

@@ -1,0 +1,76 @@
+// A folder holds every file version of the retained history, so listing it for each commit would
+// cost a job more the faster it commits. It remembers the live files, and adds what commits record.
+#include "table/positions.h"
+#include "table/snapshot.h"
+
+namespace cowl {
+
+/// Those of a partition that are part of a slice, as one snapshot saw them.
+struct LiveFiles {
+  Snapshot::Groups groups;
+  /// The snapshot's active commits, oldest first.
+  std::vector<std::string> commits;
+  /// Its earliest pending write, or else its last commit.
+  std::string settled_until;
+};
+
+bool Snapshot::CanRememberFiles() const {
+  // Before version 8 a log grows, and a new one is numbered after the failed ones too.
+  return store_->has_job && as_of_.empty() && !commits_.empty() &&
+         (config_.has_completion_times || !config_.merge_on_read);
+}
+
+Result<Snapshot::Groups> Snapshot::LiveGroups(const std::string& partition) const {
+  const std::shared_ptr<const LiveFiles> known =
+      CanRememberFiles() ? store_->KnownFiles(partition) : nullptr;
+  // Nothing that it saw has been undone, and nothing that it missed has been archived.
+  const auto is_visible = [&](const std::string& time) { return IsVisible(time); };
+  if (!known || known->settled_until < timeline_->first_write() ||
+      !std::ranges::all_of(known->commits, is_visible)) {
+    return ListGroups(partition);
+  }
+  // Other writers may record files that they then replace.
+  for (const TimelineEntry& commit : commits_) {
+    if (!IsCowlsCommit(*commit.metadata) &&
+        !std::ranges::binary_search(known->commits, commit.instant.time))
+      return ListGroups(partition);
+  }
+  Groups groups = known->groups;
+  const auto recorded = recorded_.find(partition);
+  if (recorded == recorded_.end()) return groups;
+  const std::string folder = store_->PathOf(partition);
+  for (const auto& [id, stats] : recorded->second) {
+    std::vector<DataFile>& files = groups[id];
+    for (const auto& [time, stat] : stats) {
+      if (std::ranges::binary_search(known->commits, *time)) continue;
+      const std::optional<DataFileName> name = DataFileName::Parse(stat->file_name);
+      if (!name) return ListGroups(partition);
+      files.push_back({*name, JoinPath(folder, stat->file_name), stat->file_size});
+    }
+    SortVersions(files);
+  }
+  return groups;
+}
+
+void Snapshot::RememberFiles(const std::string& partition,
+                             const std::vector<FileSlice>& slices) const {
+  if (!CanRememberFiles()) return;
+  auto live = std::make_shared<LiveFiles>();
+  for (const TimelineEntry& commit : commits_) live->commits.push_back(commit.instant.time);
+  live->settled_until = live->commits.back();
+  for (const TimelineEntry& entry : timeline_->entries()) {
+    if (entry.is_pending() && IsWrite(entry.instant))
+      live->settled_until = std::min(live->settled_until, entry.instant.time);
+  }
+  for (const FileSlice& slice : slices) {
+    std::vector<DataFile>& files = live->groups[slice.file_id] = slice.logs;
+    if (slice.base) files.push_back(*slice.base);
+    for (DataFile& file : files)
+      file = {static_cast<const DataFileName&>(file), file.path, file.size};
+    SortVersions(files);
+  }
+  const std::string until = live->settled_until;
+  store_->RememberFiles(partition, until, std::move(live));
+}
+
+}  // namespace cowl
