@@ -23,6 +23,8 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(CURL REQUIRED)
 find_library(KAFKA_LIBRARY rdkafka REQUIRED)
+find_library(MARIADB_LIBRARY mariadb PATH_SUFFIXES mariadb REQUIRED)
+find_library(PQ_LIBRARY pq REQUIRED)
 find_library(EDIT_LIBRARY edit REQUIRED)
 find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE_DIR duckdb.hpp REQUIRED)
@@ -60,11 +62,12 @@ target_precompile_headers(cowl_table PRIVATE
   <absl/container/flat_hash_map.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>)
 
 # Streams and their sources.
-cowl_sources(stream_sources src/sources src/ingest)
+cowl_sources(stream_sources src/sources src/cdc src/mysql src/postgres src/ingest)
 add_library(cowl_stream STATIC ${stream_sources})
 target_include_directories(cowl_stream PRIVATE src)
 target_link_libraries(cowl_stream
-  PUBLIC cowl_table PRIVATE ${KAFKA_LIBRARY} CURL::libcurl simdjson::simdjson)
+  PUBLIC cowl_table PRIVATE ${KAFKA_LIBRARY} ${MARIADB_LIBRARY} ${PQ_LIBRARY} CURL::libcurl
+  simdjson::simdjson)
 target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
 # SQL, catalogs and input files, on DuckDB.

@@ -33,6 +33,8 @@ dependencies:
   - pyarrow=25.0.0
   - python-confluent-kafka=2.14
   - fastavro=1.12
+  - pymysql=1.1
+  - psycopg=3
   - pytest=9.1
   - ruff=0.16.9
   - mypy=1.20

@@ -13,8 +13,9 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import streams
+from bench import databases, streams
 from bench.engines import COWL, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan
+from bench.flink import Flink
 from bench.measure import Cost
 from tools.kafka import Broker
 
@@ -30,7 +31,7 @@ BY_WORKLOAD = {
     "compaction": ["buckets"],
 }
 STREAMS = ["kafka", "freshness"]
-# How many times faster than Java Hudi a workload must be.
+# How many times faster than its JVM peer a workload must be.
 TARGETS = {
     "load, COPY_ON_WRITE": 3,
     "upsert, COPY_ON_WRITE": 6,
@@ -42,6 +43,10 @@ TARGETS = {
     "compaction, MERGE_ON_READ with buckets": 4,
     streams.BACKLOG: 6,
     streams.FRESHNESS: 3,
+    "MySQL snapshot": 4,
+    "MySQL changes": 2,
+    "PostgreSQL snapshot": 5,
+    "PostgreSQL changes": 1.5,
 }
 REPEATS = 3
 
@@ -126,7 +131,7 @@ def report(results: Results) -> bool:
         for name, cost in costs.items():
             ratio = cost.wall_seconds / costs[Cowl.name].wall_seconds
             verdict = ""
-            if name == Java.name and workload in TARGETS:
+            if name in (Java.name, Flink.name) and workload in TARGETS:
                 met = ratio >= TARGETS[workload]
                 verdict = f"{TARGETS[workload]}: {'met' if met else 'MISSED'}"
                 all_met &= met
@@ -158,17 +163,21 @@ def run_files(
 
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS])
+    parser.add_argument(
+        "names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS, *databases.TITLES]
+    )
     parser.add_argument("--rows", type=int, help="of the table, or of the backlog")
     parser.add_argument("--seconds", type=int, default=600, help="of Cowl's run for freshness")
     parser.add_argument("--alone", action="store_true", help="without the peers")
     arguments = parser.parse_args()
-    asked = arguments.names or [*LAYOUTS, *STREAMS]
+    asked = arguments.names or [*LAYOUTS, *STREAMS, *databases.TITLES]
     names = {part for name in asked for part in BY_WORKLOAD.get(name, [name])}
     results: Results = defaultdict(dict)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cowl-bench-")))
-        java = None if arguments.alone else Java(folder)
+        for kind in sorted(names & set(databases.TITLES)):
+            results |= databases.run(kind, folder, arguments.rows or 2_000_000, arguments.alone)
+        java = None if arguments.alone or names <= set(databases.TITLES) else Java(folder)
         if java:
             stack.callback(java.hudi.close)
         if names & set(LAYOUTS):

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 cowl_sources(unit_sources ${CMAKE_CURRENT_SOURCE_DIR}/unit)
-add_executable(cowl_tests ${unit_sources} fuzz/targets.cc)
+add_executable(cowl_tests ${unit_sources} fuzz/targets.cc fuzz/database_targets.cc)
 target_include_directories(cowl_tests PRIVATE . ../src)
 target_compile_options(cowl_tests PRIVATE -O0)
 target_compile_definitions(cowl_tests PRIVATE COWL_SHARED="${PROJECT_SOURCE_DIR}/../shared")
@@ -11,11 +11,14 @@ set_target_properties(cowl_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 if(COWL_FUZZ)
   # Only the parsers, which spares the rest a second instrumented build.
   cowl_sources(parser_sources ../src/base ../src/storage ../src/format ../src/dialect)
-  add_executable(cowl_fuzz fuzz/main.cc fuzz/targets.cc ${parser_sources}
+  add_executable(cowl_fuzz fuzz/main.cc fuzz/targets.cc fuzz/database_targets.cc ${parser_sources}
     ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/sql/csv_layout.cc
     ../src/sources/avro_messages.cc ../src/sources/csv_messages.cc ../src/sources/json_columns.cc
     ../src/sources/json_messages.cc ../src/sources/message_format.cc ../src/write/conversion.cc
-    ../src/table/java_text.cc)
+    ../src/table/java_text.cc ../src/cdc/value_column.cc ../src/mysql/charsets.cc
+    ../src/mysql/columns.cc ../src/mysql/events.cc ../src/mysql/gtid_set.cc
+    ../src/mysql/packed_values.cc ../src/mysql/statement.cc ../src/mysql/table_definition.cc
+    ../src/postgres/columns.cc ../src/postgres/pgoutput.cc)
   target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>
     simdjson::simdjson)
   target_link_options(cowl_fuzz PRIVATE -fsanitize=fuzzer)

@@ -38,12 +38,14 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> 
     subprocess.run(command, check=True, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
 
-def cached(name: str, pins: Sequence[str], make: Callable[[Path], None]) -> Path:
+def cached(
+    name: str, pins: Sequence[str], make: Callable[[Path], None], cache: Path = CACHE
+) -> Path:
     """Returns the folder for these pins, calling `make` once even among parallel callers."""
     key = hashlib.sha256("\n".join(pins).encode()).hexdigest()[:12]
-    folder = CACHE / f"{name}-{key}"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{folder.name}.lock").open("w") as lock:
+    folder = cache / f"{name}-{key}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / ".complete").exists():
             print(f"dev: installing {name} in {folder}", file=sys.stderr)
@@ -64,7 +66,10 @@ def virtual_environment(name: str, packages: Sequence[str], python: str | Path) 
 def conda_environment(name: str, file: Path) -> Path:
     listing = file.read_text().partition("dependencies:")[2]
     specs = [line.strip()[2:] for line in listing.splitlines() if line.strip().startswith("- ")]
+    return conda_packages(name, specs)
 
+
+def conda_packages(name: str, specs: Sequence[str], cache: Path = CACHE) -> Path:
     def make(folder: Path) -> None:
         tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
         if tool:
@@ -74,7 +79,7 @@ def conda_environment(name: str, file: Path) -> Path:
             rattler = virtual_environment("rattler", ["py-rattler==0.30.*"], sys.executable)
             run([rattler / "bin/python", "-c", RATTLER_INSTALL, folder, *specs])
 
-    return cached(name, specs, make)
+    return cached(name, specs, make, cache)
 
 
 def build_environment() -> Path:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import socket
 import subprocess
 import time
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tools.environments import build_environment, java_environment, maven_jars
+from tools.environments import java_environment, maven_jars
+from tools.loopback import free_ports, make_certificate
 
 ARTIFACTS = ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"]
 USER, PASSWORD = "cowl", "hunter2-of-kafka"
@@ -45,42 +44,24 @@ listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\\
 """
 
 
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
-
-
 class Broker:
     """`servers` is plain; `secure_servers` takes SCRAM over TLS, under `certificate`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.certificate = folder / "certificate.pem"
+        self.certificate, key = make_certificate(folder)
+        (folder / "store.pem").write_text(key.read_text() + self.certificate.read_text())
         plain, secure, controller = free_ports(3)
         self.servers, self.secure_servers = f"127.0.0.1:{plain}", f"127.0.0.1:{secure}"
         self.client = {"bootstrap.servers": self.servers, "log_level": 0}
         listeners = f"PLAINTEXT://{self.servers},SASL_SSL://{self.secure_servers}"
         settings = SETTINGS.format(folder=folder, controller=controller, listeners=listeners)
         (folder / "server.properties").write_text(settings)
-        self.make_certificate()
         login = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
         store = ["format", "-t", "A" * 20 + "ZA", "-c", "server.properties", "-S", login]
         if self.java("kafka.tools.StorageTool", *store).wait() != 0:
             raise RuntimeError(self.log())
         self.start()
-
-    def make_certificate(self) -> None:
-        request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1 -keyout key.pem"
-        names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", str(self.certificate)]
-        openssl = str(build_environment() / "bin/openssl")
-        subprocess.run(
-            [openssl, *request.split(), *names], cwd=self.folder, check=True, capture_output=True
-        )
-        key = (self.folder / "key.pem").read_text()
-        (self.folder / "store.pem").write_text(key + self.certificate.read_text())
 
     def java(self, *arguments: str) -> subprocess.Popen[bytes]:
         flags = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]

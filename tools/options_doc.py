@@ -30,6 +30,10 @@ SECTIONS = {
         "The kafka and upsert-kafka connectors",
         "A format's option may begin with `value.` or `key.`. [Streams](streams.md) explains them.",
     ),
+    "cdc": (
+        "The mysql-cdc and postgres-cdc connectors",
+        "[Databases](databases.md) explains them.",
+    ),
     "no effect": (
         "Without effect",
         "These are taken with a notice. Where values are listed, Cowl always behaves so, and "
@@ -37,6 +41,7 @@ SECTIONS = {
     ),
     "session, no effect": ("Without effect, in `SET`", ""),
     "kafka, no effect": ("Without effect, on Kafka", ""),
+    "cdc, no effect": ("Without effect, on MySQL and PostgreSQL", ""),
     "connector, no effect": ("Without effect, on other connectors", ""),
 }
 

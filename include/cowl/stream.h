@@ -80,7 +80,7 @@ struct StreamStatus {
   /// Such as tombstones on a plain topic.
   int64_t empty_messages = 0;
 
-  /// Offsets, or a table's commits, not read yet.
+  /// Offsets, a table's commits, or bytes of a database's log, not read yet.
   int64_t lag = 0;
   /// Read, and not committed yet.
   int64_t pending_messages = 0;
@@ -91,6 +91,11 @@ struct StreamStatus {
   /// The latest few, oldest first.
   std::vector<Commit> recent_commits;
   std::vector<Event> events;
+
+  /// Committed values that their columns could not hold, such as zero dates.
+  int64_t nulled_values = 0;
+  /// What PostgreSQL keeps for the job's slot.
+  int64_t retained_log_bytes = 0;
 };
 
 /// A running job. Each commit holds the source's position, so a job that is started again goes on

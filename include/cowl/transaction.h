@@ -62,6 +62,10 @@ class Transaction {
   /// overwrite, and mixes with no other Write.
   virtual arrow::Status DropPartitions(const std::vector<std::string>& paths) = 0;
 
+  /// Removes every row, stored or written so far; upserts and deletes may follow. It needs a table
+  /// with a key, and mixes with no other operation.
+  virtual arrow::Status Truncate() = 0;
+
   /// Makes this transaction treat the index as global: a row moves if its partition has changed,
   /// and deletes need no partition columns. Call it before Write.
   virtual void FindKeysAnywhere() = 0;
@@ -70,6 +74,9 @@ class Transaction {
   /// (nullopt: there is none). Otherwise Commit fails with IsPositionMismatch.
   virtual void SetPosition(const std::string& name, std::optional<std::string> expected,
                            std::string value) = 0;
+
+  /// `step` runs under the table's lock, once no rival can stop the commit. Its error does.
+  virtual void BeforePublishing(std::function<arrow::Status()> step) = 0;
 
   /// Publishes the change durably, then does the upkeep that is due. Call it once. On error nothing
   /// was published, unless IsCommitOutcomeUnknown says that it may be.

@@ -5,7 +5,7 @@
 namespace cowl {
 namespace {
 
-enum class Kind { kConflict, kOutcomeUnknown, kPositionMismatch, kUnavailable, kRow };
+enum class Kind { kConflict, kOutcomeUnknown, kPositionMismatch, kUnavailable, kRewind, kRow };
 
 struct Detail : arrow::StatusDetail {
   explicit Detail(Kind kind, int64_t row = 0) : kind(kind), row(row) {}
@@ -39,6 +39,12 @@ Status PositionMismatch(const std::string& message) {
 Status Unavailable(const std::string& message) {
   return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kUnavailable)};
 }
+
+Status Rewind(const std::string& message) {
+  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kRewind)};
+}
+
+bool IsRewind(const Status& status) { return Find(status, Kind::kRewind) != nullptr; }
 
 Status AtRow(const Status& status, int64_t row) {
   if (status.ok()) return status;

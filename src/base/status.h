@@ -27,6 +27,9 @@ Status CommitConflict(const std::string& message);
 Status CommitOutcomeUnknown(const std::string& message);
 Status PositionMismatch(const std::string& message);
 Status Unavailable(const std::string& message);
+/// A stream must start again from its last commit. Any message says what went wrong.
+Status Rewind(const std::string& message = "");
+bool IsRewind(const Status& status);
 
 /// Blames an input row, or moves the blame when a batch's place in its stream becomes known.
 Status AtRow(const Status& status, int64_t row);

@@ -1,5 +1,6 @@
 #include "ingest/delivery_queue.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/time/clock.h>
 
 namespace cowl {
@@ -25,10 +26,21 @@ DeliveryQueue::~DeliveryQueue() {
 
 Status DeliveryQueue::Fill(Feed& feed, std::optional<Positions> last,
                            const std::function<void(const Delivery&)>& on_read) {
+  std::optional<Delivery> put_off;
+  // Whatever ends the stream, its last position is stored.
+  const absl::Cleanup finish = [&] {
+    const std::lock_guard lock(mutex_);
+    if (put_off) waiting_.push_back(*std::move(put_off));
+  };
   while (!feed.HasEnded()) {
     ARROW_ASSIGN_OR_RAISE(Delivery delivery, feed.Next());
     on_read(delivery);
     if (delivery.messages == 0 && delivery.positions == last) continue;
+    put_off.reset();
+    if (delivery.can_wait && last) {
+      put_off = std::move(delivery);
+      continue;
+    }
     last = delivery.positions;
     std::unique_lock lock(mutex_);
     bytes_ += delivery.bytes;

@@ -16,6 +16,7 @@ namespace cowl {
 namespace {
 
 constexpr int64_t kMostMessagesAtOnce = 8192;
+constexpr int64_t kMostBytesAtOnce = 8 * kMiB;
 // How long a drain waits for a source, before and after its first answer.
 constexpr absl::Duration kPatienceAtStart = absl::Seconds(30);
 constexpr absl::Duration kPatienceLater = absl::Minutes(5);
@@ -29,7 +30,13 @@ void Delivery::Count(const Delivery& next) {
   rows += next.rows;
   rejected_messages += next.rejected_messages;
   empty_messages += next.empty_messages;
+  nulled_values += next.nulled_values;
   bytes += next.bytes;
+}
+
+void Delivery::Add(const Delivery& next) {
+  Count(next);
+  std::ranges::copy(next.writes, std::back_inserter(writes));
 }
 
 Feed::Feed(Source& source, StreamOptions options, Hooks hooks, Context& context)
@@ -65,14 +72,25 @@ auto Feed::Retrying(absl::Duration patience, const Call& call) -> decltype(call(
   }
 }
 
-Result<bool> Feed::Start(const SourceStart& start) {
+Result<bool> Feed::Start(SourceStart start, bool waits) {
   messages_ = 0;
+  ends_.clear();
   failure_ = Status::OK();
-  return Retrying(kPatienceAtStart, [&] { return source_.Start(start, context_); });
+  start.is_stopping = hooks_.is_stopping;
+  return Retrying(kPatienceAtStart, [&]() -> Result<bool> {
+    const Result<bool> chose = source_.Start(start, context_);
+    return !waits && IsUnavailable(chose.status()) ? Rewind(chose.status().message()) : chose;
+  });
 }
 
-Result<Delivery> Feed::Next() {
-  ARROW_RETURN_NOT_OK(failure_);
+void Feed::NoteRewind(const Status& rewind) {
+  if (rewind.message().empty()) return;
+  context_.Announce(rewind.message() + "; going back to the last commit");
+  hooks_.on_retrying(true);
+  SleepUntil(absl::Now() + absl::Milliseconds(500));
+}
+
+Status Feed::Poll() {
   SleepUntil(next_poll_);
   if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
   int64_t most = kMostMessagesAtOnce;
@@ -84,14 +102,8 @@ Result<Delivery> Feed::Next() {
   const absl::Time start = absl::Now();
   ARROW_ASSIGN_OR_RAISE(const int64_t count,
                         Retrying(kPatienceLater, [&] { return source_.Poll(most); }));
-  Delivery delivery{.time = absl::Now()};
-  if (count > 0) failure_ = Deliver(0, count, delivery);
-  delivery.positions = source_.PositionsAfter(delivery.messages);
-  for (const auto& [operation, rows] : delivery.writes) {
-    delivery.rows += rows->num_rows();
-    delivery.bytes += RowBytes(*rows) + int64_t{400} * rows->num_columns();
-  }
-  delivery.bytes += std::ssize(delivery.rejects);
+  done_ = 0;
+  if (count > 0) ends_ = {count};
   messages_ += count;
   if (rate > 0)
     next_poll_ = std::max(next_poll_, start - absl::Milliseconds(10)) + absl::Seconds(count) / rate;
@@ -101,26 +113,70 @@ Result<Delivery> Feed::Next() {
         std::min(absl::FromChrono(options_.interval) / 10, absl::Milliseconds(100));
     next_poll_ = std::max(next_poll_, start + pause);
   }
+  return Status::OK();
+}
+
+Result<Delivery> Feed::Next() {
+  ARROW_RETURN_NOT_OK(failure_);
+  if (ends_.empty()) ARROW_RETURN_NOT_OK(Poll());
+  Delivery delivery{.time = absl::Now()};
+  // What follows the last point of resuming is lost with an error, so that the rest can be kept.
+  Delivery unsettled;
+  int64_t settled = done_;
+  while (!ends_.empty() && failure_.ok() && delivery.bytes + unsettled.bytes < kMostBytesAtOnce) {
+    failure_ = DeliverRange(unsettled);
+    if (!source_.CanResumeAfter(done_)) continue;
+    delivery.Add(std::exchange(unsettled, {}));
+    settled = done_;
+  }
+  if (failure_.ok()) {
+    delivery.Add(unsettled);
+    settled = done_;
+  }
+  if (source_.CanResumeAfter(settled)) delivery.positions = source_.PositionsAfter(settled);
+  delivery.can_wait = delivery.messages == 0 && delivery.positions && source_.CanPositionWait();
   return delivery;
 }
 
-Status Feed::Deliver(int64_t begin, int64_t end, Delivery& delivery) {
-  const Result<Changes> changes =
-      Retrying(kPatienceLater, [&] { return source_.Decode(begin, end); });
-  Result<Writes> writes = changes.ok() ? hooks_.shape(*changes) : changes.status();
-  if (writes.ok()) {
-    std::ranges::copy_if(*writes, std::back_inserter(delivery.writes),
-                         [](const auto& write) { return write.second->num_rows() > 0; });
-    delivery.messages += end - begin;
-    delivery.empty_messages += changes->empty_messages;
-    return Status::OK();
-  }
-  if (!writes.status().IsInvalid()) return writes.status();
-  if (end - begin == 1) return Reject(begin, writes.status(), !changes.ok(), delivery);
-  if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
+int64_t Feed::SplitPoint(int64_t begin, int64_t end) const {
   const int64_t middle = (begin + end) / 2;
-  ARROW_RETURN_NOT_OK(Deliver(begin, middle, delivery));
-  return Deliver(middle, end, delivery);
+  for (int64_t distance = 0; middle + distance < end; ++distance) {
+    if (source_.CanResumeAfter(middle + distance)) return middle + distance;
+    if (middle - distance > begin && source_.CanResumeAfter(middle - distance))
+      return middle - distance;
+  }
+  return middle;
+}
+
+Status Feed::DeliverRange(Delivery& delivery) {
+  const int64_t end = ends_.back();
+  const Result<Changes> changes =
+      Retrying(kPatienceLater, [&] { return source_.Decode(done_, end); });
+  const Result<Writes> writes = changes.ok() ? hooks_.shape(*changes) : changes.status();
+  const Status& status = writes.status();
+  if (status.ok()) {
+    for (const auto& [operation, rows] : *writes) {
+      if (rows->num_rows() == 0 && operation != Operation::kOverwriteTable) continue;
+      delivery.writes.emplace_back(operation, rows);
+      delivery.rows += rows->num_rows();
+      delivery.bytes += RowBytes(*rows) + int64_t{400} * rows->num_columns();
+    }
+    delivery.messages += end - done_;
+    delivery.empty_messages += changes->empty_messages;
+    delivery.nulled_values += changes->nulled_values;
+  } else if (end - done_ > 1 &&
+             (status.IsInvalid() || status.IsTypeError() || status.IsCapacityError())) {
+    ends_.push_back(SplitPoint(done_, end));
+    return hooks_.is_stopping() ? Status::Cancelled("interrupted") : Status::OK();
+  } else {
+    if (!status.IsInvalid()) return status;
+    // What fails with no rows at all, such as a join to a table that is gone, is no row's fault.
+    if (changes.ok()) ARROW_RETURN_NOT_OK(hooks_.shape({changes->rows->Slice(0, 0)}));
+    ARROW_RETURN_NOT_OK(Reject(done_, status, !changes.ok(), delivery));
+  }
+  done_ = end;
+  ends_.pop_back();
+  return Status::OK();
 }
 
 Status Feed::Reject(int64_t message, const Status& cause, bool is_undecodable, Delivery& delivery) {
@@ -134,7 +190,9 @@ Status Feed::Reject(int64_t message, const Status& cause, bool is_undecodable, D
   }
   record.erase("place");
   record["error"] = cause.message();
-  if (keeps) absl::StrAppend(&delivery.rejects, ToText(record), "\n");
+  const std::string line = keeps ? ToText(record) + "\n" : "";
+  delivery.rejects += line;
+  delivery.bytes += std::ssize(line);
   ++delivery.messages;
   ++delivery.rejected_messages;
   if (absl::Now() >= next_complaint_) {

@@ -13,6 +13,8 @@ namespace cowl {
 struct Delivery {
   /// Adds the figures, the rejects and the position of the next one.
   void Count(const Delivery& next);
+  /// And its writes.
+  void Add(const Delivery& next);
 
   Writes writes;
   /// After them. Unset where the source could not resume.
@@ -24,7 +26,10 @@ struct Delivery {
   int64_t rows = 0;
   int64_t rejected_messages = 0;
   int64_t empty_messages = 0;
+  int64_t nulled_values = 0;
   int64_t bytes = 0;
+  /// It has no message, and its position need not be stored yet.
+  bool can_wait = false;
   absl::Time time;
 };
 
@@ -33,7 +38,7 @@ struct Delivery {
 class Feed {
  public:
   struct Hooks {
-    /// An Invalid error is some row's fault.
+    /// An Invalid error is some row's fault, and a CapacityError asks for fewer rows at once.
     std::function<Result<Writes>(const Changes&)> shape;
     /// From then on, waits end with Cancelled.
     std::function<bool()> is_stopping;
@@ -42,8 +47,10 @@ class Feed {
 
   Feed(Source& source, StreamOptions options, Hooks hooks, Context& context);
 
-  /// As Source::Start.
-  Result<bool> Start(const SourceStart& start);
+  /// As Source::Start. Unless it `waits` for a source that is out of reach, that gives a Rewind.
+  Result<bool> Start(SourceStart start, bool waits = true);
+  /// Says why a Rewind came, and leaves the source a moment's peace.
+  void NoteRewind(const Status& rewind);
 
   /// It may hold nothing. The messages before one that ends the stream come before its error.
   Result<Delivery> Next();
@@ -51,14 +58,16 @@ class Feed {
   /// For a reader that commits nothing.
   Status KeepRejectsOf(const Delivery& delivery) const;
 
-  bool HasEnded() const { return failure_.ok() && source_.HasEnded(); }
+  bool HasEnded() const { return failure_.ok() && ends_.empty() && source_.HasEnded(); }
 
  private:
   template <typename Call>
   auto Retrying(absl::Duration patience, const Call& call) -> decltype(call());
   void SleepUntil(absl::Time time) const;
-  /// Halves a range that fails until the message to blame is found.
-  Status Deliver(int64_t begin, int64_t end, Delivery& delivery);
+  Status Poll();
+  /// Delivers the next range; or if that fails, splits it, until the message to blame is found.
+  Status DeliverRange(Delivery& delivery);
+  int64_t SplitPoint(int64_t begin, int64_t end) const;
   Status Reject(int64_t message, const Status& cause, bool is_undecodable, Delivery& delivery);
 
   Source& source_;
@@ -66,6 +75,9 @@ class Feed {
   const Hooks hooks_;
   Context& context_;
 
+  /// Of the messages at hand: those delivered, and where the ranges of the rest end, last first.
+  int64_t done_ = 0;
+  std::vector<int64_t> ends_;
   int64_t messages_ = 0;
   absl::Time next_poll_;
   absl::Time next_complaint_;

@@ -8,6 +8,7 @@
 
 #include "cowl/services.h"
 #include "ingest/delivery_queue.h"
+#include "ingest/log_order.h"
 #include "ingest/stream_job.h"
 #include "table/snapshot.h"
 
@@ -46,20 +47,23 @@ class IngestLoop {
     feed_.emplace(*source_, job_.options(), std::move(hooks), context_);
     const absl::Cleanup close = [this] { Close(); };
     ARROW_RETURN_NOT_OK(Open());
-    job_.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
     due_ = absl::Now() + Interval();
     while (true) {
       // A transaction begins late, to give rivals little time, but before the source is held back.
       const auto is_ready = [&](const DeliveryQueue::View& view) {
+        if (job_.is_stopping()) return view.end || view.is_filling;
         return view.end || (view.first != nullptr && (view.is_filling || IsDue()));
       };
       const DeliveryQueue::View view = queue_->Await(is_ready, NextGlance());
       if (absl::Now() >= next_backlog_) MeasureBacklog();
-      if (view.end && view.first == nullptr) return *view.end;
       if (!is_ready(view)) continue;
       const bool is_last = job_.is_stopping();
-      ARROW_RETURN_NOT_OK(CommitBatch());
+      const Status status = view.first != nullptr ? CommitBatch() : view.end.value_or(Status::OK());
+      if (!IsRewind(status) && (!status.ok() || view.first == nullptr)) return status;
       if (is_last) return Status::Cancelled("interrupted");
+      if (status.ok()) continue;
+      feed_->NoteRewind(status);
+      ARROW_RETURN_NOT_OK(Open());
     }
   }
 
@@ -87,8 +91,9 @@ class IngestLoop {
   }
 
   // Reads from where the table stands, which after the first time must be where this job left it.
-  Status Open() {
+  Status Open(bool waits = true) {
     Close();
+    router_->carrier().Forget();
     ARROW_ASSIGN_OR_RAISE(const Positions stored, table_->ReadPositions());
     if (std::exchange(has_opened_, true) && source_->Own(stored) != committed_) {
       return PositionMismatch(absl::StrCat("another copy of this job has committed to ",
@@ -96,24 +101,28 @@ class IngestLoop {
                                            "this one stops, so that no message is written twice"));
     }
     committed_ = source_->Own(stored);
-    ARROW_ASSIGN_OR_RAISE(const bool must_store,
-                          feed_->Start({stored, table_->version(), job_.options().drain}));
-    const std::optional<Positions> start = source_->PositionsAfter(0);
+    ARROW_ASSIGN_OR_RAISE(
+        const bool must_store,
+        feed_->Start({stored, table_->version(), job_.options().drain, &router_->facts()}, waits));
+    const auto start =
+        source_->CanResumeAfter(0) ? std::optional(source_->PositionsAfter(0)) : std::nullopt;
     if (must_store && start) {
       const Status status = Transaction::Run(*table_, [&](Transaction& transaction) {
                               SetPositions(transaction, *start);
                               return Status::OK();
                             }).status();
-      if (IsPositionMismatch(status)) return Open();
+      if (IsPositionMismatch(status)) return Open(waits);
       ARROW_RETURN_NOT_OK(status);
       committed_ = *start;
     }
     source_->Acknowledge(committed_);
+    job_.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
     queue_.emplace(*feed_, QueueBytes(), start, [this](const Delivery& delivery) {
       job_.Report([&, lag = source_->Lag()](StreamStatus& status) {
         status.rows_read += delivery.rows;
         status.pending_messages += delivery.messages;
         status.lag = lag;
+        status.retained_log_bytes = source_->RetainedBytes();
       });
     });
     return Status::OK();
@@ -151,6 +160,10 @@ class IngestLoop {
 
   static Status Stage(Transaction& transaction, const Writes& writes) {
     for (const auto& [operation, rows] : writes) {
+      if (operation == Operation::kOverwriteTable) {
+        ARROW_RETURN_NOT_OK(transaction.Truncate());
+        continue;
+      }
       ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::RecordBatchReader::Make({rows}));
       ARROW_RETURN_NOT_OK(transaction.Write(operation, *reader));
     }
@@ -160,7 +173,8 @@ class IngestLoop {
   // Runs again after each conflict.
   Status Fill(Transaction& transaction, Batch& batch, absl::Time begun) {
     if (!batch.held) {
-      ARROW_RETURN_NOT_OK(Open());
+      // Other writers are waiting for this one's turn to end.
+      ARROW_RETURN_NOT_OK(Open(/*waits=*/false));
       batch = {};
     }
     if (router_->finds_keys_anywhere()) transaction.FindKeysAnywhere();
@@ -179,8 +193,12 @@ class IngestLoop {
     SetPositions(transaction, *batch.sum.positions);
     const std::string& folder = job_.options().reject_path;
     if (folder.empty()) return Status::OK();
-    return KeepRejects(folder, table_->path() + source_->traits().name, committed_,
-                       batch.sum.rejects);
+    // Any earlier, and a copy of the job that is about to be fenced could replace this one's.
+    transaction.BeforePublishing([&] {
+      return KeepRejects(folder, table_->path() + source_->traits().name, committed_,
+                         batch.sum.rejects);
+    });
+    return Status::OK();
   }
 
   Status CommitBatch() {
@@ -193,13 +211,14 @@ class IngestLoop {
       return Status::OK();
     });
     // It may only be that a job on another topic has taken the Streamer's key.
-    if (IsPositionMismatch(commit.status())) return Open();
+    if (IsPositionMismatch(commit.status())) return Rewind();
     ARROW_RETURN_NOT_OK(commit);
     due_ = filled + Interval();
     for (const auto& [name, value] : batch.sum.positions.value_or(Positions()))
       committed_[name] = value;
     source_->Acknowledge(committed_);
     const Delivery& sum = batch.sum;
+    router_->carrier().NoteCommitted(sum.rows);
     job_.Report([&](StreamStatus& status) {
       ++status.commits;
       status.messages += sum.messages;
@@ -207,6 +226,7 @@ class IngestLoop {
       status.rows += sum.rows;
       status.rejected_messages += sum.rejected_messages;
       status.empty_messages += sum.empty_messages;
+      status.nulled_values += sum.nulled_values;
       auto& recent = status.recent_commits;
       if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
       recent.push_back({commit->instant.time, std::chrono::system_clock::now(), sum.messages,
@@ -255,6 +275,9 @@ Status StartWriting(StreamJob& job, std::unique_ptr<Source> source,
     if ((folder.path + "/").starts_with(path + "/"))
       return Status::Invalid("the reject path lies within the table; choose another folder");
     ARROW_RETURN_NOT_OK(folder.storage->MakeFolder(folder.path));
+  }
+  if (traits.is_log) {
+    ARROW_ASSIGN_OR_RAISE(table, InLogOrder(std::move(table)));
   }
   ARROW_ASSIGN_OR_RAISE(auto router,
                         Router::Make(traits, std::move(transform), *table, options.operation));

@@ -7,6 +7,8 @@
 
 #include "base/columns.h"
 #include "base/gather.h"
+#include "format/meta_columns.h"
+#include "write/evolution.h"
 #include "write/writability.h"
 
 namespace cowl {
@@ -47,7 +49,13 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
   ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
   auto self = std::make_unique<Router>();
   self->transform_ = std::move(transform);
-  self->schema_ = snapshot->schema().data;
+  // What is wrong with no rows at all must not be blamed on a message.
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr none, arrow::RecordBatch::MakeEmpty(source.schema));
+  ARROW_ASSIGN_OR_RAISE(const Transform::Output shaped, self->transform_->Apply(none));
+  ARROW_ASSIGN_OR_RAISE(const TableSchema evolved,
+                        EvolveSchema(snapshot, snapshot->schema(), *shaped.rows->schema()));
+  self->schema_ = evolved.data;
+  self->old_columns_ = snapshot->schema().data->num_fields();
   self->operation_ = table.key().empty() && operation == kUpsert ? kInsert : operation;
   ARROW_ASSIGN_OR_RAISE(self->generator_, ChooseKeyGenerator(snapshot));
   Context& context = table.store()->context();
@@ -63,10 +71,28 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
                    " has an index for each partition, so a key that comes with another partition "
                    "value makes a second row");
   }
-  // What is wrong with no rows at all must not be blamed on a message.
-  ARROW_ASSIGN_OR_RAISE(const BatchPtr none, arrow::RecordBatch::MakeEmpty(source.schema));
+  self->Survey(source, table);
   ARROW_RETURN_NOT_OK(self->Route({none}));
   return self;
+}
+
+void Router::Survey(const SourceTraits& source, const Table& table) {
+  facts_ = {.path = table.path(), .copies = arrow::FieldVector(source.schema->num_fields())};
+  for (const FieldPtr& column : schema_->fields()) {
+    const std::set<int> sources = transform_->SourcesOf(column->name()).value_or(std::set<int>());
+    if (std::ranges::count(table.key(), column->name()) > 0)
+      facts_.key_sources.insert(sources.begin(), sources.end());
+    if (transform_->IsCopy(column->name())) facts_.copies[*sources.begin()] = column;
+  }
+  carrier_.emplace(table, facts_.copies, [this](const BatchPtr& rows) { return RecordKeys(rows); });
+}
+
+Result<ArrayPtr> Router::RecordKeys(const BatchPtr& rows) {
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr found,
+                        transform_->ApplyToAll(rows, generator_.config().key_fields));
+  Zones zones;
+  ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared, Prepare(*found, /*deleting=*/true, zones));
+  return prepared.keys;
 }
 
 Status Router::PlanDeletes(const SourceTraits& source, const Table& table) {
@@ -101,7 +127,7 @@ Status Router::PlanDeletes(const SourceTraits& source, const Table& table) {
                          (config.index == IndexType::kGlobal || source.has_bare_deletes ||
                           !std::ranges::all_of(table.partition(), is_known));
   if (!finds_keys_anywhere_) std::ranges::for_each(table.partition(), add);
-  std::ranges::for_each(config.merge.ordering, add);
+  if (!source.is_log) std::ranges::for_each(config.merge.ordering, add);
   if (!config.merge.ordering.empty()) {
     table.store()->context().Notice(absl::StrCat(table.path(), " is ordered by ",
                                                  absl::StrJoin(config.merge.ordering, ", "),
@@ -116,7 +142,7 @@ Result<PreparedRows> Router::Prepare(const arrow::RecordBatch& rows, bool deleti
                                      Zones& zones) const {
   ARROW_ASSIGN_OR_RAISE(
       const RowPreparer preparer,
-      RowPreparer::Make(generator_, schema_, schema_->num_fields(), *rows.schema(), deleting));
+      RowPreparer::Make(generator_, schema_, old_columns_, *rows.schema(), deleting));
   return preparer.Prepare(rows, zones);
 }
 
@@ -140,7 +166,18 @@ Result<Transform::Output> Router::FindDeletes(const Changes& changes,
   return deletes;
 }
 
-Result<Writes> Router::Route(const Changes& changes) {
+Result<Writes> Router::Route(Changes changes) {
+  ARROW_RETURN_NOT_OK(carrier_->Fill(changes));
+  ARROW_ASSIGN_OR_RAISE(Writes writes, ToWrites(changes));
+  int64_t written = 0;
+  for (const auto& [operation, rows] : writes) written += rows->num_rows();
+  ARROW_RETURN_NOT_OK(carrier_->Remember(changes, written));
+  if (changes.truncates)
+    writes.emplace(writes.begin(), Operation::kOverwriteTable, changes.rows->Slice(0, 0));
+  return writes;
+}
+
+Result<Writes> Router::ToWrites(const Changes& changes) {
   std::vector<int32_t> live = FirstNumbers(changes.rows->num_rows());
   std::erase_if(live, [&](int32_t row) { return IsRetraction(changes.kinds[row]); });
   ARROW_ASSIGN_OR_RAISE(const BatchPtr input, RowsAt(changes.rows, live));
@@ -148,6 +185,10 @@ Result<Writes> Router::Route(const Changes& changes) {
   Zones zones;
   ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared,
                         Prepare(*upserts.rows, /*deleting=*/false, zones));
+  if (operation_ != Operation::kUpsert &&
+      std::ranges::count(prepared.flags, 0) != prepared.flags.size())
+    return Status::Invalid("it has ", kIsDeleted,
+                           "=true, which takes an upsert on a table with a key");
   if (delete_columns_.empty()) return Writes{{operation_, upserts.rows}};
 
   for (int32_t& origin : upserts.origins) origin = live[origin];

@@ -2,12 +2,13 @@
 
 #include "cowl/transaction.h"
 #include "ingest/transform.h"
+#include "ingest/value_carrier.h"
 #include "sources/source.h"
 #include "write/row_preparer.h"
 
 namespace cowl {
 
-/// In the order in which they apply.
+/// In the order in which they apply. kOverwriteTable, with no rows, stands for truncating.
 using Writes = std::vector<std::pair<Operation, BatchPtr>>;
 
 /// Turns a source's changes into writes that a table is known to take, since a row that failed
@@ -19,14 +20,20 @@ class Router {
                                               std::unique_ptr<Transform> transform,
                                               const Table& table, Operation operation);
 
-  /// An Invalid error is some row's fault.
-  Result<Writes> Route(const Changes& changes);
+  /// As Feed::Hooks::shape.
+  Result<Writes> Route(Changes changes);
+
+  const SinkFacts& facts() const { return facts_; }
+  ValueCarrier& carrier() { return *carrier_; }
 
   /// Its transactions need FindKeysAnywhere.
   bool finds_keys_anywhere() const { return finds_keys_anywhere_; }
 
  private:
   Status PlanDeletes(const SourceTraits& source, const Table& table);
+  void Survey(const SourceTraits& source, const Table& table);
+  Result<ArrayPtr> RecordKeys(const BatchPtr& rows);
+  Result<Writes> ToWrites(const Changes& changes);
   Result<PreparedRows> Prepare(const arrow::RecordBatch& rows, bool deleting, Zones& zones) const;
   /// The rows that leave nothing in the table, with the columns that find what they replace.
   Result<Transform::Output> FindDeletes(const Changes& changes,
@@ -34,7 +41,11 @@ class Router {
 
   std::unique_ptr<Transform> transform_;
   KeyGenerator generator_;
+  /// As the rows will leave it, and how many columns it had.
   SchemaPtr schema_;
+  int old_columns_ = 0;
+  SinkFacts facts_;
+  std::optional<ValueCarrier> carrier_;
   Operation operation_ = Operation::kUpsert;
   /// The key's come first. Empty if nothing is deleted.
   std::vector<std::string> delete_columns_;

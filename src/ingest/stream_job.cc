@@ -145,10 +145,22 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
       [&job, source = std::shared_ptr(std::move(source)), shape = std::move(shape),
        show = std::move(show)]() -> Status {
         Feed feed(*source, job.options(), job.HooksFor(shape), job.runtime()->context());
-        ARROW_RETURN_NOT_OK(feed.Start({.drains = job.options().drain}));
-        job.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
+        SourceStart start{.drains = job.options().drain};
+        const auto open = [&] {
+          ARROW_RETURN_NOT_OK(feed.Start(start));
+          job.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
+          return Status::OK();
+        };
+        ARROW_RETURN_NOT_OK(open());
         while (!feed.HasEnded()) {
-          ARROW_ASSIGN_OR_RAISE(const Delivery delivery, feed.Next());
+          const Result<Delivery> next = feed.Next();
+          if (IsRewind(next.status())) {
+            feed.NoteRewind(next.status());
+            ARROW_RETURN_NOT_OK(open());
+            continue;
+          }
+          ARROW_ASSIGN_OR_RAISE(const Delivery delivery, next);
+          start.stored = delivery.positions.value_or(start.stored);
           ARROW_RETURN_NOT_OK(feed.KeepRejectsOf(delivery));
           job.Report([&, lag = source->Lag()](StreamStatus& status) {
             status.rows_read += delivery.rows;

@@ -62,7 +62,7 @@ Result<Properties> ReadPropertiesFile(const std::string& name) {
   ARROW_ASSIGN_OR_RAISE(const std::string text, file.storage->Read(file.path));
   if (absl::StrContains(text, '\0'))
     return Status::Invalid(name, " has NUL bytes, as UTF-16 does; save it as UTF-8");
-  const Properties properties = ParseProperties(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  Properties properties = ParseProperties(absl::StripPrefix(text, "\xEF\xBB\xBF"));
   for (const auto& [key, value] : properties) {
     if (value.find('=', value.find("hoodie.")) == std::string::npos) continue;
     return Status::Invalid(name, ": the value of ", key,
@@ -106,7 +106,7 @@ Status AddStreamerDefaults(const arrow::FieldVector& columns, SortedOptions& opt
 }  // namespace
 
 Result<std::shared_ptr<Stream>> Stream::FromProperties(const StreamerOptions& options) {
-  ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(options.runtime, {.drain = options.drain}));
+  ARROW_ASSIGN_OR_RAISE(auto job, StreamJob::Make(options.runtime, {.drain = options.drain}));
   Context& context = job->runtime()->context();
   ARROW_ASSIGN_OR_RAISE(
       SortedOptions sorted,

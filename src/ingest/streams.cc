@@ -48,7 +48,7 @@ Result<std::shared_ptr<Stream>> Stream::FromKafka(const KafkaOptions& source,
                                                   const std::string& table_path,
                                                   TableOptions table_options,
                                                   const StreamOptions& options) {
-  ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(table_options.runtime, options));
+  ARROW_ASSIGN_OR_RAISE(auto job, StreamJob::Make(table_options.runtime, options));
   Context& context = job->runtime()->context();
   KafkaTable topics{.key = source.upsert_key, .is_upsert = !source.upsert_key.empty()};
   if (source.schema) topics.columns = source.schema->fields();
@@ -69,7 +69,7 @@ Result<std::shared_ptr<Stream>> Stream::FromTable(const std::string& source_path
                                                   const std::string& table_path,
                                                   TableOptions table_options,
                                                   const StreamOptions& options) {
-  ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(table_options.runtime, options));
+  ARROW_ASSIGN_OR_RAISE(auto job, StreamJob::Make(table_options.runtime, options));
   ARROW_ASSIGN_OR_RAISE(auto table, Table::Open(source_path, {.runtime = job->runtime()}));
   const absl::Duration check_interval =
       std::min(absl::FromChrono(options.interval), absl::Seconds(1));

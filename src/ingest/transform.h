@@ -25,6 +25,9 @@ class Transform {
   /// The input columns that alone decide an output column. Unset if anything else has a say.
   virtual std::optional<std::set<int>> SourcesOf(const std::string& column) const = 0;
 
+  /// Whether an output column is its one source, unchanged but for its type.
+  virtual bool IsCopy(const std::string& column) const = 0;
+
   /// Some columns that have sources, for every row, whether or not Apply would keep it.
   virtual Result<BatchPtr> ApplyToAll(const BatchPtr& rows,
                                       const std::vector<std::string>& columns) = 0;

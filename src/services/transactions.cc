@@ -23,6 +23,12 @@ class TendedTransaction : public Transaction {
     return write_ ? write_->DropPartitions(paths) : Ended();
   }
 
+  Status Truncate() override { return write_ ? write_->Truncate() : Ended(); }
+
+  void BeforePublishing(std::function<Status()> step) override {
+    if (write_) write_->BeforePublishing(std::move(step));
+  }
+
   void FindKeysAnywhere() override {
     if (write_) write_->FindKeysAnywhere();
   }

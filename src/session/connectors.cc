@@ -29,8 +29,8 @@ Result<std::string> Typed(const std::string& value, const TableDefinition& table
 }
 
 Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
-  if (IsKafka(table.connector)) {
-    ARROW_ASSIGN_OR_RAISE(const Properties options, KafkaOptionsOf(workspace, table));
+  if (IsStream(table.connector)) {
+    ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, table));
     return OpenStream(workspace, {table, options}, /*shows_changes=*/false).status();
   }
   ARROW_ASSIGN_OR_RAISE(const Properties options,

@@ -123,6 +123,7 @@ Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
     by_arguments[arguments].push_back(path);
   }
   std::vector<std::string> reads;
+  reads.reserve(by_arguments.size());
   for (const auto& [arguments, some] : by_arguments) {
     reads.push_back(
         absl::StrCat("FROM read_", format == "json" ? "json_objects" : format, "([", PathList(some),

@@ -274,16 +274,16 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
       return Status::Invalid("the view ", table.name, " cannot read from itself");
     if (!hints.values.empty())
       return Status::Invalid(table.name, " is a view, which takes no options and no AS OF");
-    std::vector<std::string> names;
-    for (const ColumnDefinition& column : table.columns) names.push_back(column.name);
+    std::vector<std::string> names(table.columns.size());
+    std::ranges::transform(table.columns, names.begin(), &ColumnDefinition::name);
     return names.empty() ? table.sql
                          : absl::StrCat("FROM (", table.sql, ") renamed(", QuotedList(names), ")");
   }
   if (table.connector != "hudi") {
     TableDefinition hinted = table;
     ARROW_RETURN_NOT_OK(OverrideOptions(hinted, hints.values, workspace.context()));
-    if (IsKafka(table.connector)) {
-      ARROW_ASSIGN_OR_RAISE(const Properties options, KafkaOptionsOf(workspace, hinted));
+    if (IsStream(table.connector)) {
+      ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, hinted));
       const std::string rows = StreamRows(workspace, {hinted, options});
       for (ColumnDefinition& column : hinted.columns) column.metadata_key.clear();
       return table.columns.empty() ? "FROM " + rows : DeclaredColumns(hinted, rows);

@@ -21,6 +21,7 @@ std::vector<Scope> ScopesOf(const std::string& connector) {
   if (connector == "filesystem") return {Scope::kFiles, Scope::kOtherNoEffect};
   if (connector == "datagen") return {Scope::kDatagen, Scope::kOtherNoEffect};
   if (IsKafka(connector)) return {Scope::kKafka, Scope::kKafkaNoEffect};
+  if (IsCdc(connector)) return {Scope::kCdc, Scope::kCdcNoEffect};
   return {Scope::kOtherNoEffect};
 }
 

@@ -63,6 +63,11 @@ class QueryTransform : public Transform {
     return query_->SourcesOf(filler_.places[index]);
   }
 
+  bool IsCopy(const std::string& column) const override {
+    const int index = FindField(filler_.columns, column);
+    return index >= 0 && filler_.places[index] >= 0 && query_->AreCopies({filler_.places[index]});
+  }
+
   Result<BatchPtr> ApplyToAll(const BatchPtr& rows,
                               const std::vector<std::string>& columns) override {
     ColumnFiller some{.fixed = filler_.fixed};
@@ -85,6 +90,9 @@ class QueryTransform : public Transform {
 };
 
 Result<Writes> WithKinds(StreamQuery& query, const Changes& changes, bool shows_kinds) {
+  if (!changes.omitted.empty())
+    return OmittedValueIsLost(*changes.rows->schema()->field(changes.omitted.begin()->first),
+                              "only a table can keep the earlier one");
   ARROW_ASSIGN_OR_RAISE(Transform::Output output, query.Apply(changes.rows));
   if (shows_kinds) {
     TextColumn kinds;

@@ -5,8 +5,11 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "base/columns.h"
+#include "cdc/database_source.h"
 #include "dialect/diagnostics.h"
 #include "ingest/streams.h"
+#include "mysql/product.h"
+#include "postgres/product.h"
 #include "session/relations.h"
 #include "session/settings.h"
 #include "sources/hudi_source.h"
@@ -116,6 +119,19 @@ Result<std::unique_ptr<Source>> OpenKafka(const Workspace& workspace, const Stre
   return MakeKafkaSource(topics, workspace.context());
 }
 
+Result<std::unique_ptr<Source>> OpenDatabase(const StreamTable& stream) {
+  const TableDefinition& table = stream.table;
+  DeclaredTable declared{.key = table.key};
+  for (const ColumnDefinition& column : table.columns) {
+    if (!column.expression.empty()) continue;
+    ARROW_ASSIGN_OR_RAISE(const TypePtr type, DeclaredType(table, column));
+    declared.columns.push_back(arrow::field(column.name, type, column.nullable));
+    if (!column.metadata_key.empty()) declared.metadata[column.name] = column.metadata_key;
+  }
+  return MakeDatabaseSource(table.connector == "mysql-cdc" ? mysql::Product() : postgres::Product(),
+                            declared, stream.options);
+}
+
 }  // namespace
 
 void RegisterStreamFunction(Workspace& workspace) {
@@ -145,6 +161,7 @@ Result<std::unique_ptr<Source>> OpenStream(const Workspace& workspace, const Str
                                            bool shows_changes) {
   using namespace option;
   if (IsKafka(stream.table.connector)) return OpenKafka(workspace, stream);
+  if (IsCdc(stream.table.connector)) return OpenDatabase(stream);
   const bool is_changelog = GetOr(stream.options, kChangelog) == "true";
   HudiSourceOptions options{
       .after = GetOr(stream.options, kBeginAfter),
@@ -165,7 +182,7 @@ StreamOptions StreamOptionsOf(const Workspace& workspace, const StreamTable& str
   return options;
 }
 
-Result<Properties> KafkaOptionsOf(const Workspace& workspace, const TableDefinition& table) {
+Result<Properties> ConnectorOptionsOf(const Workspace& workspace, const TableDefinition& table) {
   Properties options = table.options;
   const auto secrets = workspace.secrets.find(workspace.KeyOf({table.database, table.name}));
   for (auto& [key, value] : options) {

@@ -3,7 +3,7 @@
 #include "session/workspace.h"
 #include "sources/source.h"
 
-// The tables that are streams: Kafka's, and Hudi's with `read.streaming.enabled`.
+// The tables that are streams: Kafka's, a database's, and Hudi's with `read.streaming.enabled`.
 namespace cowl {
 
 /// Makes the stream function readable. Where a stream cannot be taken for a table, running it
@@ -24,7 +24,15 @@ inline bool IsKafka(const std::string& connector) {
   return connector == "kafka" || connector == "upsert-kafka";
 }
 
+inline bool IsCdc(const std::string& connector) {
+  return connector == "mysql-cdc" || connector == "postgres-cdc";
+}
+
+inline bool IsStream(const std::string& connector) {
+  return IsKafka(connector) || IsCdc(connector);
+}
+
 /// With its secrets, under canonical keys.
-Result<Properties> KafkaOptionsOf(const Workspace& workspace, const TableDefinition& table);
+Result<Properties> ConnectorOptionsOf(const Workspace& workspace, const TableDefinition& table);
 
 }  // namespace cowl

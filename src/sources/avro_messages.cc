@@ -1,4 +1,5 @@
 // Avro, bare or after the schema id of Confluent's registry.
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 
@@ -95,9 +96,9 @@ class AvroFormat : public MessageFormat {
       const std::vector<int> places = MatchColumns(options_.columns, written->schema()->fields());
       arrow::ArrayVector columns;
       for (size_t i = 0; i < places.size(); ++i) {
-        const ArrayPtr values = places[i] >= 0
-                                    ? written->column(places[i])
-                                    : std::make_shared<arrow::NullArray>(written->num_rows());
+        ARROW_ASSIGN_OR_RAISE(const ArrayPtr values,
+                              places[i] >= 0 ? written->column(places[i])
+                                             : Defaults(options_.columns[i], written->num_rows()));
         const Result<ArrayPtr> converted =
             Convert(values, *options_.columns[i]->WithNullable(true));
         // Another message's schema may fit.
@@ -111,6 +112,27 @@ class AvroFormat : public MessageFormat {
   }
 
  private:
+  // For a column that a writer's schema lacks: what the reader's gives it, or null.
+  Result<ArrayPtr> Defaults(const FieldPtr& column, int64_t rows) const {
+    const Json reader = ParseJson(options_.avro_schema).ValueOr(Json());
+    for (const Json& field : Member(reader, "fields")) {
+      if (!absl::EqualsIgnoreCase(TextOf(Member(field, "name")), column->name()) ||
+          Member(field, "default").is_null())
+        continue;
+      ARROW_ASSIGN_OR_RAISE(
+          const auto json,
+          MakeJsonFormat({.name = "json", .columns = {column}, .numbers_are_times = true}));
+      std::vector<RowKind> kinds;
+      ARROW_RETURN_NOT_OK(json->Begin());
+      ARROW_RETURN_NOT_OK(
+          At(json->Add(ToText(Json::object({{column->name(), field["default"]}})), kinds),
+             "the schema's default"));
+      ARROW_ASSIGN_OR_RAISE(const arrow::ArrayVector one, json->Finish());
+      return Gather(column->type(), one, RowRuns(rows, {0, 0, 1}));
+    }
+    return std::make_shared<arrow::NullArray>(rows);
+  }
+
   Result<AvroTypePtr> SchemaWithId(int32_t id) {
     if (const auto found = known_.find(id); found != known_.end()) return found->second;
     ARROW_ASSIGN_OR_RAISE(const std::string text, options_.find_schema(id));

@@ -121,8 +121,11 @@ class HudiSource : public Source {
             {"key", text(kRecordKey)}};
   }
 
-  std::optional<Positions> PositionsAfter(int64_t count) const override {
-    if (ahead_ || (held_ && count < held_->num_rows())) return std::nullopt;
+  bool CanResumeAfter(int64_t count) const override {
+    return !ahead_ && (!held_ || count == held_->num_rows());
+  }
+
+  Positions PositionsAfter(int64_t) const override {
     return is_stored_ ? Positions{{name_, position_}} : Positions();
   }
 

@@ -15,8 +15,6 @@ namespace {
 
 namespace ondemand = simdjson::ondemand;
 
-constexpr std::string_view kUnavailableValue = "__debezium_unavailable_value";
-
 // Where an envelope has the metadata that Flink offers, by key.
 const Properties& MetadataPointers(const std::string& format) {
   static const std::map<std::string, Properties> pointers = {
@@ -162,11 +160,6 @@ class JsonFormat : public MessageFormat {
   // `changed`, if there is one, has the values that differ from `image`.
   Status AddImage(RowKind kind, std::string_view image, std::string_view changed = {}) {
     if (image.empty()) return Status::Invalid("its change lacks the row");
-    if (!IsRetraction(kind) && absl::StrContains(image, kUnavailableValue)) {
-      return Status::Invalid("it has ", kUnavailableValue,
-                             " for a value that did not change; set "
-                             "REPLICA IDENTITY FULL on the source table");
-    }
     kinds_->push_back(kind);
     ARROW_RETURN_NOT_OK(row_.BeginRow());
     if (!changed.empty() && changed != "null") {

@@ -111,6 +111,34 @@ Result<FormatOptions> FormatOptionsOf(const KafkaTable& table, bool is_key) {
   return format;
 }
 
+bool IsPlaceholder(const arrow::Array& values, int64_t row) {
+  if (values.IsNull(row)) return false;
+  if (arrow::is_binary_like(values.type_id()))
+    return static_cast<const arrow::BinaryArray&>(values).GetView(row) == kUnavailableValue;
+  if (values.type_id() != arrow::Type::LIST && values.type_id() != arrow::Type::MAP) return false;
+  const auto& lists = static_cast<const arrow::ListArray&>(values);
+  const arrow::Array& items = values.type_id() == arrow::Type::MAP
+                                  ? *static_cast<const arrow::MapArray&>(values).keys()
+                                  : *lists.values();
+  const int32_t first = lists.value_offset(row);
+  // An array of numbers has its letters' codes.
+  const auto are_codes = [&]<typename Numbers>(const Numbers* numbers) {
+    return numbers != nullptr &&
+           std::ranges::equal(kUnavailableValue,
+                              std::span(numbers->raw_values() + first, lists.value_length(row)));
+  };
+  return (lists.value_length(row) == 1 && IsPlaceholder(items, first)) ||
+         are_codes(dynamic_cast<const arrow::Int32Array*>(&items)) ||
+         are_codes(dynamic_cast<const arrow::Int64Array*>(&items));
+}
+
+void FindOmitted(const arrow::Array& values, int column, Changes& changes) {
+  for (int32_t row = 0; row < values.length(); ++row) {
+    if (!IsRetraction(changes.kinds[row]) && IsPlaceholder(values, row))
+      changes.omitted[column].push_back(row);
+  }
+}
+
 }  // namespace
 
 Result<std::string> ReadSchemaFile(const std::string& name) {
@@ -194,6 +222,7 @@ Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(const KafkaTable& table) {
       origin.column += static_cast<int>(values.columns.size());
   }
   self->schema_ = arrow::schema(columns);
+  self->is_debezium_ = values.name == "debezium-json";
   ARROW_ASSIGN_OR_RAISE(self->values_, MessageFormat::Make(std::move(values)));
   if (table.is_upsert || (!key.empty() && !values_have_key)) {
     ARROW_ASSIGN_OR_RAISE(self->keys_, MessageFormat::Make(std::move(keys)));
@@ -267,6 +296,7 @@ Result<Changes> KafkaRows::Decode(std::span<const KafkaEvent> messages) {
       if (column->IsNull(row) && !IsRetraction(changes.kinds[row]))
         return Status::Invalid("it has no value for `", field.name(), "`, which may not be null");
     }
+    if (is_debezium_) FindOmitted(*column, i, changes);
     columns.push_back(column);
   }
   changes.rows = arrow::RecordBatch::Make(schema_, std::ssize(changes.kinds), std::move(columns));

@@ -35,6 +35,7 @@ class KafkaRows {
   std::unique_ptr<MessageFormat> values_;
   std::unique_ptr<MessageFormat> keys_;
   bool is_upsert_ = false;
+  bool is_debezium_ = false;
   absl::TimeZone zone_;
 };
 

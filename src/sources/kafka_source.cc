@@ -3,6 +3,7 @@
 #include <regex>
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
@@ -128,7 +129,7 @@ class KafkaSource : public Source {
     return facts;
   }
 
-  std::optional<Positions> PositionsAfter(int64_t count) const override {
+  Positions PositionsAfter(int64_t count) const override {
     if (count == messages_.size()) return names_->Format(next_);
     Offsets offsets = before_;
     for (const KafkaEvent& message : std::span(messages_).first(count))
@@ -240,22 +241,28 @@ class KafkaSource : public Source {
   }
 
   void NoteError(const rd_kafka_message_t& event) {
+    const std::string what = absl::StrCat(NameOf(PartitionOf(event)), ", offset ", event.offset,
+                                          ": ", rd_kafka_message_errstr(&event));
     switch (event.err) {
       case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
       case RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE:
         out_of_range_.insert(PartitionOf(event));
+        // The offset may be in range again by now, with other messages before it.
+        if (absl::StrContains(what, rd_kafka_err2str(RD_KAFKA_RESP_ERR__LOG_TRUNCATION)))
+          deferred_ &= Lost(what);
         return;
       case RD_KAFKA_RESP_ERR__BAD_MSG:
       case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
       case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
-      case RD_KAFKA_RESP_ERR__LOG_TRUNCATION:
+      case RD_KAFKA_RESP_ERR_INVALID_MSG:
+      case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
       case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
         // librdkafka would go on after it, so nothing later may count.
-        deferred_ = Status::IOError(NameOf(PartitionOf(event)), ", offset ", event.offset, ": ",
-                                    rd_kafka_message_errstr(&event));
+        deferred_ = Status::IOError(what);
         reading_.erase(PartitionOf(event));
         return;
       default:
+        context_->Notice(absl::StrCat(config_.Name(), ": ", rd_kafka_err2str(event.err)));
         is_in_doubt_ = true;
     }
   }

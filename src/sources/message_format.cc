@@ -1,5 +1,6 @@
 #include "sources/message_format.h"
 
+#include <absl/strings/ascii.h>
 #include <arrow/api.h>
 
 #include "format/text_values.h"
@@ -21,7 +22,7 @@ Result<std::unique_ptr<MessageFormat>> MessageFormat::Make(FormatOptions options
 Status AppendSpelled(std::string_view text, const arrow::Field& column, absl::TimeZone zone,
                      arrow::ArrayBuilder& builder) {
   const arrow::DataType& type = *column.type();
-  const Status status = AppendText(text, {}, type, builder);
+  Status status = AppendText(text, {}, type, builder);
   if (!status.ok()) {
     return Status::Invalid("column `", column.name(), "` (", type.ToString(),
                            ") cannot take the value \"", text.substr(0, 80),
@@ -30,7 +31,9 @@ Status AppendSpelled(std::string_view text, const arrow::Field& column, absl::Ti
   if (type.id() != arrow::Type::TIMESTAMP || zone == absl::UTCTimeZone()) return status;
   // It was read as in UTC. An instant with no offset, and a wall time with one, are the zone's.
   const auto& times = static_cast<const arrow::TimestampType&>(type);
-  const auto spelled = ParseDateTime(text, DateOrder::kDayFirst);
+  text = absl::StripAsciiWhitespace(text);
+  auto spelled = ParseDateTime(text, DateOrder::kDayFirst);
+  if (!spelled) spelled = ParseDateTime(text, DateOrder::kMonthFirst);
   const bool has_offset = spelled && spelled->has_offset;
   if (times.timezone().empty() != has_offset) return status;
   auto& values = static_cast<arrow::TimestampBuilder&>(builder);

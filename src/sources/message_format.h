@@ -11,6 +11,9 @@
 
 namespace cowl {
 
+/// Debezium's stand-in for a large value that has not changed.
+constexpr std::string_view kUnavailableValue = "__debezium_unavailable_value";
+
 struct FormatOptions {
   /// A choice of `value.format`.
   std::string name;

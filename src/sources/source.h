@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +26,12 @@ struct Changes {
   std::vector<RowKind> kinds;
   /// Those that held no row, such as tombstones.
   int64_t empty_messages = 0;
+  /// Values that were made null because their columns could not hold them.
+  int64_t nulled_values = 0;
+  /// Every earlier row is gone.
+  bool truncates = false;
+  /// By column, the rows whose value the source left out since it had not changed.
+  std::map<int, std::vector<int32_t>> omitted;
 };
 
 /// What is known of a source before it connects.
@@ -39,6 +47,8 @@ struct SourceTraits {
   bool has_bare_deletes = false;
   /// A sink that cannot take its deletes may have the rest.
   bool has_optional_deletes = false;
+  /// It is a database's log, whose order beats any ordering column's.
+  bool is_log = false;
   /// It ends by itself, as any source does when it is drained.
   bool is_bounded = false;
   bool skips_undecodable = false;
@@ -46,15 +56,29 @@ struct SourceTraits {
   int64_t most_per_commit = 0;
 };
 
+/// What a table makes of a source's columns.
+struct SinkFacts {
+  std::string path;
+  /// Those that its key is made of.
+  std::set<int> key_sources;
+  /// For each, the table's column that holds it unchanged, or null.
+  arrow::FieldVector copies;
+};
+
 struct SourceStart {
   /// All of the sink's, whichever sources they belong to.
   Positions stored;
   int table_version = 9;
   bool drains = false;
+  /// Null if the rows are only shown.
+  const SinkFacts* sink = nullptr;
+  /// From then on, long waits end with Cancelled.
+  std::function<bool()> is_stopping;
 };
 
 /// An ordered supply of messages that can be resumed at a position. One thread uses it, but for the
-/// methods that say otherwise. After an error that IsUnavailable, the same call may be repeated.
+/// methods that say otherwise. After an error that IsUnavailable, the same call may be repeated;
+/// after one that IsRewind, it must be started again.
 class Source {
  public:
   virtual ~Source() = default;
@@ -75,14 +99,21 @@ class Source {
   /// Where a message is, under `place`, and whatever else should be kept of it if it is rejected.
   virtual Json Describe(int64_t message) const = 0;
 
-  /// Where it would resume after the first `count` messages at hand. Unset where it cannot.
-  virtual std::optional<Positions> PositionsAfter(int64_t count) const = 0;
+  /// Whether it could resume after the first `count` messages at hand.
+  virtual bool CanResumeAfter(int64_t /*count*/) const { return true; }
+  /// And if so, where.
+  virtual Positions PositionsAfter(int64_t count) const = 0;
+
+  /// Whether a position that has moved without any message need not be stored yet.
+  virtual bool CanPositionWait() { return false; }
 
   /// When draining: nothing follows the messages at hand.
   virtual bool HasEnded() const = 0;
 
-  /// How many messages, or commits of a table, follow the messages at hand.
+  /// How many messages, commits of a table or bytes of a log follow the messages at hand.
   virtual int64_t Lag() const = 0;
+  /// What the server keeps for this reader's sake.
+  virtual int64_t RetainedBytes() const { return 0; }
 
   /// Those of a table's positions that are this source's. Thread-safe.
   virtual Positions Own(const Positions& stored) const = 0;

@@ -30,6 +30,7 @@ class StreamQuery {
   std::optional<int64_t> limit() const { return limit_; }
   /// As in Transform, with columns by their places.
   std::optional<std::set<int>> SourcesOf(int column) const;
+  bool AreCopies(const std::vector<int>& columns) const;
   Result<Transform::Output> Apply(const BatchPtr& rows);
   Result<BatchPtr> ApplyToAll(const BatchPtr& rows, const std::vector<int>& columns);
 
@@ -43,7 +44,6 @@ class StreamQuery {
   /// With `only`, no row is dropped or repeated, and other columns are null.
   Result<Transform::Output> Run(const BatchPtr& rows, const std::vector<int>* only);
   Result<BatchPtr> Copy(const BatchPtr& rows, const std::vector<int>& columns) const;
-  bool AreCopies(const std::vector<int>& columns) const;
 
   std::shared_ptr<Engine> engine_;
   std::string sql_;

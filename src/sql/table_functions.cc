@@ -62,6 +62,8 @@ ScanResult BindOptions(Call&) {
                                   "datagen",
                                   "kafka",
                                   "kafka, no effect",
+                                  "cdc",
+                                  "cdc, no effect",
                                   "connector, no effect"};
   const auto first = [](std::string* out, std::string_view choice) {
     out->append(choice.substr(0, choice.find('|')));

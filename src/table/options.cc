@@ -125,6 +125,9 @@ Status AddOption(const Option& option, Properties& options) {
   if (option.spec->has_no_effect()) return Status::OK();
   const auto [entry, added] = options.emplace(option.key, option.value);
   if (added || absl::EqualsIgnoreCase(entry->second, option.value)) return Status::OK();
+  // Free text may be a secret.
+  if (option.spec->kind == OptionSpec::kText)
+    return Status::Invalid(option.key, " is given twice, with different values");
   return Status::Invalid(option.key, " is given twice, as \"", entry->second, "\" and as \"",
                          option.value, "\"");
 }

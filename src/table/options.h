@@ -112,6 +112,36 @@ constexpr const char* kKeyPrefix = "key.fields-prefix";
 constexpr const char* kTargetSchemaFile = "hoodie.streamer.schemaprovider.target.schema.file";
 constexpr const char* kSchemaFile = "avro.schema.file";
 
+// For MySQL and PostgreSQL, with the start mode and time above.
+constexpr const char* kHost = "hostname";
+constexpr const char* kPort = "port";
+constexpr const char* kUser = "username";
+constexpr const char* kPassword = "password";
+constexpr const char* kDatabaseNames = "database-name";
+constexpr const char* kSchemaNames = "schema-name";
+constexpr const char* kTableNames = "table-name";
+constexpr const char* kServerZone = "server-time-zone";
+constexpr const char* kServerId = "server-id";
+constexpr const char* kStartFile = "scan.startup.specific-offset.file";
+constexpr const char* kStartPosition = "scan.startup.specific-offset.pos";
+constexpr const char* kStartGtids = "scan.startup.specific-offset.gtid-set";
+constexpr const char* kChunkRows = "scan.incremental.snapshot.chunk.size";
+constexpr const char* kSnapshotConnections = "scan.snapshot.connections";
+constexpr const char* kConnectTimeout = "connect.timeout";
+constexpr const char* kIdleInterval = "heartbeat.interval";
+constexpr const char* kSlot = "slot.name";
+constexpr const char* kPublication = "debezium.publication.name";
+constexpr const char* kSkippedOperations = "debezium.skipped.operations";
+constexpr const char* kTlsMode = "ssl.mode";
+constexpr const char* kUsesTls = "jdbc.properties.useSSL";
+constexpr const char* kTlsAuthority = "ssl.ca";
+constexpr const char* kTlsCertificate = "ssl.cert";
+constexpr const char* kTlsKey = "ssl.key";
+constexpr const char* kResnapshot = "cowl.resnapshot";
+constexpr const char* kPositionName = "cowl.position.name";
+constexpr const char* kUnholdable = "cowl.unholdable.values";
+constexpr const char* kZeroDate = "cowl.zero.date";
+
 /// Put before the key of a remembered option, which Java would hold its own writers to.
 constexpr std::string_view kRememberedPrefix = "cowl.default.";
 
@@ -142,12 +172,14 @@ struct OptionSpec {
     kDatagen,
     kKafka,
     kKafkaNoEffect,
+    kCdc,
+    kCdcNoEffect,
     kOtherNoEffect,  ///< For the connectors other than Hudi's.
   };
 
   bool has_no_effect() const {
     return scope == kNoEffect || scope == kSessionNoEffect || scope == kKafkaNoEffect ||
-           scope == kOtherNoEffect;
+           scope == kCdcNoEffect || scope == kOtherNoEffect;
   }
 
   /// It and the aliases may have `*` for any text.

@@ -31,6 +31,7 @@ class TableStore {
   std::string PathOf(std::string_view relative) const { return JoinPath(path_, relative); }
   Storage& storage() const { return *storage_; }
   Context& context() const { return runtime_->context(); }
+  const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
   const Properties& options() const { return options_; }
 
   Result<bool> Exists() const;

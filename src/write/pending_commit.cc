@@ -132,7 +132,8 @@ Status PendingCommit::MarkPartitions(std::vector<std::string>& made) {
 }
 
 Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint& footprint,
-                                        const std::map<std::string, PositionChange>& changes) {
+                                        const std::map<std::string, PositionChange>& changes,
+                                        const std::function<Status()>& last_step) {
   const TableStore& store = snapshot_->store();
   std::ranges::sort(stats_, {},
                     [](const WriteStat& s) { return std::tie(s.partition, s.file_name); });
@@ -173,6 +174,7 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   ARROW_ASSIGN_OR_RAISE(const std::string content,
                         metadata.Serialize(snapshot_->config().has_completion_times,
                                            completed.action == "replacecommit"));
+  if (last_step) ARROW_RETURN_NOT_OK(last_step());
   std::vector<std::string> markers;
   Status status = MarkPartitions(markers);
   if (status.ok()) status = Publish(table, completed, content);

@@ -39,7 +39,8 @@ class PendingCommit {
   /// Adds the stats, the positions and, if it has none, the schema to `metadata`, and publishes it
   /// unless it conflicts.
   Result<Instant> Complete(CommitMetadata metadata, const Footprint& footprint = {},
-                           const std::map<std::string, PositionChange>& changes = {});
+                           const std::map<std::string, PositionChange>& changes = {},
+                           const std::function<Status()>& last_step = nullptr);
 
  private:
   PendingCommit() = default;

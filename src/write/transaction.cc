@@ -59,6 +59,19 @@ class TableTransaction : public Transaction {
     });
   }
 
+  Status Truncate() override {
+    return Guard([&]() -> Status {
+      if (config_.key_fields.empty() || drops_partitions_ || (operation_ && !Merges(*operation_)))
+        return Status::Invalid("truncating needs a key, and mixes only with upserts and deletes");
+      truncates_ = true;
+      operation_ = Operation::kUpsert;
+      lookup_.emplace(context_);
+      return Status::OK();
+    });
+  }
+
+  void BeforePublishing(std::function<Status()> step) override { last_step_ = std::move(step); }
+
   void FindKeysAnywhere() override { is_global_ = true; }
 
   void SetPosition(const std::string& name, std::optional<std::string> expected,
@@ -205,7 +218,9 @@ class TableTransaction : public Transaction {
     return sink;
   }
 
-  bool Replaces() const { return drops_partitions_ || (operation_ && Overwrites(*operation_)); }
+  bool Replaces() const {
+    return truncates_ || drops_partitions_ || (operation_ && Overwrites(*operation_));
+  }
 
   Status Start() {
     if (commit_) return Status::OK();
@@ -218,7 +233,7 @@ class TableTransaction : public Transaction {
   }
 
   Status FindReplaced(CommitMetadata& metadata) {
-    footprint_.replaces_table = operation_ == Operation::kOverwriteTable;
+    footprint_.replaces_table = truncates_ || operation_ == Operation::kOverwriteTable;
     std::set<std::string>& partitions = footprint_.replaced_partitions;
     partitions.insert(zones_.partitions().begin(), zones_.partitions().end());
     if (footprint_.replaces_table || config_.partition_fields.empty()) {
@@ -306,16 +321,16 @@ class TableTransaction : public Transaction {
 
   Status Publish(CommitResult& result) {
     CommitMetadata metadata;
+    const Operation operation =
+        truncates_ ? Operation::kOverwriteTable : operation_.value_or(Operation::kUpsert);
     metadata.operation =
-        drops_partitions_
-            ? "DELETE_PARTITION"
-            : kOperationNames[static_cast<int>(operation_.value_or(Operation::kUpsert))];
+        drops_partitions_ ? "DELETE_PARTITION" : kOperationNames[static_cast<int>(operation)];
     metadata.extra["schema"] = schema_.avro;
     if (Replaces()) ARROW_RETURN_NOT_OK(FindReplaced(metadata));
     ARROW_RETURN_NOT_OK(Start());
     ARROW_RETURN_NOT_OK(WriteFiles());
-    ARROW_ASSIGN_OR_RAISE(result.instant,
-                          commit_->Complete(std::move(metadata), footprint_, positions_));
+    ARROW_ASSIGN_OR_RAISE(
+        result.instant, commit_->Complete(std::move(metadata), footprint_, positions_, last_step_));
     for (const WriteStat& stat : commit_->stats()) {
       result.rows_inserted += stat.inserts;
       result.rows_updated += stat.updates;
@@ -337,11 +352,13 @@ class TableTransaction : public Transaction {
 
   std::optional<Operation> operation_;
   bool drops_partitions_ = false;
+  bool truncates_ = false;
   bool is_global_ = config_.index == IndexType::kGlobal;
   bool deletes_anywhere_ = false;
   TableSchema schema_;
   bool schema_is_fixed_ = false;
   std::map<std::string, PositionChange> positions_;
+  std::function<Status()> last_step_;
   Footprint footprint_;
   int64_t rows_received_ = 0;
 

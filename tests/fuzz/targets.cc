@@ -204,7 +204,7 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
   const ArrayPtr keys = *RepeatText("key", 2);
   const CommitMetadata commit{
       "UPSERT", {{"p", "f", "f_0-0-0_1.parquet"}}, {{"schema", "{}"}}, {{"p", {"g"}}}};
-  return {
+  std::map<std::string, FuzzTarget> targets = {
       {"avro",
        {[](std::string_view input) {
           return Decode(Halves(input).first, {Halves(input).second}).ok();
@@ -251,6 +251,8 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
       {"text",
        {RunText, {"Title\nid;\"a\"\"b\"\n1;2", "-1,234.5e3", "31-Jan-2024 09:30:00.5 PM +02:00"}}},
   };
+  targets.merge(DatabaseFuzzTargets());
+  return targets;
 }
 
 }  // namespace cowl::testing

@@ -15,6 +15,8 @@ struct FuzzTarget {
 };
 
 std::map<std::string, FuzzTarget> FuzzTargets();
+/// Some of those.
+std::map<std::string, FuzzTarget> DatabaseFuzzTargets();
 
 /// A delete block as Hudi 0.12 writes it: `k1` ordered by the long 5, and `k2` by the int 0.
 std::string KryoDeleteBlock();

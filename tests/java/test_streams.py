@@ -36,8 +36,9 @@ def test_a_checkpoint_goes_both_ways(cowl, kafka, releases, release, version, ke
     checkpoint = {
         "hoodie.datasource.write.commitmeta.key.prefix": key,
         key: f"{topic.name},0:1,1:1",
-        "hoodie.datasource.write.precombine.field": "",  # Hudi 0.15 would assume `ts`.
     }
+    if version == 6:
+        checkpoint["hoodie.datasource.write.precombine.field"] = "id"  # Hudi 0.15 insists on one.
     rows = cowl.file(pa.table({"id": [1], "city": ["a"]}))
     java.write(cowl.table, rows, {**checkpoint, "hoodie.write.table.version": str(version)})
     topic.send(

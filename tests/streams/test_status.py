@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from stream_support import QUICKLY, Topic, eventually, ids
 
 from tools.environments import chromium
-from tools.kafka import free_ports
+from tools.loopback import free_ports
 
 MARKUP = '<img src=x onerror=alert(1)>&"b'
 

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <regex>
+#include <string>
+#include <vector>
+
+#include <absl/time/time.h>
+
+#include "base/status.h"
+#include "format/properties.h"
+
+namespace cowl {
+
+/// A name, or a regular expression for names.
+class NamePattern {
+ public:
+  static Result<NamePattern> Make(const std::string& text);
+
+  const std::string& text() const { return text_; }
+  /// It can match only one name.
+  bool IsLiteral() const;
+  bool Matches(const std::string& name, bool ignores_case = false) const;
+
+ private:
+  std::string text_;
+  std::regex exact_;
+  std::regex folded_;
+};
+
+enum class StartMode { kInitial, kSnapshot, kLatest, kEarliest, kSpecific, kTimestamp, kCommitted };
+enum class TlsMode { kPrefer, kDisable, kRequire, kVerifyAuthority, kVerifyHost };
+
+/// The options of `mysql-cdc` and `postgres-cdc`.
+struct DatabaseConfig {
+  /// PostgreSQL's tables are in the schemas of one database, and MySQL's in its databases.
+  static Result<DatabaseConfig> Parse(const Properties& options, int default_port,
+                                      bool has_schemas);
+
+  std::string Address() const;
+  /// The patterns, as `shop.orders` or `shop.public.orders`.
+  std::string Tables() const;
+
+  std::string host;
+  int port = 0;
+  std::string user;
+  std::optional<std::string> password;
+  int connect_seconds = 10;
+  TlsMode tls = TlsMode::kPrefer;
+  std::string tls_authority;
+  std::string tls_certificate;
+  std::string tls_key;
+
+  /// Empty for MySQL.
+  std::string database;
+  NamePattern schemas;
+  NamePattern tables;
+
+  StartMode start = StartMode::kInitial;
+  std::string start_file;
+  int64_t start_offset = 4;
+  std::optional<std::string> start_gtids;
+  absl::Time start_time;
+
+  int64_t chunk_rows = 0;
+  /// 0 leaves it to the number of threads.
+  int connections = 0;
+  absl::Duration idle_interval;
+  bool ignores_truncates = false;
+  std::string resnapshot;
+  std::string position_name;
+
+  std::optional<absl::TimeZone> zone;
+  bool nulls_unholdable = false;
+  std::optional<absl::CivilDay> zero_date;
+
+  /// 0 leaves it to chance.
+  uint32_t server_id = 0;
+  std::string slot;
+  std::string publication;
+};
+
+/// The end of a message about changes that can no longer be read.
+std::string ResnapshotRemedy();
+
+}  // namespace cowl

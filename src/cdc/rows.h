@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+
+// Rows as a server sent them, split into cells but not decoded.
+namespace cowl {
+
+class ValueColumn;
+
+struct SourceColumn {
+  std::string name;
+  /// As the server spells it.
+  std::string type_name;
+  /// The narrowest that holds its values. A decimal of 256 bits stands for one that none does.
+  TypePtr type;
+  /// Appends a cell. Without it, a cell is the value's text.
+  std::function<Status(const SourceColumn&, std::string_view, ValueColumn&)> read;
+  /// A large value may be left out of an update.
+  bool may_be_omitted = false;
+  /// Another that its values can be taken as, or null.
+  TypePtr other_type;
+};
+
+/// A table's columns at some point, in the order of some rows' cells.
+struct RowLayout {
+  std::string Name() const { return schema + "." + table; }
+
+  /// For MySQL, the database.
+  std::string schema;
+  std::string table;
+  std::vector<SourceColumn> columns;
+  /// The columns that are known to tell its rows apart.
+  std::vector<std::string> key;
+  /// Old images have those alone.
+  bool has_bare_old_rows = false;
+};
+
+using LayoutPtr = std::shared_ptr<const RowLayout>;
+
+/// Some rows of one layout.
+struct RowBlock {
+  /// Sizes that are not sizes. A cell is omitted if it has not changed, and absent if it is
+  /// unknown.
+  enum : int32_t { kNull = -1, kOmitted = -2, kAbsent = -3 };
+  struct Place {
+    uint32_t offset;
+    int32_t size;
+  };
+
+  void Add(std::string_view cell) {
+    places.push_back({static_cast<uint32_t>(bytes.size()), static_cast<int32_t>(cell.size())});
+    bytes.append(cell);
+  }
+  void AddMissing(int32_t kind) { places.push_back({0, kind}); }
+
+  int32_t rows() const { return static_cast<int32_t>(places.size() / layout->columns.size()); }
+  Place At(int32_t row, int column) const { return places[row * layout->columns.size() + column]; }
+  std::string_view BytesAt(Place place) const {
+    return {bytes.data() + place.offset, static_cast<size_t>(std::max(place.size, 0))};
+  }
+  int64_t MemoryBytes() const { return std::ssize(bytes) + std::ssize(places) * 8 + 200; }
+
+  LayoutPtr layout;
+  /// Where it was read, for people.
+  std::string origin;
+  /// When it was committed, since 1970; 0 in a snapshot.
+  int64_t time_ms = 0;
+  std::string bytes;
+  std::vector<Place> places;
+};
+
+struct RowChange {
+  enum Kind : uint8_t {
+    kRow,
+    /// The rest have a block with no rows. The table has this layout from now on.
+    kLayout,
+    kTruncate,
+    /// Some rows are gone, and the log does not say which.
+    kRemoval
+  };
+
+  std::shared_ptr<const RowBlock> block;
+  /// Rows of the block, or -1. An update may lack its old image if its key is the same.
+  int32_t before = -1;
+  int32_t after = -1;
+  Kind kind = kRow;
+  bool is_update = false;
+};
+
+using RowChanges = std::vector<RowChange>;
+
+}  // namespace cowl

@@ -1,0 +1,147 @@
+#include "mysql/chunk_reader.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "mysql/server.h"
+
+namespace cowl::mysql {
+namespace {
+
+const ColumnDefinition& KeyColumn(const TableDefinition& table, size_t part) {
+  return *std::ranges::find(table.columns, table.key[part], &ColumnDefinition::name);
+}
+
+// These sort by their numbers, and would compare by their text.
+bool IsNumbered(const ColumnDefinition& column) {
+  return column.type == "enum" || column.type == "set" || column.type == "bit";
+}
+
+std::string Comparand(const ColumnDefinition& column) {
+  return QuoteName(column.name) + (IsNumbered(column) ? " + 0" : "");
+}
+
+// A bound's values are in hexadecimal, of the column's own character set if it has one.
+Result<std::string> LiteralOf(const ColumnDefinition& column, const std::string& hex) {
+  std::string value;
+  const bool is_number = IsNumbered(column) || column.type.ends_with("int") ||
+                         column.type == "decimal" || column.type == "float" ||
+                         column.type == "double";
+  if (!absl::HexStringToBytes(hex, &value) ||
+      (is_number && value.find_first_not_of("0123456789+-.e") != std::string::npos))
+    return Status::IOError("the stored bound of a snapshot does not suit `", column.name, "`; ",
+                           ResnapshotRemedy());
+  return is_number ? value : QuoteBytes(value, column.charset.empty() ? "utf8mb4" : column.charset);
+}
+
+// Spelled out, since the server does not use an index to compare rows.
+Result<std::string> Compare(const TableDefinition& table, const ChunkBound& bound, bool is_lower) {
+  if (bound.empty()) return "TRUE";
+  if (bound.size() != table.key.size())
+    return Status::IOError("the stored bound of a snapshot does not suit the key; ",
+                           ResnapshotRemedy());
+  std::string condition;
+  for (size_t part = bound.size(); part-- > 0;) {
+    const std::string name = Comparand(KeyColumn(table, part));
+    ARROW_ASSIGN_OR_RAISE(const std::string value, LiteralOf(KeyColumn(table, part), bound[part]));
+    condition = condition.empty() ? absl::StrCat(name, is_lower ? " > " : " <= ", value)
+                                  : absl::StrCat("(", name, is_lower ? " > " : " < ", value, " OR ",
+                                                 name, " = ", value, " AND ", condition, ")");
+  }
+  return condition;
+}
+
+class RangeReader : public ChunkReader {
+ public:
+  RangeReader(std::unique_ptr<Connection> connection, const std::vector<SelectedTable>& tables)
+      : connection_(std::move(connection)), tables_(tables) {}
+
+  Result<ChunkBound> FindBound(int index, const ChunkBound& after, int64_t rows) override {
+    const TableDefinition& table = tables_[index].definition;
+    if (table.key.empty()) return ChunkBound();
+    std::vector<std::string> values;
+    std::vector<std::string> order;
+    for (size_t part = 0; part < table.key.size(); ++part) {
+      const ColumnDefinition& column = KeyColumn(table, part);
+      order.push_back(QuoteName(column.name));
+      values.push_back(absl::StrCat(
+          "CAST(", IsNumbered(column) ? Comparand(column) : SelectedAs(column, order.back()),
+          " AS BINARY)"));
+    }
+    ARROW_ASSIGN_OR_RAISE(const std::string condition, Compare(table, after, /*is_lower=*/true));
+    ARROW_ASSIGN_OR_RAISE(auto found,
+                          Checked(connection_->Query(absl::StrCat(
+                              "SELECT ", absl::StrJoin(values, ", "), " FROM ",
+                              QuoteTable(tables_[index].name), " WHERE ", condition, " ORDER BY ",
+                              absl::StrJoin(order, ", "), " LIMIT 2 OFFSET ", rows - 1))));
+    if (found.size() < 2) return ChunkBound();
+    for (std::string& value : found[0]) value = absl::BytesToHexString(value);
+    return found[0];
+  }
+
+  Status Read(int index, const ChunkBound& after, const ChunkBound& last,
+              const Take& take) override {
+    const SelectedTable& table = tables_[index];
+    ARROW_ASSIGN_OR_RAISE(const std::string lower,
+                          Compare(table.definition, after, /*is_lower=*/true));
+    ARROW_ASSIGN_OR_RAISE(const std::string upper,
+                          Compare(table.definition, last, /*is_lower=*/false));
+    std::shared_ptr<RowBlock> block;
+    ARROW_RETURN_NOT_OK(Checked(connection_->Stream(
+        absl::StrCat("SELECT ", table.list, " FROM ", QuoteTable(table.name), " WHERE ", lower,
+                     " AND ", upper),
+        [&](Connection::Cells cells) {
+          if (!block) block = NewBlock(table.selected);
+          for (const std::string_view cell : cells)
+            cell.data() == nullptr ? block->AddMissing(RowBlock::kNull) : block->Add(cell);
+          return IsFull(*block) ? take(std::exchange(block, nullptr)) : Status::OK();
+        })));
+    return block ? take(std::move(block)) : Status::OK();
+  }
+
+  void Interrupt() override { connection_->Interrupt(); }
+
+ private:
+  // The check at the next start says what has become of the table or the column.
+  template <typename Outcome>
+  Outcome Checked(Outcome outcome) const {
+    enum { kNoColumn = 1054, kNoTable = 1146 };
+    if (connection_->error() != kNoColumn && connection_->error() != kNoTable) return outcome;
+    return Unavailable("a table has changed during its snapshot");
+  }
+
+  const std::unique_ptr<Connection> connection_;
+  const std::vector<SelectedTable>& tables_;
+};
+
+}  // namespace
+
+SelectedTable SelectTable(TableName name, TableDefinition definition,
+                          const std::vector<std::string>& columns) {
+  RowLayout layout{name.first, name.second, {}, definition.key};
+  RowLayout selected = layout;
+  std::vector<std::string> list;
+  for (const ColumnDefinition& column : definition.columns) {
+    layout.columns.push_back(SelectedColumn(column));
+    if (std::ranges::none_of(columns, [&](const std::string& wanted) {
+          return absl::EqualsIgnoreCase(wanted, column.name);
+        }))
+      continue;
+    selected.columns.push_back(layout.columns.back());
+    list.push_back(SelectedAs(column, QuoteName(column.name)));
+  }
+  return {std::move(name), std::move(definition), std::make_shared<RowLayout>(std::move(layout)),
+          absl::StrJoin(list, ", "), std::make_shared<RowLayout>(std::move(selected))};
+}
+
+Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
+                                                     const std::vector<SelectedTable>& tables) {
+  ARROW_ASSIGN_OR_RAISE(auto connection, Connection::Open(config, absl::Minutes(30)));
+  ARROW_RETURN_NOT_OK(
+      connection->Query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"));
+  return std::make_unique<RangeReader>(std::move(connection), tables);
+}
+
+}  // namespace cowl::mysql

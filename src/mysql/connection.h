@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "cdc/database_config.h"
+
+struct st_mysql;
+
+namespace cowl::mysql {
+
+/// A session in UTF-8 and UTC, with no SQL modes. Errors that time may cure are IsUnavailable.
+class Connection {
+ public:
+  /// Null is empty.
+  using Rows = std::vector<std::vector<std::string>>;
+  /// A null's data is null.
+  using Cells = std::span<const std::string_view>;
+
+  /// It counts as lost if the server is silent for `patience`.
+  static Result<std::unique_ptr<Connection>> Open(const DatabaseConfig& config,
+                                                  absl::Duration patience = absl::Minutes(1));
+  ~Connection();
+
+  Result<Rows> Query(const std::string& sql);
+  /// Does not hold the result. After an error from `take`, the connection is of no further use.
+  Status Stream(const std::string& sql, const std::function<Status(Cells)>& take);
+
+  Status SendCommand(int command, std::string_view bytes);
+  /// It lasts until the next.
+  Result<std::string_view> ReadPacket();
+
+  /// The server's number for the last error.
+  unsigned error() const;
+  /// Thread-safe.
+  void Interrupt();
+
+ private:
+  Status Failure() const;
+
+  st_mysql* handle_ = nullptr;
+  std::string address_;
+  std::string user_;
+  int socket_ = -1;
+};
+
+std::string QuoteName(std::string_view name);
+/// As a literal of that character set, or of bytes.
+std::string QuoteBytes(std::string_view bytes, std::string_view charset = "binary");
+
+}  // namespace cowl::mysql

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "cdc/database_config.h"
+
+struct pg_conn;
+
+namespace cowl::postgres {
+
+/// A session in UTF-8 and UTC, with ISO dates. Errors that time may cure are IsUnavailable.
+class Connection {
+ public:
+  /// Null is empty.
+  using Rows = std::vector<std::vector<std::string>>;
+
+  /// Once `is_stopping`, waits end with Cancelled.
+  static Result<std::unique_ptr<Connection>> Open(const DatabaseConfig& config,
+                                                  std::function<bool()> is_stopping,
+                                                  bool replicates = false);
+  ~Connection();
+
+  /// Gives the last statement's rows. It returns as soon as a COPY or a replication has begun.
+  Result<Rows> Query(const std::string& sql);
+
+  /// The next row or message, which lasts until the next call; empty if none comes in time. Unset
+  /// at the end.
+  Result<std::optional<std::string_view>> ReadCopy(int wait_ms);
+  Status WriteCopy(std::string_view message);
+  /// Waits a moment for the server to take what has been written.
+  void EndCopy();
+
+  int version() const;
+  /// The SQLSTATE of the last error.
+  const std::string& error() const { return error_; }
+  /// Thread-safe.
+  void Interrupt() { is_interrupted_ = true; }
+
+ private:
+  Status Await(int wait_ms);
+  Result<Rows> TakeResults();
+  Status Lost() const;
+
+  pg_conn* handle_ = nullptr;
+  std::string address_;
+  std::function<bool()> is_stopping_;
+  std::atomic<bool> is_interrupted_ = false;
+  std::string error_;
+  char* copied_ = nullptr;
+};
+
+std::string QuoteName(std::string_view name);
+std::string QuoteText(std::string_view text);
+
+}  // namespace cowl::postgres

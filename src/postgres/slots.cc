@@ -1,0 +1,150 @@
+#include "postgres/slots.h"
+
+#include <zlib.h>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+namespace cowl::postgres {
+namespace {
+
+std::string MakeName(const DatabaseConfig& config, const std::string& salt) {
+  std::string name = absl::AsciiStrToLower(config.tables.text().substr(0, 40));
+  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  const std::string all = config.Tables() + salt;
+  return absl::StrFormat("cowl_%s_%08x", name,
+                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
+}
+
+// Those that the publication does not have whole.
+Result<std::vector<std::string>> Unpublished(Connection& connection, const std::string& name,
+                                             const std::vector<CapturedTable>& tables) {
+  ARROW_ASSIGN_OR_RAISE(const auto rows,
+                        connection.Query(absl::StrCat(
+                            "SELECT c.oid, to_jsonb(p) ->> 'rowfilter' FROM pg_publication_tables "
+                            "p JOIN pg_namespace n ON nspname = schemaname JOIN pg_class c ON "
+                            "relnamespace = n.oid AND relname = tablename WHERE pubname = ",
+                            QuoteText(name))));
+  std::map<Oid, std::string> filters;
+  for (const auto& row : rows) filters[NumberIn(row[0])] = row[1];
+  std::vector<std::string> missing;
+  for (const CapturedTable& table : tables) {
+    const std::set<Oid> members = filters.contains(table.oid) ? std::set{table.oid} : table.leaves;
+    for (const Oid member : members) {
+      if (filters.contains(member) && !filters[member].empty())
+        return Status::IOError("the publication ", name, " has only some rows of ",
+                               table.QuotedName(), "; filter them in the query instead");
+    }
+    if (!std::ranges::all_of(members, [&](Oid member) { return filters.contains(member); }))
+      missing.push_back(table.OwnRows());
+  }
+  return missing;
+}
+
+}  // namespace
+
+Status CheckReplication(const DatabaseConfig& config, Connection& connection, Context& context) {
+  const std::string where = "PostgreSQL at " + config.Address();
+  ARROW_ASSIGN_OR_RAISE(
+      const auto rows,
+      connection.Query("SELECT current_setting('wal_level'), "
+                       "current_setting('max_slot_wal_keep_size'), rolsuper OR rolreplication OR "
+                       "EXISTS (SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND "
+                       "pg_has_role(r.oid, 'MEMBER')) FROM pg_roles WHERE rolname = current_user"));
+  const auto& row = rows.at(0);
+  if (row[0] != "logical")
+    return Status::IOError(where, " has wal_level=", row[0],
+                           "; ALTER SYSTEM SET wal_level = logical, and restart it");
+  if (row[2] != "t")
+    return Status::IOError(config.user, " may not replicate from ", where, "; ALTER ROLE ",
+                           QuoteName(config.user), " REPLICATION");
+  if (row[1] != "-1")
+    context.Notice(absl::StrCat(where, " keeps only ", row[1],
+                                " of log for a slot, so a job that falls further behind loses "
+                                "changes; ALTER SYSTEM SET max_slot_wal_keep_size = -1"));
+  return Status::OK();
+}
+
+Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& connection,
+                                      const std::vector<CapturedTable>& tables, bool may_change,
+                                      Context& context) {
+  const std::string name = config.publication.empty() ? MakeName(config, "") : config.publication;
+  ARROW_ASSIGN_OR_RAISE(const auto found,
+                        connection.Query(absl::StrCat(
+                            "SELECT pubinsert AND pubupdate AND pubdelete",
+                            config.ignores_truncates ? "" : " AND pubtruncate",
+                            ", pubviaroot FROM pg_publication WHERE pubname = ", QuoteText(name))));
+  if (!found.empty() && found[0][0] != "t")
+    return Status::IOError("the publication ", name,
+                           " leaves some kinds of change out; ALTER PUBLICATION ", QuoteName(name),
+                           " SET (publish = 'insert, update, delete, truncate')");
+  if (!found.empty() && found[0][1] == "t")
+    context.Notice(absl::StrCat("the publication ", name,
+                                " does not show the truncating of a partition; ALTER PUBLICATION ",
+                                QuoteName(name), " SET (publish_via_partition_root = false)"));
+  ARROW_ASSIGN_OR_RAISE(auto missing, Unpublished(connection, name, tables));
+  if (missing.empty() && !found.empty()) return name;
+  if (!may_change)
+    return Status::IOError("the publication ", name, " has been dropped, or has lost ",
+                           missing.empty() ? "a table" : missing[0],
+                           ", so changes have been missed; ", ResnapshotRemedy());
+  if (found.empty()) {
+    missing.clear();
+    std::ranges::transform(tables, std::back_inserter(missing), &CapturedTable::OwnRows);
+  }
+  const std::string sql =
+      absl::StrCat(found.empty() ? "CREATE" : "ALTER", " PUBLICATION ", QuoteName(name),
+                   found.empty() ? " FOR" : " ADD", " TABLE ", absl::StrJoin(missing, ", "));
+  const Status status = connection.Query(sql).status();
+  if (status.ok()) return name;
+  // Another job has just made it.
+  if (connection.error() == "42710" || connection.error() == "23505")
+    return Unavailable(status.message());
+  return status.WithMessage(status.message(), "; have the tables' owner run ", sql);
+}
+
+Result<std::string> DescribePublication(Connection& connection, const std::string& name) {
+  ARROW_ASSIGN_OR_RAISE(
+      const auto rows,
+      connection.Query("SELECT concat(p, ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = "
+                       "p.oid ORDER BY oid)) FROM pg_publication p WHERE pubname = " +
+                       QuoteText(name)));
+  return rows.empty() ? "" : rows[0][0];
+}
+
+std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink) {
+  return MakeName(config, sink);
+}
+
+Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::string& name) {
+  ARROW_ASSIGN_OR_RAISE(const auto rows,
+                        connection.Query(absl::StrCat(
+                            "SELECT active, wal_status = 'lost' OR to_jsonb(s) ->> "
+                            "'invalidation_reason' IS NOT NULL, confirmed_flush_lsn, ",
+                            kLogEnd,
+                            " - restart_lsn, plugin = 'pgoutput' AND database = current_database() "
+                            "FROM pg_replication_slots s WHERE slot_name = ",
+                            QuoteText(name))));
+  if (rows.empty()) return std::nullopt;
+  const auto& row = rows[0];
+  if (row[4] != "t")
+    return Status::IOError("the slot ", name,
+                           " is for another database or plugin; choose another name");
+  return SlotState{row[0] == "t", row[1] == "t", ParseLsn(row[2]), NumberIn(row[3])};
+}
+
+Result<NewSlot> CreateSlot(Connection& replication, const std::string& name, bool is_temporary) {
+  ARROW_ASSIGN_OR_RAISE(const auto recovers, replication.Query("SELECT pg_is_in_recovery()"));
+  const bool fails_over =
+      !is_temporary && replication.version() >= 17 && recovers.at(0).at(0) == "f";
+  const Result<Connection::Rows> rows = replication.Query(absl::StrCat(
+      "CREATE_REPLICATION_SLOT ", QuoteName(name), is_temporary ? " TEMPORARY" : "",
+      " LOGICAL pgoutput ", fails_over ? "(SNAPSHOT 'export', FAILOVER true)" : "EXPORT_SNAPSHOT"));
+  if (replication.error() == "42710") return Unavailable(rows.status().message());
+  ARROW_RETURN_NOT_OK(rows);
+  return NewSlot{ParseLsn(rows->at(0).at(1)), rows->at(0).at(2)};
+}
+
+}  // namespace cowl::postgres

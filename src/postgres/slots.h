@@ -1,0 +1,48 @@
+#pragma once
+
+#include "postgres/catalog.h"
+
+// Publications and replication slots. Each refusal gives the statement that mends it.
+namespace cowl::postgres {
+
+/// That the server and the user can replicate, and that a slot would be kept.
+Status CheckReplication(const DatabaseConfig& config, Connection& connection, Context& context);
+
+/// Gives the name of one that has all the tables' changes. With `may_change`, it is made or added
+/// to if need be; it then has only those tables, so that no other needs a replica identity.
+Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& connection,
+                                      const std::vector<CapturedTable>& tables, bool may_change,
+                                      Context& context);
+
+/// Text that changes when a publication does. It takes no lock.
+Result<std::string> DescribePublication(Connection& connection, const std::string& name);
+
+/// The same for the same source and sink.
+std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink);
+
+struct SlotState {
+  bool is_active;
+  /// The log that it needs has been removed.
+  bool is_lost;
+  Lsn confirmed;
+  int64_t retained_bytes;
+};
+
+/// Unset if there is none of that name.
+Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::string& name);
+
+struct NewSlot {
+  Lsn start;
+  /// It sees just what committed before the start, until the connection's next command.
+  std::string snapshot;
+};
+
+/// Waits for the transactions that are running.
+Result<NewSlot> CreateSlot(Connection& replication, const std::string& name, bool is_temporary);
+
+/// Of all that has been written to disk, or on a standby replayed.
+constexpr const char* kLogEnd =
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() "
+    "END";
+
+}  // namespace cowl::postgres

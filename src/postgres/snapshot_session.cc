@@ -1,0 +1,144 @@
+#include "postgres/snapshot_session.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+namespace cowl::postgres {
+namespace {
+
+std::string ListOf(const std::vector<std::string>& items, std::string (*quote)(std::string_view)) {
+  return absl::StrJoin(items, ", ",
+                       [&](std::string* out, const std::string& item) { *out += quote(item); });
+}
+
+std::string Compare(const std::vector<std::string>& key, const char* relation,
+                    const ChunkBound& bound) {
+  return bound.empty() ? "true"
+                       : absl::StrCat("(", ListOf(key, QuoteName), ") ", relation, " (",
+                                      ListOf(bound, QuoteText), ")");
+}
+
+// COPY's text: cells between tabs, with backslashes before what would be mistaken.
+void AddCopiedCell(std::string_view cell, RowBlock& block) {
+  if (cell == "\\N") return block.AddMissing(RowBlock::kNull);
+  if (!absl::StrContains(cell, '\\')) return block.Add(cell);
+  std::string text;
+  for (size_t at = 0; at < cell.size(); ++at) {
+    const size_t letter = cell[at] == '\\' && at + 1 < cell.size()
+                              ? std::string_view("bfnrtv").find(cell[++at])
+                              : std::string_view::npos;
+    text += letter == std::string_view::npos ? cell[at] : "\b\f\n\r\t\v"[letter];
+  }
+  block.Add(text);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
+    const Database::Opening& opening, const std::string& snapshot,
+    const std::vector<CapturedTable>& tables) {
+  auto self = std::make_unique<SnapshotSession>();
+  std::vector<std::string> relations;
+  std::set<Oid> leaves;
+  for (const CapturedTable& table : tables) {
+    RowLayout layout = *table.layout;
+    std::erase_if(layout.columns, [&](const SourceColumn& column) {
+      return std::ranges::none_of(opening.columns, [&](const std::string& name) {
+        return absl::EqualsIgnoreCase(name, column.name);
+      });
+    });
+    const std::string list = absl::StrJoin(
+        layout.columns, ", ",
+        [](std::string* out, const SourceColumn& column) { *out += QuoteName(column.name); });
+    self->selections_.push_back({&table, std::make_shared<RowLayout>(std::move(layout)), list});
+    relations.push_back(table.OwnRows());
+    leaves.insert(table.leaves.begin(), table.leaves.end());
+  }
+  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(opening.config, opening.is_stopping));
+  // The lock must not wait behind DDL that is itself waiting for another session of the snapshot.
+  ARROW_ASSIGN_OR_RAISE(
+      const auto rewritten,
+      self->connection_->Query(absl::StrCat(
+          "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ",
+          QuoteText(snapshot), "; SET lock_timeout = '2s';  LOCK ", absl::StrJoin(relations, ", "),
+          " IN ACCESS SHARE MODE; SELECT relname FROM pg_class WHERE relfilenode <> "
+          "pg_relation_filenode(oid) AND oid = ANY ('{",
+          absl::StrJoin(leaves, ","), "}')")));
+  if (!rewritten.empty())
+    return Unavailable(rewritten[0][0] + " was rewritten just as its snapshot began");
+  return self;
+}
+
+Result<ChunkBound> SnapshotSession::FindBound(int table, const ChunkBound& after, int64_t rows) {
+  const Selection& selection = selections_[table];
+  const std::vector<std::string>& key = selection.layout->key;
+  if (key.empty()) return ChunkBound();
+  const std::string list = ListOf(key, QuoteName);
+  ARROW_ASSIGN_OR_RAISE(const auto found, connection_->Query(absl::StrCat(
+                                              "SELECT ", list, " FROM ", selection.table->OwnRows(),
+                                              " WHERE ", Compare(key, ">", after), " ORDER BY ",
+                                              list, " LIMIT 2 OFFSET ", rows - 1)));
+  return found.size() < 2 ? ChunkBound() : found[0];
+}
+
+Status SnapshotSession::Copy(const Selection& selection, const std::string& condition,
+                             const Take& take) {
+  ARROW_RETURN_NOT_OK(connection_->Query(absl::StrCat("COPY (SELECT ", selection.list, " FROM ",
+                                                      selection.table->OwnRows(), " WHERE ",
+                                                      condition, ") TO STDOUT")));
+  std::shared_ptr<RowBlock> block;
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const auto next, connection_->ReadCopy(50));
+    if (!next) return block ? take(std::move(block)) : Status::OK();
+    if (next->empty()) continue;
+    if (!block) block = NewBlock(selection.layout);
+    std::string_view line = next->substr(0, next->size() - 1);
+    for (size_t left = selection.layout->columns.size(); left > 0; --left) {
+      const std::string_view cell = line.substr(0, line.find('\t'));
+      AddCopiedCell(cell, *block);
+      line.remove_prefix(std::min(cell.size() + 1, line.size()));
+    }
+    if (IsFull(*block)) ARROW_RETURN_NOT_OK(take(std::exchange(block, nullptr)));
+  }
+}
+
+Status SnapshotSession::Read(int table, const ChunkBound& after, const ChunkBound& last,
+                             const Take& take) {
+  const std::vector<std::string>& key = selections_[table].layout->key;
+  return Copy(selections_[table], Compare(key, ">", after) + " AND " + Compare(key, "<=", last),
+              take);
+}
+
+Status SnapshotSession::FillOmitted(RowChange& change) {
+  if (change.after < 0 ||
+      std::ranges::count(change.block->places, RowBlock::kOmitted, &RowBlock::Place::size) == 0)
+    return Status::OK();
+  const auto block = std::make_shared<RowBlock>(*change.block);
+  const RowLayout& layout = *block->layout;
+  const auto place_of = [&](const std::string& name) {
+    return static_cast<int>(std::ranges::find(layout.columns, name, &SourceColumn::name) -
+                            layout.columns.begin());
+  };
+  ChunkBound key;
+  for (const std::string& name : layout.key)
+    key.emplace_back(block->BytesAt(block->At(change.after, place_of(name))));
+  const int32_t row = std::exchange(change.after, -1);
+  const bool is_update = std::exchange(change.is_update, false);
+  const Selection& selection = *std::ranges::find(
+      selections_, layout.Name(), [](const Selection& one) { return one.layout->Name(); });
+  return Copy(selection, Compare(layout.key, "=", key), [&](const std::shared_ptr<RowBlock>& seen) {
+    for (int i = 0; i < seen->layout->columns.size(); ++i) {
+      const int place = place_of(seen->layout->columns[i].name);
+      if (place == layout.columns.size() || block->At(row, place).size != RowBlock::kOmitted)
+        continue;
+      block->places[row * layout.columns.size() + place] = {
+          static_cast<uint32_t>(block->bytes.size()), seen->At(0, i).size};
+      block->bytes += seen->BytesAt(seen->At(0, i));
+    }
+    change = {.block = block, .before = change.before, .after = row, .is_update = is_update};
+    return Status::OK();
+  });
+}
+
+}  // namespace cowl::postgres

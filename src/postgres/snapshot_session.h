@@ -1,0 +1,39 @@
+#pragma once
+
+#include "cdc/database.h"
+#include "postgres/catalog.h"
+
+namespace cowl::postgres {
+
+/// A connection that sees the tables as a slot's snapshot has them. It keeps them from being
+/// rewritten meanwhile, which would make them look empty.
+class SnapshotSession : public ChunkReader {
+ public:
+  static Result<std::unique_ptr<SnapshotSession>> Open(const Database::Opening& opening,
+                                                       const std::string& snapshot,
+                                                       const std::vector<CapturedTable>& tables);
+
+  Result<ChunkBound> FindBound(int table, const ChunkBound& after, int64_t rows) override;
+  Status Read(int table, const ChunkBound& after, const ChunkBound& last,
+              const Take& take) override;
+  void Interrupt() override { connection_->Interrupt(); }
+
+  /// For an update that the snapshot has seen, and whose effect counts only from the snapshot on:
+  /// it is given the snapshot's values for those it omits, or loses its new image if the row is
+  /// gone.
+  Status FillOmitted(RowChange& change);
+
+ private:
+  struct Selection {
+    const CapturedTable* table;
+    LayoutPtr layout;
+    std::string list;
+  };
+
+  Status Copy(const Selection& selection, const std::string& condition, const Take& take);
+
+  std::unique_ptr<Connection> connection_;
+  std::vector<Selection> selections_;
+};
+
+}  // namespace cowl::postgres

@@ -1,0 +1,141 @@
+"""Transfers between accounts, with schema changes, kills and a restart of the server."""
+
+import json
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+from database_support import on_all
+from stream_support import eventually
+
+ACCOUNTS, BALANCE = 3000, 100
+
+
+class Bank:
+    def __init__(self, db, seed):
+        self.db, self.choices = db, random.Random(seed)
+        self.keys, self.next_key, self.spare = list(range(ACCOUNTS)), ACCOUNTS, None
+
+    def statements(self):
+        choices, keys = self.choices, self.keys
+        a, b = choices.sample(range(len(keys)), 2)
+        self.next_key += 1
+        new = self.next_key * choices.choice([-1, 1])
+        amount, kind = choices.randrange(50), choices.random()
+        if kind < 0.01:
+            old, self.spare = self.spare, f"c{self.next_key}"
+            place = choices.choice([" FIRST", " AFTER id"]) if self.db.is_mysql else ""
+            return [
+                f"ALTER TABLE s ADD {self.spare} INT DEFAULT 7{place}"
+                + (f", DROP {old}" if old else "")
+            ]
+        debit = (
+            f"UPDATE s SET balance = balance - {amount}, city = "
+            f"'c{choices.randrange(4)}' WHERE id = {keys[a]}"
+        )
+        if kind < 0.1:
+            return ["BEGIN", debit, "ROLLBACK"]
+        if kind < 0.2:
+            keys.append(new)
+            return [
+                "BEGIN",
+                debit,
+                f"INSERT INTO s (id, balance, city) VALUES ({new}, {amount}, 'c0')",
+                "COMMIT",
+            ]
+        credit = f"UPDATE s SET balance = balance + {amount} WHERE id = {keys[b]}"
+        if kind < 0.3:
+            old, keys[b] = keys[b], new
+            return ["BEGIN", debit, credit, f"UPDATE s SET id = {new} WHERE id = {old}", "COMMIT"]
+        if kind < 0.4:
+            rest = (
+                "(SELECT balance FROM (SELECT max(balance) AS balance FROM s "
+                f"WHERE id = {keys[a]}) x)"
+            )
+            return [
+                "BEGIN",
+                f"UPDATE s SET balance = balance + {rest} WHERE id = {keys[b]}",
+                f"DELETE FROM s WHERE id = {keys.pop(a)}",
+                "COMMIT",
+            ]
+        return ["BEGIN", debit, credit, "COMMIT"]
+
+    @contextmanager
+    def working(self):
+        stopping = threading.Event()
+
+        def work():
+            with closing(self.db.server.connect(self.db.name)) as session:
+                while not stopping.wait(0.003):
+                    self.db.run(*self.statements(), session=session)
+
+        with ThreadPoolExecutor(1) as pool:
+            worker = pool.submit(work)
+            try:
+                yield
+            finally:
+                stopping.set()
+            worker.result()
+
+
+def commits_after_the_snapshot(cowl):
+    """By the positions in their files, which are JSON in version 6."""
+    files = sorted(cowl.table.glob(".hoodie/*.deltacommit"))
+    positions = {
+        file.stem: json.loads(file.read_text())["extraMetadata"]["cowl.positions"] for file in files
+    }
+    return [instant for instant, position in positions.items() if '\\"snapshot\\"' not in position]
+
+
+@on_all
+@pytest.mark.parametrize("kills", [8, pytest.param(50, marks=pytest.mark.long)])
+def test_the_table_ends_equal_and_every_commit_keeps_the_sum(cowl, db, job, kills):
+    db.run("CREATE TABLE s (id INT PRIMARY KEY, balance BIGINT, city VARCHAR(9))")
+    db.run(
+        "INSERT INTO s VALUES " + ", ".join(f"({key}, {BALANCE}, 'c0')" for key in range(ACCOUNTS))
+    )
+
+    def script(rate):
+        options = {
+            "table.type": "MERGE_ON_READ",
+            "write.rate.limit": rate,
+            "write.table.version": 6,
+            "hoodie.archive.automatic": "false",
+        }
+        return db.script(
+            "id INT, balance BIGINT, city STRING",
+            {"scan.incremental.snapshot.chunk.size": 50},
+            options,
+            "PARTITIONED BY (city)",
+        )
+
+    choices, bank = random.Random(kills), Bank(db, kills)
+    for kill in range(kills):
+        with bank.working():
+            is_in_snapshot = kill < kills // 4
+            running = job("sql", "-c", script(500 if is_in_snapshot else 0)).ready()
+            if is_in_snapshot:
+                eventually(lambda: running.metric("commits_total") > 0)  # noqa: B023
+            time.sleep(choices.random() * (0.1 if is_in_snapshot else 0.7))
+            if kill != kills // 2:
+                running.kill()
+        if kill == kills // 2:
+            db.restart()
+            with bank.working():
+                commits = running.metric("commits_total")
+                eventually(lambda: running.metric("commits_total") > commits + 1)  # noqa: B023
+                running.kill()
+        assert not is_in_snapshot or commits_after_the_snapshot(cowl) == []
+    db.mirrored(script(0), "id, balance, city")
+
+    later = commits_after_the_snapshot(cowl)
+    sums = cowl.sql(
+        ";".join(
+            f"SELECT sum(balance) FROM hudi_scan('{cowl.table}', as_of := '{instant}')"
+            for instant in later
+        )
+    )
+    assert len(sums) > kills and {total for [total] in sums} == {ACCOUNTS * BALANCE}

@@ -1,0 +1,140 @@
+"""Real MySQL and PostgreSQL servers on loopback, for the tests and the benchmarks."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import psycopg
+import pymysql
+from pymysql.constants import CLIENT
+
+from tools.environments import CACHE, conda_packages
+from tools.loopback import free_ports, make_certificate
+
+PASSWORD = "hunter2-of-the-database"
+
+
+class Server:
+    """Its settings are the defaults, but for logging changes, TLS and not waiting for the disk."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, prefix: Path, user: str | None = None) -> None:
+        self.prefix, self.user = prefix, user
+        self.folder = Path(tempfile.mkdtemp(prefix="cowl-database-"))
+        [self.port] = free_ports(1)
+        self.certificate, self.key = make_certificate(self.folder)
+        (self.folder / "password").write_text(PASSWORD)
+        for path in [self.folder, *self.folder.iterdir()]:
+            shutil.chown(path, user or os.geteuid())
+        self.command: list[str] = []
+
+    def connect(self, database: str = "") -> Any:
+        """As the administrator, committing each statement."""
+        raise NotImplementedError
+
+    def launch(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
+        with (self.folder / "server.log").open("a") as log:
+            command = [str(self.prefix / "bin" / program), *arguments]
+            return subprocess.Popen(
+                command, cwd=self.folder, stdout=log, stderr=log, user=self.user
+            )
+
+    def failure(self) -> Exception:
+        return RuntimeError(
+            "the server did not start:\n" + (self.folder / "server.log").read_text()[-4000:]
+        )
+
+    def prepare(self, *command: str) -> None:
+        if self.launch(*command).wait() != 0:
+            raise self.failure()
+
+    def start(self, *extra: str) -> None:
+        self.process = self.launch(*self.command, *extra)
+        deadline = time.monotonic() + 180
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                self.connect().close()
+                return
+            except (psycopg.OperationalError, pymysql.OperationalError):
+                time.sleep(0.05)
+        self.process.kill()
+        raise self.failure()
+
+    def restart(self, *extra: str) -> None:
+        """With more arguments, for this run only."""
+        self.process.send_signal(self.stop_signal)
+        self.process.wait(120)
+        self.start(*extra)
+
+    def close(self) -> None:
+        self.process.send_signal(self.stop_signal)
+        self.process.wait(120)
+        shutil.rmtree(self.folder)
+
+
+class Mysql(Server):
+    def __init__(self, version: str, gtids: bool = False, extra: Sequence[str] = ()) -> None:
+        package = "mysql" if version.startswith("5.") else "mysql-server"
+        super().__init__(conda_packages(f"mysql-{version}", [f"{package}={version}"]))
+        self.version, self.gtids = version, gtids
+        base = ["mysqld", "--no-defaults", "--user=root", f"--datadir={self.folder}/data"]
+        self.prepare(*base, "--initialize-insecure")
+        flags = f"--bind-address=127.0.0.1 --port={self.port} --socket={self.folder}/socket"
+        flags += f" --loose-mysqlx=OFF --server-id={self.port} --log-bin=binlog --skip-name-resolve"
+        flags += f" --ssl-cert={self.certificate} --ssl-key={self.key}"
+        flags += " --sync-binlog=0 --innodb-flush-log-at-trx-commit=2"
+        flags += " --gtid-mode=ON --enforce-gtid-consistency=ON" if gtids else ""
+        self.command = [*base, *flags.split(), *extra]
+        self.start()
+
+    def connect(self, database: str = "") -> Any:
+        return pymysql.connect(
+            unix_socket=f"{self.folder}/socket",
+            user="root",
+            database=database or None,
+            autocommit=True,
+            client_flag=CLIENT.MULTI_STATEMENTS,
+            ssl_disabled=True,
+        )
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGINT
+
+    def __init__(self, version: str = "18") -> None:
+        # It refuses to run as root, whose home others cannot read.
+        is_root = os.geteuid() == 0
+        cache = Path("/var/cache/cowl") if is_root else CACHE
+        prefix = conda_packages(f"postgres-{version}", [f"postgresql={version}"], cache)
+        super().__init__(prefix, "nobody" if is_root else None)
+        self.version = version
+        initdb = (
+            "initdb -D data -U postgres -A scram-sha-256 --pwfile=password -E UTF8 --no-locale -N"
+        )
+        self.prepare(*initdb.split())
+        flags = (
+            f"-D data -p {self.port} -h 127.0.0.1 -k {self.folder} --wal_level=logical --fsync=off"
+        )
+        flags += f" --ssl=on --ssl_cert_file={self.certificate} --ssl_key_file={self.key}"
+        self.command = ["postgres", *flags.split()]
+        self.start()
+
+    def connect(self, database: str = "") -> Any:
+        return psycopg.connect(
+            host=str(self.folder),
+            port=self.port,
+            user="postgres",
+            password=PASSWORD,
+            dbname=database or "postgres",
+            autocommit=True,
+            prepare_threshold=None,
+        )
