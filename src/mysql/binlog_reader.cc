@@ -190,8 +190,7 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
     case kRollbackToSavepoint:
       if (row_events_ > (statement.kind == kRollback ? 0 : savepoints_[statement.id]))
         return Status::NotImplemented(
-            "a transaction was logged with rows that it then rolled back, as happens when it also "
-            "writes a MyISAM or temporary table; ",
+            "a transaction was logged with rows that it then rolled back, as happens when it also makes a temporary table; keep binlog_format=ROW in every session, and ",
             ResnapshotRemedy());
       has_begun_ = statement.kind != kRollback;
       break;

@@ -203,19 +203,6 @@ def test_tagged_gtids(db, script):
         ),
         (["ALTER TABLE s TRUNCATE PARTITION p0"], "rows that the log does not list"),
         (["DROP TABLE s", "CREATE TABLE s (id INT PRIMARY KEY, v TEXT)"], "was dropped"),
-        (
-            [
-                "SET binlog_format = MIXED",
-                "BEGIN",
-                "INSERT INTO s (id, v) VALUES (4, UUID())",
-                "SAVEPOINT p",
-                "INSERT INTO s (id, v) VALUES (5, UUID())",
-                "CREATE TEMPORARY TABLE m (a INT)",
-                "ROLLBACK TO p",
-                "COMMIT",
-            ],
-            "rolled back",
-        ),
     ],
 )
 def test_what_cannot_be_applied_is_refused_by_name(cowl, db, statements, message):
@@ -228,6 +215,21 @@ def test_what_cannot_be_applied_is_refused_by_name(cowl, db, statements, message
     for _ in range(2):
         assert message in db.drain(db.script(COLUMNS), status=1)
         assert cowl.rows() == [[0, "old"]]
+
+
+@pytest.mark.long
+@on("mysql-5.7")
+def test_rows_that_are_logged_and_then_rolled_back_are_refused(cowl, db, script):
+    db.run(
+        "SET binlog_format = MIXED",
+        "BEGIN",
+        "INSERT INTO s (id, z) VALUES (1, length(UUID()))",
+        "SAVEPOINT p",
+        "CREATE TEMPORARY TABLE m (a INT)",
+    )
+    db.run("INSERT INTO s (id, z) VALUES (2, length(UUID()))", "ROLLBACK TO p", "COMMIT")
+    assert "rows that it then rolled back" in db.drain(script, status=1)
+    assert cowl.rows() == [[0, "old"]]
 
 
 @on_mysql

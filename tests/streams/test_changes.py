@@ -1,5 +1,6 @@
 """Updates and deletes, from topics and from tables, through queries."""
 
+import base64
 import random
 
 import pytest
@@ -136,6 +137,53 @@ def test_changes_are_shown_with_their_kinds_and_metadata(cowl, kafka):
         "offset 4: its `type` is truncate"
         in cowl.run("sql", "--drain", "-c", script, status=1).stderr
     )
+
+
+def test_debeziums_placeholder_stands_for_the_earlier_value(cowl, kafka):
+    unchanged = "__debezium_unavailable_value"
+    values = {"body": "long", "image": "AP8=", "tags": ["a"], "numbers": [7]}
+    omitted = {
+        "body": unchanged,
+        "image": base64.b64encode(unchanged.encode()).decode(),
+        "tags": [unchanged],
+        "numbers": list(unchanged.encode()),
+    }
+    columns = (
+        "id INT PRIMARY KEY, city STRING, body STRING, image BYTES, tags "
+        "ARRAY<STRING>, numbers ARRAY<INT>"
+    )
+    topic = Topic(kafka)
+    script = (
+        topic.table(columns, {"format": "debezium-json"})
+        + sink(cowl, columns, {}, "PARTITIONED BY (city)")
+        + "INSERT INTO t FROM k"
+    )
+    topic.send({"op": "c", "after": {"id": 1, "city": "a", **values}})
+    for city in "bc":
+        topic.send({"op": "u", "after": {"id": 1, "city": city, **omitted}})
+        cowl.sql(script, "--drain")
+        assert cowl.rows("city, body, hex(image), tags, numbers") == [
+            [city, "long", "00FF", ["a"], [7]]
+        ]
+    topic.send({"op": "u", "after": {"id": 2, "city": "a", **omitted}})
+    assert (
+        "offset 3: it leaves out the unchanged value"
+        in cowl.run("sql", "--drain", "-c", script, status=1).stderr
+    )
+
+
+def test_a_looked_up_table_that_is_gone_is_no_messages_fault(cowl, kafka, job):
+    topic = Topic(kafka)
+    cowl.run("write", "cities", cowl.file([{"code": "a"}]), "--key=code")
+    script = QUICKLY + topic.table(COLUMNS) + sink(cowl, KEYED)
+    script += "INSERT INTO t SELECT k.* FROM k JOIN hudi_scan('cities') ON city = code"
+    running = job("sql", "--reject-path=bad", "-c", script).ready()
+    (cowl.folder / "cities").rename(cowl.folder / "away")
+    topic.send({"id": 1, "city": "a"})
+    running.wait(1)
+    (cowl.folder / "away").rename(cowl.folder / "cities")
+    cowl.sql(script, "--drain")
+    assert cowl.rows("id") == [[1]]
 
 
 def test_a_stream_is_joined_to_a_table_and_unnested(cowl, kafka):

@@ -181,6 +181,15 @@ def test_parse_errors_are_skipped_only_if_asked_and_never_in_silence(cowl, kafka
     )
 
 
+def test_an_offset_beats_the_session_zone_however_it_is_spelled(cowl, kafka):
+    topic = Topic(kafka)
+    topic.send(b"1, 2024-12-25T08:00:00Z", b"2,12/25/2024 10:00+02:00")
+    script = "SET spark.sql.session.timeZone = 'Asia/Shanghai';" + topic.table(
+        "id INT, t TIMESTAMP_LTZ", {"format": "csv"}
+    )
+    assert cowl.sql(script + "SELECT DISTINCT t FROM k", "--drain") == [["2024-12-25 16:00:00+08"]]
+
+
 def test_csv_and_raw(cowl, kafka):
     topic = Topic(kafka)
     topic.send(b'1;"a;""b""";2024-01-31\r\n', b';"";', b"3;;")
@@ -259,6 +268,10 @@ def test_each_avro_message_is_read_with_its_writers_schema(cowl, kafka, registry
         [2, None],
         [3, "n"],
     ]
+    reader = record_of(id="long")
+    reader["fields"].append({"name": "note", "type": "string", "default": "none"})
+    with_default = {**login, "avro-confluent.schema": json.dumps(reader)}
+    assert read(cowl, topic, "note STRING", with_default) == [["none"], ["n"], ["none"], ["n"]]
     script = topic.appending(cowl, options)
     assert (
         "HTTP 401" in cowl.run("sql", "--drain", "--reject-path=bad", "-c", script, status=1).stderr

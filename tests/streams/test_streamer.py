@@ -99,6 +99,20 @@ def test_the_flink_streamers_job(cowl, kafka, job, zone, day):
     ]
 
 
+def test_a_wider_schema_widens_the_table(cowl, kafka):
+    topic = Topic(kafka)
+    for kind, value in [("int", 1), ("long", 3_000_000_000)]:
+        fields = [
+            {"name": "uuid", "type": "string"},
+            {"name": "ts", "type": "long"},
+            {"name": "n", "type": kind},
+        ]
+        schema = json.dumps({"type": "record", "name": "r", "fields": fields})
+        topic.send({"uuid": kind, "ts": 1, "n": value})
+        cowl.run(*flags(cowl, topic), "--source-avro-schema", schema, "--drain")
+    assert cowl.rows("n") == [[1], [3_000_000_000]]
+
+
 def test_flags_beat_the_properties_and_an_existing_table_gives_the_columns(cowl, kafka):
     topic = Topic(kafka)
     topic.send(*ids(1, 1), b"{", None)

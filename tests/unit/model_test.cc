@@ -119,8 +119,13 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
       Send(*transaction, std::array{kInsert, kBulkInsert, kOverwrite,
                                     Pick(3) == 0 ? kOverwriteTable : kDelete}[choice - 1]);
     } else {
-      for (int calls = 1 + Pick(2); calls > 0; --calls)
+      for (int calls = 1 + Pick(2); calls > 0; --calls) {
+        if (Pick(30) == 0) {
+          Must(transaction->Truncate());
+          model_.clear();
+        }
         Send(*transaction, Pick(5) == 0 ? kDelete : kUpsert);
+      }
     }
     return Must(transaction->Commit()).instant.time;
   }

@@ -31,6 +31,18 @@ TEST_F(TransactionTest, TwoWritersCannotBothAddOneKey) {
   EXPECT_THAT(Read(), ElementsAre("a 1 x 3", "a 1 y 2"));
 }
 
+TEST_F(TransactionTest, TheLastStepRunsOnlyForTheWinnerAndCanStopIt) {
+  Create(SmallSchema(), {.key = {"id"}});
+  const auto loser = Stage(R"([["a", 1, "x", 1]])");
+  const auto stopped = Stage(R"([["b", 1, "x", 1]])");
+  stopped->BeforePublishing([] { return Status::IOError("no room"); });
+  EXPECT_EQ(stopped->Commit().status().message(), "no room");
+  Write(R"([["a", 1, "x", 2]])");
+  loser->BeforePublishing([] { return Status::IOError("it ran"); });
+  EXPECT_TRUE(IsCommitConflict(loser->Commit().status()));
+  EXPECT_THAT(Read(), ElementsAre("a 1 x 2"));
+}
+
 TEST_F(TransactionTest, PositionsAreComparedSetAndCarriedForward) {
   for (const char* version : {"6", "9"}) {
     path_ = folder_ + "/" + version;
