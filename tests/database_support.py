@@ -43,7 +43,8 @@ class Shop:
         self.admin = self.server.connect(self.name)
 
     def restart(self, *extra):
-        self.server.restart(*extra)
+        self.server.stop()
+        self.server.start(*extra)
         self.reconnect()
 
     def run(self, *statements, session=None):

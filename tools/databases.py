@@ -58,6 +58,7 @@ class Server:
             raise self.failure()
 
     def start(self, *extra: str) -> None:
+        """With more arguments, for this run only."""
         self.process = self.launch(*self.command, *extra)
         deadline = time.monotonic() + 180
         while self.process.poll() is None and time.monotonic() < deadline:
@@ -69,15 +70,12 @@ class Server:
         self.process.kill()
         raise self.failure()
 
-    def restart(self, *extra: str) -> None:
-        """With more arguments, for this run only."""
+    def stop(self) -> None:
         self.process.send_signal(self.stop_signal)
         self.process.wait(120)
-        self.start(*extra)
 
     def close(self) -> None:
-        self.process.send_signal(self.stop_signal)
-        self.process.wait(120)
+        self.stop()
         shutil.rmtree(self.folder)
 
 

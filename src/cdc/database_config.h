@@ -74,6 +74,8 @@ struct DatabaseConfig {
   bool nulls_unholdable = false;
   std::optional<absl::CivilDay> zero_date;
 
+  /// Once it is known, a connection that reaches another server counts as lost.
+  std::string server_uuid;
   /// 0 leaves it to chance.
   uint32_t server_id = 0;
   std::string slot;

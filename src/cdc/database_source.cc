@@ -47,10 +47,6 @@ class DatabaseSource : public Source {
     ARROW_ASSIGN_OR_RAISE(Json stored, StoredPosition(start.stored));
     const bool renews = !stored.is_null() && !config_.resnapshot.empty() &&
                         TextOf(Member(stored, "resnapshot")) != config_.resnapshot;
-    if (renews && !owns_sink_)
-      return Status::IOError(start.sink->path,
-                             " has rows of other sources too, so it cannot be emptied for ",
-                             option::kResnapshot, "; use a new table");
     const bool is_new = stored.is_null() || renews;
     if (is_new) {
       stored = {{"format", kPositionFormat},
@@ -166,7 +162,6 @@ class DatabaseSource : public Source {
     context_ = &context;
     drains_ = start.drains;
     has_sink_ = start.sink != nullptr;
-    owns_sink_ = !has_sink_ || start.stored.size() == Own(start.stored).size();
     next_idle_commit_ = absl::Now() + config_.idle_interval;
   }
 
@@ -279,13 +274,13 @@ class DatabaseSource : public Source {
       return Status::OK();
     }
     const bool is_all = change.kind == RowChange::kTruncate;
-    const std::string what =
-        absl::StrCat(block.origin, ": ", block.layout->Name(),
-                     is_all ? " was truncated"
-                            : " was dropped, or lost or gained rows that the log does not list");
+    const std::string what = absl::StrCat(
+        block.origin, ": ", block.layout->Name(),
+        is_all ? " was truncated"
+               : " was dropped or renamed, or lost or gained rows that the log does not list");
     if (config_.ignores_truncates || !has_sink_) {
       context_->Announce(what + (has_sink_ ? "; that is ignored" : ""));
-    } else if (is_all && owns_sink_ && config_.schemas.IsLiteral() && config_.tables.IsLiteral()) {
+    } else if (is_all && config_.schemas.IsLiteral() && config_.tables.IsLiteral()) {
       Enqueue(std::move(change));
     } else {
       return Status::IOError(
@@ -346,8 +341,6 @@ class DatabaseSource : public Source {
   Context* context_ = nullptr;
   bool drains_ = false;
   bool has_sink_ = false;
-  /// No other source has written to it.
-  bool owns_sink_ = false;
 
   std::unique_ptr<Database> database_;
   std::optional<ChunkedSnapshot> snapshot_;

@@ -94,10 +94,10 @@ Status RowDecoder::CheckColumn(const RowLayout& layout, const SourceColumn& sour
     context_->Notice(absl::StrCat(what, ", and `", copy->name(), "` of ", sink_->path,
                                   " cannot hold all its values", remedy, " there too"));
   }
-  if (source.may_be_omitted && !copy) {
+  if (source.may_be_omitted && (!copy || !sink_->has_every_row)) {
     context_->Notice(absl::StrCat(
         "an update of ", layout.Name(), " that leaves a large `", source.name,
-        "` as it was would stop the job, since that column is not stored as it is; ALTER TABLE ",
+        "` as it was can stop the job, since not every row's is stored as it is; ALTER TABLE ",
         layout.Name(), " REPLICA IDENTITY FULL"));
   }
   return Status::OK();

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
+
+#include <absl/strings/match.h>
 
 #include "base/status.h"
 
@@ -25,6 +28,12 @@ struct SourceColumn {
   /// Another that its values can be taken as, or null.
   TypePtr other_type;
 };
+
+/// In any letter case.
+inline bool IsAmong(std::string_view column, const std::vector<std::string>& names) {
+  return std::ranges::any_of(
+      names, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, column); });
+}
 
 /// A table's columns at some point, in the order of some rows' cells.
 struct RowLayout {

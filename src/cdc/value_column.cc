@@ -53,6 +53,27 @@ int64_t TakeMicrosOfDay(std::string_view& text) {
   return (hour * 3600 + minute * 60 + second) * kMillion + fraction;
 }
 
+// Without its point, its exponent and the zeros at its ends.
+std::string SignificantDigits(std::string_view number) {
+  std::string digits;
+  std::ranges::copy_if(number.substr(0, number.find('e')), std::back_inserter(digits),
+                       absl::ascii_isdigit);
+  digits.erase(digits.find_last_not_of('0') + 1);
+  return digits.erase(0, digits.find_first_not_of('0'));
+}
+
+// Whether the nearest number of that type is printed with the same digits.
+template <typename Real>
+bool StandsForItself(std::string_view decimal) {
+  Real value = 0;
+  std::array<char, 32> text;
+  return ParseWhole(decimal, value) &&
+         SignificantDigits(
+             {text.begin(),
+              std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific).ptr}) ==
+             SignificantDigits(decimal);
+}
+
 bool IsInstant(const arrow::DataType& type) {
   return type.id() == Type::TIMESTAMP &&
          !static_cast<const arrow::TimestampType&>(type).timezone().empty();
@@ -190,6 +211,9 @@ Status ValueColumn::AppendText(const arrow::DataType& source, std::string_view t
   } else if (double real = 0; from == Type::DOUBLE && ParseWhole(text, real)) {
     return AppendReal(real, /*is_float=*/false);
   }
+  if (arrow::is_decimal(from) && arrow::is_floating(id_) &&
+      !(id_ == Type::FLOAT ? StandsForItself<float>(text) : StandsForItself<double>(text)))
+    return Unholdable("it would be rounded");
   switch (id_) {
     case Type::STRING:
     case Type::BINARY:

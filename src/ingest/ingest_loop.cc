@@ -158,10 +158,20 @@ class IngestLoop {
     }
   }
 
-  static Status Stage(Transaction& transaction, const Writes& writes) {
+  // A source that commits after this look makes the commit conflict, and so brings another.
+  Status Truncate(Transaction& transaction) const {
+    ARROW_ASSIGN_OR_RAISE(const Positions stored, table_->ReadPositions());
+    if (source_->Own(stored).size() == stored.size()) return transaction.Truncate();
+    return Status::IOError(
+        table_->path(), " is to be emptied for ", source_->traits().name,
+        ", but has the rows of other sources too; use a new table or, after a TRUNCATE, set '",
+        option::kSkippedOperations, "' = 't'");
+  }
+
+  Status Stage(Transaction& transaction, const Writes& writes) const {
     for (const auto& [operation, rows] : writes) {
       if (operation == Operation::kOverwriteTable) {
-        ARROW_RETURN_NOT_OK(transaction.Truncate());
+        ARROW_RETURN_NOT_OK(Truncate(transaction));
         continue;
       }
       ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::RecordBatchReader::Make({rows}));

@@ -77,7 +77,9 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
 }
 
 void Router::Survey(const SourceTraits& source, const Table& table) {
-  facts_ = {.path = table.path(), .copies = arrow::FieldVector(source.schema->num_fields())};
+  facts_ = {.path = table.path(),
+            .copies = arrow::FieldVector(source.schema->num_fields()),
+            .has_every_row = transform_->KeepsEveryRow()};
   for (const FieldPtr& column : schema_->fields()) {
     const std::set<int> sources = transform_->SourcesOf(column->name()).value_or(std::set<int>());
     if (std::ranges::count(table.key(), column->name()) > 0)

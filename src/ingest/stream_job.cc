@@ -170,6 +170,8 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
             ARROW_ASSIGN_OR_RAISE(const bool wants_more, show(rows));
             if (!wants_more) return Status::OK();
           }
+          // Or the server would keep its log from the start on.
+          if (source->traits().is_log) source->Acknowledge(start.stored);
         }
         return Status::OK();
       });

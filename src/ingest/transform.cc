@@ -25,6 +25,8 @@ class ColumnPicker : public Transform {
     return index < 0 ? std::nullopt : std::optional(std::set{index});
   }
 
+  bool KeepsEveryRow() const override { return true; }
+
   bool IsCopy(const std::string& column) const override { return SourcesOf(column).has_value(); }
 
   Result<BatchPtr> ApplyToAll(const BatchPtr& rows,

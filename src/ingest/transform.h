@@ -25,6 +25,8 @@ class Transform {
   /// The input columns that alone decide an output column. Unset if anything else has a say.
   virtual std::optional<std::set<int>> SourcesOf(const std::string& column) const = 0;
 
+  virtual bool KeepsEveryRow() const = 0;
+
   /// Whether an output column is its one source, unchanged but for its type.
   virtual bool IsCopy(const std::string& column) const = 0;
 

@@ -87,7 +87,7 @@ Status BinlogReader::Apply(const Event& event, RowChanges& changes) {
       return Status::OK();
     case kPreviousGtids:
       if (position_.gtids || server_.Variable("gtid_mode") != "ON") return Status::OK();
-      return GtidSet::Decode(event.body).Value(&position_.gtids.emplace());
+      return AdoptGtids(event);
     case kIncident:
       return Status::IOError("the server reports that it could not log some changes; ",
                              ResnapshotRemedy());
@@ -111,6 +111,14 @@ Status BinlogReader::Apply(const Event& event, RowChanges& changes) {
   if (event.is_ignorable || std::ranges::count(kHarmless, event.type) > 0) return Status::OK();
   return Status::NotImplemented("an event of type ", int{event.type},
                                 " is not understood; a later Cowl may read it");
+}
+
+// A file's head lacks the transactions that came with a backup.
+Status BinlogReader::AdoptGtids(const Event& event) {
+  ARROW_ASSIGN_OR_RAISE(const GtidSet earlier, GtidSet::Decode(event.body));
+  ARROW_ASSIGN_OR_RAISE(position_.gtids,
+                        GtidSet::Parse(earlier.ToText() + "," + server_.Variable("gtid_purged")));
+  return Status::OK();
 }
 
 Result<LayoutPtr> BinlogReader::LayoutOf(const TableName& name,
@@ -190,7 +198,8 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
     case kRollbackToSavepoint:
       if (row_events_ > (statement.kind == kRollback ? 0 : savepoints_[statement.id]))
         return Status::NotImplemented(
-            "a transaction was logged with rows that it then rolled back, as happens when it also makes a temporary table; keep binlog_format=ROW in every session, and ",
+            "a transaction was logged with rows that it then rolled back, as happens when it also "
+            "makes a temporary table; keep binlog_format=ROW in every session, and ",
             ResnapshotRemedy());
       has_begun_ = statement.kind != kRollback;
       break;
@@ -255,18 +264,23 @@ Status BinlogReader::ApplyDdl(const Statement& statement, RowChanges& changes) {
     for (const TableName& name : before.NamesIn(statement.tables[0].first))
       Announce(RowChange::kRemoval, name, changes);
   }
-  ARROW_RETURN_NOT_OK(tables_.Follow(statement, server_));
+  ARROW_RETURN_NOT_OK(tables_.Follow(statement, server_, place()));
   mapped_.clear();
+  // A name that is given up and taken in one statement is a swap, whose tables have the same rows.
+  std::map<TableName, int> gained;
+  const bool renames = statement.kind == kRename || statement.renames;
+  for (size_t i = 0; renames && i < statement.tables.size(); ++i)
+    gained[statement.tables[i]] += i % 2 == 0 ? -1 : 1;
   for (const TableName& name : statement.tables) {
     // DROP TABLE IF EXISTS is logged even if it does not.
-    const bool removes =
-        statement.hides_rows || (statement.kind == kDrop && before.Find(name) != nullptr);
+    const bool removes = statement.hides_rows || gained[name] != 0 ||
+                         (statement.kind == kDrop && before.Find(name) != nullptr);
     Announce(statement.kind == kTruncate ? RowChange::kTruncate
              : removes                   ? RowChange::kRemoval
                                          : RowChange::kLayout,
              name, changes);
     if (!server_.Captures(name)) continue;
-    if (statement.kind == kRename || statement.renames) {
+    if (renames) {
       context_.Notice(absl::StrCat(
           name.first, ".", name.second,
           " is followed by its name across a rename, and is taken to have the same rows"));

@@ -46,6 +46,7 @@ class BinlogReader {
 
   Status Apply(const Event& event, RowChanges& changes);
   Status Hold(const Event& event);
+  Status AdoptGtids(const Event& event);
   Status MapTable(const Event& event);
   Result<LayoutPtr> LayoutOf(const TableName& name, const std::vector<MappedColumn>& columns);
   Status AddRows(const Event& event, RowChanges& changes);

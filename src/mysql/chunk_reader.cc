@@ -1,7 +1,7 @@
 #include "mysql/chunk_reader.h"
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -14,13 +14,9 @@ const ColumnDefinition& KeyColumn(const TableDefinition& table, size_t part) {
   return *std::ranges::find(table.columns, table.key[part], &ColumnDefinition::name);
 }
 
-// These sort by their numbers, and would compare by their text.
+// These sort by their numbers.
 bool IsNumbered(const ColumnDefinition& column) {
   return column.type == "enum" || column.type == "set" || column.type == "bit";
-}
-
-std::string Comparand(const ColumnDefinition& column) {
-  return QuoteName(column.name) + (IsNumbered(column) ? " + 0" : "");
 }
 
 // A bound's values are in hexadecimal, of the column's own character set if it has one.
@@ -36,6 +32,19 @@ Result<std::string> LiteralOf(const ColumnDefinition& column, const std::string&
   return is_number ? value : QuoteBytes(value, column.charset.empty() ? "utf8mb4" : column.charset);
 }
 
+// An index finds an ENUM's values only one by one.
+std::string Beyond(const ColumnDefinition& column, bool is_above, const std::string& value) {
+  const std::string name = QuoteName(column.name);
+  size_t bound = 0;
+  if (column.type != "enum" || !absl::SimpleAtoi(value, &bound))
+    return absl::StrCat(name, column.type == "set" ? " + 0" : "", is_above ? " > " : " < ", value);
+  std::vector<size_t> numbers;
+  for (size_t number = 0; number <= column.labels.size(); ++number) {
+    if (is_above ? number > bound : number < bound) numbers.push_back(number);
+  }
+  return numbers.empty() ? "FALSE" : absl::StrCat(name, " IN (", absl::StrJoin(numbers, ", "), ")");
+}
+
 // Spelled out, since the server does not use an index to compare rows.
 Result<std::string> Compare(const TableDefinition& table, const ChunkBound& bound, bool is_lower) {
   if (bound.empty()) return "TRUE";
@@ -44,11 +53,12 @@ Result<std::string> Compare(const TableDefinition& table, const ChunkBound& boun
                            ResnapshotRemedy());
   std::string condition;
   for (size_t part = bound.size(); part-- > 0;) {
-    const std::string name = Comparand(KeyColumn(table, part));
-    ARROW_ASSIGN_OR_RAISE(const std::string value, LiteralOf(KeyColumn(table, part), bound[part]));
-    condition = condition.empty() ? absl::StrCat(name, is_lower ? " > " : " <= ", value)
-                                  : absl::StrCat("(", name, is_lower ? " > " : " < ", value, " OR ",
-                                                 name, " = ", value, " AND ", condition, ")");
+    const ColumnDefinition& column = KeyColumn(table, part);
+    ARROW_ASSIGN_OR_RAISE(const std::string value, LiteralOf(column, bound[part]));
+    const std::string equal = absl::StrCat(QuoteName(column.name), " = ", value);
+    condition = absl::StrCat("(", Beyond(column, is_lower, value),
+                             condition.empty() && is_lower ? "" : " OR " + equal,
+                             condition.empty() ? "" : " AND " + condition, ")");
   }
   return condition;
 }
@@ -67,7 +77,7 @@ class RangeReader : public ChunkReader {
       const ColumnDefinition& column = KeyColumn(table, part);
       order.push_back(QuoteName(column.name));
       values.push_back(absl::StrCat(
-          "CAST(", IsNumbered(column) ? Comparand(column) : SelectedAs(column, order.back()),
+          "CAST(", IsNumbered(column) ? order.back() + " + 0" : SelectedAs(column, order.back()),
           " AS BINARY)"));
     }
     ARROW_ASSIGN_OR_RAISE(const std::string condition, Compare(table, after, /*is_lower=*/true));
@@ -125,10 +135,7 @@ SelectedTable SelectTable(TableName name, TableDefinition definition,
   std::vector<std::string> list;
   for (const ColumnDefinition& column : definition.columns) {
     layout.columns.push_back(SelectedColumn(column));
-    if (std::ranges::none_of(columns, [&](const std::string& wanted) {
-          return absl::EqualsIgnoreCase(wanted, column.name);
-        }))
-      continue;
+    if (!IsAmong(column.name, columns)) continue;
     selected.columns.push_back(layout.columns.back());
     list.push_back(SelectedAs(column, QuoteName(column.name)));
   }

@@ -18,8 +18,8 @@ constexpr unsigned kTlsFailed = 2026;
 constexpr unsigned kNeedsGrant = 1227;
 // Too many connections, a shutdown, a killed or timed-out session, a lock wait, and network faults.
 constexpr auto kPassingErrors =
-    std::to_array<unsigned>({1040, 1043, 1053, 1152, 1158, 1159, 1160, 1161, 1205, 1317, 1412, 2002,
-                             2003, 2005, 2006, 2013, 2055, 4031});
+    std::to_array<unsigned>({1040, 1043, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226,
+                             1317, 1412, 2002, 2003, 2005, 2006, 2013, 2055, 3032, 3169, 4031});
 
 void SetTls(MYSQL* handle, const DatabaseConfig& config) {
   const my_bool wants = config.tls != TlsMode::kDisable ? 1 : 0;
@@ -71,7 +71,12 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   ARROW_RETURN_NOT_OK(
       self->Query("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, "
                   "sql_quote_show_create = 1, sql_select_limit = 18446744073709551615, "
-                  "max_execution_time = 0, net_write_timeout = 86400, wait_timeout = 86400"));
+                  "max_execution_time = 0, net_write_timeout = 86400, wait_timeout = 86400 "
+                  "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */"));
+  if (config.server_uuid.empty()) return self;
+  ARROW_ASSIGN_OR_RAISE(const Rows uuid, self->Query("SELECT @@server_uuid"));
+  if (uuid.at(0).at(0) != config.server_uuid)
+    return Unavailable(self->address_ + " has led to two different servers");
   return self;
 }
 

@@ -292,9 +292,11 @@ Result<Query> Query::Parse(const Event& event) {
 
 Result<Statement> Query::Read(Charsets& charsets) const {
   const std::string charset = sql == "BEGIN" ? "" : charsets.NameOf(client_collation);
-  ARROW_ASSIGN_OR_RAISE(const std::string_view text,
-                        charset.empty() ? sql : charsets.Named(charset)->ToUtf8(sql));
-  return Statement::Read(text, database, mode);
+  const Result<std::string_view> text =
+      charset.empty() ? sql : charsets.Named(charset)->ToUtf8(sql);
+  // What the server has written itself is in UTF-8, whatever the event says.
+  if (!text.status().IsInvalid()) ARROW_RETURN_NOT_OK(text);
+  return Statement::Read(text.ok() ? *text : sql, database, mode);
 }
 
 uint64_t TableMap::IdOf(const Event& event) {

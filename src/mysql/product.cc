@@ -20,7 +20,7 @@ class MysqlDatabase : public Database {
         snapshots_(opening.snapshots) {}
 
   Status Open(const Opening& opening) {
-    ARROW_ASSIGN_OR_RAISE(server_, Server::Open(config_, opening.is_stopping));
+    ARROW_ASSIGN_OR_RAISE(server_, Server::Open(config_, opening.is_stopping, context_));
     ARROW_RETURN_NOT_OK(FindTables(opening.columns));
     ARROW_RETURN_NOT_OK(CheckLogging(*server_, selected_, context_));
     return ChooseZone(*server_, context_).Value(&zone_);
@@ -38,14 +38,14 @@ class MysqlDatabase : public Database {
   const std::vector<LayoutPtr>& tables() const override { return tables_; }
   std::optional<absl::TimeZone> zone() const override { return zone_; }
   Result<std::unique_ptr<ChunkReader>> MakeChunkReader() override {
-    return OpenChunkReader(config_, selected_);
+    return OpenChunkReader(server_->config(), selected_);
   }
 
   Status StartLog() override {
     ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server_->ReadLogState());
     horizon_ = log.end;
-    ARROW_ASSIGN_OR_RAISE(
-        auto dump, Dump::Start(config_, position_.place, position_.gtids, config_.server_id));
+    ARROW_ASSIGN_OR_RAISE(auto dump, Dump::Start(server_->config(), position_.place,
+                                                 position_.gtids, config_.server_id));
     reader_.emplace(*server_, std::move(dump), position_, context_);
     return Status::OK();
   }
@@ -109,11 +109,17 @@ class MysqlDatabase : public Database {
       *out += QuoteTable(table.name) + " READ";
     };
     if (!connection.Query("LOCK TABLES " + absl::StrJoin(selected_, ", ", for_reading)).ok()) {
-      context_.Notice(
-          absl::StrCat("without GTIDs, the snapshot allows a second for transactions that are "
-                       "committing; to be sure of them, GRANT LOCK TABLES ON ",
-                       QuoteName(selected_[0].name.first), ".* TO ", QuoteName(config_.user)));
-      absl::SleepFor(absl::Seconds(1));
+      constexpr unsigned kLockTimedOut = 1205;
+      // The lock's holder may be waiting for a semi-synchronous replica, by default for 10 s.
+      const int seconds = connection.error() == kLockTimedOut ? 12 : 1;
+      context_.Notice(absl::StrCat("without GTIDs or a lock, the snapshot allows ", seconds,
+                                   " s for transactions that are committing",
+                                   seconds > 1
+                                       ? ""
+                                       : absl::StrCat("; to be sure of them, GRANT LOCK TABLES ON ",
+                                                      QuoteName(selected_[0].name.first), ".* TO ",
+                                                      QuoteName(config_.user))));
+      absl::SleepFor(absl::Seconds(seconds));
     }
     ARROW_RETURN_NOT_OK(connection.Query("UNLOCK TABLES"));
     return connection.Query("SET lock_wait_timeout = DEFAULT").status();

@@ -60,7 +60,7 @@ void SchemaHistory::Rename(const TableName& from, const TableName& to) {
   Set(to, std::move(table));
 }
 
-Status SchemaHistory::Follow(const Statement& statement, Server& server) {
+Status SchemaHistory::Follow(const Statement& statement, Server& server, const BinlogPlace& here) {
   constexpr int kMostOtherTables = 8;
   const std::vector<TableName>& names = statement.tables;
   if (statement.kind == Statement::kCreate && server.CapturesIn(names[0].first)) {
@@ -69,8 +69,9 @@ Status SchemaHistory::Follow(const Statement& statement, Server& server) {
     std::optional<TableDefinition> table = listed.ok() ? std::optional(*listed) : std::nullopt;
     if (statement.like) table = CopyOf(server.Folded(*statement.like));
     // IF NOT EXISTS is logged even if the table does exist, perhaps unknown and with other columns.
-    if (!statement.is_conditional || (Find(names[0]) == nullptr && !server.Captures(names[0])))
-      Set(names[0], std::move(table));
+    if (statement.is_conditional && Find(names[0]) == nullptr && server.Captures(names[0]))
+      ARROW_RETURN_NOT_OK(Learn(server, here));
+    if (!statement.is_conditional || Find(names[0]) == nullptr) Set(names[0], std::move(table));
   } else if (statement.kind == Statement::kAlter) {
     std::optional<TableDefinition> table = CopyOf(names[0]);
     if (table) Set(names[0], table->Alter(statement).ok() ? table : std::nullopt);
@@ -96,6 +97,7 @@ Status SchemaHistory::Learn(Server& server, const BinlogPlace& here) {
   for (const TableName& name : names) {
     if (Find(name) != nullptr) continue;
     ARROW_ASSIGN_OR_RAISE(live[name], server.Define(name));
+    ARROW_RETURN_NOT_OK(server.RestoreLabels(name, live[name]));
   }
   ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
   ARROW_RETURN_NOT_OK(

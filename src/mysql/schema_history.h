@@ -19,7 +19,7 @@ class SchemaHistory {
 
   /// A statement that is not understood makes its table unknown. Tables that are not captured are
   /// followed only for a while after they are made, as an online schema change's copies are.
-  Status Follow(const Statement& statement, Server& server);
+  Status Follow(const Statement& statement, Server& server, const BinlogPlace& here);
 
   /// Takes the server's definitions of the captured tables that are not known, unless some DDL
   /// between `here` and the binlog's end has changed them.

@@ -3,6 +3,7 @@
 #include <random>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -69,14 +70,19 @@ Result<Event> Dump::Next() {
 }
 
 Result<std::unique_ptr<Server>> Server::Open(const DatabaseConfig& config,
-                                             std::function<bool()> is_stopping) {
+                                             std::function<bool()> is_stopping, Context& context) {
   auto self = std::make_unique<Server>();
+  self->context_ = &context;
   self->config_ = config;
   self->is_stopping_ = std::move(is_stopping);
   ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(config));
   Connection& connection = *self->connection_;
   ARROW_ASSIGN_OR_RAISE(const auto variables, connection.Query("SHOW GLOBAL VARIABLES"));
   for (const auto& row : variables) self->variables_[row.at(0)] = row.at(1);
+  // SHOW cuts long values short.
+  ARROW_ASSIGN_OR_RAISE(const auto purged, connection.Query("SELECT @@global.gtid_purged"));
+  self->variables_["gtid_purged"] = purged.at(0).at(0);
+  self->config_.server_uuid = self->Variable("server_uuid");
   self->folds_names_ = self->Variable("lower_case_table_names") != "0";
   ARROW_ASSIGN_OR_RAISE(const auto collations, connection.Query("SHOW COLLATION"));
   for (const auto& row : collations) self->charsets_.by_collation[NumberIn(row.at(2))] = row.at(1);
@@ -145,13 +151,39 @@ Result<std::vector<TableName>> Server::ListCaptured() {
 }
 
 Result<TableDefinition> Server::Define(const TableName& name) {
-  ARROW_ASSIGN_OR_RAISE(const auto rows,
-                        connection_->Query("SHOW CREATE TABLE " + QuoteTable(name)));
-  auto table = TableDefinition::Create(Statement::Read(rows.at(0).at(1), name.first, {}), "");
+  constexpr unsigned kNoSuchTable = 1146;
+  const auto rows = connection_->Query("SHOW CREATE TABLE " + QuoteTable(name));
+  if (!rows.ok())
+    return connection_->error() == kNoSuchTable ? Unavailable(rows.status().message())
+                                                : rows.status();
+  auto table = TableDefinition::Create(Statement::Read(rows->at(0).at(1), name.first, {}), "");
   if (!table.ok())
     return Status::NotImplemented("the definition of ", name.first, ".", name.second,
                                   " is not understood: ", table.status().message());
   return table;
+}
+
+Status Server::RestoreLabels(const TableName& name, TableDefinition& table) {
+  for (ColumnDefinition& column : table.columns) {
+    for (size_t i = 0; i < column.labels.size(); ++i) {
+      if (!absl::StrContains(column.labels[i], '?')) continue;
+      const std::string quoted = QuoteName(column.name);
+      const std::string sql =
+          column.type == "enum"
+              ? absl::StrCat("SELECT ", quoted, " FROM ", QuoteTable(name), " WHERE ", quoted,
+                             " = ", i + 1)
+              : absl::StrCat("SELECT SUBSTRING_INDEX(SUBSTRING_INDEX(", quoted, ", ',', BIT_COUNT(",
+                             quoted, " << ", 63 - i, ")), ',', -1) FROM ", QuoteTable(name),
+                             " WHERE ", quoted, " >> ", i, " & 1");
+      ARROW_ASSIGN_OR_RAISE(const auto rows, connection_->Query(sql + " LIMIT 1"));
+      if (!rows.empty()) column.labels[i] = rows[0].at(0);
+      if (rows.empty())
+        context_->Notice(absl::StrCat("`", column.name, "` of ", name.first, ".", name.second,
+                                      " has the unused label ", column.labels[i],
+                                      ", in which MySQL may have put ? for an emoji"));
+    }
+  }
+  return Status::OK();
 }
 
 Result<std::string> Server::CharsetOf(const std::string& database) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/context.h"
 #include "mysql/connection.h"
 #include "mysql/events.h"
 
@@ -36,7 +37,7 @@ class Server {
   };
 
   static Result<std::unique_ptr<Server>> Open(const DatabaseConfig& config,
-                                              std::function<bool()> is_stopping);
+                                              std::function<bool()> is_stopping, Context& context);
 
   const DatabaseConfig& config() const { return config_; }
   Connection& connection() { return *connection_; }
@@ -56,6 +57,8 @@ class Server {
   Result<std::vector<BinlogPlace>> ListLogs();
   Result<std::vector<TableName>> ListCaptured();
   Result<TableDefinition> Define(const TableName& name);
+  /// A definition shows ? for a character of four bytes, so such labels are taken from rows.
+  Status RestoreLabels(const TableName& name, TableDefinition& table);
   Result<std::string> CharsetOf(const std::string& database);
 
   /// Shows a stretch of the binlog, over another connection, until `see` returns false.
@@ -64,6 +67,7 @@ class Server {
 
  private:
   DatabaseConfig config_;
+  Context* context_ = nullptr;
   std::function<bool()> is_stopping_;
   std::unique_ptr<Connection> connection_;
   Properties variables_;

@@ -68,8 +68,14 @@ void SurveyRowChange(WordCursor& in, const std::string& database, Statement& sta
   while (loads && !in.AtEnd() && !in.Accept("INTO TABLE")) in.Take();
   while (in.Accept("LOW_PRIORITY|DELAYED|HIGH_PRIORITY|IGNORE|INTO")) continue;
   do {
-    statement.tables.push_back(in.TakeTable(database));
-  } while (!has_one_target && !in.AtEnd());
+    if (in.Peek().kind == Word::kString) {
+      in.Take();
+    } else if (in.Sees("( SELECT")) {
+      in.Skip();
+    } else {
+      statement.tables.push_back(in.TakeTable(database));
+    }
+  } while (!has_one_target && !in.AtEnd() && !in.Sees("SET|WHERE"));
 }
 
 }  // namespace

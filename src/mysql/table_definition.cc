@@ -196,6 +196,8 @@ Status TakeAlteration(WordCursor& in, SqlMode mode, TableDefinition& table, Alte
     placed.column.name = in.Take().text;
   } else if (!in.Sees("ALTER|RENAME")) {
     all.converts |= in.Accept("CONVERT TO");
+    if (in.Sees("CHARACTER SET DEFAULT|CHARSET DEFAULT"))
+      return Status::Invalid("the database's character set is not known");
     while (!EndsItem(in)) {
       if (!AcceptCharset(in, table.charset)) in.Skip();
     }

@@ -54,6 +54,30 @@ Result<bool> Catalog::Exists(Oid relation) {
   return !rows.empty();
 }
 
+Result<bool> Catalog::WasAttached(Oid partition) {
+  ARROW_ASSIGN_OR_RAISE(const auto rows, connection_.Query(absl::StrCat(
+                                             "SELECT FROM pg_inherits i JOIN pg_type t ON typrelid "
+                                             "= inhrelid WHERE NOT i.xmin = t.xmin AND inhrelid = ",
+                                             partition)));
+  return !rows.empty();
+}
+
+Result<std::map<Oid, Properties>> Catalog::ColumnVersions(
+    const std::vector<CapturedTable>& tables) {
+  const auto oid = [](std::string* out, const CapturedTable& table) {
+    absl::StrAppend(out, table.oid);
+  };
+  ARROW_ASSIGN_OR_RAISE(
+      const auto rows,
+      connection_.Query(
+          absl::StrCat("SELECT attrelid, attname, concat_ws('/', attnum, atttypid, atttypmod) FROM "
+                       "pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = ANY ('{",
+                       absl::StrJoin(tables, ",", oid), "}')")));
+  std::map<Oid, Properties> versions;
+  for (const auto& row : rows) versions[NumberIn(row[0])][row[1]] = row[2];
+  return versions;
+}
+
 Result<ColumnType> Catalog::TypeOf(Oid oid, int32_t modifier) {
   if (const auto found = types_.find({oid, modifier}); found != types_.end()) return found->second;
   ARROW_ASSIGN_OR_RAISE(const auto rows,
@@ -115,6 +139,12 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
     layout.has_bare_old_rows |= leaf[2] != "f";
     has_large_values |= leaf[2] != "f" && leaf[4] == "t";
   }
+  ARROW_ASSIGN_OR_RAISE(const auto deferred,
+                        IndexedColumns(table.oid, "indisprimary AND NOT indimmediate"));
+  if (!deferred.empty())
+    return Status::NotImplemented(layout.Name(),
+                                  " has a DEFERRABLE primary key, under which two rows can share a "
+                                  "key in the log; make it NOT DEFERRABLE");
   ARROW_ASSIGN_OR_RAISE(table.primary_key, IndexedColumns(table.oid, "indisprimary"));
   ARROW_ASSIGN_OR_RAISE(layout.key, IndexedColumns(table.oid, "indisreplident"));
   if (layout.key.empty()) layout.key = table.primary_key;
@@ -133,10 +163,7 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
                              "; GRANT USAGE ON SCHEMA ", QuoteName(table.schema), " TO ",
                              QuoteName(config_.user), "; GRANT SELECT ON ", table.QuotedName(),
                              " TO ", QuoteName(config_.user));
-    const bool is_wanted = std::ranges::any_of(wanted_columns, [&](const std::string& name) {
-      return absl::EqualsIgnoreCase(name, column[0]);
-    });
-    if (is_wanted && !column[3].empty())
+    if (IsAmong(column[0], wanted_columns) && !column[3].empty())
       return Status::NotImplemented(
           "`", column[0], "` of ", layout.Name(),
           " is generated, so the log does not have it; declare it as a computed column");

@@ -38,6 +38,10 @@ class Catalog {
   Status Describe(CapturedTable& table, const std::vector<std::string>& wanted_columns);
   Result<LayoutPtr> LayOut(const CapturedTable& table, const Relation& relation);
   Result<bool> Exists(Oid relation);
+  /// Whether it was a table of its own first.
+  Result<bool> WasAttached(Oid partition);
+  /// By table and column, text that changes if the column is made anew or given another type.
+  Result<std::map<Oid, Properties>> ColumnVersions(const std::vector<CapturedTable>& tables);
 
  private:
   Result<ColumnType> TypeOf(Oid oid, int32_t modifier);

@@ -30,7 +30,8 @@ std::string OneLine(const char* message) {
 // Of the connection, of resources, of an operator; a serialization, a deadlock, or a lock.
 bool MayPass(std::string_view state) {
   return state.empty() || state.starts_with("08") || state.starts_with("57") ||
-         state.starts_with("40") || state == "53300" || state == "55006" || state == "55P03";
+         state.starts_with("40") || state == "53300" || state == "53400" || state == "55006" ||
+         state == "55P03";
 }
 
 }  // namespace
@@ -73,7 +74,7 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
     const Status lost = self->Lost();
     const auto says = [&](const char* text) { return absl::StrContains(lost.message(), text); };
     if (says("certificate") || says("does not support SSL")) return Status::IOError(lost.message());
-    if (says("too many") || says("reserved") ||
+    if (says("too many") || says("reserved") || says("max_wal_senders") ||
         PQpingParams(keys.data(), values.data(), 0) != PQPING_OK)
       return lost;
     if (is_up) return Status::IOError(lost.message());

@@ -34,11 +34,12 @@ class PostgresDatabase : public Database {
     ARROW_RETURN_NOT_OK(CheckReplication(config_, *control_, opening_.context));
     ARROW_ASSIGN_OR_RAISE(replication_,
                           Connection::Open(config_, opening_.is_stopping, /*replicates=*/true));
-    ARROW_ASSIGN_OR_RAISE(const auto identity, replication_->Query("IDENTIFY_SYSTEM"));
-    system_ = identity.at(0).at(0);
-    if (!stored.is_null() && TextOf(Member(stored, "system")) != system_)
-      return Status::IOError("the table's position is in the log of another cluster than ",
-                             config_.Address(), "; ", ResnapshotRemedy());
+    ARROW_ASSIGN_OR_RAISE(identity_, Identify(*replication_));
+    const LogIdentity read{TextOf(Member(stored, "system")), TextOf(Member(stored, "timeline")),
+                           ParseLsn(TextOf(Member(stored, "lsn")))};
+    if (!stored.is_null())
+      ARROW_RETURN_NOT_OK(
+          At(CheckSameLog(*replication_, read, identity_), "PostgreSQL at ", config_.Address()));
     ARROW_RETURN_NOT_OK(tracked_.Open(Member(stored, "tables"), opening_.columns));
     std::ranges::transform(tracked_.tables(), std::back_inserter(layouts_), &CapturedTable::layout);
     return Status::OK();
@@ -46,12 +47,7 @@ class PostgresDatabase : public Database {
 
   Status Claim() override {
     const Json& stored = opening_.position;
-    if (config_.start != StartMode::kSnapshot) {
-      ARROW_ASSIGN_OR_RAISE(publication_,
-                            EnsurePublication(config_, *control_, tracked_.tables(),
-                                              /*may_change=*/stored.is_null(), opening_.context));
-    }
-    ARROW_ASSIGN_OR_RAISE(published_, DescribePublication(*control_, publication_));
+    if (config_.start != StartMode::kSnapshot) ARROW_RETURN_NOT_OK(Publish());
     slot_ = config_.slot.empty() ? TextOf(Member(stored, "slot")) : config_.slot;
     if (stored.is_null() && slot_.empty()) slot_ = SlotNameFor(config_, opening_.sink);
     if (stored.is_null() && opening_.sink.empty()) slot_ = TemporarySlotName();
@@ -123,7 +119,9 @@ class PostgresDatabase : public Database {
 
   std::function<Json()> Mark() const override {
     return [this, lsn = decoder_.position(), tables = tracked_.json()] {
-      return Json{{"system", system_}, {"slot", slot_}, {"lsn", LsnText(lsn)}, {"tables", *tables}};
+      return Json{{"system", identity_.system}, {"timeline", identity_.timeline},
+                  {"published", entries_},      {"slot", slot_},
+                  {"lsn", LsnText(lsn)},        {"tables", *tables}};
     };
   }
 
@@ -131,8 +129,8 @@ class PostgresDatabase : public Database {
 
   Result<Backlog> Inspect() override {
     ARROW_RETURN_NOT_OK(tracked_.Check());
-    ARROW_ASSIGN_OR_RAISE(const std::string published,
-                          DescribePublication(*control_, publication_));
+    ARROW_ASSIGN_OR_RAISE(const PublicationState published,
+                          ReadPublication(*control_, publication_));
     if (published != published_)
       return Unavailable("the publication " + publication_ + " has changed");
     ARROW_ASSIGN_OR_RAISE(const auto slot, ReadSlot(*control_, slot_));
@@ -146,6 +144,24 @@ class PostgresDatabase : public Database {
   }
 
  private:
+  Status Publish() {
+    const Json& stored = opening_.position;
+    ARROW_ASSIGN_OR_RAISE(publication_,
+                          EnsurePublication(config_, *control_, tracked_.tables(),
+                                            /*may_change=*/stored.is_null(), opening_.context));
+    ARROW_ASSIGN_OR_RAISE(published_, ReadPublication(*control_, publication_));
+    for (const CapturedTable& table : tracked_.tables()) {
+      const std::string name = table.layout->Name();
+      entries_[name] =
+          absl::StrCat(published_.oid, "/",
+                       published_.entries.contains(table.oid) ? published_.entries[table.oid] : "");
+      if (stored.is_null() || Member(Member(stored, "published"), name) == entries_[name]) continue;
+      return Status::IOError(name, " has been out of the publication ", publication_,
+                             " for a time, so changes have been missed; ", ResnapshotRemedy());
+    }
+    return Status::OK();
+  }
+
   // A reader that has just died holds it for a moment longer.
   Result<std::optional<SlotState>> AwaitSlot() {
     for (const absl::Time end = absl::Now() + absl::Seconds(3);;
@@ -237,9 +253,11 @@ class PostgresDatabase : public Database {
   Catalog catalog_;
   TrackedTables tracked_;
   std::vector<LayoutPtr> layouts_;
-  std::string system_;
+  LogIdentity identity_;
   std::string publication_;
-  std::string published_;
+  PublicationState published_;
+  /// For each table, what tells that it has been in the publication all along.
+  Properties entries_;
   std::string slot_;
 
   /// One of these two holds the snapshot until the log is started.

@@ -3,9 +3,11 @@
 #include <zlib.h>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 namespace cowl::postgres {
 namespace {
@@ -29,6 +31,8 @@ Result<std::vector<std::string>> Unpublished(Connection& connection, const std::
                             QuoteText(name))));
   std::map<Oid, std::string> filters;
   for (const auto& row : rows) filters[NumberIn(row[0])] = row[1];
+  ARROW_ASSIGN_OR_RAISE(const PublicationState state, ReadPublication(connection, name));
+  const auto is_listed = [&](Oid oid) { return state.entries.contains(oid); };
   std::vector<std::string> missing;
   for (const CapturedTable& table : tables) {
     const std::set<Oid> members = filters.contains(table.oid) ? std::set{table.oid} : table.leaves;
@@ -37,7 +41,12 @@ Result<std::vector<std::string>> Unpublished(Connection& connection, const std::
         return Status::IOError("the publication ", name, " has only some rows of ",
                                table.QuotedName(), "; filter them in the query instead");
     }
-    if (!std::ranges::all_of(members, [&](Oid member) { return filters.contains(member); }))
+    // Partitions that are listed one by one would leave the next one out.
+    const bool lacks_parent =
+        !is_listed(table.oid) &&
+        (table.leaves.empty() || std::ranges::any_of(table.leaves, is_listed));
+    if (lacks_parent ||
+        !std::ranges::all_of(members, [&](Oid member) { return filters.contains(member); }))
       missing.push_back(table.OwnRows());
   }
   return missing;
@@ -60,6 +69,11 @@ Status CheckReplication(const DatabaseConfig& config, Connection& connection, Co
   if (row[2] != "t")
     return Status::IOError(config.user, " may not replicate from ", where, "; ALTER ROLE ",
                            QuoteName(config.user), " REPLICATION");
+  ARROW_ASSIGN_OR_RAISE(const auto standbys, connection.Query("SHOW synchronous_standby_names"));
+  if (absl::StrContains(standbys.at(0).at(0), '*'))
+    return Status::IOError(where,
+                           " takes any reader for a synchronous standby, so its commits could wait "
+                           "for Cowl's; name the standbys in synchronous_standby_names");
   if (row[1] != "-1")
     context.Notice(absl::StrCat(where, " keeps only ", row[1],
                                 " of log for a slot, so a job that falls further behind loses "
@@ -105,13 +119,46 @@ Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& 
   return status.WithMessage(status.message(), "; have the tables' owner run ", sql);
 }
 
-Result<std::string> DescribePublication(Connection& connection, const std::string& name) {
+Result<PublicationState> ReadPublication(Connection& connection, const std::string& name) {
   ARROW_ASSIGN_OR_RAISE(
       const auto rows,
-      connection.Query("SELECT concat(p, ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = "
-                       "p.oid ORDER BY oid)) FROM pg_publication p WHERE pubname = " +
+      connection.Query("SELECT p.oid, p::text, prrelid, r.oid FROM pg_publication p LEFT JOIN "
+                       "pg_publication_rel r ON prpubid = p.oid WHERE pubname = " +
                        QuoteText(name)));
-  return rows.empty() ? "" : rows[0][0];
+  PublicationState state;
+  for (const auto& row : rows) {
+    state.oid = row[0];
+    state.settings = row[1];
+    state.entries[NumberIn(row[2])] = row[3];
+  }
+  return state;
+}
+
+Result<LogIdentity> Identify(Connection& replication) {
+  ARROW_ASSIGN_OR_RAISE(const auto rows, replication.Query("IDENTIFY_SYSTEM"));
+  return LogIdentity{rows.at(0).at(0), rows[0].at(1), ParseLsn(rows[0].at(2))};
+}
+
+Status CheckSameLog(Connection& replication, const LogIdentity& stored, const LogIdentity& now) {
+  if (stored.system != now.system)
+    return Status::IOError("the table's position is in the log of another cluster; ",
+                           ResnapshotRemedy());
+  Lsn shared = stored.timeline == now.timeline ? now.end : 0;
+  if (NumberIn(stored.timeline) < NumberIn(now.timeline)) {
+    ARROW_ASSIGN_OR_RAISE(const auto history,
+                          replication.Query("TIMELINE_HISTORY " + now.timeline));
+
+    for (const std::string_view line : absl::StrSplit(history.at(0).at(1), '\n')) {
+      const std::vector<std::string_view> fields = absl::StrSplit(line, '\t');
+      if (fields.size() > 1 && fields[0] == stored.timeline) shared = ParseLsn(fields[1]);
+    }
+  }
+  if (stored.end <= shared) return Status::OK();
+  return Status::IOError(
+      "the table has changes up to ", LsnText(stored.end), ", and the server only up to ",
+      LsnText(shared),
+      ", as after a restore or a failover; let it catch up if it is a standby, or else ",
+      ResnapshotRemedy());
 }
 
 std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink) {

@@ -14,8 +14,27 @@ Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& 
                                       const std::vector<CapturedTable>& tables, bool may_change,
                                       Context& context);
 
-/// Text that changes when a publication does. It takes no lock.
-Result<std::string> DescribePublication(Connection& connection, const std::string& name);
+struct PublicationState {
+  bool operator==(const PublicationState&) const = default;
+
+  std::string oid;
+  std::string settings;
+  /// By table, the oid of its entry, which is new each time that it is added.
+  std::map<Oid, std::string> entries;
+};
+
+/// It takes no lock.
+Result<PublicationState> ReadPublication(Connection& connection, const std::string& name);
+
+struct LogIdentity {
+  std::string system;
+  std::string timeline;
+  Lsn end = 0;
+};
+
+Result<LogIdentity> Identify(Connection& replication);
+/// That the server's log begins with all that has been read.
+Status CheckSameLog(Connection& replication, const LogIdentity& stored, const LogIdentity& now);
 
 /// The same for the same source and sink.
 std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink);

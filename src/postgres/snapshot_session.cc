@@ -39,14 +39,13 @@ Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
     const Database::Opening& opening, const std::string& snapshot,
     const std::vector<CapturedTable>& tables) {
   auto self = std::make_unique<SnapshotSession>();
+  self->chunk_rows_ = opening.config.chunk_rows;
   std::vector<std::string> relations;
   std::set<Oid> leaves;
   for (const CapturedTable& table : tables) {
     RowLayout layout = *table.layout;
     std::erase_if(layout.columns, [&](const SourceColumn& column) {
-      return std::ranges::none_of(opening.columns, [&](const std::string& name) {
-        return absl::EqualsIgnoreCase(name, column.name);
-      });
+      return !IsAmong(column.name, opening.columns);
     });
     const std::string list = absl::StrJoin(
         layout.columns, ", ",
@@ -106,8 +105,11 @@ Status SnapshotSession::Copy(const Selection& selection, const std::string& cond
 Status SnapshotSession::Read(int table, const ChunkBound& after, const ChunkBound& last,
                              const Take& take) {
   const std::vector<std::string>& key = selections_[table].layout->key;
-  return Copy(selections_[table], Compare(key, ">", after) + " AND " + Compare(key, "<=", last),
-              take);
+  std::string condition = Compare(key, ">", after) + " AND " + Compare(key, "<=", last);
+  // Before version 18 a scan goes on to the end of its bound's first column.
+  if (last.size() > 1)
+    absl::StrAppend(&condition, " ORDER BY ", ListOf(key, QuoteName), " LIMIT ", chunk_rows_);
+  return Copy(selections_[table], condition, take);
 }
 
 Status SnapshotSession::FillOmitted(RowChange& change) {

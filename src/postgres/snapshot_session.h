@@ -34,6 +34,7 @@ class SnapshotSession : public ChunkReader {
 
   std::unique_ptr<Connection> connection_;
   std::vector<Selection> selections_;
+  int64_t chunk_rows_ = 0;
 };
 
 }  // namespace cowl::postgres

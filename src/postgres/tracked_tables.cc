@@ -13,10 +13,13 @@ std::string NameOf(const CapturedTable& table) { return table.schema + "." + tab
 }  // namespace
 
 Status TrackedTables::Open(const Json& stored, const std::vector<std::string>& columns) {
+  columns_ = columns;
   ARROW_ASSIGN_OR_RAISE(tables_, catalog_.ListCaptured());
   for (const auto& [name, table] : stored.items()) {
     Tracked& tracked = tracked_[name] = {static_cast<Oid>(IntegerOf(Member(table, "oid")))};
     for (const Json& leaf : Member(table, "leaves")) tracked.leaves.insert(IntegerOf(leaf));
+    for (const auto& [column, version] : Member(table, "columns").items())
+      tracked.columns[column] = TextOf(version);
   }
   for (const CapturedTable& table : tables_) {
     if (stored.is_null()) tracked_[NameOf(table)] = {table.oid, table.leaves};
@@ -28,14 +31,13 @@ Status TrackedTables::Open(const Json& stored, const std::vector<std::string>& c
     return Status::IOError("PostgreSQL at ", config_.Address(), " has no table ", config_.Tables(),
                            " to follow; check the names, and their letter case");
   for (CapturedTable& table : tables_) ARROW_RETURN_NOT_OK(catalog_.Describe(table, columns));
-  Store();
   return Status::OK();
 }
 
 void TrackedTables::Store() {
   Json json = Json::object();
   for (const auto& [name, table] : tracked_)
-    json[name] = {{"oid", table.oid}, {"leaves", table.leaves}};
+    json[name] = {{"oid", table.oid}, {"leaves", table.leaves}, {"columns", table.columns}};
   json_ = std::make_shared<const Json>(std::move(json));
 }
 
@@ -59,6 +61,38 @@ Status TrackedTables::Compare(const std::vector<CapturedTable>& live) {
       context_.Notice(absl::StrCat(NameOf(table), " is newer than the job, and is not followed; ",
                                    ResnapshotRemedy()));
   }
+  return ReportRewrites(live);
+}
+
+Status TrackedTables::ReportPartition(const std::string& table, Oid leaf) {
+  ARROW_ASSIGN_OR_RAISE(const bool was_attached,
+                        reported_.insert(leaf).second ? catalog_.WasAttached(leaf) : false);
+  if (was_attached)
+    context_.Announce(absl::StrCat("a partition has been attached to ", table,
+                                   ", and any rows that it had are not in the log; ",
+                                   ResnapshotRemedy()));
+  return Status::OK();
+}
+
+Status TrackedTables::ReportRewrites(const std::vector<CapturedTable>& live) {
+  ARROW_ASSIGN_OR_RAISE(auto versions, catalog_.ColumnVersions(live));
+  for (const CapturedTable& table : live) {
+    if (!tracked_.contains(NameOf(table))) continue;
+    Tracked& tracked = tracked_[NameOf(table)];
+    for (const Oid leaf : table.leaves) {
+      if (!tracked.leaves.contains(leaf)) ARROW_RETURN_NOT_OK(ReportPartition(NameOf(table), leaf));
+    }
+    for (const auto& [column, version] : versions[table.oid]) {
+      if (!IsAmong(column, columns_)) continue;
+      if (GetOr(tracked.columns, column, version) != version)
+        context_.Announce(
+            absl::StrCat("`", column, "` of ", NameOf(table),
+                         " has been altered, and any values that this changed are not in the log; ",
+                         ResnapshotRemedy()));
+      tracked.columns[column] = version;
+    }
+  }
+  Store();
   return Status::OK();
 }
 
@@ -88,6 +122,7 @@ Result<const CapturedTable*> TrackedTables::Owner(Oid relation) {
   for (const CapturedTable& now : live) {
     const auto table = std::ranges::find(tables_, now.oid, &CapturedTable::oid);
     if (!now.leaves.contains(relation) || table == tables_.end()) continue;
+    ARROW_RETURN_NOT_OK(ReportPartition(NameOf(*table), relation));
     tracked_.try_emplace(NameOf(*table), Tracked{now.oid}).first->second.leaves.insert(relation);
     Store();
     return &*table;

@@ -23,6 +23,9 @@ class TrackedTables {
 
  private:
   Status Compare(const std::vector<CapturedTable>& live);
+  /// Says what may have changed without being logged.
+  Status ReportRewrites(const std::vector<CapturedTable>& live);
+  Status ReportPartition(const std::string& table, Oid leaf);
   void Store();
   /// Null if it is no part of any.
   Result<const CapturedTable*> Owner(Oid relation);
@@ -32,12 +35,17 @@ class TrackedTables {
   const DatabaseConfig& config_;
   Catalog& catalog_;
   Context& context_;
+  std::vector<std::string> columns_;
   std::vector<CapturedTable> tables_;
 
   struct Tracked {
     Oid oid;
     std::set<Oid> leaves;
+    /// As Catalog::ColumnVersions, of those that are read.
+    Properties columns;
   };
+  /// Partitions that are newer than the position, and have been reported if need be.
+  std::set<Oid> reported_;
   /// By name.
   std::map<std::string, Tracked> tracked_;
   std::shared_ptr<const Json> json_;

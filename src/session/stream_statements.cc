@@ -63,6 +63,8 @@ class QueryTransform : public Transform {
     return query_->SourcesOf(filler_.places[index]);
   }
 
+  bool KeepsEveryRow() const override { return query_->keeps_every_row(); }
+
   bool IsCopy(const std::string& column) const override {
     const int index = FindField(filler_.columns, column);
     return index >= 0 && filler_.places[index] >= 0 && query_->AreCopies({filler_.places[index]});

@@ -63,6 +63,8 @@ struct SinkFacts {
   std::set<int> key_sources;
   /// For each, the table's column that holds it unchanged, or null.
   arrow::FieldVector copies;
+  /// No row is filtered out.
+  bool has_every_row = true;
 };
 
 struct SourceStart {

@@ -28,6 +28,7 @@ class StreamQuery {
   const SchemaPtr& schema() const { return schema_; }
   /// Its LIMIT, which is for the caller to apply.
   std::optional<int64_t> limit() const { return limit_; }
+  bool keeps_every_row() const { return keeps_every_row_; }
   /// As in Transform, with columns by their places.
   std::optional<std::set<int>> SourcesOf(int column) const;
   bool AreCopies(const std::vector<int>& columns) const;

@@ -119,6 +119,68 @@ def test_a_column_that_is_dropped_and_added_again_stops_the_job(cowl, db, script
     assert cowl.rows("id") == [[0], [1]]
 
 
+@on("mysql-8.0")
+def test_other_tables_statements_are_passed_by(db, script):
+    db.run(
+        "CREATE TABLE sums (tbl TEXT, s INT)",
+        "SET binlog_format = STATEMENT",
+        "REPLACE INTO sums SELECT 's', count(*) FROM s",
+    )
+    db.run(
+        "UPDATE sums SET s = 1 WHERE tbl = 's'",
+        "DELETE FROM sums WHERE s IN (SELECT id FROM s)",
+        "SET binlog_format = ROW",
+        insert(1),
+    )
+    db.run(
+        "SET NAMES gbk",
+        "CREATE TABLE copy (a INT COMMENT '数') SELECT 1 a".encode("gbk"),
+        "SET NAMES utf8mb4",
+        insert(2),
+    )
+    assert len(db.mirrored(script, "id, v")) == 3
+
+
+@on("mysql-8.0")
+def test_a_shard_that_is_made_if_absent_and_then_altered(cowl, db):
+    db.run("CREATE TABLE s (id INT PRIMARY KEY, v TEXT)")
+    script = db.script(COLUMNS, {"table-name": "s.*"})
+    db.drain(script)
+    db.run(
+        "CREATE TABLE IF NOT EXISTS s (v INT, id TEXT)",
+        "CREATE TABLE IF NOT EXISTS s2 (v TEXT, id INT PRIMARY KEY)",
+    )
+    db.run(insert(1), "INSERT INTO s2 VALUES ('x', 2)", "ALTER TABLE s2 ADD w INT FIRST")
+    db.drain(script)
+    assert cowl.rows() == [[1, "new"], [2, "x"]]
+
+
+@on_mysql
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("ENUM('z', '👍', 'a', '👎')", [1, 2, 3, 4]),
+        ("SET('z', '👍', '👎')", [0, 1, 3, 4, 7]),
+        ("BIT(9)", [0, 2, 300]),
+        ("VARBINARY(2)", ["X''", "X'00'", "X'FF27'"]),
+        ("DATETIME(3)", ["'2024-01-01'", "'2024-01-01 00:00:00.5'"]),
+        ("DECIMAL(5, 2)", [-1.5, 2, 10]),
+    ],
+)
+def test_chunks_by_keys_of_other_types(cowl, db, kind, values):
+    db.run(f"CREATE TABLE s (k {kind}, id INT, PRIMARY KEY (k, id)) CHARSET utf8mb4")
+    rows = [f"({value}, {3 * place + n})" for place, value in enumerate(values) for n in range(3)]
+    db.run(f"INSERT INTO s VALUES {', '.join(rows)}")
+    declared, shown = ("BYTES", "hex(k)") if "BINARY" in kind else ("STRING", "concat(k)")
+    options = {"scan.incremental.snapshot.chunk.size": 2}
+    assert len(cowl.sql(db.source("id INT", options) + "FROM s", "--drain")) == len(rows)
+    for _ in range(2):
+        db.drain(db.script(f"id INT, k {declared}", options))
+        own = db.run(f"SELECT id, {'concat(k + 0)' if 'BIT' in kind else shown} FROM s ORDER BY id")
+        assert cowl.rows(f"id, {shown}") == own
+        db.run("UPDATE s SET id = id + 100")
+
+
 @on_mysql_8
 def test_compressed_transactions(db, script):
     db.run(
@@ -201,6 +263,7 @@ def test_tagged_gtids(db, script):
             ["SET binlog_format = STATEMENT", "INSERT IGNORE `s` (id) VALUES (9)"],
             "was logged as a statement",
         ),
+        (["RENAME TABLE s TO s_2024", "CREATE TABLE s LIKE s_2024"], "or renamed"),
         (["ALTER TABLE s TRUNCATE PARTITION p0"], "rows that the log does not list"),
         (["DROP TABLE s", "CREATE TABLE s (id INT PRIMARY KEY, v TEXT)"], "was dropped"),
     ],

@@ -2,11 +2,15 @@
 
 import random
 import shutil
+import subprocess
 import time
+from contextlib import closing
 
 import pytest
-from database_support import on, on_postgres
+from database_support import PostgresShop, on, on_postgres
 from stream_support import eventually, sink
+
+from tools.databases import Postgres
 
 COLUMNS = "id INT, v STRING"
 LARGE = (
@@ -173,6 +177,37 @@ def test_a_slot_that_is_gone_or_ahead_stops_the_job(cowl, db, script):
     assert db.mirrored(db.script(COLUMNS, {"cowl.resnapshot": "1"})) == [[1, "new"]]
 
 
+def test_a_server_that_has_lost_what_was_read_stops_the_job(cowl):
+    with closing(Postgres()) as server:
+        db = PostgresShop(server, cowl)
+        db.run("CREATE TABLE s (id INT PRIMARY KEY, v TEXT)")
+        db.drain(db.script(COLUMNS))
+        server.stop()
+        subprocess.run(["cp", "-a", "data", "backup"], cwd=server.folder, check=True)
+        (server.folder / "data/standby.signal").touch()
+        server.start()
+        db.as_superuser("SELECT pg_promote()")
+        db.reconnect()
+        db.run("INSERT INTO s SELECT generate_series(1, 1000)")
+        assert len(db.mirrored(db.script(COLUMNS))) == 1000
+        server.stop()
+        server.start("-D", "backup")
+        assert "after a restore or a failover" in db.drain(db.script(COLUMNS), status=1)
+
+
+@on("postgres")
+def test_a_rewritten_column_is_reported_and_a_select_lets_the_log_go(db, script, job):
+    db.run("ALTER TABLE s ALTER v TYPE VARCHAR(9) USING upper(v)")
+    assert "`v` of public.s has been altered" in db.drain(script)
+    assert db.drain(script) == ""
+    job("sql", "-c", db.source(COLUMNS) + "FROM s").ready()
+    [[end]] = db.run("INSERT INTO s VALUES (1, 'new') RETURNING pg_current_wal_lsn()")
+    eventually(
+        lambda: db.slots(f"temporary, confirmed_flush_lsn > '{end}'"),
+        [[False, False], [True, True]],
+    )
+
+
 @on("postgres")
 def test_each_job_has_its_own_slot_or_is_told_that_one_is_in_use(cowl, db, script, job):
     [[first]] = db.slots()
@@ -208,7 +243,13 @@ def test_old_and_new_partitions_arrive_under_their_parent(cowl, db):
         "UPDATE s SET id = 12 WHERE id = 2",
         "UPDATE keyless SET n = 2",
     )
-    assert db.mirrored(script) == [[1, "a"], [11, "c"], [12, "b"]]
+    assert "a partition has been attached" in db.drain(script)
+    db.run(
+        "CREATE TABLE top PARTITION OF s FOR VALUES FROM (20) TO (30)",
+        "INSERT INTO s VALUES (21, 'f')",
+    )
+    assert db.drain(script) == ""
+    assert db.mirrored(script) == [[1, "a"], [11, "c"], [12, "b"], [21, "f"]]
     db.run("TRUNCATE s", "INSERT INTO s VALUES (3, 'd'), (13, 'e')")
     db.mirrored(script)
     db.run("TRUNCATE low")
@@ -219,6 +260,10 @@ def test_old_and_new_partitions_arrive_under_their_parent(cowl, db):
         db.source("n INT", {"table-name": "keyless"}) + "FROM s", status=1
     )
     db.run("UPDATE keyless SET n = 3")
+    db.run("ALTER TABLE keyless ADD PRIMARY KEY (n) DEFERRABLE, REPLICA IDENTITY FULL")
+    assert "DEFERRABLE" in db.drain(
+        db.source("n INT", {"table-name": "keyless"}) + "FROM s", status=1
+    )
 
 
 @on("postgres")
@@ -227,6 +272,8 @@ def test_a_table_that_is_made_anew_or_unpublished_stops_the_job(db, script, job)
     [[publication]] = db.run("SELECT pubname FROM pg_publication")
     db.as_superuser(f"ALTER PUBLICATION {publication} DROP TABLE s")
     assert "changes have been missed" in running.wait(1)
+    db.as_superuser(f"ALTER PUBLICATION {publication} ADD TABLE s")
+    assert "out of the publication" in db.drain(script, status=1)
     db.run("DROP TABLE s", "CREATE TABLE s (id INT PRIMARY KEY, v TEXT)")
     assert "has been dropped or renamed" in db.drain(script, status=1)
 

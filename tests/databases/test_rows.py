@@ -87,6 +87,18 @@ def test_truncating_leaves_only_the_later_rows(cowl, db, kind):
     assert db.mirrored(script) == []
 
 
+@on("postgres")
+def test_truncating_spares_a_table_that_another_job_has_written(cowl, db, job):
+    cities(db, (1, "a"))
+    db.run("CREATE TABLE s2 (id INT PRIMARY KEY, city TEXT)", "INSERT INTO s2 VALUES (2, 'b')")
+    running = job("sql", "-c", db.script(CITY)).ready()
+    db.drain(db.script(CITY, {"table-name": "s2"}))
+    eventually(cowl.rows, [[1, "a"], [2, "b"]])
+    db.run("TRUNCATE s")
+    assert "has the rows of other sources too" in running.wait(1)
+    assert len(cowl.rows()) == 2
+
+
 @on_both
 def test_a_view_filters_and_computes_and_the_terminal_shows_each_change(cowl, db, job):
     cities(db, (1, "oslo"), (2, "lima"))
