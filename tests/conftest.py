@@ -26,7 +26,7 @@ def kafka(tmp_path_factory):
 def servers():
     """Database servers by name, each started when it is first asked for."""
     makers = {
-        "mysql-5.7": lambda: Mysql("5.7.20", gtids=True),
+        "mysql-5.7": lambda: Mysql("5.7.20"),
         "mysql-8.0": lambda: Mysql("8.0.33"),
         "mysql-8.4": lambda: Mysql("8.4.2", gtids=True),
         "mysql-9": lambda: Mysql("9.6.0", gtids=True),

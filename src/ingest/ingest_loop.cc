@@ -58,7 +58,7 @@ class IngestLoop {
       if (absl::Now() >= next_backlog_) MeasureBacklog();
       if (!is_ready(view)) continue;
       const bool is_last = job_.is_stopping();
-      const Status status = view.first != nullptr ? CommitBatch() : view.end.value_or(Status::OK());
+      Status status = view.first != nullptr ? CommitBatch() : view.end.value_or(Status::OK());
       if (!IsRewind(status) && (!status.ok() || view.first == nullptr)) return status;
       if (is_last) return Status::Cancelled("interrupted");
       if (status.ok()) continue;

@@ -130,8 +130,9 @@ Result<LayoutPtr> BinlogReader::LayoutOf(const TableName& name,
                            columns.size());
   RowLayout layout{name.first, name.second};
   for (size_t i = 0; i < columns.size(); ++i) {
-    ARROW_ASSIGN_OR_RAISE(layout.columns.emplace_back(),
-                          LoggedColumn(table->columns[i], columns[i], server_.charsets()));
+    ARROW_ASSIGN_OR_RAISE(
+        layout.columns.emplace_back(),
+        LoggedColumn(table->columns[i], columns[i], server_.charsets(), server_.IsMysql5()));
   }
   return std::make_shared<const RowLayout>(std::move(layout));
 }

@@ -11,7 +11,7 @@ namespace cowl::mysql {
 
 Status CheckLogging(Server& server, const std::vector<SelectedTable>& tables, Context& context) {
   const std::string where = "MySQL at " + server.config().Address();
-  const char* set = server.Variable("version").starts_with("5.") ? "SET GLOBAL " : "SET PERSIST ";
+  const char* set = server.IsMysql5() ? "SET GLOBAL " : "SET PERSIST ";
   ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
   for (const auto& [name, wanted] : {std::pair("binlog_format", "ROW"),
                                      {"binlog_row_image", "FULL"},

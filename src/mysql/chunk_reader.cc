@@ -55,10 +55,11 @@ Result<std::string> Compare(const TableDefinition& table, const ChunkBound& boun
   for (size_t part = bound.size(); part-- > 0;) {
     const ColumnDefinition& column = KeyColumn(table, part);
     ARROW_ASSIGN_OR_RAISE(const std::string value, LiteralOf(column, bound[part]));
-    const std::string equal = absl::StrCat(QuoteName(column.name), " = ", value);
-    condition = absl::StrCat("(", Beyond(column, is_lower, value),
-                             condition.empty() && is_lower ? "" : " OR " + equal,
-                             condition.empty() ? "" : " AND " + condition, ")");
+    std::string rest;
+    if (!condition.empty() || !is_lower)
+      rest = absl::StrCat(" OR ", QuoteName(column.name), " = ", value);
+    if (!condition.empty()) absl::StrAppend(&rest, " AND ", condition);
+    condition = absl::StrCat("(", Beyond(column, is_lower, value), rest, ")");
   }
   return condition;
 }

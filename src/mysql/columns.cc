@@ -151,8 +151,8 @@ void PutTemporal(const MappedColumn& mapped, std::string_view cell, std::string&
 // For the types that become their text.
 template <typename Put>
 Reader ByText(Put put) {
-  return [put, text = std::string()](const SourceColumn& column, std::string_view cell,
-                                     ValueColumn& out) mutable {
+  return [put = std::move(put), text = std::string()](
+             const SourceColumn& column, std::string_view cell, ValueColumn& out) mutable {
     text.clear();
     ARROW_RETURN_NOT_OK(put(cell, text));
     return column.type->id() == arrow::Type::LIST ? ReadLabels(column, text, out)
@@ -172,7 +172,8 @@ Reader LabelReader(std::vector<std::string> labels, bool is_set) {
   });
 }
 
-Reader LogReader(const ColumnDefinition& column, const MappedColumn& mapped, Charsets& charsets) {
+Reader LogReader(const ColumnDefinition& column, const MappedColumn& mapped, Charsets& charsets,
+                 bool is_mysql_5) {
   using enum MappedColumn::Type;
   using Cell = std::string_view;
   if (column.type.ends_with("int") && column.is_unsigned)
@@ -202,7 +203,8 @@ Reader LogReader(const ColumnDefinition& column, const MappedColumn& mapped, Cha
     case kSet:
       return LabelReader(column.labels, mapped.type == kSet);
     case kJson:
-      return ByText(PutJson);
+      return ByText(
+          [is_mysql_5](Cell cell, std::string& text) { return PutJson(cell, is_mysql_5, text); });
     case kGeometry:
     case kVector:
       return nullptr;
@@ -272,7 +274,7 @@ SourceColumn SelectedColumn(const ColumnDefinition& column) {
 }
 
 Result<SourceColumn> LoggedColumn(ColumnDefinition column, const MappedColumn& mapped,
-                                  Charsets& charsets) {
+                                  Charsets& charsets, bool is_mysql_5) {
   if (!CanBeLoggedAs(column.type, mapped.type) ||
       (column.type.ends_with("int") && mapped.is_unsigned == !column.is_unsigned))
     return Status::IOError("`", column.name, "` should be ", column.type,
@@ -280,7 +282,7 @@ Result<SourceColumn> LoggedColumn(ColumnDefinition column, const MappedColumn& m
   if (!column.charset.empty() && !charsets.NameOf(mapped.collation).empty())
     column.charset = charsets.NameOf(mapped.collation);
   SourceColumn source = SelectedColumn(column);
-  source.read = LogReader(column, mapped, charsets);
+  source.read = LogReader(column, mapped, charsets, is_mysql_5);
   return source;
 }
 

@@ -55,6 +55,6 @@ SourceColumn SelectedColumn(const ColumnDefinition& column);
 
 /// Fails if the two cannot be the same column.
 Result<SourceColumn> LoggedColumn(ColumnDefinition column, const MappedColumn& mapped,
-                                  Charsets& charsets);
+                                  Charsets& charsets, bool is_mysql_5);
 
 }  // namespace cowl::mysql

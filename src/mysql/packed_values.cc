@@ -35,8 +35,11 @@ void PutClock(uint64_t packed, uint64_t hours, int digits, std::string& out) {
 
 class JsonPrinter {
  public:
-  JsonPrinter(std::string& out, size_t input_bytes)
-      : out_(out), values_left_(input_bytes), most_bytes_(out.size() + 40 * input_bytes + 100) {}
+  JsonPrinter(std::string& out, size_t input_bytes, bool is_mysql_5)
+      : out_(out),
+        is_mysql_5_(is_mysql_5),
+        values_left_(input_bytes),
+        most_bytes_(out.size() + 40 * input_bytes + 100) {}
 
   bool PutValue(uint8_t type, std::string_view bytes, int depth) {
     // Offsets could make a small document stand for a huge one.
@@ -134,7 +137,8 @@ class JsonPrinter {
       return absl::StrAppend(&out_, mantissa, "e", exponent);
     const std::string_view plain(
         text.begin(), std::to_chars(text.begin(), text.end(), value, std::chars_format::fixed).ptr);
-    absl::StrAppend(&out_, plain, plain.find('.') == std::string_view::npos ? ".0" : "");
+    absl::StrAppend(&out_, plain,
+                    plain.find('.') == std::string_view::npos && !is_mysql_5_ ? ".0" : "");
   }
 
   bool PutOpaque(uint8_t column_type, std::string_view bytes) {
@@ -152,7 +156,7 @@ class JsonPrinter {
       PutTime(packed, 6, text);
     } else if (column_type == kDateTime || column_type == kTimestamp) {
       PutDateTime(packed, 6, text);
-    } else if (column_type == kVarString) {
+    } else if (column_type == kVarString && !is_mysql_5_) {
       text = bytes;
     } else {
       text = absl::StrCat("base64:type", int{column_type}, ":");
@@ -164,6 +168,7 @@ class JsonPrinter {
   }
 
   std::string& out_;
+  const bool is_mysql_5_;
   size_t values_left_;
   const size_t most_bytes_;
 };
@@ -241,11 +246,12 @@ void PutTime(int64_t packed, int digits, std::string& out) {
   PutClock(size, size >> 36 & 1023, digits, out);
 }
 
-Status PutJson(std::string_view bytes, std::string& out) {
+Status PutJson(std::string_view bytes, bool is_mysql_5, std::string& out) {
   // A NOT NULL column that was added to old rows has no bytes.
   if (bytes.empty()) out += "null";
   const bool is_sound =
-      bytes.empty() || JsonPrinter(out, bytes.size()).PutValue(bytes[0], bytes.substr(1), 0);
+      bytes.empty() ||
+      JsonPrinter(out, bytes.size(), is_mysql_5).PutValue(bytes[0], bytes.substr(1), 0);
   return is_sound ? Status::OK() : Status::IOError("a JSON value in the binlog is malformed");
 }
 

@@ -27,6 +27,6 @@ int64_t PackDateTime(int64_t year, int64_t month, int64_t day, int64_t hour, int
                      int64_t second);
 
 /// Nesting is limited as in the server, to 100.
-Status PutJson(std::string_view bytes, std::string& out);
+Status PutJson(std::string_view bytes, bool is_mysql_5, std::string& out);
 
 }  // namespace cowl::mysql

@@ -128,6 +128,7 @@ Result<std::vector<BinlogPlace>> Server::ListLogs() {
   ARROW_ASSIGN_OR_RAISE(const auto rows, connection_->Query("SHOW BINARY LOGS"));
   if (rows.empty()) return Status::IOError("MySQL at ", config_.Address(), " has no binlog");
   std::vector<BinlogPlace> logs;
+  logs.reserve(rows.size());
   for (const auto& row : rows) logs.push_back({row.at(0), NumberIn(row.at(1))});
   return logs;
 }

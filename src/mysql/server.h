@@ -45,6 +45,8 @@ class Server {
   /// A global one, as it was on opening; empty if there is none.
   std::string Variable(const std::string& name) const { return GetOr(variables_, name); }
 
+  bool IsMysql5() const { return Variable("version").starts_with("5."); }
+
   /// As the server compares it.
   TableName Folded(TableName name) const;
   bool Captures(const TableName& name) const;

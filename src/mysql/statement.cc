@@ -117,9 +117,10 @@ size_t WordCursor::Match(std::string_view phrases) const {
   for (const std::string_view phrase : absl::StrSplit(phrases, '|')) {
     size_t at = at_;
     const auto is_next = [&](std::string_view text) {
-      return at < words_.size() &&
-             (words_[at].kind == Word::kBare || words_[at].kind == Word::kMark) &&
-             absl::EqualsIgnoreCase(words_[at++].text, text);
+      if (at == words_.size()) return false;
+      const Word& word = words_[at++];
+      return (word.kind == Word::kBare || word.kind == Word::kMark) &&
+             absl::EqualsIgnoreCase(word.text, text);
     };
     const auto texts = absl::StrSplit(phrase, ' ');
     if (std::all_of(texts.begin(), texts.end(), is_next)) return at - at_;

@@ -111,6 +111,7 @@ Result<std::vector<std::string>> Catalog::IndexedColumns(Oid table, const char* 
           table, " AND ", kind,
           " AND place <= indnkeyatts AND attrelid = indrelid AND attnum = number ORDER BY place")));
   std::vector<std::string> names;
+  names.reserve(rows.size());
   for (const auto& row : rows) names.push_back(row[0]);
   return names;
 }

@@ -84,7 +84,7 @@ Status CheckReplication(const DatabaseConfig& config, Connection& connection, Co
 Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& connection,
                                       const std::vector<CapturedTable>& tables, bool may_change,
                                       Context& context) {
-  const std::string name = config.publication.empty() ? MakeName(config, "") : config.publication;
+  std::string name = config.publication.empty() ? MakeName(config, "") : config.publication;
   ARROW_ASSIGN_OR_RAISE(const auto found,
                         connection.Query(absl::StrCat(
                             "SELECT pubinsert AND pubupdate AND pubdelete",

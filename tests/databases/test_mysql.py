@@ -168,7 +168,7 @@ def test_a_shard_that_is_made_if_absent_and_then_altered(cowl, db):
     ],
 )
 def test_chunks_by_keys_of_other_types(cowl, db, kind, values):
-    db.run(f"CREATE TABLE s (k {kind}, id INT, PRIMARY KEY (k, id)) CHARSET utf8mb4")
+    db.run(f"CREATE TABLE s (k {kind}, id INT, PRIMARY KEY (k, id)) COLLATE utf8mb4_bin")
     rows = [f"({value}, {3 * place + n})" for place, value in enumerate(values) for n in range(3)]
     db.run(f"INSERT INTO s VALUES {', '.join(rows)}")
     declared, shown = ("BYTES", "hex(k)") if "BINARY" in kind else ("STRING", "concat(k)")

@@ -177,7 +177,7 @@ def mysql_columns(version):
         ("GEOMETRY", "BYTES", "#", ["ST_GeomFromText('LINESTRING(0 0, 1 2)')"]),
         ("POINT", "BYTES", "#", ["POINT(1, 2)"]),
         *(
-            [("VECTOR(3)", "BYTES", "#", ["STRING_TO_VECTOR('[1, 2, 3]')"])]
+            [("VECTOR(3)", "BYTES", "CAST(# AS BINARY)", ["STRING_TO_VECTOR('[1, 2, 3]')"])]
             if version > "9"
             else []
         ),
@@ -188,13 +188,7 @@ def mysql_columns(version):
             "STRING",
             "#",
             [
-                *texts(
-                    *[
-                        json.dumps(one).replace("\\", "\\\\")
-                        for one in documents
-                        if version > "8" or "." not in str(one)
-                    ]
-                ),
+                *texts(*[json.dumps(one).replace("\\", "\\\\") for one in documents]),
                 opaque,
             ],
         ),

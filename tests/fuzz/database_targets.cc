@@ -97,7 +97,7 @@ class BinlogRun {
                                           2,
                                           is_text ? "gb18030" : "",
                                           {"a", "b"}},
-                                         mapped, charsets_);
+                                         mapped, charsets_, /*is_mysql_5=*/false);
         if (!column.ok()) continue;
         layout.columns.push_back(*column);
         break;
