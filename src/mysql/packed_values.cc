@@ -159,9 +159,12 @@ class JsonPrinter {
     } else if (column_type == kVarString && !is_mysql_5_) {
       text = bytes;
     } else {
-      text = absl::StrCat("base64:type", int{column_type}, ":");
+      // The server leaves its line breaks unescaped.
+      absl::StrAppend(&out_, "\"base64:type", int{column_type}, ":");
       for (size_t at = 0; at < bytes.size(); at += 57)
-        absl::StrAppend(&text, at > 0 ? "\n" : "", absl::Base64Escape(bytes.substr(at, 57)));
+        absl::StrAppend(&out_, at > 0 ? "\n" : "", absl::Base64Escape(bytes.substr(at, 57)));
+      out_ += '"';
+      return true;
     }
     PutString(text);
     return true;

@@ -1,5 +1,7 @@
 #include "postgres/columns.h"
 
+#include <map>
+
 #include <absl/strings/escaping.h>
 #include <absl/strings/strip.h>
 #include <arrow/type.h>

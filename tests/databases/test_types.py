@@ -86,7 +86,8 @@ def mysql_columns(version):
     ]
     opaque = (
         "JSON_ARRAY(CAST(-1.50 AS DECIMAL(5, 2)), DATE'2024-01-31', TIME'-838:59:58.5', "
-        "TIMESTAMP'2024-01-31 09:30:00', CAST(REPEAT('a', 100) AS BINARY))"
+        "TIMESTAMP'2024-01-31 09:30:00', CAST(REPEAT('a', 100) AS BINARY), "
+        "CAST(REPEAT('b', 70000) AS BINARY))"
     )
     columns = []
     for name, bits in [
