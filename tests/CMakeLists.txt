@@ -15,7 +15,7 @@ if(COWL_FUZZ)
     ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/sql/csv_layout.cc
     ../src/sources/avro_messages.cc ../src/sources/csv_messages.cc ../src/sources/json_columns.cc
     ../src/sources/json_messages.cc ../src/sources/message_format.cc ../src/write/conversion.cc
-    ../src/table/java_text.cc ../src/cdc/value_column.cc ../src/mysql/charsets.cc
+    ../src/table/java_text.cc ../src/table/variables.cc ../src/cdc/value_column.cc ../src/mysql/charsets.cc
     ../src/mysql/columns.cc ../src/mysql/events.cc ../src/mysql/gtid_set.cc
     ../src/mysql/packed_values.cc ../src/mysql/statement.cc ../src/mysql/table_definition.cc
     ../src/postgres/columns.cc ../src/postgres/pgoutput.cc)
