@@ -159,10 +159,10 @@ class JsonPrinter {
     } else if (column_type == kVarString && !is_mysql_5_) {
       text = bytes;
     } else {
-      // The server leaves its line breaks unescaped.
+      const char* line_break = is_mysql_5_ ? "\n" : "\\n";
       absl::StrAppend(&out_, "\"base64:type", int{column_type}, ":");
       for (size_t at = 0; at < bytes.size(); at += 57)
-        absl::StrAppend(&out_, at > 0 ? "\n" : "", absl::Base64Escape(bytes.substr(at, 57)));
+        absl::StrAppend(&out_, at > 0 ? line_break : "", absl::Base64Escape(bytes.substr(at, 57)));
       out_ += '"';
       return true;
     }
