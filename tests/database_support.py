@@ -163,10 +163,10 @@ class PostgresShop(Shop):
 
 
 class Cutter:
-    """A proxy to a port, which drops the first connection to carry `after` bytes from it."""
+    """A proxy to a port, which drops the next `cuts` connections to carry `after` bytes."""
 
     def __init__(self, port, after):
-        self.target, self.after, self.has_cut = port, after, False
+        self.target, self.after, self.cuts = port, after, 1
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self.serve, daemon=True).start()
@@ -185,8 +185,8 @@ class Cutter:
         with suppress(OSError):
             while data := source.recv(65536):
                 carried += len(data)
-                if carried > self.after and not self.has_cut:
-                    self.has_cut = True
+                if carried > self.after and self.cuts > 0:
+                    self.cuts -= 1
                     break
                 target.sendall(data)
         for end in (source, target):

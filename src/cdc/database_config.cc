@@ -20,7 +20,10 @@ Status ParseStart(const Properties& options, bool has_schemas, DatabaseConfig& c
       {"earliest-offset", kEarliest},  {"specific-offset", kSpecific}, {"timestamp", kTimestamp},
       {"committed-offset", kCommitted}};
   const std::string name = GetOr(options, kStartMode, "initial");
-  const StartMode mode = config.start = modes.at(name);
+  // Debezium's mode reads all that the server still has.
+  const StartMode mode = config.start = name != "never" ? modes.at(name)
+                                        : has_schemas   ? kCommittedIfAny
+                                                        : kEarliest;
   if (has_schemas ? mode == kEarliest || mode == kSpecific || mode == kTimestamp
                   : mode == kCommitted)
     return Status::Invalid("the start mode ", name, " is only for ",

@@ -28,7 +28,16 @@ class NamePattern {
   std::regex folded_;
 };
 
-enum class StartMode { kInitial, kSnapshot, kLatest, kEarliest, kSpecific, kTimestamp, kCommitted };
+enum class StartMode {
+  kInitial,
+  kSnapshot,
+  kLatest,
+  kEarliest,
+  kSpecific,
+  kTimestamp,
+  kCommitted,
+  kCommittedIfAny
+};
 enum class TlsMode { kPrefer, kDisable, kRequire, kVerifyAuthority, kVerifyHost };
 
 /// The options of `mysql-cdc` and `postgres-cdc`.

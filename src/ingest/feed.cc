@@ -76,6 +76,7 @@ Result<bool> Feed::Start(SourceStart start, bool waits) {
   messages_ = 0;
   ends_.clear();
   failure_ = Status::OK();
+  if (std::exchange(started_at_, start.stored) != start.stored) fruitless_rewinds_ = 0;
   start.is_stopping = hooks_.is_stopping;
   return Retrying(kPatienceAtStart, [&]() -> Result<bool> {
     const Result<bool> chose = source_.Start(start, context_);
@@ -83,11 +84,15 @@ Result<bool> Feed::Start(SourceStart start, bool waits) {
   });
 }
 
-void Feed::NoteRewind(const Status& rewind) {
-  if (rewind.message().empty()) return;
+Status Feed::NoteRewind(const Status& rewind) {
+  constexpr int kMostFruitlessRewinds = 10;
+  if (rewind.message().empty()) return Status::OK();
+  if (options_.drain && ++fruitless_rewinds_ > kMostFruitlessRewinds)
+    return Unavailable(rewind.message());
   context_.Announce(rewind.message() + "; going back to the last commit");
   hooks_.on_retrying(true);
   SleepUntil(absl::Now() + absl::Milliseconds(500));
+  return Status::OK();
 }
 
 Status Feed::Poll() {

@@ -49,8 +49,9 @@ class Feed {
 
   /// As Source::Start. Unless it `waits` for a source that is out of reach, that gives a Rewind.
   Result<bool> Start(SourceStart start, bool waits = true);
-  /// Says why a Rewind came, and leaves the source a moment's peace.
-  void NoteRewind(const Status& rewind);
+  /// Says why a Rewind came, and leaves the source a moment's peace. A drain that keeps coming back
+  /// to one position gives up.
+  Status NoteRewind(const Status& rewind);
 
   /// It may hold nothing. The messages before one that ends the stream come before its error.
   Result<Delivery> Next();
@@ -82,6 +83,8 @@ class Feed {
   absl::Time next_poll_;
   absl::Time next_complaint_;
   Status failure_;
+  Positions started_at_;
+  int fruitless_rewinds_ = 0;
 };
 
 /// Durably puts a commit's rejects in a file that is named for the positions before it. A commit

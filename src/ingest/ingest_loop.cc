@@ -62,7 +62,7 @@ class IngestLoop {
       if (!IsRewind(status) && (!status.ok() || view.first == nullptr)) return status;
       if (is_last) return Status::Cancelled("interrupted");
       if (status.ok()) continue;
-      feed_->NoteRewind(status);
+      ARROW_RETURN_NOT_OK(feed_->NoteRewind(status));
       ARROW_RETURN_NOT_OK(Open());
     }
   }

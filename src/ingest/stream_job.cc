@@ -155,7 +155,7 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
         while (!feed.HasEnded()) {
           const Result<Delivery> next = feed.Next();
           if (IsRewind(next.status())) {
-            feed.NoteRewind(next.status());
+            ARROW_RETURN_NOT_OK(feed.NoteRewind(next.status()));
             ARROW_RETURN_NOT_OK(open());
             continue;
           }

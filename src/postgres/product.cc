@@ -195,8 +195,9 @@ class PostgresDatabase : public Database {
     if (slot && slot->is_active)
       return Status::IOError("the slot ", slot_, " is in use; give this job its own ",
                              option::kSlot, ", or none");
-    if (config_.start == StartMode::kCommitted && !opening_.snapshots) {
-      if (slot && !slot->is_lost) return slot->confirmed;
+    const bool continues = config_.start >= StartMode::kCommitted && !opening_.snapshots;
+    if (continues && slot && !slot->is_lost) return slot->confirmed;
+    if (continues && config_.start == StartMode::kCommitted) {
       return Status::IOError("the start mode committed-offset needs a table to write to, and the ",
                              option::kSlot, " of a slot that exists");
     }

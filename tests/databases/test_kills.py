@@ -127,6 +127,7 @@ def test_the_table_ends_equal_and_every_commit_keeps_the_sum(cowl, db, job, kill
             with bank.working():
                 commits = running.metric("commits_total")
                 eventually(lambda: running.metric("commits_total") > commits + 1)  # noqa: B023
+                eventually(lambda: len(commits_after_the_snapshot(cowl)) > kills)
                 running.kill()
         assert not is_in_snapshot or commits_after_the_snapshot(cowl) == []
     db.mirrored(script(0), "id, balance, city")

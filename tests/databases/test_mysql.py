@@ -344,6 +344,7 @@ def test_every_start_mode(cowl, db):
     specific = "scan.startup.specific-offset."
     modes = [
         ("earliest-offset", {}, [1, 2, 3]),
+        ("never", {}, [1, 2, 3]),
         ("specific-offset", {specific + "file": file, specific + "pos": offset}, [2, 3]),
         *([("specific-offset", {specific + "gtid-set": gtids}, [2, 3])] if gtids else []),
         ("timestamp", {"scan.startup.timestamp-millis": moment}, [3]),

@@ -224,6 +224,11 @@ def test_each_job_has_its_own_slot_or_is_told_that_one_is_in_use(cowl, db, scrip
     cowl.table = cowl.folder / "third"
     db.drain(db.script(COLUMNS, {"slot.name": first, "scan.startup.mode": "committed-offset"}))
     assert cowl.rows() == [[1, "new"]]
+    cowl.table = cowl.folder / "fourth"
+    for key in (2, 3):
+        db.run(f"INSERT INTO s VALUES ({key}, 'new')")
+        db.drain(db.script(COLUMNS, {"debezium.snapshot.mode": "never"}))
+    assert cowl.rows() == [[3, "new"]]
 
 
 @on_postgres

@@ -242,6 +242,16 @@ def test_a_connection_that_is_cut_within_a_transaction_loses_nothing(cowl, db):
     ]
 
 
+@on("postgres")
+def test_a_drain_that_is_always_cut_gives_up(cowl, db):
+    cities(db)
+    db.run(f"INSERT INTO s SELECT n, repeat('x', 200) FROM {numbers(db, 2000)}")
+    with closing(Cutter(db.server.port, after=100_000)) as proxy:
+        proxy.cuts = 100
+        db.drain(db.script(CITY, {"port": proxy.port}), status=75)
+    assert len(db.mirrored(db.script(CITY))) == 2000
+
+
 @on_both
 @pytest.mark.parametrize("rows", [300_000, pytest.param(2_000_000, marks=pytest.mark.long)])
 def test_a_huge_transaction_is_one_commit_within_the_memory_limit(cowl, db, rows):
