@@ -180,17 +180,13 @@ class DatabaseSource : public Source {
                    {database_->zone().value_or(absl::UTCTimeZone()), config_.zero_date,
                     config_.nulls_unholdable},
                    *context_);
-    const auto is_instant = [](const arrow::DataType& type) {
-      return type.id() == arrow::Type::TIMESTAMP &&
-             !static_cast<const arrow::TimestampType&>(type).timezone().empty();
-    };
     for (const LayoutPtr& table : database_->tables()) {
       ARROW_RETURN_NOT_OK(decoder_.Bind(table));
       for (const SourceColumn& column : table->columns) {
         const int index = FindField(traits_.schema->fields(), column.name);
         if (database_->zone() || index < 0) continue;
         const arrow::DataType& declared = *traits_.schema->field(index)->type();
-        if (!arrow::is_temporal(declared.id()) || is_instant(declared) == is_instant(*column.type))
+        if (!arrow::is_temporal(declared.id()) || IsInstant(declared) == IsInstant(*column.type))
           continue;
         return Status::TypeError(
             "`", column.name, "` of ", table->Name(),

@@ -166,7 +166,7 @@ Status RowDecoder::AppendMetadata(const RowBlock& block, RowKind kind, int colum
         *instant, absl::FormatTime("%Y-%m-%d %H:%M:%E3S", absl::FromUnixMillis(block.time_ms),
                                    absl::UTCTimeZone()));
   std::string_view text = block.layout->schema;
-  if (key == "row_kind") text = std::array{"+I", "-U", "+U", "-D"}[static_cast<int>(kind)];
+  if (key == "row_kind") text = ShortName(kind);
   if (key == "table_name") text = block.layout->table;
   if (key == "database_name" && !database_.empty()) text = database_;
   return out.AppendText(*arrow::utf8(), text);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 
 #include "base/status.h"
 
@@ -28,6 +29,12 @@ struct SourceColumn {
   /// Another that its values can be taken as, or null.
   TypePtr other_type;
 };
+
+/// Of a server's column of numbers; 0 for null.
+inline int64_t NumberIn(std::string_view text) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(text, &number) ? number : 0;
+}
 
 /// In any letter case.
 inline bool IsAmong(std::string_view column, const std::vector<std::string>& names) {

@@ -74,11 +74,6 @@ bool StandsForItself(std::string_view decimal) {
              SignificantDigits(decimal);
 }
 
-bool IsInstant(const arrow::DataType& type) {
-  return type.id() == Type::TIMESTAMP &&
-         !static_cast<const arrow::TimestampType&>(type).timezone().empty();
-}
-
 // Before the point, and after it.
 std::optional<std::pair<int, int>> DigitsOf(const arrow::DataType& type) {
   if (type.id() == Type::BOOL) return std::pair(0, 0);
@@ -90,6 +85,11 @@ std::optional<std::pair<int, int>> DigitsOf(const arrow::DataType& type) {
 }
 
 }  // namespace
+
+bool IsInstant(const arrow::DataType& type) {
+  return type.id() == Type::TIMESTAMP &&
+         !static_cast<const arrow::TimestampType&>(type).timezone().empty();
+}
 
 ValueColumn::ValueColumn(arrow::ArrayBuilder& builder, ValueRules& rules)
     : builder_(&builder), type_(builder.type()), id_(type_->id()), rules_(&rules) {

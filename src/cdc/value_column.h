@@ -57,6 +57,8 @@ class ValueColumn {
   std::vector<ValueColumn> items_;
 };
 
+bool IsInstant(const arrow::DataType& type);
+
 enum class Fit { kNone, kSome, kAll };
 
 /// Which of a source type's values a declared type holds.

@@ -4,7 +4,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
@@ -12,15 +11,6 @@
 #include "base/bytes.h"
 
 namespace cowl::mysql {
-namespace {
-
-int64_t NumberIn(const std::string& text) {
-  int64_t number = 0;
-  return absl::SimpleAtoi(text, &number) ? number : 0;
-}
-
-}  // namespace
-
 Result<std::unique_ptr<Dump>> Dump::Start(const DatabaseConfig& config, const BinlogPlace& from,
                                           const std::optional<GtidSet>& gtids, uint32_t server_id) {
   enum { kDumpByPlace = 18, kDumpByGtids = 30, kThroughGtids = 4 };

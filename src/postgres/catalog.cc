@@ -1,16 +1,10 @@
 #include "postgres/catalog.h"
 
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 namespace cowl::postgres {
-
-int64_t NumberIn(const std::string& text) {
-  int64_t number = 0;
-  return absl::SimpleAtoi(text, &number) ? number : 0;
-}
 
 Result<std::vector<CapturedTable>> Catalog::ListCaptured() {
   const auto among = [](const char* column, const NamePattern& pattern) {

@@ -52,7 +52,4 @@ class Catalog {
   std::map<std::pair<Oid, int32_t>, ColumnType> types_;
 };
 
-/// Of a column of numbers.
-int64_t NumberIn(const std::string& text);
-
 }  // namespace cowl::postgres

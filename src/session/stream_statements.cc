@@ -98,8 +98,7 @@ Result<Writes> WithKinds(StreamQuery& query, const Changes& changes, bool shows_
   ARROW_ASSIGN_OR_RAISE(Transform::Output output, query.Apply(changes.rows));
   if (shows_kinds) {
     TextColumn kinds;
-    for (const int32_t origin : output.origins)
-      kinds.Add(std::array{"+I", "-U", "+U", "-D"}[static_cast<int>(changes.kinds[origin])]);
+    for (const int32_t origin : output.origins) kinds.Add(ShortName(changes.kinds[origin]));
     ARROW_ASSIGN_OR_RAISE(output.rows, output.rows->AddColumn(0, "op", kinds.Finish()));
   }
   return Writes{{Operation::kInsert, output.rows}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <set>
@@ -12,8 +13,12 @@
 
 namespace cowl {
 
-/// Flink's `+I`, `-U`, `+U` and `-D`.
 enum class RowKind : uint8_t { kInsert, kBefore, kAfter, kDelete };
+
+/// As Flink shows it.
+inline const char* ShortName(RowKind kind) {
+  return std::array{"+I", "-U", "+U", "-D"}[static_cast<int>(kind)];
+}
 
 inline bool IsRetraction(RowKind kind) {
   return kind == RowKind::kBefore || kind == RowKind::kDelete;
