@@ -380,3 +380,35 @@ def test_the_tutorials_scripts(cowl, db, job):
     db.run(*changes)
     eventually(lambda: cowl.rows("id, name, _hoodie_partition_path"), wanted)
     assert "follows the order of the database's log" in running.stop()
+
+
+@on_both
+def test_odd_names_stay_names_and_a_password_can_come_from_the_environment(cowl, db, monkeypatch):
+    quote = "`" if db.is_mysql else '"'
+    table, key = (
+        quote + name.replace(quote, 2 * quote) + quote for name in ('It\'s; "S"', "My 'Id'")
+    )
+    db.run(f"CREATE TABLE {table} ({key} INT PRIMARY KEY, {quote}select{quote} TEXT)")
+    db.run(f"INSERT INTO {table} VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    monkeypatch.setenv("MYSQL_PWD" if db.is_mysql else "PGPASSWORD", PASSWORD)
+    options = {"table-name": "It''s; \"S\"", "scan.incremental.snapshot.chunk.size": 1}
+    source = db.source("`my 'id'` INT PRIMARY KEY, `select` STRING", options)
+    assert PASSWORD not in cowl.run("sql", "-c", source + "SHOW CREATE TABLE s").stdout
+    script = source.replace(f"'password' = '{PASSWORD}', ", "")
+    script += (
+        "CREATE TABLE t (id INT, v STRING) USING hudi TBLPROPERTIES (primaryKey = 'id') "
+        f"LOCATION '{cowl.table}'; INSERT INTO t FROM s"
+    )
+    db.drain(script)
+    db.run(f"DELETE FROM {table} WHERE {key} = 2")
+    db.drain(script)
+    assert cowl.rows() == [[1, "a"], [3, "c"]]
+
+
+@on_both
+def test_a_table_without_a_primary_key_goes_by_the_sinks(cowl, db):
+    db.run("CREATE TABLE s (id INT, city TEXT)", "INSERT INTO s VALUES (1, 'a'), (2, 'b')")
+    db.run("SELECT 1" if db.is_mysql else "ALTER TABLE s REPLICA IDENTITY FULL")
+    db.mirrored(db.script(CITY))
+    db.run("UPDATE s SET id = 3 WHERE id = 1", "DELETE FROM s WHERE id = 2")
+    assert db.mirrored(db.script(CITY)) == [[3, "a"]]
