@@ -13,6 +13,12 @@ dependencies:
   - libpq=18
   - mariadb-connector-c=3.4.8
   - libcurl=8.23
+  - aws-sdk-cpp=1.11.833
+  - libthrift=0.22
+  - libboost-headers=1.91
+  - krb5=1.22
+  - pugixml=1.15
+  - yaml-cpp=0.8
   - cpp-httplib=0.43.2
   - cli11=2.7.2
   - libedit=3.1
