@@ -131,8 +131,13 @@ def maven(*arguments: str) -> None:
     run(["mvn", "--quiet", "--batch-mode", *arguments], variables)
 
 
-def maven_jars(name: str, artifacts: Sequence[str], with_dependencies: bool = True) -> Path:
-    """A folder of jars. Each artifact is `group:name:version`."""
+def maven_jars(
+    name: str,
+    artifacts: Sequence[str],
+    with_dependencies: bool = True,
+    exclusions: Sequence[str] = (),
+) -> Path:
+    """A folder of jars. Each artifact is `group:name:version`, each exclusion `group:name`."""
 
     def make(folder: Path) -> None:
         target = f"-DoutputDirectory={folder}"
@@ -141,9 +146,10 @@ def maven_jars(name: str, artifacts: Sequence[str], with_dependencies: bool = Tr
                 maven("dependency:copy", f"-Dartifact={artifact}", target)
             return
         names = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
-        listed = "".join(
-            f"<dependency>{names.format(*a.split(':'))}</dependency>" for a in artifacts
-        )
+        exclusion = "<exclusion><groupId>{}</groupId><artifactId>{}</artifactId></exclusion>"
+        excluded = "".join(exclusion.format(*e.split(":")) for e in exclusions)
+        dependency = f"<dependency>{names}<exclusions>{excluded}</exclusions></dependency>"
+        listed = "".join(dependency.format(*a.split(":")) for a in artifacts)
         project = f"<modelVersion>4.0.0</modelVersion>{names.format('cowl', name, 1)}"
         folder.mkdir()
         (folder / "pom.xml").write_text(
@@ -156,7 +162,18 @@ def maven_jars(name: str, artifacts: Sequence[str], with_dependencies: bool = Tr
             target,
         )
 
-    return cached(name, artifacts, make)
+    return cached(name, [*artifacts, *exclusions], make)
+
+
+def launcher_classes(class_path: str, *names: str) -> Path:
+    """Compiles these classes of `tools/launchers`."""
+    sources = [ROOT / f"tools/launchers/{name}.java" for name in names]
+
+    def make(folder: Path) -> None:
+        javac = java_environment() / "bin/javac"
+        run([javac, "-proc:none", "-nowarn", "-cp", class_path, "-d", folder, *sources])
+
+    return cached("launcher", [class_path, *(source.read_text() for source in sources)], make)
 
 
 def hudi_jar(release: str) -> Path:
