@@ -22,6 +22,12 @@ find_package(CLI11 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(CURL REQUIRED)
+find_package(pugixml REQUIRED)
+find_library(AWS_CORE_LIBRARY aws-cpp-sdk-core REQUIRED)
+find_library(AWS_CRT_LIBRARY aws-crt-cpp REQUIRED)
+find_library(AWS_S3_LIBRARY aws-cpp-sdk-s3 REQUIRED)
+find_library(THRIFT_LIBRARY thrift REQUIRED)
+find_library(GSSAPI_LIBRARY gssapi_krb5 REQUIRED)
 find_library(KAFKA_LIBRARY rdkafka REQUIRED)
 find_library(MARIADB_LIBRARY mariadb PATH_SUFFIXES mariadb REQUIRED)
 find_library(PQ_LIBRARY pq REQUIRED)
@@ -50,13 +56,15 @@ endfunction()
 
 # The table library. It links neither DuckDB nor any source client.
 cowl_sources(table_sources src/base src/storage src/format src/table src/read src/write
-  src/services)
+  src/hive src/services)
 add_library(cowl_table STATIC ${table_sources})
 target_include_directories(cowl_table PUBLIC include PRIVATE src)
 target_link_libraries(cowl_table
   PUBLIC Arrow::arrow_shared ArrowCompute::arrow_compute_shared Parquet::parquet_shared
          absl::strings absl::str_format absl::time absl::flat_hash_map absl::flat_hash_set
-         nlohmann_json::nlohmann_json ZLIB::ZLIB)
+         nlohmann_json::nlohmann_json ZLIB::ZLIB
+  PRIVATE CURL::libcurl pugixml::pugixml ${AWS_S3_LIBRARY} ${AWS_CORE_LIBRARY} ${AWS_CRT_LIBRARY}
+          ${THRIFT_LIBRARY} ${GSSAPI_LIBRARY})
 target_precompile_headers(cowl_table PRIVATE
   <arrow/api.h> <arrow/compute/api.h> <arrow/io/api.h> <nlohmann/json.hpp> <filesystem>
   <absl/container/flat_hash_map.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>)

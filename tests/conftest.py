@@ -1,13 +1,30 @@
+import os
+import urllib.parse
 from contextlib import ExitStack, closing
 from functools import cache
 
 import pytest
 from database_support import MysqlShop, PostgresShop
+from lake_support import BUCKET, unique
 from stream_support import Job
 from support import Cowl
 
 from tools.databases import Mysql, Postgres
+from tools.hdfs import Hdfs
 from tools.kafka import Broker
+from tools.kerberos import Kdc
+from tools.metastore import Metastore
+from tools.minio import Minio
+
+
+@pytest.fixture(autouse=True)
+def no_cluster_of_the_developers(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "HADOOP_", "HIVE_", "KRB5")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
 
 
 @pytest.fixture
@@ -57,3 +74,66 @@ def job(cowl):
     yield start
     for one in started:
         one.kill()
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with Minio() as server:
+        server.make_bucket(BUCKET)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hdfs():
+    with Hdfs() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def kdc():
+    with Kdc() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def metastores(hdfs):
+    """By version, each started when it is first asked for."""
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(Metastore(name, hadoop_conf=hdfs.conf_dir)))
+
+
+@pytest.fixture
+def metastore(request, metastores):
+    return metastores(request.param)
+
+
+@pytest.fixture
+def lake(request, cowl, monkeypatch):
+    """A new folder, on the storage that the test is parametrized with, which holds the table."""
+    if request.param == "disk":
+        return str(cowl.folder)
+    if request.param == "s3":
+        root, variables = f"s3://{BUCKET}", request.getfixturevalue("minio").variables
+    else:
+        root = "hdfs://olap"
+        variables = {"HADOOP_CONF_DIR": str(request.getfixturevalue("hdfs").conf_dir)}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    folder = f"{root}/{unique('lake')}"
+    cowl.table = f"{folder}/t"
+    return folder
+
+
+@pytest.fixture
+def upload(request):
+    """Saves text under a URI, as another program would."""
+
+    def save(uri, text):
+        parts = urllib.parse.urlsplit(uri)
+        if parts.scheme == "s3":
+            target = urllib.parse.quote(f"/{parts.netloc}{parts.path}")
+            request.getfixturevalue("minio").request("PUT", target, text.encode())
+        else:
+            request.getfixturevalue("hdfs").save(parts.path, text.encode())
+
+    return save

@@ -12,8 +12,8 @@ from support import BINARY
 QUICKLY = "SET 'execution.checkpointing.interval' = '50ms';"
 
 
-def eventually(probe, wanted=True):
-    deadline = time.monotonic() + 90
+def eventually(probe, wanted=True, seconds=90):
+    deadline = time.monotonic() + seconds
     while (found := probe()) != wanted and time.monotonic() < deadline:
         time.sleep(0.05)
     assert found == wanted, f"{found} never became {wanted}"

@@ -16,9 +16,10 @@ from tools.minio import authorization
 
 Rule = Callable[[str, str, Message], str | None]
 
-FAULTS = (None, "503", "cut", "lose", "truncate", "strip")
+FAULTS = (None, "503", "cut", "lose", "truncate", "strip", "expired")
 CONDITIONS = ("if-match", "if-none-match")
 SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
+EXPIRED = b"<Error><Code>ExpiredToken</Code><Message>The token has expired.</Message></Error>"
 LOOPBACK = re.compile(r"http://(?:127\.0\.0\.1|localhost):(\d+)")
 
 
@@ -29,6 +30,7 @@ class FaultyProxy(AbstractContextManager["FaultyProxy"]):
     arrived. It runs on the connection's thread, may block, and returns None or a fault:
 
     - "503": answer so, without forwarding.
+    - "expired": answer as S3 does to credentials that have run out.
     - "cut": close without forwarding.
     - "lose": forward, then close with no reply.
     - "truncate": send half of the reply's body, then close.
@@ -107,8 +109,9 @@ class Handler(BaseHTTPRequestHandler):
             return
         if fault == "strip":
             self.strip_conditions()
-        if fault == "503":
-            status, headers, content = 503, [("Content-Type", "application/xml")], SLOW_DOWN
+        if fault in ("503", "expired"):
+            status, content = (503, SLOW_DOWN) if fault == "503" else (400, EXPIRED)
+            headers = [("Content-Type", "application/xml")]
         else:
             status, headers, content = self.forward(body)
         if fault == "lose":

@@ -8,9 +8,11 @@ import select
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlsplit
 from xml.sax.saxutils import escape
 
 from tools.environments import build_environment, java_environment, launcher_classes, maven_jars
@@ -184,6 +186,19 @@ class Hdfs(AbstractContextManager["Hdfs"]):
         """Swaps the name nodes' roles. The former active one stays up, as the standby."""
         self.launcher.ask(str(1 - self.active))
         self.active = 1 - self.active
+
+    def save(self, path: str, content: bytes) -> None:
+        """Without Kerberos or TLS."""
+        address = f"127.0.0.1:{self.http_ports[self.active]}"
+        target = f"/webhdfs/v1{quote(path)}?op=CREATE&overwrite=true&user.name=cowl"
+        for body in (b"", content):
+            with closing(HTTPConnection(address, timeout=120)) as connection:
+                connection.request("PUT", target, body)
+                reply = connection.getresponse()
+            if reply.status >= 400:
+                raise RuntimeError(f"HDFS answered {reply.status} to {target}")
+            _, address, place, query, _ = urlsplit(reply.getheader("Location", ""))
+            target = f"{place}?{query}"
 
     def close(self) -> None:
         self.launcher.stop()

@@ -33,7 +33,12 @@ class JavaHudi:
     """One JVM. `seconds` is how long the last request took inside it."""
 
     def __init__(
-        self, release: str, folder: Path, heap: str = "2g", with_kafka: bool = False
+        self,
+        release: str,
+        folder: Path,
+        heap: str = "2g",
+        with_kafka: bool = False,
+        settings: Mapping[str, str] | None = None,
     ) -> None:
         self.release = release
         self.seconds = 0.0
@@ -45,7 +50,7 @@ class JavaHudi:
             jars += f":{maven_jars('spark-kafka', KAFKA_ARTIFACTS, with_dependencies=False)}/*"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [python, ROOT / "tools/spark_worker.py", jars, heap],
+                [python, ROOT / "tools/spark_worker.py", jars, heap, json.dumps(settings or {})],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -15,7 +15,7 @@ from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
 # A folder includes only from itself and the folders before it.
-LAYERS = ["base", "storage", "format", "table", "read", "write", "services"]
+LAYERS = ["base", "storage", "format", "table", "read", "write", "hive", "services"]
 LAYERS += ["sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect", "sql", "session"]
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 

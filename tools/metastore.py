@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -119,6 +121,10 @@ class Metastore(AbstractContextManager["Metastore"]):
 
     def table(self, database: str, name: str) -> dict[str, Any] | None:
         return next(iter(self.launcher.ask("table", database, name)), None)
+
+    def create(self, database: str, name: str, parameters: Mapping[str, str]) -> None:
+        """A table with no column, as Flink makes for a connector."""
+        self.launcher.ask("create", database, name, *chain.from_iterable(parameters.items()))
 
     def partitions(self, database: str, name: str) -> list[dict[str, Any]]:
         return sorted(self.launcher.ask("partitions", database, name), key=lambda p: p["values"])

@@ -22,6 +22,12 @@ SECTIONS = {
         "Those given when the table is made, or by `ALTER TABLE`, become its defaults; a later run "
         "can give\nothers for itself. [Upkeep](upkeep.md) explains them.",
     ),
+    "remote": (
+        "For HDFS, S3 and the metastore",
+        "Hadoop's own keys, over those of its XML files. [Storage](storage.md) lists the ones that "
+        "count.",
+    ),
+    "hive sync": ("Hive sync", "[Hive](hive.md) explains them."),
     "statement": ("For SQL statements on Hudi tables", ""),
     "session": ("For `SET` alone", ""),
     "filesystem": ("The filesystem connector", ""),

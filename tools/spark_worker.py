@@ -54,13 +54,13 @@ def serve(spark: Any, request: dict[str, Any]) -> Any:
 
 
 def main() -> None:
-    jar, heap = sys.argv[1:]
+    jar, heap, given = sys.argv[1:]
     # The JVM inherits standard output, so replies go by a copy of it.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     builder = SparkSession.builder.master("local[2]")
     settings = {**SETTINGS, "spark.driver.extraClassPath": jar, "spark.driver.memory": heap}
-    for key, value in settings.items():
+    for key, value in (settings | json.loads(given)).items():
         builder = builder.config(key, value)
     spark = builder.getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")

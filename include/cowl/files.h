@@ -23,11 +23,14 @@ struct InputOptions {
 };
 
 /// Writes Parquet, CSV or JSON files to a table in one commit, creating the table if need be. A
-/// name may be a file, a folder, a glob, or `-` for standard input. Later rows count as later
-/// writes. On error the table is as it was, or absent if it was.
+/// name may be a file, a folder, a glob, the URI of any of them, or `-` for standard input. Later
+/// rows count as later writes. On error the table is as it was, or absent if it was.
 arrow::Result<CommitResult> WriteFiles(const std::string& table_path,
                                        const std::vector<std::string>& names, Operation operation,
                                        const TableOptions& table_options = {},
                                        const InputOptions& input_options = {});
+
+/// The content of a small file on any storage that a table can be on.
+arrow::Result<std::string> ReadUri(const std::string& uri, Runtime& runtime);
 
 }  // namespace cowl

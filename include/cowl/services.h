@@ -19,7 +19,8 @@ namespace cowl {
 
 /// One thing that a service did or, in a dry run, would do.
 struct Effect {
-  /// `planned`, `wrote`, `deleted`, `archived`, `undone`, `saved` or `upgraded`.
+  /// `planned`, `wrote`, `deleted`, `archived`, `undone`, `saved` or `upgraded`; in a metastore,
+  /// `registered`, `altered` or `dropped`.
   std::string action;
   std::string instant;
   /// The file, or else what the action was done to.
@@ -74,14 +75,18 @@ using RowChooser = std::function<arrow::Result<std::shared_ptr<arrow::RecordBatc
 arrow::Result<Effects> Purge(const Table& table, const RowChooser& choose,
                              const DeleteOptions& options = {});
 
+/// Registers the table, its columns and its partitions in the Hive Metastore that its options name,
+/// whether or not they turn the sync on; see docs/hive.md.
+arrow::Result<Effects> SyncHive(const Table& table);
+
 /// Reads the whole table. One row a finding: `problem`, `path` and `detail`.
 arrow::Result<std::shared_ptr<arrow::RecordBatch>> Check(const Table& table);
 
 /// One row of sizes, backlogs and advice.
 arrow::Result<std::shared_ptr<arrow::RecordBatch>> Describe(const Table& table);
 
-/// While it lives, commits made through this Table leave compaction, cleaning and archival to a
-/// thread, and do not wait for them.
+/// While it lives, commits made through this Table leave compaction, cleaning, archival and
+/// Hive sync to threads, and do not wait for them.
 class BackgroundUpkeep {
  public:
   static arrow::Result<std::unique_ptr<BackgroundUpkeep>> Start(const Table& table);

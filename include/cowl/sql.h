@@ -18,8 +18,8 @@ enum class OutputFormat { kTable, kCsv, kJsonl };
 
 struct SessionOptions {
   std::shared_ptr<Runtime> runtime;
-  /// A folder that keeps the names of databases, tables and views. Without it they end with the
-  /// session.
+  /// A folder, or a metastore's `thrift://` URIs, that keeps the names of databases, tables and
+  /// views. Without it they end with the session.
   std::string catalog;
   /// For `${name}` in scripts.
   std::map<std::string, std::string> variables;

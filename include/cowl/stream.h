@@ -96,6 +96,10 @@ struct StreamStatus {
   int64_t nulled_values = 0;
   /// What PostgreSQL keeps for the job's slot.
   int64_t retained_log_bytes = 0;
+
+  /// The last try at Hive sync failed.
+  bool is_hive_sync_behind = false;
+  int64_t hive_sync_failures = 0;
 };
 
 /// A running job. Each commit holds the source's position, so a job that is started again goes on

@@ -32,7 +32,7 @@ struct TableOptions {
 };
 
 /// A Hudi table. It holds no snapshot: each call, scan and transaction sees the latest commit.
-/// Thread-safe.
+/// Its path may be a URI; see docs/storage.md. Thread-safe.
 class Table {
  public:
   /// Refuses a folder that holds anything. `schema` is without the meta columns.
@@ -44,7 +44,8 @@ class Table {
   static arrow::Result<std::shared_ptr<Table>> Open(const std::string& path,
                                                     const TableOptions& options = {});
 
-  static arrow::Result<bool> Exists(const std::string& path);
+  /// Of the options, only those for reaching storage count.
+  static arrow::Result<bool> Exists(const std::string& path, const TableOptions& options = {});
 
   const std::string& path() const;
   TableType type() const;

@@ -10,12 +10,12 @@
 
 #include <absl/time/time.h>
 
+#include "base/remotes.h"
 #include "base/status.h"
 #include "cowl/runtime.h"
 
 namespace cowl {
 
-class Storage;
 class StreamJob;
 
 constexpr int64_t kMiB = int64_t{1} << 20;
@@ -38,6 +38,7 @@ class Context {
   std::atomic<int64_t> working_bytes;
   std::string spill_dir;
   std::atomic<bool> cancelled = false;
+  Remotes remotes;
 
   /// Each is here from its start until it is destroyed.
   std::vector<StreamJob*> streams;

@@ -43,7 +43,9 @@ class MemoryCatalog : public Catalog {
     return Status::OK();
   }
 
-  std::string LocationFor(const std::string&, const std::string&) override { return ""; }
+  Result<std::string> LocationFor(const std::string&, const std::string&) override {
+    return std::string();
+  }
 
  private:
   using Tables = std::map<std::string, TableDefinition>;

@@ -7,11 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "base/status.h"
+#include "base/context.h"
 #include "format/properties.h"
 
 namespace cowl {
 
+constexpr const char* kDefaultCatalog = "default_catalog";
 constexpr const char* kDefaultDatabase = "default";
 
 struct ColumnDefinition {
@@ -56,6 +57,8 @@ struct TableDefinition {
   std::string sql;
   /// For a Hive table: the values of its partition columns, by folder relative to the location.
   std::map<std::string, std::vector<std::string>> partitions;
+  /// The session's name for its catalog, which is not stored.
+  std::string catalog;
 
   bool operator==(const TableDefinition&) const = default;
 };
@@ -77,20 +80,23 @@ class Catalog {
   /// In lower case, sorted.
   virtual Result<std::vector<std::string>> ListTables(const std::string& database) = 0;
   virtual Result<Entry> Get(const std::string& database, const std::string& name) = 0;
-  /// Creates, alters or drops a table, by what `change` does to its entry. No other process changes
-  /// the entry meanwhile. If `change` fails, the entry stays as it was.
+  /// Creates, alters or drops a table, by what `change` does to its entry. In a folder, no other
+  /// process changes the entry meanwhile. If `change` fails, the entry stays as it was.
   virtual Status Update(const std::string& database, const std::string& name,
                         const std::function<Status(Entry&)>& change) = 0;
 
   /// The folder for a table that names none, or empty if the catalog has no place for tables.
-  virtual std::string LocationFor(const std::string& database, const std::string& name) = 0;
+  virtual Result<std::string> LocationFor(const std::string& database, const std::string& name) = 0;
+
+  /// The options under which a table's writers keep its entry up to date. Empty if they need not.
+  virtual Properties SyncOptionsFor(const TableDefinition& /*table*/) const { return {}; }
 };
 
 /// Lasts as long as the object.
 std::unique_ptr<Catalog> MakeMemoryCatalog();
 
-/// A folder of JSON files, which is made when first changed.
-Result<std::unique_ptr<Catalog>> OpenLocalCatalog(const std::string& folder);
+/// A local folder of JSON files, which is made when first changed.
+Result<std::unique_ptr<Catalog>> OpenLocalCatalog(const std::string& folder, Context& context);
 
 Status NoSuchDatabase(const std::string& database);
 Status DatabaseNotEmpty(const std::string& database);

@@ -2,31 +2,20 @@
 #include <absl/strings/strip.h>
 #include <arrow/util/uri.h>
 
-#include "catalog/catalog.h"
-#include "format/json.h"
-#include "storage/storage.h"
+#include "catalog/definition_json.h"
+#include "storage/location.h"
 
 namespace cowl {
-
-NLOHMANN_JSON_SERIALIZE_ENUM(TableDefinition::Form, {{TableDefinition::kFlink, "flink"},
-                                                     {TableDefinition::kSpark, "spark"},
-                                                     {TableDefinition::kHive, "hive"},
-                                                     {TableDefinition::kView, "view"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ColumnDefinition, name, type, nullable, comment,
-                                                expression, sql, metadata_key)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TableDefinition, database, name, form, connector,
-                                                location, managed, columns, key, partition, options,
-                                                comment, watermark, query, sql, partitions)
-
 namespace {
 
-constexpr int kEntryFormat = 1;
 constexpr const char* kDatabaseFile = ".database";
 
 class LocalCatalog : public Catalog {
  public:
   explicit LocalCatalog(Location location)
-      : storage_(std::move(location.storage)), root_(std::move(location.path)) {}
+      : storage_(std::move(location.storage)),
+        root_(std::move(location.path)),
+        scheme_(location.address == root_ ? "" : "file://") {}
 
   Result<std::vector<std::string>> ListDatabases() override {
     ARROW_ASSIGN_OR_RAISE(const auto names, NamesIn(root_, ".db"));
@@ -63,7 +52,7 @@ class LocalCatalog : public Catalog {
   Result<Entry> Get(const std::string& database, const std::string& name) override {
     // Any file that a query names is first looked for here.
     if (!FitsInAPath(database) || !FitsInAPath(name)) return Entry();
-    const std::string path = LocationFor(database, name) + ".json";
+    const std::string path = PathFor(database, name) + ".json";
     ARROW_ASSIGN_OR_RAISE(const auto text, storage_->ReadIfPresent(path));
     if (!text) return Entry();
     return At(Parse(*text), path,
@@ -79,37 +68,35 @@ class LocalCatalog : public Catalog {
     Entry entry = before;
     ARROW_RETURN_NOT_OK(change(entry));
     if (entry == before) return Status::OK();
-    const std::string path = LocationFor(database, name) + ".json";
+    const std::string path = PathFor(database, name) + ".json";
     if (!entry) {
       ARROW_RETURN_NOT_OK(storage_->Delete(path));
       return storage_->SyncFolder(FolderOf(database));
     }
     // So that the catalog's folder can be moved with the tables in it.
     if (entry->managed) entry->location.clear();
-    Json json = *entry;
-    json["format"] = kEntryFormat;
-    ARROW_RETURN_NOT_OK(storage_->Replace(path, ToText(json) + "\n"));
+    entry->location = std::string(absl::StripPrefix(entry->location, "file://"));
+    ARROW_RETURN_NOT_OK(storage_->Replace(path, ToText(DefinitionToJson(*entry)) + "\n"));
     return storage_->SyncFolder(root_);
   }
 
-  std::string LocationFor(const std::string& database, const std::string& name) override {
-    return JoinPath(FolderOf(database), FolderNameOf(name));
+  Result<std::string> LocationFor(const std::string& database, const std::string& name) override {
+    return scheme_ + PathFor(database, name);
   }
 
  private:
   static bool FitsInAPath(const std::string& name) { return FolderNameOf(name).size() <= 240; }
 
   Result<Entry> Parse(const std::string& text) {
-    ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(text));
-    if (Member(json, "format") != kEntryFormat) {
-      return Status::NotImplemented("it is not of format ", kEntryFormat,
-                                    ", which this Cowl reads");
-    }
-    return Catching([&]() -> Result<Entry> {
-      auto table = json.get<TableDefinition>();
-      if (table.managed) table.location = LocationFor(table.database, table.name);
-      return table;
-    });
+    ARROW_ASSIGN_OR_RAISE(TableDefinition table, ParseDefinition(text));
+    if (table.managed) table.location = PathFor(table.database, table.name);
+    if (table.connector == "hudi" && table.location.starts_with('/'))
+      table.location.insert(0, scheme_);
+    return table;
+  }
+
+  std::string PathFor(const std::string& database, const std::string& name) const {
+    return JoinPath(FolderOf(database), FolderNameOf(name));
   }
 
   std::string FolderOf(const std::string& database) const {
@@ -140,16 +127,16 @@ class LocalCatalog : public Catalog {
 
   std::shared_ptr<Storage> storage_;
   std::string root_;
+  /// Keeps a stored path local where fs.defaultFS is not.
+  std::string scheme_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Catalog>> OpenLocalCatalog(const std::string& folder) {
-  if (folder.starts_with("thrift://")) {
-    return Status::NotImplemented(
-        "the Hive Metastore is not supported as a catalog; give a folder");
-  }
-  ARROW_ASSIGN_OR_RAISE(Location location, Locate(folder));
+Result<std::unique_ptr<Catalog>> OpenLocalCatalog(const std::string& folder, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const std::string path,
+                        At(LocalPathOf(folder), "a catalog is a metastore or a local folder"));
+  ARROW_ASSIGN_OR_RAISE(Location location, Locate("file://" + path, context));
   ARROW_ASSIGN_OR_RAISE(const auto found, location.storage->Stat(location.path));
   if (found && !found->is_directory) {
     return Status::Invalid(location.path, " is a file; a catalog needs a folder");

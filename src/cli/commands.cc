@@ -112,7 +112,9 @@ Command AddWriteCommand(CLI::App& app) {
   TableOptions& options = arguments->options;
   CLI::App& parser =
       *app.add_subcommand("write", "Write Parquet, CSV or JSON files to a table, in one commit");
-  parser.add_option("TABLE", arguments->table, "The table's folder; it is created on first use")
+  parser
+      .add_option("TABLE", arguments->table,
+                  "The table's folder or URI; it is created on first use")
       ->required();
   parser.add_option("FILE", arguments->files, "Files, folders or globs; - is standard input")
       ->required();

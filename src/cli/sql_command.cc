@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/shell.h"
 #include "cli/status_server.h"
+#include "cowl/files.h"
 
 namespace cowl::cli {
 namespace {
@@ -19,7 +20,8 @@ struct SqlArguments {
   std::string http;
 };
 
-arrow::Result<std::string> ReadScript(const std::string& name) {
+arrow::Result<std::string> ReadScript(const std::string& name, Runtime& runtime) {
+  if (name.find("://") != std::string::npos) return ReadUri(name, runtime);
   std::ifstream file;
   if (name != "-") file.open(name, std::ios::binary);
   std::error_code error;
@@ -35,7 +37,8 @@ arrow::Status RunScripts(SqlArguments& arguments, Environment& environment) {
   if (arguments.scripts.empty() && !is_shell) arguments.scripts.emplace_back(true, "-");
   std::vector<std::pair<std::string, std::string>> scripts;
   for (const auto& [is_file, text] : arguments.scripts) {
-    ARROW_ASSIGN_OR_RAISE(std::string script, is_file ? ReadScript(text) : text);
+    ARROW_ASSIGN_OR_RAISE(std::string script,
+                          is_file ? ReadScript(text, *environment.runtime) : text);
     scripts.emplace_back(!is_file      ? "-c"
                          : text == "-" ? "standard input"
                                        : text,
@@ -70,9 +73,10 @@ Command AddSqlCommand(CLI::App& app) {
         ->trigger_on_parse();
   }
   parser
-      .add_option("--catalog", arguments->session.catalog,
-                  "A folder that keeps tables' names from one run to the next")
-      ->type_name("DIR")
+      .add_option(
+          "--catalog", arguments->session.catalog,
+          "A folder, or a Hive Metastore, that keeps tables' names from one run to the next")
+      ->type_name("DIR|thrift://HOST:PORT")
       ->envname("COWL_CATALOG");
   AddPairs(parser, "--var", arguments->session.variables, "The value of ${KEY} in the scripts");
   AddStreamFlags(parser, arguments->session.drain, arguments->http);

@@ -83,6 +83,8 @@ std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& 
                                     {"Without a row", stream.empty_messages}}) {
     absl::StrAppend(&html, "<div><dt>", name, "<dd>", Grouped(value), "</div>");
   }
+  if (stream.is_hive_sync_behind)
+    html += R"(<div><dt>Hive sync<dd><span class="state failed">behind</span></div>)";
   std::vector<int64_t> rates;
   std::vector<int64_t> lags;
   for (size_t i = 1; i < samples.size(); ++i) {
@@ -127,7 +129,8 @@ constexpr auto kMetrics = std::to_array<Metric>({
     {"empty_messages_total", "Messages without a row, such as tombstones.",
      Field<&StreamStatus::empty_messages>},
     {"commits_total", "Its commits.", Field<&StreamStatus::commits>},
-    {"retries_total", "Failed tries to reach its source.", Field<&StreamStatus::retries>},
+    {"retries_total", "Failed tries to reach its source or its table.",
+     Field<&StreamStatus::retries>},
     {"nulled_values_total", "Values, such as zero dates, that were stored as null.",
      Field<&StreamStatus::nulled_values>},
     {"lag", "Offsets, a table's commits, or bytes of a database's log, not read yet.",
@@ -138,6 +141,10 @@ constexpr auto kMetrics = std::to_array<Metric>({
      Field<&StreamStatus::pending_messages>},
     {"compaction_backlog_commits", "Delta commits since the last compaction.",
      Field<&StreamStatus::uncompacted_commits>},
+    {"hive_sync_behind", "Whether its last try at Hive sync failed.",
+     [](const StreamStatus& stream) -> int64_t { return stream.is_hive_sync_behind; }},
+    {"hive_sync_failures_total", "Failed tries at Hive sync.",
+     Field<&StreamStatus::hive_sync_failures>},
     {"last_commit_timestamp_seconds", "When it last committed, or 0.",
      [](const StreamStatus& stream) {
        return stream.recent_commits.empty()

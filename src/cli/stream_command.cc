@@ -49,6 +49,15 @@ constexpr auto kStreamerFlags = std::to_array<StreamerFlag>({
     {"--write-precombine,--filter-dupes", "write.precombine", nullptr, true},
     {"--commit-on-errors", "write.ignore.failed", nullptr, true},
     {"--hive-sync-enable", "hive_sync.enable", nullptr, true},
+    {"--hive-sync-db", "hive_sync.db"},
+    {"--hive-sync-table", "hive_sync.table"},
+    {"--hive-sync-mode", "hive_sync.mode"},
+    {"--hive-sync-metastore-uris", "hive_sync.metastore.uris"},
+    {"--hive-sync-partition-fields", "hive_sync.partition_fields"},
+    {"--hive-sync-partition-extractor-class", "hive_sync.partition_extractor_class"},
+    {"--hive-sync-auto-create-db", "hive_sync.auto_create_db", nullptr, true},
+    {"--hive-sync-skip-ro-suffix", "hive_sync.skip_ro_suffix", nullptr, true},
+    {"--hive-sync-support-timestamp", "hive_sync.support_timestamp", nullptr, true},
     {"--compaction-async-enabled", "compaction.async.enabled", nullptr, true},
     {"--compaction-trigger-strategy", "compaction.trigger.strategy"},
     {"--compaction-delta-commits", "compaction.delta_commits"},
@@ -65,7 +74,8 @@ constexpr auto kStreamerFlags = std::to_array<StreamerFlag>({
      "--write-task-num,--write-task-max-size,--write-batch-size,--write-merge-max-memory,--bucket-"
      "assign-num,"
      "--index-bootstrap-num,--index-state-ttl,--compaction-tasks,--compaction-max-memory,--"
-     "compaction-target-io",
+     "compaction-target-io,--hive-sync-jdbc-url,--hive-sync-username,--hive-sync-password,--hive-"
+     "sync-use-jdbc",
      nullptr},
 });
 
@@ -78,9 +88,10 @@ struct StreamArguments {
 
 arrow::Status RunStream(StreamArguments& arguments, Environment& environment) {
   if (arguments.has_idle_flags) {
-    environment.console.Log("notice",
-                            "the flags for Flink's checkpoints, tasks and memory have no effect; "
-                            "the table holds the position");
+    environment.console.Log(
+        "notice",
+        "the flags for Flink's checkpoints, tasks, memory and JDBC have no effect; "
+        "the table holds the position");
   }
   ARROW_ASSIGN_OR_RAISE(const auto server, ServeStatus(arguments.http, environment));
   for (const auto& [key, value] : arguments.flags) arguments.streamer.properties[key] = value;

@@ -78,7 +78,7 @@ class Verbs {
 
   CLI::App& Add(const char* name, const char* description, Run run) {
     CLI::App& parser = *parent_.add_subcommand(name, description);
-    parser.add_option("TABLE", arguments.path, "The table's folder")->required();
+    parser.add_option("TABLE", arguments.path, "The table's folder or URI")->required();
     AddOutputFormat(parser, arguments.format);
     AddHudiOptions(parser, arguments.options);
     runs_[&parser] = std::move(run);
@@ -152,6 +152,18 @@ void AddUpkeep(Verbs& verbs) {
                                          return call.Report(Archive(call.table, given.deleting));
                                        }),
                      "--keep", "Leave N commits active", "hoodie.keep.min.commits");
+  CLI::App& sync =
+      verbs.Add("sync-hive", "Register the table and its partitions in a Hive Metastore",
+                [](const Invocation& call) { return call.Report(SyncHive(call.table)); });
+  for (const auto& [flag, key, description] :
+       {std::tuple("--metastore-uris", "hive_sync.metastore.uris",
+                   "thrift://HOST:PORT; by default from HIVE_CONF_DIR"),
+        {"--database", "hive_sync.db", "By default the table's own, or `default`"},
+        {"--table", "hive_sync.table", "By default the table's own name"}}) {
+    sync.add_option_function<std::string>(
+        flag, [&given, key](const std::string& value) { given.options.properties[key] = value; },
+        description);
+  }
   verbs
       .Add("upgrade", "Raise the table's version",
            [&](const Invocation& call) { return call.Report(Upgrade(call.table, given.version)); })

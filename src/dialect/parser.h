@@ -26,6 +26,9 @@ class StatementParser {
   Result<Call> ParseCall();
   Result<DatabaseCommand> ParseDatabase(DatabaseCommand::Action action);
 
+  Result<CatalogCommand> ParseCatalog(CatalogCommand::Action action);
+  Result<TableName> DatabaseName();
+
   // Definitions.
   Status ParseCreate();
   Status ParseView(CreateTable& create);

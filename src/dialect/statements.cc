@@ -8,10 +8,7 @@
 namespace cowl {
 namespace {
 
-constexpr std::array kUnsupported = {"CREATE CATALOG",
-                                     "USE CATALOG",
-                                     "DROP CATALOG",
-                                     "CREATE TEMPORARY FUNCTION",
+constexpr std::array kUnsupported = {"CREATE TEMPORARY FUNCTION",
                                      "CREATE TEMPORARY SYSTEM FUNCTION",
                                      "CREATE MATERIALIZED",
                                      "ADD JAR",
@@ -58,17 +55,20 @@ void TakeSetMarks(std::vector<Token>& tokens, const char*& open_set) {
   tokens.erase(tokens.begin(), tokens.end() - std::ssize(in.rest()));
 }
 
+std::string CatalogName(const std::string& given) {
+  return absl::EqualsIgnoreCase(given, "spark_catalog") ? kDefaultCatalog
+                                                        : absl::AsciiStrToLower(given);
+}
+
 }  // namespace
 
 Result<TableName> TableName::FromParts(const std::vector<std::string>& parts) {
-  if (parts.empty() || parts.size() > 3 ||
-      (parts.size() == 3 && !absl::EqualsIgnoreCase(parts[0], "default_catalog") &&
-       !absl::EqualsIgnoreCase(parts[0], "spark_catalog"))) {
+  if (parts.empty() || parts.size() > 3)
     return Status::Invalid(absl::StrJoin(parts, "."),
-                           " names a catalog that there is not; give database.table");
-  }
+                           " has too many parts; give catalog.database.table");
   TableName name{parts.size() > 1 ? absl::AsciiStrToLower(parts[parts.size() - 2]) : "",
                  parts.back()};
+  if (parts.size() == 3) name.catalog = CatalogName(parts[0]);
   if (name.database == "default_database") name.database = kDefaultDatabase;
   return name;
 }
@@ -129,13 +129,17 @@ Result<Show> StatementParser::ParseShow() {
   Show show{};
   if (in_.AcceptAny("DATABASES|SCHEMAS|NAMESPACES")) {
     show.what = Show::kDatabases;
+  } else if (in_.Accept("CATALOGS")) {
+    show.what = Show::kCatalogs;
+  } else if (in_.Accept("CURRENT CATALOG")) {
+    show.what = Show::kCurrentCatalog;
   } else if (in_.Accept("CURRENT DATABASE")) {
     show.what = Show::kCurrentDatabase;
   } else if (in_.SeesAny("TABLES|VIEWS")) {
     show.what = in_.Sees("VIEWS") ? Show::kViews : Show::kTables;
     in_.Take(1);
     if (in_.AcceptAny("FROM|IN")) {
-      ARROW_ASSIGN_OR_RAISE(show.name.database, in_.Name());
+      ARROW_ASSIGN_OR_RAISE(show.name, DatabaseName());
     }
   } else {
     show.what = in_.AcceptAny("CREATE TABLE|CREATE VIEW") ? Show::kDefinition
@@ -169,15 +173,30 @@ Result<Call> StatementParser::ParseCall() {
   return call;
 }
 
+Result<TableName> StatementParser::DatabaseName() {
+  ARROW_ASSIGN_OR_RAISE(auto parts, in_.DottedName());
+  parts.emplace_back();
+  return AtPlace(TableName::FromParts(parts), statement_.place);
+}
+
+Result<CatalogCommand> StatementParser::ParseCatalog(CatalogCommand::Action action) {
+  CatalogCommand command{action};
+  const bool creates = action == CatalogCommand::kCreate;
+  command.is_lenient = in_.Accept(creates ? "IF NOT EXISTS" : "IF EXISTS");
+  ARROW_ASSIGN_OR_RAISE(const std::string name, in_.Name());
+  command.name = CatalogName(name);
+  if (!creates) return command;
+  if (in_.Accept("COMMENT")) ARROW_RETURN_NOT_OK(in_.Value());
+  ARROW_RETURN_NOT_OK(in_.Expect("WITH"));
+  ARROW_RETURN_NOT_OK(Options(command.options));
+  return command;
+}
+
 Result<DatabaseCommand> StatementParser::ParseDatabase(DatabaseCommand::Action action) {
   DatabaseCommand command{action};
   command.is_lenient =
       in_.Accept(action == DatabaseCommand::kCreate ? "IF NOT EXISTS" : "IF EXISTS");
-  ARROW_ASSIGN_OR_RAISE(auto parts, in_.DottedName());
-  parts.emplace_back();
-  ARROW_ASSIGN_OR_RAISE(const TableName name,
-                        AtPlace(TableName::FromParts(parts), statement_.place));
-  command.database = name.database;
+  ARROW_ASSIGN_OR_RAISE(command.name, DatabaseName());
   if (in_.Accept("COMMENT")) ARROW_RETURN_NOT_OK(in_.Value());
   if (in_.Sees("LOCATION")) return in_.Unsupported("a database's LOCATION");
   command.cascade = action == DatabaseCommand::kDrop && in_.Accept("CASCADE");
@@ -190,6 +209,9 @@ Status StatementParser::ParseFrame() {
     ARROW_ASSIGN_OR_RAISE(statement_.frame, std::move(parsed));
     return in_.ExpectEnd();
   };
+  if (in_.Accept("CREATE CATALOG")) return take(ParseCatalog(CatalogCommand::kCreate));
+  if (in_.Accept("DROP CATALOG")) return take(ParseCatalog(CatalogCommand::kDrop));
+  if (in_.Accept("USE CATALOG")) return take(ParseCatalog(CatalogCommand::kUse));
   using enum DatabaseCommand::Action;
   if (in_.AcceptAny("CREATE DATABASE|CREATE SCHEMA")) return take(ParseDatabase(kCreate));
   if (in_.AcceptAny("DROP DATABASE|DROP SCHEMA")) return take(ParseDatabase(kDrop));
@@ -246,7 +268,8 @@ Status StatementParser::Parse() {
   const bool is_query = std::holds_alternative<Query>(frame);
   const bool is_own = std::holds_alternative<CreateTable>(frame) ||
                       std::holds_alternative<Set>(frame) ||
-                      std::holds_alternative<DatabaseCommand>(frame);
+                      std::holds_alternative<DatabaseCommand>(frame) ||
+                      std::holds_alternative<CatalogCommand>(frame);
   if (statement_.explains && framed.ok() && !is_query && !std::holds_alternative<Insert>(frame) &&
       !std::holds_alternative<ChangeRows>(frame)) {
     return start.Unsupported("EXPLAIN of anything but a query or a change of rows");

@@ -13,6 +13,8 @@ struct TableName {
   std::string database;
   std::string table;
   const char* place = nullptr;
+  /// In lower case. Empty for the current one.
+  std::string catalog;
 
   /// Takes `table`, `database.table` or `catalog.database.table`.
   static Result<TableName> FromParts(const std::vector<std::string>& parts);
@@ -114,14 +116,28 @@ struct DatabaseCommand {
   enum Action { kCreate, kDrop, kUse };
 
   Action action;
-  std::string database;
+  /// Without a table.
+  TableName name;
   /// IF EXISTS or IF NOT EXISTS.
   bool is_lenient = false;
   bool cascade = false;
 };
 
+struct CatalogCommand {
+  enum Action { kCreate, kDrop, kUse };
+
+  Action action;
+  /// In lower case.
+  std::string name;
+  /// IF EXISTS or IF NOT EXISTS.
+  bool is_lenient = false;
+  OptionList options;
+};
+
 struct Show {
   enum What {
+    kCatalogs,
+    kCurrentCatalog,
     kDatabases,
     kCurrentDatabase,
     kTables,
@@ -157,7 +173,7 @@ struct Call {
 struct Statement {
   const char* place = nullptr;
   std::variant<Query, CreateTable, Insert, ChangeRows, AlterTable, DropTable, DatabaseCommand, Show,
-               Set, Call>
+               Set, Call, CatalogCommand>
       frame;
   /// Its plan is wanted, and it is not to run.
   bool explains = false;

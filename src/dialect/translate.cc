@@ -271,6 +271,14 @@ Result<Sql> Translate(Tokens tokens, Dialect dialect) {
   return std::move(translator.sql);
 }
 
+Result<std::string> TranslateText(std::string_view text, Dialect dialect) {
+  const Result<std::vector<Token>> tokens = Tokenizer(text).Next({dialect});
+  const Result<Sql> sql = tokens.ok() ? Translate(*tokens, dialect) : tokens.status();
+  // Its place is not in the script.
+  if (!sql.ok()) return sql.status().WithDetail(nullptr);
+  return sql->text;
+}
+
 Status ParseOptionList(TokenCursor in, Properties& options,
                        std::map<std::string, const char*>* places, Properties* secrets) {
   std::map<std::string, std::string> seen;

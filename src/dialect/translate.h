@@ -17,6 +17,8 @@ struct Sql {
 /// Respells what Flink, Spark and Hive write differently. It evaluates nothing, and leaves what it
 /// does not know for DuckDB to take or refuse.
 Result<Sql> Translate(Tokens tokens, Dialect dialect);
+/// The same for a query or an expression that another engine has stored.
+Result<std::string> TranslateText(std::string_view text, Dialect dialect);
 
 /// `key = value, ...` up to the cursor's end. A key that is given twice must have one value, and a
 /// secret's value is masked.

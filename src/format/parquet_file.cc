@@ -1,6 +1,7 @@
 #include "format/parquet_file.h"
 
 #include <arrow/api.h>
+#include <arrow/io/interfaces.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
@@ -83,6 +84,7 @@ Result<std::shared_ptr<ParquetFile>> ParquetFile::Open(
     std::shared_ptr<arrow::io::RandomAccessFile> file, std::string name) {
   std::shared_ptr<ParquetFile> self(new ParquetFile());
   self->name_ = std::move(name);
+  self->file_ = file;
   const auto open = [&]() -> Status {
     parquet::ReaderProperties properties;
     // A page at a time, since another writer's row group may hold hundreds of megabytes.
@@ -92,7 +94,14 @@ Result<std::shared_ptr<ParquetFile>> ParquetFile::Open(
     parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
     arrow_properties.set_pre_buffer(false);
     arrow_properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
-    auto raw = parquet::ParquetFileReader::Open(std::move(file), properties);
+    std::unique_ptr<parquet::ParquetFileReader> raw;
+    try {
+      raw = parquet::ParquetFileReader::Open(std::move(file), properties);
+    } catch (const parquet::ParquetStatusException& error) {
+      // Storage's own errors say whether to try again.
+      if (error.status().IsIOError()) return error.status();
+      throw;
+    }
     self->metadata_ = raw->metadata();
     ARROW_ASSIGN_OR_RAISE(self->reader_,
                           parquet::arrow::FileReader::Make(arrow::default_memory_pool(),
@@ -168,8 +177,26 @@ ColumnStatistics ParquetFile::Statistics(int row_group, int column) const {
   return Catching(read).ok() ? result : ColumnStatistics();
 }
 
-Result<std::unique_ptr<arrow::RecordBatchReader>> ParquetFile::Read(
-    int row_group, const std::vector<int>& columns) {
+void ParquetFile::Announce(int first_group, int end_group, const std::vector<int>& leaves) {
+  std::vector<arrow::io::ReadRange> ranges;
+  for (int row_group = first_group; row_group < std::min(end_group, row_groups()); ++row_group) {
+    const auto group = metadata_->RowGroup(row_group);
+    for (const int leaf : leaves) {
+      const auto chunk = group->ColumnChunk(leaf);
+      const bool has_dictionary =
+          chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0;
+      ranges.push_back(
+          {has_dictionary ? chunk->dictionary_page_offset() : chunk->data_page_offset(),
+           chunk->total_compressed_size()});
+    }
+  }
+  // It is only advice, and reading finds what is wrong.
+  std::ignore = file_->WillNeed(ranges);
+}
+
+Result<std::unique_ptr<arrow::RecordBatchReader>> ParquetFile::Read(int row_group,
+                                                                    const std::vector<int>& columns,
+                                                                    bool and_next) {
   std::vector<int> leaves;
   arrow::FieldVector fields;
   for (const int column : columns) {
@@ -186,6 +213,7 @@ Result<std::unique_ptr<arrow::RecordBatchReader>> ParquetFile::Read(
       const int64_t plain = sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0;
       bytes += std::max({plain, chunk->total_uncompressed_size(), 8 * chunk->num_values()});
     }
+    Announce(row_group, row_group + (and_next ? 2 : 1), leaves);
     reader_->set_batch_size(
         std::clamp<int64_t>(1.0 * kBatchBytes * RowsIn(row_group) / bytes, 1, kBatchRows));
     ARROW_ASSIGN_OR_RAISE(auto inner, reader_->GetRecordBatchReader({row_group}, leaves));

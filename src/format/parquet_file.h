@@ -50,12 +50,16 @@ class ParquetFile {
   ColumnStatistics Statistics(int row_group, int column) const;
 
   /// Streams top-level columns in batches of a few megabytes. The reader must not outlive this.
+  /// With `and_next`, the file is told that the same columns of the next row group will be read.
   Result<std::unique_ptr<arrow::RecordBatchReader>> Read(int row_group,
-                                                         const std::vector<int>& columns);
+                                                         const std::vector<int>& columns,
+                                                         bool and_next = false);
 
  private:
   ParquetFile();
+  void Announce(int first_group, int end_group, const std::vector<int>& leaves);
 
+  std::shared_ptr<arrow::io::RandomAccessFile> file_;
   std::string name_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::shared_ptr<parquet::FileMetaData> metadata_;

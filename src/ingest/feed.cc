@@ -10,7 +10,7 @@
 #include <xxhash.h>
 
 #include "base/gather.h"
-#include "storage/storage.h"
+#include "storage/location.h"
 
 namespace cowl {
 namespace {
@@ -210,12 +210,12 @@ Status Feed::Reject(int64_t message, const Status& cause, bool is_undecodable, D
 
 Status Feed::KeepRejectsOf(const Delivery& delivery) const {
   if (delivery.rejects.empty()) return Status::OK();
-  return KeepRejects(options_.reject_path, delivery.rejects, {}, delivery.rejects);
+  return KeepRejects(context_, options_.reject_path, delivery.rejects, {}, delivery.rejects);
 }
 
-Status KeepRejects(const std::string& folder, const std::string& job, const Positions& before,
-                   const std::string& rejects) {
-  ARROW_ASSIGN_OR_RAISE(const Location location, Locate(folder));
+Status KeepRejects(Context& context, const std::string& folder, const std::string& job,
+                   const Positions& before, const std::string& rejects) {
+  ARROW_ASSIGN_OR_RAISE(const Location location, Locate(folder, context));
   const std::string name =
       absl::StrCat(job, "\n", absl::StrJoin(before, "\n", absl::PairFormatter("=")));
   const std::string path = JoinPath(

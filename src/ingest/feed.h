@@ -89,7 +89,7 @@ class Feed {
 
 /// Durably puts a commit's rejects in a file that is named for the positions before it. A commit
 /// that is done again so replaces the file of its failed try, or with no rejects removes it.
-Status KeepRejects(const std::string& folder, const std::string& job, const Positions& before,
-                   const std::string& rejects);
+Status KeepRejects(Context& context, const std::string& folder, const std::string& job,
+                   const Positions& before, const std::string& rejects);
 
 }  // namespace cowl

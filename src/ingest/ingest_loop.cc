@@ -59,6 +59,7 @@ class IngestLoop {
       if (!is_ready(view)) continue;
       const bool is_last = job_.is_stopping();
       Status status = view.first != nullptr ? CommitBatch() : view.end.value_or(Status::OK());
+      if (view.first != nullptr && !is_last) status = OutlastStorage(status);
       if (!IsRewind(status) && (!status.ok() || view.first == nullptr)) return status;
       if (is_last) return Status::Cancelled("interrupted");
       if (status.ok()) continue;
@@ -90,12 +91,33 @@ class IngestLoop {
     job_.Report([](StreamStatus& status) { status.pending_messages = 0; });
   }
 
+  // A job that is to run for good waits for HDFS or S3 to come back, and then reads again.
+  Status OutlastStorage(Status failure) {
+    const bool is_remote = table_->store()->storage().kind() != Storage::kDisk;
+    if (job_.options().drain || !is_remote ||
+        !(IsUnavailable(failure) || IsCommitOutcomeUnknown(failure)))
+      return failure;
+    Close();
+    do {
+      context_.Announce(failure.message() + "; trying again");
+      job_.Report([](StreamStatus& status) {
+        status.state = StreamStatus::kRetrying;
+        ++status.retries;
+      });
+      if (job_.is_stopping()) return failure;
+      absl::SleepFor(absl::Seconds(1));
+      failure = table_->ReadPositions().status();
+    } while (IsUnavailable(failure));
+    return failure.ok() ? Rewind() : failure;
+  }
+
   // Reads from where the table stands, which after the first time must be where this job left it.
   Status Open(bool waits = true) {
     Close();
     router_->carrier().Forget();
     ARROW_ASSIGN_OR_RAISE(const Positions stored, table_->ReadPositions());
-    if (std::exchange(has_opened_, true) && source_->Own(stored) != committed_) {
+    if (std::exchange(has_opened_, true) && source_->Own(stored) != committed_ &&
+        source_->Own(stored) != doubted_) {
       return PositionMismatch(absl::StrCat("another copy of this job has committed to ",
                                            table_->path(), ", or the table was rolled back; ",
                                            "this one stops, so that no message is written twice"));
@@ -205,7 +227,7 @@ class IngestLoop {
     if (folder.empty()) return Status::OK();
     // Any earlier, and a copy of the job that is about to be fenced could replace this one's.
     transaction.BeforePublishing([&] {
-      return KeepRejects(folder, table_->path() + source_->traits().name, committed_,
+      return KeepRejects(context_, folder, table_->path() + source_->traits().name, committed_,
                          batch.sum.rejects);
     });
     return Status::OK();
@@ -222,10 +244,13 @@ class IngestLoop {
     });
     // It may only be that a job on another topic has taken the Streamer's key.
     if (IsPositionMismatch(commit.status())) return Rewind();
+    Positions reached = batch.sum.positions.value_or(Positions());
+    reached.insert(committed_.begin(), committed_.end());
+    if (IsCommitOutcomeUnknown(commit.status())) doubted_ = reached;
     ARROW_RETURN_NOT_OK(commit);
     due_ = filled + Interval();
-    for (const auto& [name, value] : batch.sum.positions.value_or(Positions()))
-      committed_[name] = value;
+    committed_ = std::move(reached);
+    doubted_.reset();
     source_->Acknowledge(committed_);
     const Delivery& sum = batch.sum;
     router_->carrier().NoteCommitted(sum.rows);
@@ -248,6 +273,10 @@ class IngestLoop {
 
   void MeasureBacklog() {
     next_backlog_ = absl::Now() + absl::Seconds(2);
+    job_.Report([&](StreamStatus& status) {
+      status.is_hive_sync_behind = table_->store()->is_sync_behind;
+      status.hive_sync_failures = table_->store()->sync_failures;
+    });
     if (table_->type() != TableType::kMergeOnRead) return;
     const auto timeline = Timeline::Load(table_->store(), table_->store()->opened);
     if (timeline.ok())
@@ -267,6 +296,8 @@ class IngestLoop {
   std::optional<DeliveryQueue> queue_;
   bool has_opened_ = false;
   Positions committed_;
+  /// Those of a commit that may have landed.
+  std::optional<Positions> doubted_;
   absl::Time due_;
   absl::Time next_backlog_;
 };
@@ -281,8 +312,9 @@ Status StartWriting(StreamJob& job, std::unique_ptr<Source> source,
   if (traits.name == path)
     return Status::Invalid("a stream cannot write to the table that it reads, ", path);
   if (!options.reject_path.empty()) {
-    ARROW_ASSIGN_OR_RAISE(const Location folder, Locate(options.reject_path));
-    if ((folder.path + "/").starts_with(path + "/"))
+    ARROW_ASSIGN_OR_RAISE(const Location folder,
+                          Locate(options.reject_path, job.runtime()->context()));
+    if ((folder.address + "/").starts_with(path + "/"))
       return Status::Invalid("the reject path lies within the table; choose another folder");
     ARROW_RETURN_NOT_OK(folder.storage->MakeFolder(folder.path));
   }

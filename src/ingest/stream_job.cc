@@ -28,6 +28,7 @@ Result<std::shared_ptr<StreamJob>> StreamJob::Make(std::shared_ptr<Runtime> pare
   inner.clock = outer.clock;
   inner.host = outer.host;
   inner.wrap_storage = outer.wrap_storage;
+  inner.remotes.CopyFrom(outer.remotes);
   self->all_bytes_ = inner.working_bytes;
   self->parent_ = std::move(parent);
   self->options_ = std::move(options);

@@ -9,15 +9,13 @@
 #include "base/columns.h"
 #include "ingest/streams.h"
 #include "sources/kafka_rows.h"
-#include "storage/storage.h"
+#include "storage/location.h"
 #include "table/variables.h"
 
 namespace cowl {
 namespace {
 
 using enum OptionSpec::Scope;
-
-constexpr std::array kSinkScopes = {kFixed, kRemembered, kEachRun, kNoEffect, kStatement};
 
 // Under their canonical keys.
 struct SortedOptions {
@@ -43,11 +41,11 @@ Result<SortedOptions> SortOptions(const Properties& given, Context& context) {
     bool any_unset = false;
     ARROW_ASSIGN_OR_RAISE(const std::string value,
                           ExpandVariables(absl::StripAsciiWhitespace(text), {}, any_unset));
-    const bool is_sources = IsAmong(key, kKafkaScopes) && !IsAmong(key, kSinkScopes);
+    const bool is_sources = IsAmong(key, kKafkaScopes) && !IsAmong(key, kHudiScopes);
     const bool is_sinks =
-        !is_sources && (IsAmong(key, kSinkScopes) || absl::StartsWithIgnoreCase(key, "hoodie."));
+        !is_sources && (IsAmong(key, kHudiScopes) || absl::StartsWithIgnoreCase(key, "hoodie."));
     ARROW_ASSIGN_OR_RAISE(const Option one,
-                          is_sinks ? ResolveOption(key, value, kSinkScopes, context)
+                          is_sinks ? ResolveOption(key, value, kHudiScopes, context)
                                    : ResolveOption(is_sources ? key : "properties." + key, value,
                                                    kKafkaScopes, context));
     ARROW_RETURN_NOT_OK(AddOption(one, !is_sinks                       ? sorted.source
@@ -57,9 +55,8 @@ Result<SortedOptions> SortOptions(const Properties& given, Context& context) {
   return sorted;
 }
 
-Result<Properties> ReadPropertiesFile(const std::string& name) {
-  ARROW_ASSIGN_OR_RAISE(const Location file, Locate(name));
-  ARROW_ASSIGN_OR_RAISE(const std::string text, file.storage->Read(file.path));
+Result<Properties> ReadPropertiesFile(const std::string& name, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const std::string text, ReadLocated(name, context));
   if (absl::StrContains(text, '\0'))
     return Status::Invalid(name, " has NUL bytes, as UTF-16 does; save it as UTF-8");
   Properties properties = ParseProperties(absl::StripPrefix(text, "\xEF\xBB\xBF"));
@@ -111,17 +108,28 @@ Result<std::shared_ptr<Stream>> Stream::FromProperties(const StreamerOptions& op
   ARROW_ASSIGN_OR_RAISE(
       SortedOptions sorted,
       SortOptions({options.properties.begin(), options.properties.end()}, context));
+  // The files that the job reads are reached as its table is.
+  const Properties inherited = context.remotes.For("");
+  const auto share_remote_options = [&] {
+    Properties remote = RemoteOptionsOf(sorted.table);
+    remote.insert(inherited.begin(), inherited.end());
+    context.remotes.Set("", std::move(remote));
+  };
+  share_remote_options();
   if (!options.properties_file.empty()) {
-    ARROW_ASSIGN_OR_RAISE(const Properties text, ReadPropertiesFile(options.properties_file));
+    ARROW_ASSIGN_OR_RAISE(const Properties text,
+                          ReadPropertiesFile(options.properties_file, context));
     ARROW_ASSIGN_OR_RAISE(SortedOptions file,
                           At(SortOptions(text, context), options.properties_file));
     sorted.table.merge(file.table);
     sorted.job.merge(file.job);
     sorted.source.merge(file.source);
+    share_remote_options();
   }
   ApplyStreamOptions(sorted.job, job->options());
 
-  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(options.table_path));
+  ARROW_ASSIGN_OR_RAISE(const bool exists,
+                        Table::Exists(options.table_path, {.runtime = job->runtime()}));
   KafkaTable topics{.options = sorted.source};
   const bool has_schema = sorted.source.contains(option::kSchemaFile) ||
                           !FormatOption(sorted.source, false, ".schema",
@@ -137,7 +145,7 @@ Result<std::shared_ptr<Stream>> Stream::FromProperties(const StreamerOptions& op
   arrow::FieldVector columns = source->traits().schema->fields();
   if (sorted.source.contains(option::kTargetSchemaFile)) {
     const std::string& name = sorted.source.at(option::kTargetSchemaFile);
-    ARROW_ASSIGN_OR_RAISE(const std::string text, ReadSchemaFile(name));
+    ARROW_ASSIGN_OR_RAISE(const std::string text, ReadSchemaFile(name, context));
     ARROW_ASSIGN_OR_RAISE(columns, At(ColumnsOfAvroSchema(text), name));
   }
   if (!exists) ARROW_RETURN_NOT_OK(AddStreamerDefaults(columns, sorted, context));

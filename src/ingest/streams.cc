@@ -35,7 +35,7 @@ Status StartByName(StreamJob& job, std::unique_ptr<Source> source, arrow::FieldV
                    const std::string& path, TableOptions options) {
   std::erase_if(columns, [](const FieldPtr& column) { return IsMetaColumn(column->name()); });
   options.runtime = job.runtime();
-  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(path));
+  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(path, options));
   Result<std::shared_ptr<Table>> made = Status::AlreadyExists(path);
   if (!exists) made = Table::Create(path, arrow::Schema(columns), options);
   ARROW_ASSIGN_OR_RAISE(auto table,

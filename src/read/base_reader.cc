@@ -52,7 +52,10 @@ Result<BatchPtr> BaseReader::Next() {
     ARROW_ASSIGN_OR_RAISE(const bool needed, IsNeeded(row_group));
     if (!needed) continue;
     next_position_ = file_->FirstRowOf(row_group);
-    ARROW_ASSIGN_OR_RAISE(reader_, file_->Read(row_group, stored_columns_));
+    const bool may_skip = request_.filter != nullptr && !request_.filter->conditions().empty();
+    const bool and_next = !may_skip && next_row_group_ < file_->row_groups() &&
+                          file_->PartOf(next_row_group_, request_.parts) == request_.part;
+    ARROW_ASSIGN_OR_RAISE(reader_, file_->Read(row_group, stored_columns_, and_next));
   }
 }
 

@@ -119,7 +119,10 @@ Result<BatchPtr> DeletesAsRows(std::string_view content, arrow::FieldVector fiel
 
 Result<std::vector<LiveBlock>> FindLiveBlocks(const Snapshot& snapshot, const FileSlice& slice) {
   std::vector<LiveBlock> live;
+  constexpr size_t kAhead = 8;
   for (const DataFile& file : slice.logs) {
+    const std::span rest(&file, slice.logs.data() + slice.logs.size());
+    for (const DataFile& next : rest.first(std::min(rest.size(), kAhead))) snapshot.Prefetch(next);
     ARROW_ASSIGN_OR_RAISE(auto input, snapshot.Open(file));
     ARROW_ASSIGN_OR_RAISE(LogIndex index, At(IndexLogFile(*input), file.path));
     ARROW_RETURN_NOT_OK(CheckTorn(snapshot, file, index));

@@ -26,16 +26,23 @@ class SnapshotScan : public Scan {
     ARROW_ASSIGN_OR_RAISE(const auto projection, Projection::Make(*snapshot_, schema(), request));
     ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->Partitions());
     std::vector<ScanTask> tasks;
+    const auto bases = std::make_shared<std::vector<DataFile>>();
+    const bool reads_ahead = snapshot_->store().storage().kind() != Storage::kDisk;
     for (const std::string& partition : partitions) {
       if (!projection.filter->MayMatchPartition(snapshot_->config(), partition)) continue;
       ARROW_ASSIGN_OR_RAISE(auto slices, snapshot_->Slices(partition));
       for (FileSlice& slice : slices) {
         if (type_ == QueryType::kReadOptimized) slice.logs.clear();
         if (!projection.filter->MayMatchFileGroup(slice.file_id)) continue;
+        if (slice.base && reads_ahead) bases->push_back(*slice.base);
         for (int part = 0; part < slice.Parts(); ++part) {
-          tasks.emplace_back([snapshot = snapshot_, projection, slice, part] {
-            return Open(snapshot, projection, slice, part);
-          });
+          tasks.emplace_back(
+              [snapshot = snapshot_, projection, slice, part, bases, next = bases->size()] {
+                constexpr size_t kAhead = 8;
+                for (size_t i = next; i < std::min(next + kAhead, bases->size()); ++i)
+                  snapshot->Prefetch((*bases)[i]);
+                return Open(snapshot, projection, slice, part);
+              });
         }
       }
     }

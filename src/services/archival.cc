@@ -40,7 +40,7 @@ Status RemoveStrays(LockedTable& table, const std::string& last_archived,
   ARROW_ASSIGN_OR_RAISE(const auto archived, ReadArchive(table.store(), snapshot.config(),
                                                          /*with_metadata=*/false, *times.begin()));
   for (const TimelineEntry& entry : archived) times.erase(entry.instant.time);
-  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.Partitions(/*unmarked=*/true));
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.ListPartitions(/*unmarked=*/true));
   ARROW_ASSIGN_OR_RAISE(const Remains remains, Remains::Find(snapshot, times, partitions));
   for (const std::string& time : times) {
     table.store().context().Notice(table.store().path() + ": removing the files named for " + time +
@@ -144,14 +144,12 @@ Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_du
 }
 
 Result<std::set<std::string>> ListRecentWriters(const Snapshot& snapshot) {
-  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.Partitions(/*unmarked=*/true));
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.ListPartitions(/*unmarked=*/true));
   std::set<std::string> times;
   for (const std::string& partition : partitions) {
-    ARROW_ASSIGN_OR_RAISE(const auto names,
-                          snapshot.store().storage().ListNames(snapshot.store().PathOf(partition)));
-    for (const std::string& name : names) {
-      const auto file = DataFileName::Parse(name);
-      if (file && file->Writer() > snapshot.timeline().first_write()) times.insert(file->Writer());
+    ARROW_ASSIGN_OR_RAISE(const auto groups, snapshot.ListOldGroups(partition, /*before=*/"9"));
+    for (const DataFile& file : groups | std::views::values | std::views::join) {
+      if (file.Writer() > snapshot.timeline().first_write()) times.insert(file.Writer());
     }
   }
   return times;

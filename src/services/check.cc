@@ -29,7 +29,7 @@ class Checker {
   }
 
   Result<CellRows> Run() {
-    ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->Partitions(/*unmarked=*/true));
+    ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->ListPartitions(/*unmarked=*/true));
     std::vector<FileSlice> slices;
     for (const std::string& partition : partitions) {
       ARROW_RETURN_NOT_OK(CheckListing(partition, slices));

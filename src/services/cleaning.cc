@@ -130,7 +130,7 @@ void AddToPlan(const std::string& partition, const OldFile& old, CleanPlan& plan
 Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere) {
   const CleaningConfig& config = snapshot.config().upkeep.cleaning;
   ARROW_ASSIGN_OR_RAISE(const std::string since, RetainedSince(snapshot));
-  ARROW_ASSIGN_OR_RAISE(const auto partitions, everywhere ? snapshot.Partitions()
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, everywhere ? snapshot.ListPartitions()
                                                           : SupersedingPartitions(snapshot, since));
   CleanPlan plan;
   for (const std::string& partition : partitions) {

@@ -55,7 +55,7 @@ class StoredFileScan : public Scan {
 }  // namespace
 
 Result<std::vector<StoredFile>> ListStoredFiles(const Snapshot& snapshot) {
-  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.Partitions());
+  ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot.ListPartitions());
   std::vector<StoredFile> stored;
   for (const std::string& partition : partitions) {
     ARROW_ASSIGN_OR_RAISE(const auto groups, snapshot.ListGroups(partition));

@@ -3,6 +3,7 @@
 
 #include <absl/time/clock.h>
 
+#include "hive/hive_sync.h"
 #include "services/recovery.h"
 #include "services/upkeep.h"
 #include "write/transaction.h"
@@ -53,9 +54,15 @@ class TendedTransaction : public Transaction {
   std::unique_ptr<Transaction> write_;
 };
 
+// A sync that could never work is refused now, as after the commit it would be only a notice.
+Result<std::unique_ptr<Transaction>> BeginBare(const std::shared_ptr<const TableStore>& store) {
+  if (HiveSync::IsOn(*store) && !store->has_job) ARROW_RETURN_NOT_OK(HiveSync::Make(store));
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, LoadForWriting(store));
+  return BeginWrite(std::move(snapshot));
+}
+
 Result<CommitResult> Attempt(const Table& table, const std::function<Status(Transaction&)>& stage) {
-  ARROW_ASSIGN_OR_RAISE(auto snapshot, LoadForWriting(table.store()));
-  ARROW_ASSIGN_OR_RAISE(const auto write, BeginWrite(std::move(snapshot)));
+  ARROW_ASSIGN_OR_RAISE(const auto write, BeginBare(table.store()));
   ARROW_RETURN_NOT_OK(stage(*write));
   return write->Commit();
 }
@@ -63,8 +70,7 @@ Result<CommitResult> Attempt(const Table& table, const std::function<Status(Tran
 }  // namespace
 
 Result<std::unique_ptr<Transaction>> Transaction::Begin(const Table& table) {
-  ARROW_ASSIGN_OR_RAISE(auto snapshot, LoadForWriting(table.store()));
-  ARROW_ASSIGN_OR_RAISE(auto write, BeginWrite(std::move(snapshot)));
+  ARROW_ASSIGN_OR_RAISE(auto write, BeginBare(table.store()));
   return std::make_unique<TendedTransaction>(table.store(), std::move(write));
 }
 

@@ -138,7 +138,7 @@ Status FinishRestore(LockedTable& table, Instant restore, const std::vector<Inst
 Result<Remains> Remains::Find(const Snapshot& snapshot, const Times& times,
                               std::optional<std::vector<std::string>> partitions) {
   if (!partitions) {
-    ARROW_ASSIGN_OR_RAISE(partitions, snapshot.Partitions(/*unmarked=*/true));
+    ARROW_ASSIGN_OR_RAISE(partitions, snapshot.ListPartitions(/*unmarked=*/true));
   }
   Remains remains;
   for (const std::string& partition : *partitions) {

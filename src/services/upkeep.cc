@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
+#include "hive/sync_thread.h"
 #include "services/archival.h"
 #include "services/cleaning.h"
 #include "services/clustering.h"
@@ -114,8 +115,10 @@ class Upkeep {
 
 class UpkeepThread : public BackgroundUpkeep {
  public:
-  explicit UpkeepThread(std::shared_ptr<const TableStore> store)
-      : store_(std::move(store)), thread_([this] { Work(); }) {}
+  UpkeepThread(std::shared_ptr<const TableStore> store, std::unique_ptr<HiveSync> sync)
+      : store_(std::move(store)), thread_([this] { Work(); }) {
+    if (sync) sync_.emplace(std::move(sync), *store_);
+  }
 
   ~UpkeepThread() override {
     {
@@ -125,6 +128,7 @@ class UpkeepThread : public BackgroundUpkeep {
     }
     woken_.notify_one();
     thread_.join();
+    sync_.reset();
     store_->has_job = false;
   }
 
@@ -134,6 +138,7 @@ class UpkeepThread : public BackgroundUpkeep {
   void Wake(bool resting) {
     due_ = true;
     is_full_ |= !resting;
+    if (sync_) sync_->Wake();
     woken_.notify_one();
   }
 
@@ -167,6 +172,7 @@ class UpkeepThread : public BackgroundUpkeep {
   bool is_full_ = false;
   bool ending_ = false;
   absl::Time rests_until_;
+  std::optional<SyncThread> sync_;
   std::thread thread_;
 };
 
@@ -183,17 +189,20 @@ void KeepUp(const std::shared_ptr<const TableStore>& store) {
   if (thread() != nullptr) return thread()->Wake(resting);
   lock.unlock();
   upkeep.BesideCommits();
+  SyncIfOn(store);
 }
 
 Result<std::unique_ptr<BackgroundUpkeep>> BackgroundUpkeep::Start(const Table& table) {
   const std::shared_ptr<const TableStore> store = table.store();
   ARROW_RETURN_NOT_OK(LoadForWriting(store));
+  ARROW_ASSIGN_OR_RAISE(
+      auto sync, HiveSync::IsOn(*store) ? HiveSync::Make(store) : std::unique_ptr<HiveSync>());
   const std::lock_guard lock(store->job_mutex);
   if (store->upkeep != nullptr)
     return Status::Invalid("the upkeep of ", table.path(), " has a thread");
-  auto upkeep = std::make_unique<UpkeepThread>(store);
-  store->upkeep = upkeep.get();
   store->has_job = true;
+  auto upkeep = std::make_unique<UpkeepThread>(store, std::move(sync));
+  store->upkeep = upkeep.get();
   return upkeep;
 }
 

@@ -6,6 +6,7 @@
 #include <arrow/util/uri.h>
 
 #include "base/columns.h"
+#include "hive/hive_layout.h"
 #include "services/recovery.h"
 #include "session/hudi_tables.h"
 #include "session/statements.h"
@@ -123,7 +124,7 @@ Result<std::map<size_t, std::string>> HiveValues(const TableDefinition& table,
   return values;
 }
 
-Status AddHivePartition(TableDefinition& table, const PartitionSpec& spec,
+Status AddHivePartition(Context& context, TableDefinition& table, const PartitionSpec& spec,
                         const std::string& location, bool is_lenient) {
   ARROW_ASSIGN_OR_RAISE(const auto given, HiveValues(table, spec));
   if (given.size() != table.partition.size()) {
@@ -140,17 +141,18 @@ Status AddHivePartition(TableDefinition& table, const PartitionSpec& spec,
                       : Status::AlreadyExists("the partition ", name, " already exists");
   }
   const bool is_relative = !location.starts_with('/') && !absl::StrContains(location, ":/");
-  ARROW_ASSIGN_OR_RAISE(Location folder,
-                        Locate(location.empty() ? JoinPath(table.location, name) : location));
-  if (is_relative && !folder.path.starts_with(table.location + "/")) {
-    ARROW_ASSIGN_OR_RAISE(folder, Locate(JoinPath(table.location, location)));
+  ARROW_ASSIGN_OR_RAISE(
+      Location folder,
+      Locate(location.empty() ? JoinPath(table.location, name) : location, context));
+  if (is_relative && !PathWithin(table.location, folder.path)) {
+    ARROW_ASSIGN_OR_RAISE(folder, Locate(JoinPath(table.location, location), context));
   }
-  if (!folder.path.starts_with(table.location + "/")) {
+  const std::string within = PathWithin(table.location, folder.path).value_or("");
+  if (within.empty()) {
     return Status::Invalid(folder.path, " is not within ", table.location, ", the folder of ",
                            table.name);
   }
-  if (table.partitions.emplace(folder.path.substr(table.location.size() + 1), values).second)
-    return Status::OK();
+  if (table.partitions.emplace(within, values).second) return Status::OK();
   return Status::Invalid(folder.path, " is already another partition of ", table.name);
 }
 
@@ -167,18 +169,21 @@ Status FindHivePartitions(Workspace& workspace, TableDefinition& table) {
           absl::StrSplit(part, absl::MaxSplits('=', 1));
       spec.emplace_back(pair.first, arrow::util::UriUnescape(pair.second));
     }
-    ARROW_RETURN_NOT_OK(
-        At(AddHivePartition(table, spec, JoinPath(table.location, folder), /*is_lenient=*/true),
-           "the folder ", folder, " needs ALTER TABLE ... ADD PARTITION ... LOCATION"));
+    ARROW_RETURN_NOT_OK(At(AddHivePartition(workspace.context(), table, spec,
+                                            JoinPath(table.location, folder), /*is_lenient=*/true),
+                           "the folder ", folder,
+                           " needs ALTER TABLE ... ADD PARTITION ... LOCATION"));
   }
   return Status::OK();
 }
 
 Status AlterHivePartitions(Workspace& workspace, TableDefinition& table, const AlterTable& alter) {
+  ShareRemoteOptions(workspace, table);
   if (alter.action == AlterTable::kFindPartitions) return FindHivePartitions(workspace, table);
   for (const auto& [spec, location] : alter.partitions) {
     if (alter.action == AlterTable::kAddPartitions) {
-      ARROW_RETURN_NOT_OK(AddHivePartition(table, spec, location, alter.is_lenient));
+      ARROW_RETURN_NOT_OK(
+          AddHivePartition(workspace.context(), table, spec, location, alter.is_lenient));
       continue;
     }
     ARROW_ASSIGN_OR_RAISE(const auto values, HiveValues(table, spec));

@@ -12,7 +12,7 @@
 #include "session/relations.h"
 #include "session/settings.h"
 #include "session/statements.h"
-#include "storage/storage.h"
+#include "storage/location.h"
 #include "write/evolution.h"
 
 namespace cowl {
@@ -95,12 +95,15 @@ Status CheckColumns(TableDefinition& table) {
   return Status::OK();
 }
 
-Status ChooseLocation(Workspace& workspace, TableDefinition& table) {
+Status ChooseLocation(Workspace& workspace, Catalog& catalog, TableDefinition& table) {
   if (table.location.empty() && table.connector == "hudi") {
-    if (table.form != Form::kSpark)
+    // Flink's table needs no path in a metastore.
+    const bool is_placed = table.form == Form::kSpark ||
+                           (table.form == Form::kFlink && !catalog.SyncOptionsFor(table).empty());
+    if (!is_placed)
       return Status::Invalid("the table ", table.name, " needs a LOCATION or a 'path' option");
     table.managed = true;
-    table.location = workspace.catalog->LocationFor(table.database, table.name);
+    ARROW_ASSIGN_OR_RAISE(table.location, catalog.LocationFor(table.database, table.name));
     if (table.location.empty()) {
       table.location = absl::StrCat(
           GetOr(workspace.settings, option::kWarehouse, "spark-warehouse"), "/",
@@ -109,23 +112,36 @@ Status ChooseLocation(Workspace& workspace, TableDefinition& table) {
     }
   }
   if (table.location.empty()) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const Location location, Locate(table.location));
-  table.location = location.path;
+  if (table.connector != "hudi") return LocalPathOf(table.location).Value(&table.location);
+  ARROW_ASSIGN_OR_RAISE(const Location location, Locate(table.location, workspace.context(),
+                                                        RemoteOptionsOf(workspace, table)));
+  table.location = location.address;
   return Status::OK();
 }
 
 Result<TableDefinition> Define(Workspace& workspace, const CreateTable& create) {
   TableDefinition table = create.definition;
-  table.database = workspace.DatabaseOf(create.name);
+  const DatabaseName in = workspace.DatabaseOf(create.name);
+  table.catalog = in.catalog;
+  table.database = in.database;
   table.name = create.name.table;
-  ARROW_RETURN_NOT_OK(workspace.catalog->ListTables(table.database));
+  ARROW_ASSIGN_OR_RAISE(Catalog * catalog, workspace.CatalogNamed(in.catalog));
+  ARROW_RETURN_NOT_OK(catalog->ListTables(in.database));
   if (table.form == Form::kView) return table;
   if (create.like) ARROW_RETURN_NOT_OK(TakeFromLike(workspace, create, table));
   if (create.query) ARROW_RETURN_NOT_OK(TakeFromQuery(workspace, *create.query, table));
   ARROW_RETURN_NOT_OK(OverrideOptions(table, create.options.values, workspace.context()));
   ARROW_RETURN_NOT_OK(CheckColumns(table));
-  ARROW_RETURN_NOT_OK(ChooseLocation(workspace, table));
+  ARROW_RETURN_NOT_OK(ChooseLocation(workspace, *catalog, table));
   return table;
+}
+
+// A metastore spells a Hive table's types in its own way.
+bool IsSameType(const TableDefinition& table, const ColumnDefinition& a,
+                const ColumnDefinition& b) {
+  return DeclaredType(table, a)
+      .ValueOr(arrow::null())
+      ->Equals(DeclaredType(table, b).ValueOr(arrow::null()));
 }
 
 // Whether an earlier run of the same statement made it, whatever has been added since.
@@ -136,7 +152,11 @@ bool IsSame(const TableDefinition& old, const TableDefinition& table) {
          (table.form == Form::kFlink ? old == table
                                      : std::ranges::includes(old.options, table.options)) &&
          std::ranges::all_of(table.columns, [&](const auto& column) {
-           return std::ranges::count(old.columns, column) > 0;
+           return std::ranges::any_of(old.columns, [&](const ColumnDefinition& other) {
+             return other == column ||
+                    (table.form == Form::kHive && absl::EqualsIgnoreCase(other.name, column.name) &&
+                     IsSameType(table, other, column));
+           });
          });
 }
 
@@ -159,23 +179,29 @@ Result<Naming> ChooseNaming(Workspace& workspace, const CreateTable& create,
                  create.name.place);
 }
 
+// A temporary name that is given no database belongs to none.
+Workspace::Key OwnKeyOf(const Workspace& workspace, const CreateTable& create) {
+  Workspace::Key key = workspace.KeyOf(create.name);
+  if (create.temporary && create.name.database.empty()) key.first = {};
+  return key;
+}
+
 Status Register(Workspace& workspace, const CreateTable& create, const TableDefinition& table) {
   const Workspace::Key key = workspace.KeyOf(create.name);
   if (create.temporary) {
-    workspace.local[{create.name.database, key.second}] = table;
+    workspace.local[OwnKeyOf(workspace, create)] = table;
     return Status::OK();
   }
   Naming naming = Naming::kRegister;
-  ARROW_RETURN_NOT_OK(
-      workspace.catalog->Update(table.database, table.name, [&](Catalog::Entry& entry) {
-        ARROW_ASSIGN_OR_RAISE(naming, ChooseNaming(workspace, create, table, entry));
-        if (naming != Naming::kRegister) return Status::OK();
-        if (entry && table.form != Form::kView)
-          workspace.context().Notice(table.name +
-                                     " now names the Hive table, and no longer the Flink one");
-        entry = table;
-        return Status::OK();
-      }));
+  ARROW_RETURN_NOT_OK(workspace.UpdateStored(create.name, [&](Catalog::Entry& entry) {
+    ARROW_ASSIGN_OR_RAISE(naming, ChooseNaming(workspace, create, table, entry));
+    if (naming != Naming::kRegister) return Status::OK();
+    if (entry && table.form != Form::kView)
+      workspace.context().Notice(table.name +
+                                 " now names the Hive table, and no longer the Flink one");
+    entry = table;
+    return Status::OK();
+  }));
   workspace.created.insert(key);
   workspace.local.erase(key);
   if (naming != Naming::kHideOld) return Status::OK();
@@ -191,11 +217,11 @@ Status CheckQueries(Workspace& workspace, const CreateTable& create, const Table
     // With the old view hidden, one that would come to contain itself is refused.
     const auto kept = workspace.local;
     const Workspace::Key key = workspace.KeyOf(create.name);
-    workspace.local.erase({"", key.second});
+    workspace.local.erase({{}, key.second});
     workspace.local[key] = {.name = table.name, .form = Form::kView};
-    const std::string current = std::exchange(workspace.database, table.database);
+    const DatabaseName current = std::exchange(workspace.current, DatabaseName::Of(table));
     const Status status = workspace.SchemaOf(table.sql).status();
-    workspace.database = current;
+    workspace.current = current;
     workspace.local = kept;
     return status;
   }
@@ -239,12 +265,10 @@ Status CheckCreate(const CreateTable& create, Context& context) {
 Status RunCreate(Workspace& workspace, const CreateTable& create) {
   ARROW_ASSIGN_OR_RAISE(const auto scratch, workspace.ScratchTables());
   const Workspace::Key key = workspace.KeyOf(create.name);
-  const Workspace::Key own_key =
-      create.temporary ? Workspace::Key(create.name.database, key.second) : key;
-  const bool is_own = workspace.local.contains(own_key) || scratch.contains(key.second);
-  ARROW_ASSIGN_OR_RAISE(
-      const Catalog::Entry old,
-      create.temporary ? Catalog::Entry() : workspace.catalog->Get(key.first, key.second));
+  const bool is_own =
+      workspace.local.contains(OwnKeyOf(workspace, create)) || scratch.contains(key.second);
+  ARROW_ASSIGN_OR_RAISE(const Catalog::Entry old,
+                        create.temporary ? Catalog::Entry() : workspace.FindStored(create.name));
   if (create.if_not_exists && (is_own || old)) return Status::OK();
   if (is_own && (!create.or_replace || scratch.contains(key.second))) {
     return AtPlace(Status::AlreadyExists(create.name.ToString(),

@@ -1,17 +1,19 @@
 // DROP, and databases.
 #include "dialect/diagnostics.h"
 #include "services/recovery.h"
+#include "session/settings.h"
 #include "session/statements.h"
 
 namespace cowl {
 namespace {
 
 // The properties go first, so that no reader sees a table that is half gone.
-Status DeleteHudiTable(Workspace& workspace, const std::string& location) {
-  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(location));
+Status DeleteHudiTable(Workspace& workspace, const TableDefinition& definition) {
+  ShareRemoteOptions(workspace, definition);
+  const TableOptions options{.runtime = workspace.engine->runtime()};
+  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(definition.location, options));
   if (!exists) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const auto table,
-                        Table::Open(location, {.runtime = workspace.engine->runtime()}));
+  ARROW_ASSIGN_OR_RAISE(const auto table, Table::Open(definition.location, options));
   const TableStore& store = *table->store();
   {
     ARROW_ASSIGN_OR_RAISE(const LockedTable locked, LockedTable::Acquire(table->store()));
@@ -32,11 +34,13 @@ Status RunDrop(Workspace& workspace, const DropTable& drop) {
         table->form != TableDefinition::kSpark) {
       return AtPlace(Status::Invalid(table->name, " is a table; use DROP TABLE"), drop.name.place);
     }
+    if (table->connector == "hive")
+      return Status::Invalid(table->name, " is not a Hudi table; drop it with Hive");
     if (drop.is_view && table->managed)
       return Status::Invalid(table->name, " is a table; use DROP TABLE");
     const bool deletes = table->managed || (drop.purge && table->form == TableDefinition::kSpark);
     if (deletes && table->connector == "hudi")
-      ARROW_RETURN_NOT_OK(DeleteHudiTable(workspace, table->location));
+      ARROW_RETURN_NOT_OK(DeleteHudiTable(workspace, *table));
     if (drop.purge && !deletes)
       workspace.context().Notice("the files of " + table->name +
                                  " are kept, as it is not USING hudi");
@@ -48,30 +52,32 @@ Status RunDrop(Workspace& workspace, const DropTable& drop) {
 }
 
 Status RunDatabaseCommand(Workspace& workspace, const DatabaseCommand& command) {
-  const std::string& database = command.database;
+  const DatabaseName in = workspace.DatabaseOf(command.name);
+  const std::string& database = in.database;
+  ARROW_ASSIGN_OR_RAISE(Catalog * catalog, workspace.CatalogNamed(in.catalog));
   if (command.action == DatabaseCommand::kCreate) {
-    ARROW_ASSIGN_OR_RAISE(const bool is_new, workspace.catalog->CreateDatabase(database));
+    ARROW_ASSIGN_OR_RAISE(const bool is_new, catalog->CreateDatabase(database));
     // One that an earlier run made is no obstacle to running the script again.
-    if (workspace.created.insert({database, ""}).second || is_new || command.is_lenient)
+    if (workspace.created.insert({in, ""}).second || is_new || command.is_lenient)
       return Status::OK();
     return Status::AlreadyExists("the database ", database, " already exists");
   }
-  ARROW_ASSIGN_OR_RAISE(const auto databases, workspace.catalog->ListDatabases());
+  ARROW_ASSIGN_OR_RAISE(const auto databases, catalog->ListDatabases());
   if (std::ranges::count(databases, database) == 0)
     return command.is_lenient ? Status::OK() : NoSuchDatabase(database);
   if (command.action == DatabaseCommand::kUse) {
-    workspace.database = database;
+    workspace.current = in;
     return Status::OK();
   }
   if (database == kDefaultDatabase)
     return Status::Invalid("the database default cannot be dropped");
-  ARROW_ASSIGN_OR_RAISE(const auto tables, workspace.catalog->ListTables(database));
+  ARROW_ASSIGN_OR_RAISE(const auto tables, catalog->ListTables(database));
   if (!tables.empty() && !command.cascade) return DatabaseNotEmpty(database);
-  std::erase_if(workspace.local, [&](const auto& entry) { return entry.first.first == database; });
+  std::erase_if(workspace.local, [&](const auto& entry) { return entry.first.first == in; });
   for (const std::string& table : tables)
-    ARROW_RETURN_NOT_OK(RunDrop(workspace, {.name = {database, table}, .if_exists = true}));
-  ARROW_RETURN_NOT_OK(workspace.catalog->DropDatabase(database));
-  if (workspace.database == database) workspace.database = kDefaultDatabase;
+    ARROW_RETURN_NOT_OK(RunDrop(workspace, {.name = in.Holding(table), .if_exists = true}));
+  ARROW_RETURN_NOT_OK(catalog->DropDatabase(database));
+  if (workspace.current == in) workspace.current.database = kDefaultDatabase;
   return Status::OK();
 }
 

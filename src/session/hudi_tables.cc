@@ -8,7 +8,6 @@
 #include "dialect/types.h"
 #include "format/meta_columns.h"
 #include "session/settings.h"
-#include "storage/local_storage.h"
 #include "table/table_store.h"
 
 namespace cowl {
@@ -121,13 +120,16 @@ Result<arrow::FieldVector> StoredFields(const std::vector<ColumnDefinition>& col
 
 Status WithHudiTable(Workspace& workspace, TableDefinition& table, bool must_be_new,
                      const std::function<Status()>& next) {
-  ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(table.location));
+  ShareRemoteOptions(workspace, table);
+  ARROW_ASSIGN_OR_RAISE(const auto store,
+                        TableStore::Make(table.location, {.runtime = workspace.engine->runtime()}));
+  ARROW_ASSIGN_OR_RAISE(const bool exists, store->Exists());
   if (exists && must_be_new) {
     return Status::Invalid(table.location,
                            " already holds a table; use INSERT OVERWRITE, or another location");
   }
   std::shared_ptr<Table> made;
-  ARROW_ASSIGN_OR_RAISE(const auto folder, MakeLocalStorage()->Stat(table.location));
+  ARROW_ASSIGN_OR_RAISE(const auto folder, store->storage().Stat(store->path()));
   if (!exists && !table.columns.empty() && table.form != TableDefinition::kHive) {
     ARROW_ASSIGN_OR_RAISE(const auto columns, StoredFields(table.columns));
     ARROW_ASSIGN_OR_RAISE(HudiOptions options,
@@ -146,10 +148,10 @@ Status WithHudiTable(Workspace& workspace, TableDefinition& table, bool must_be_
   if (status.ok()) status = next();
   // A rival may have given the same name to the same folder.
   const Catalog::Entry rival =
-      workspace.catalog->Get(table.database, table.name).ValueOr(std::nullopt);
+      workspace.FindStored(DatabaseName::Of(table).Holding(table.name)).ValueOr(std::nullopt);
   if (status.ok() || !made || (rival && rival->location == table.location)) return status;
   if (made->RemoveIfNeverWritten().ValueOr(false) && !folder)
-    std::ignore = made->store()->storage().DeleteIfEmpty(table.location);
+    std::ignore = store->storage().DeleteIfEmpty(store->path());
   return status;
 }
 

@@ -123,18 +123,22 @@ Result<std::string> HiveRelation(const Workspace& workspace, const TableDefiniti
 // A view's names mean what they meant in its own database.
 class Qualifier {
  public:
-  Qualifier(Workspace& workspace, std::string database)
+  Qualifier(Workspace& workspace, DatabaseName database)
       : workspace_(workspace), database_(std::move(database)) {}
 
   void Visit(duckdb::QueryNode& node) {
     std::vector<duckdb::BaseTableRef*> tables;
     Collect(node, tables);
     for (duckdb::BaseTableRef* table : tables) {
-      if (table->schema_name.empty() &&
-          !hidden_.contains(absl::AsciiStrToLower(table->table_name)) &&
-          OrThrow(workspace_.Find({database_, table->table_name}))) {
-        table->schema_name = database_;
+      const bool is_bare = table->schema_name.empty();
+      const DatabaseName in{database_.catalog, is_bare ? database_.database : table->schema_name};
+      if (!table->catalog_name.empty() ||
+          (is_bare && hidden_.contains(absl::AsciiStrToLower(table->table_name))) ||
+          !OrThrow(workspace_.Find(in.Holding(table->table_name)))) {
+        continue;
       }
+      table->schema_name = in.database;
+      if (in.catalog != workspace_.current.catalog) table->catalog_name = in.catalog;
     }
   }
 
@@ -164,7 +168,7 @@ class Qualifier {
   }
 
   Workspace& workspace_;
-  std::string database_;
+  DatabaseName database_;
   std::set<std::string> hidden_;
 };
 
@@ -182,8 +186,8 @@ duckdb::unique_ptr<duckdb::SubqueryRef> AsSubquery(const std::string& query) {
 
 TableRefPtr Expand(Workspace& workspace, const TableDefinition& table, const OptionList& hints) {
   auto ref = AsSubquery(OrThrow(RelationOf(workspace, table, hints)));
-  if (table.form == TableDefinition::kView && table.database != workspace.database) {
-    Qualifier(workspace, table.database).Visit(*ref->subquery->node);
+  if (table.form == TableDefinition::kView && DatabaseName::Of(table) != workspace.current) {
+    Qualifier(workspace, DatabaseName::Of(table)).Visit(*ref->subquery->node);
   }
   return ref;
 }
@@ -245,6 +249,7 @@ TableRefPtr BindTableChanges(duckdb::ClientContext&, duckdb::TableFunctionBindIn
   }
   texts.resize(4);
   const Catalog::Entry table = OrThrow(FindReadable(workspace, absl::StrSplit(texts[0], '.')));
+  if (table) ShareRemoteOptions(workspace, *table);
   return AsSubquery("FROM " + ChangedRows(table ? table->location : texts[0], texts[2], texts[3]));
 }
 
@@ -270,15 +275,22 @@ void RegisterRelations(Workspace& workspace) {
 Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& table,
                                const OptionList& hints) {
   if (table.form == TableDefinition::kView) {
-    if (table.sql.empty())
+    if (table.query.empty())
       return Status::Invalid("the view ", table.name, " cannot read from itself");
+    // Hive's and Spark's are stored only as they wrote them.
+    ARROW_ASSIGN_OR_RAISE(
+        const std::string sql,
+        table.sql.empty() ? At(TranslateText(table.query, Dialect::kSpark), "the view ", table.name)
+                          : table.sql);
     if (!hints.values.empty())
       return Status::Invalid(table.name, " is a view, which takes no options and no AS OF");
     std::vector<std::string> names(table.columns.size());
     std::ranges::transform(table.columns, names.begin(), &ColumnDefinition::name);
-    return names.empty() ? table.sql
-                         : absl::StrCat("FROM (", table.sql, ") renamed(", QuotedList(names), ")");
+    return names.empty() ? sql : absl::StrCat("FROM (", sql, ") renamed(", QuotedList(names), ")");
   }
+  if (table.connector == "hive")
+    return Status::NotImplemented(table.name,
+                                  " is a Hive table that is not Hudi's, which Cowl does not read");
   if (table.connector != "hudi") {
     TableDefinition hinted = table;
     ARROW_RETURN_NOT_OK(OverrideOptions(hinted, hints.values, workspace.context()));
@@ -295,8 +307,16 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
   if (table.form == TableDefinition::kHive) return HiveRelation(workspace, table, scan);
   if (table.form == TableDefinition::kFlink && !table.columns.empty())
     return DeclaredColumns(table, scan);
-  if (table.partition.empty() || table.form == TableDefinition::kFlink) return "FROM " + scan;
-  const std::string last = QuotedList(table.partition);
+  if (table.form == TableDefinition::kFlink) return "FROM " + scan;
+  std::vector<std::string> partition = table.partition;
+  // The partition columns that a sync has registered need not be the table's.
+  if (partition.empty() && table.columns.empty() && !table.database.empty()) {
+    ARROW_ASSIGN_OR_RAISE(const auto stored,
+                          Table::Open(table.location, {.runtime = workspace.engine->runtime()}));
+    partition = stored->partition();
+  }
+  if (partition.empty()) return "FROM " + scan;
+  const std::string last = QuotedList(partition);
   return absl::StrCat("SELECT * EXCLUDE (", last, "), ", last, " FROM ", scan);
 }
 

@@ -126,9 +126,11 @@ class DuckDbSession : public Session {
 
   std::vector<std::string> Completions(std::string_view start) override {
     using Names = std::vector<std::string>;
-    Names names = workspace_->catalog->ListDatabases().ValueOr(Names());
+    Names names = workspace_->catalogs.at(workspace_->current.catalog)
+                      .catalog->ListDatabases()
+                      .ValueOr(Names());
     names.insert(names.end(), kKeywords.begin(), kKeywords.end());
-    for (const std::string& name : workspace_->ListTables(workspace_->database).ValueOr(Names())) {
+    for (const std::string& name : workspace_->ListTables(workspace_->current).ValueOr(Names())) {
       const Result<TableDefinition> table = workspace_->Get({"", name});
       if (!table.ok()) continue;
       names.push_back(table->name);
@@ -186,6 +188,8 @@ class DuckDbSession : public Session {
     if (const auto* drop = std::get_if<DropTable>(&frame)) return RunDrop(workspace, *drop);
     if (const auto* command = std::get_if<DatabaseCommand>(&frame))
       return RunDatabaseCommand(workspace, *command);
+    if (const auto* command = std::get_if<CatalogCommand>(&frame))
+      return RunCatalogCommand(workspace, *command);
     if (const auto* show = std::get_if<Show>(&frame)) return RunShow(workspace, *show);
     if (const auto* set = std::get_if<Set>(&frame)) return RunSet(workspace, *set);
     return RunCall(workspace, std::get<Call>(frame));

@@ -12,12 +12,12 @@ namespace {
 
 using Scope = OptionSpec::Scope;
 
-constexpr std::array kSetScopes = {Scope::kFixed,          Scope::kRemembered, Scope::kEachRun,
-                                   Scope::kNoEffect,       Scope::kStatement,  Scope::kSession,
-                                   Scope::kSessionNoEffect};
+constexpr std::array kSetScopes = {Scope::kFixed,     Scope::kRemembered, Scope::kEachRun,
+                                   Scope::kRemote,    Scope::kHiveSync,   Scope::kNoEffect,
+                                   Scope::kStatement, Scope::kSession,    Scope::kSessionNoEffect};
 
 std::vector<Scope> ScopesOf(const std::string& connector) {
-  if (connector == "hudi") return {kSetScopes.begin(), kSetScopes.begin() + 5};
+  if (connector == "hudi") return {kHudiScopes.begin(), kHudiScopes.end()};
   if (connector == "filesystem") return {Scope::kFiles, Scope::kOtherNoEffect};
   if (connector == "datagen") return {Scope::kDatagen, Scope::kOtherNoEffect};
   if (IsKafka(connector)) return {Scope::kKafka, Scope::kKafkaNoEffect};
@@ -27,13 +27,20 @@ std::vector<Scope> ScopesOf(const std::string& connector) {
 
 // By its name alone, whatever value it is given.
 std::string CanonicalKey(const std::string& key) {
-  const auto is_it = [&](std::string_view name) { return absl::EqualsIgnoreCase(name, key); };
-  for (const OptionSpec& spec : AllOptions()) {
-    if (spec.key.starts_with('*') || spec.key.ends_with('*')) continue;
-    if (is_it(spec.key) || (!spec.has_no_effect() && std::ranges::any_of(spec.aliases, is_it)))
-      return std::string(spec.key);
+  const OptionSpec* spec = OptionNamed(key);
+  return spec != nullptr ? std::string(spec->key) : absl::AsciiStrToLower(key);
+}
+
+// A table in a metastore's catalog keeps its names there up to date, unless it is told what to do.
+void AddCatalogSync(const Workspace& workspace, const TableDefinition& table, Properties& options) {
+  const Catalog* catalog = workspace.CatalogNamed(table.catalog).ValueOr(nullptr);
+  Properties usual = catalog != nullptr ? catalog->SyncOptionsFor(table) : Properties();
+  if (usual.empty() || workspace.local.contains({{}, absl::AsciiStrToLower(table.name)})) return;
+  if (!options.contains(option::kSync)) {
+    usual.insert({{option::kSync, "true"}, {option::kSyncStrategy, "REGISTERED"}});
+    options.swap(usual);
   }
-  return absl::AsciiStrToLower(key);
+  options.merge(usual);
 }
 
 // ICU takes an offset only as GMT+08:00.
@@ -81,11 +88,31 @@ Status OverrideOptions(TableDefinition& table, const Properties& options, Contex
   return ResolveFor(table.connector, {table.options}, context).status();
 }
 
+Properties RemoteOptionsOf(const Workspace& workspace, const TableDefinition& table) {
+  Properties given;
+  for (const auto& [key, value] : workspace.Unmasked(table)) {
+    if (value != kMaskedSecret) given[absl::AsciiStrToLower(key)] = value;
+  }
+  return RemoteOptionsOf(given);
+}
+
+void ShareRemoteOptions(const Workspace& workspace, const TableDefinition& table) {
+  Properties remote = RemoteOptionsOf(workspace, table);
+  if (!table.location.empty() && !remote.empty())
+    workspace.context().remotes.Set(table.location, std::move(remote));
+}
+
 Result<HudiOptions> HudiOptions::Of(const Workspace& workspace, const TableDefinition& table,
                                     const OptionList& hints, bool for_creation) {
   ARROW_ASSIGN_OR_RAISE(Properties all, ResolveFor("hudi", hints, workspace.context()));
+  if (const Properties remote = RemoteOptionsOf(all); !remote.empty())
+    return Status::Invalid(
+        remote.begin()->first,
+        " cannot be given for one statement; SET it, or make it an option of the table");
+  ShareRemoteOptions(workspace, table);
   ARROW_ASSIGN_OR_RAISE(Properties own, ResolveFor("hudi", {table.options}, workspace.context()));
   all.merge(own);
+  Properties of_table;
   HudiOptions options{{.key = table.key, .runtime = workspace.engine->runtime()}};
   for (const OptionSpec& spec : AllOptions()) {
     const std::string key(spec.key);
@@ -94,8 +121,10 @@ Result<HudiOptions> HudiOptions::Of(const Workspace& workspace, const TableDefin
     }
     if (!all.contains(key) || spec.has_no_effect() || spec.scope > Scope::kStatement) continue;
     if (spec.scope == Scope::kStatement) options.statement[key] = all[key];
-    if (spec.scope != Scope::kStatement) options.table.properties[key] = all[key];
+    if (spec.scope != Scope::kStatement) of_table[key] = all[key];
   }
+  AddCatalogSync(workspace, table, of_table);
+  options.table.properties.insert(of_table.begin(), of_table.end());
   if (GetOr(all, option::kOrdering) == "no_precombine")
     options.table.properties[option::kOrdering] = "";
   // The option may give the same columns with their suffixes, and a Hive table's are its own.
@@ -108,6 +137,9 @@ Result<HudiOptions> HudiOptions::Of(const Workspace& workspace, const TableDefin
 Status CheckSetting(const Set& set, Context& context) {
   if (!set.value) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const Option one, ResolveOption(set.key, *set.value, kSetScopes, context));
+  if (one.spec->scope == Scope::kRemote && absl::StrContains(one.key, "fs.default"))
+    return Status::NotImplemented(
+        set.key, " cannot change while a script runs; set HADOOP_CONF_DIR, or give whole URIs");
   return one.key == option::kSessionZone ? ZoneForDuckDb(one.value).status() : Status::OK();
 }
 
@@ -115,8 +147,8 @@ Status RunSet(Workspace& workspace, const Set& set) {
   if (!set.value && !set.resets) return ShowSettings(workspace, set.key);
   std::string key = CanonicalKey(set.key);
   if (set.resets) {
-    std::erase_if(workspace.settings,
-                  [&](const auto& one) { return key.empty() || one.first == key; });
+    for (Properties* settings : {&workspace.settings, &workspace.remote_settings})
+      std::erase_if(*settings, [&](const auto& one) { return key.empty() || one.first == key; });
   } else {
     ARROW_ASSIGN_OR_RAISE(const Option one,
                           ResolveOption(set.key, *set.value, kSetScopes, workspace.context()));
@@ -124,9 +156,11 @@ Status RunSet(Workspace& workspace, const Set& set) {
       workspace.context().Notice(set.key +
                                  " is fixed when a table is made, so it applies only to new ones");
     }
+    if (one.spec->scope == Scope::kRemote) workspace.remote_settings[key] = one.value;
     workspace.settings[key] = MentionsSecret(key) ? kMaskedSecret : one.value;
     workspace.spellings[key] = MentionsSecret(key) ? kMaskedSecret : *set.value;
   }
+  workspace.context().remotes.Set("", workspace.remote_settings);
   ARROW_RETURN_NOT_OK(ApplyToReading(set, workspace.reading));
   return ApplyToEngine(workspace, key);
 }

@@ -13,6 +13,11 @@ Result<Properties> ResolveFor(const std::string& connector, const OptionList& op
 Status OverrideOptions(TableDefinition& table, const Properties& options, Context& context,
                        bool removes = false);
 
+/// Those of a table's options that are for reaching it, less the secrets that the session lacks.
+Properties RemoteOptionsOf(const Workspace& workspace, const TableDefinition& table);
+/// Makes them hold for whatever opens the table's location, such as `hudi_scan`.
+void ShareRemoteOptions(const Workspace& workspace, const TableDefinition& table);
+
 /// The session's settings, under the table's options, under the hints.
 struct HudiOptions {
   static Result<HudiOptions> Of(const Workspace& workspace, const TableDefinition& table,

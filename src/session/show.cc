@@ -1,5 +1,7 @@
 #include <fnmatch.h>
 
+#include <ranges>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -34,11 +36,11 @@ Status PrintNames(Workspace& workspace, const char* column, const Texts& names,
 }
 
 Status ShowTables(Workspace& workspace, const Show& show) {
-  const std::string database = workspace.DatabaseOf(show.name);
-  ARROW_ASSIGN_OR_RAISE(const Texts all, workspace.ListTables(database));
+  ARROW_ASSIGN_OR_RAISE(const Texts all, workspace.ListTables(workspace.DatabaseOf(show.name)));
   Texts names;
   for (const std::string& name : all) {
-    ARROW_ASSIGN_OR_RAISE(const auto table, workspace.Find({show.name.database, name}));
+    ARROW_ASSIGN_OR_RAISE(const auto table,
+                          workspace.Find({show.name.database, name, nullptr, show.name.catalog}));
     if (table && (show.what == Show::kTables || table->form == TableDefinition::kView))
       names.push_back(table->name);
   }
@@ -58,10 +60,10 @@ Result<TableDefinition> WithCurrentColumns(Workspace& workspace, TableDefinition
     ARROW_ASSIGN_OR_RAISE(const Target target, Target::Open(workspace, table));
     ARROW_ASSIGN_OR_RAISE(fields, target.Columns());
   } else {
-    const std::string current = std::exchange(workspace.database, table.database);
+    const DatabaseName current = std::exchange(workspace.current, DatabaseName::Of(table));
     const Result<std::string> query = RelationOf(workspace, table);
     const Result<SchemaPtr> schema = query.ok() ? workspace.SchemaOf(*query) : query.status();
-    workspace.database = current;
+    workspace.current = current;
     ARROW_RETURN_NOT_OK(schema);
     fields = (*schema)->fields();
   }
@@ -196,10 +198,18 @@ Status ShowPartitions(Workspace& workspace, const TableDefinition& table) {
 
 Status RunShow(Workspace& workspace, const Show& show) {
   if (show.what == Show::kCurrentDatabase)
-    return PrintNames(workspace, "database", {workspace.database}, "");
+    return PrintNames(workspace, "database", {workspace.current.database}, "");
+  if (show.what == Show::kCurrentCatalog)
+    return PrintNames(workspace, "catalog", {workspace.current.catalog}, "");
+  if (show.what == Show::kCatalogs) {
+    const auto names = std::views::keys(workspace.catalogs);
+    return PrintNames(workspace, "catalog", {names.begin(), names.end()}, show.pattern);
+  }
   if (show.what == Show::kTables || show.what == Show::kViews) return ShowTables(workspace, show);
   if (show.what == Show::kDatabases) {
-    ARROW_ASSIGN_OR_RAISE(const Texts names, workspace.catalog->ListDatabases());
+    ARROW_ASSIGN_OR_RAISE(
+        const Texts names,
+        workspace.catalogs.at(workspace.current.catalog).catalog->ListDatabases());
     return PrintNames(workspace, "database", names, show.pattern);
   }
   ARROW_ASSIGN_OR_RAISE(TableDefinition table, workspace.Get(show.name));

@@ -183,16 +183,12 @@ StreamOptions StreamOptionsOf(const Workspace& workspace, const StreamTable& str
 }
 
 Result<Properties> ConnectorOptionsOf(const Workspace& workspace, const TableDefinition& table) {
-  Properties options = table.options;
-  const auto secrets = workspace.secrets.find(workspace.KeyOf({table.database, table.name}));
-  for (auto& [key, value] : options) {
+  const Properties options = workspace.Unmasked(table);
+  for (const auto& [key, value] : options) {
     if (value != kMaskedSecret) continue;
-    if (secrets == workspace.secrets.end() || !secrets->second.contains(key)) {
-      return Status::Invalid(
-          "the option ", key, " of ", table.name, " is a secret, which the catalog does not keep; ",
-          "give it again with the table's CREATE TABLE, or with ALTER TABLE ... SET");
-    }
-    value = secrets->second.at(key);
+    return Status::Invalid(
+        "the option ", key, " of ", table.name, " is a secret, which the catalog does not keep; ",
+        "give it again with the table's CREATE TABLE, or with ALTER TABLE ... SET");
   }
   return ResolveFor(table.connector, {options}, workspace.context());
 }

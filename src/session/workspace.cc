@@ -10,6 +10,7 @@
 #include "ingest/stream_job.h"
 #include "session/relations.h"
 #include "session/settings.h"
+#include "session/statements.h"
 #include "session/stream_tables.h"
 #include "sql/functions.h"
 #include "sql/printer.h"
@@ -26,8 +27,6 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
   const Context& context = options.runtime->context();
   auto self = std::make_unique<Workspace>();
   self->reading.variables = {options.variables.begin(), options.variables.end()};
-  ARROW_ASSIGN_OR_RAISE(self->catalog, options.catalog.empty() ? MakeMemoryCatalog()
-                                                               : OpenLocalCatalog(options.catalog));
   self->is_fork = is_fork;
   self->drains = options.drain;
   self->reject_path = options.reject_path;
@@ -45,6 +44,8 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
     RegisterStreamFunction(*self);
     return self->engine->Start("SET TimeZone = 'UTC'").status();
   }));
+  ARROW_ASSIGN_OR_RAISE(self->catalogs[kDefaultCatalog].catalog,
+                        OpenCatalog(*self, options.catalog));
   return self;
 }
 
@@ -55,7 +56,7 @@ Workspace::~Workspace() {
 Result<std::unique_ptr<Workspace>> Workspace::Fork(std::shared_ptr<Runtime> runtime) {
   ARROW_ASSIGN_OR_RAISE(auto fork, Make({std::move(runtime)}, /*is_fork=*/true));
   fork->parent_ = this;
-  fork->database = database;
+  fork->current = current;
   fork->reading = reading;
   fork->settings = settings;
   fork->secrets = secrets;
@@ -64,8 +65,53 @@ Result<std::unique_ptr<Workspace>> Workspace::Fork(std::shared_ptr<Runtime> runt
   return fork;
 }
 
-std::string Workspace::DatabaseOf(const TableName& name) const {
-  return name.database.empty() ? database : absl::AsciiStrToLower(name.database);
+DatabaseName Workspace::DatabaseOf(const TableName& name) const {
+  if (name.database.empty()) return current;
+  return {name.catalog.empty() ? current.catalog : name.catalog,
+          absl::AsciiStrToLower(name.database)};
+}
+
+Result<Catalog*> Workspace::CatalogNamed(const std::string& name) const {
+  const auto found = catalogs.find(name);
+  if (found != catalogs.end()) return found->second.catalog.get();
+  return Status::Invalid("there is no catalog ", name, "; CREATE CATALOG makes one");
+}
+
+Result<Catalog::Entry> Workspace::FindStored(const TableName& name) const {
+  const DatabaseName in = DatabaseOf(name);
+  if (!catalogs.contains(in.catalog)) return Catalog::Entry();
+  ARROW_ASSIGN_OR_RAISE(Catalog::Entry entry,
+                        catalogs.at(in.catalog).catalog->Get(in.database, name.table));
+  if (!entry) return entry;
+  entry->catalog = in.catalog;
+  // Flink stores only its own spelling.
+  for (ColumnDefinition& column : entry->columns) {
+    if (column.expression.empty() || !column.sql.empty()) continue;
+    const Result<std::string> sql = TranslateText(column.expression, Dialect::kFlink);
+    column.sql = sql.ok() ? *sql : "error(" + SqlLiteral(sql.status().message()) + ")";
+  }
+  return entry;
+}
+
+Status Workspace::UpdateStored(const TableName& name,
+                               const std::function<Status(Catalog::Entry&)>& change) const {
+  const DatabaseName in = DatabaseOf(name);
+  ARROW_ASSIGN_OR_RAISE(Catalog * catalog, CatalogNamed(in.catalog));
+  return catalog->Update(in.database, name.table, [&](Catalog::Entry& entry) {
+    if (entry) entry->catalog = in.catalog;
+    ARROW_RETURN_NOT_OK(change(entry));
+    if (entry) entry->catalog.clear();
+    return Status::OK();
+  });
+}
+
+Properties Workspace::Unmasked(const TableDefinition& table) const {
+  Properties options = table.options;
+  const auto known = secrets.find({DatabaseName::Of(table), absl::AsciiStrToLower(table.name)});
+  for (auto& [key, value] : options) {
+    if (value == kMaskedSecret && known != secrets.end()) value = GetOr(known->second, key, value);
+  }
+  return options;
 }
 
 Workspace::Key Workspace::KeyOf(const TableName& name) const {
@@ -74,29 +120,29 @@ Workspace::Key Workspace::KeyOf(const TableName& name) const {
 
 // A temporary name that was given no database is seen from all of them.
 std::map<Workspace::Key, TableDefinition>::iterator Workspace::FindLocal(const TableName& name) {
-  const auto anywhere = name.database.empty() ? local.find({"", KeyOf(name).second}) : local.end();
+  const auto anywhere = name.database.empty() ? local.find({{}, KeyOf(name).second}) : local.end();
   return anywhere != local.end() ? anywhere : local.find(KeyOf(name));
 }
 
 Result<Catalog::Entry> Workspace::FindExactly(const TableName& name) {
   if (is_fork) {
-    Catalog::Entry& entry = borrowed_[{name.database, name.table}];
+    Catalog::Entry& entry = borrowed_[{{name.catalog, name.database}, name.table}];
     if (parent_ != nullptr) {
       ARROW_ASSIGN_OR_RAISE(entry, parent_->FindExactly(name));
     }
     return entry;
   }
   const auto found = FindLocal(name);
-  return found != local.end() ? Catalog::Entry(found->second)
-                              : catalog->Get(DatabaseOf(name), name.table);
+  return found != local.end() ? Catalog::Entry(found->second) : FindStored(name);
 }
 
 Result<Catalog::Entry> Workspace::Find(const TableName& name) {
   ARROW_ASSIGN_OR_RAISE(Catalog::Entry entry, FindExactly(name));
   const bool optimized = absl::EndsWithIgnoreCase(name.table, "_ro");
   if (entry || (!optimized && !absl::EndsWithIgnoreCase(name.table, "_rt"))) return entry;
-  ARROW_ASSIGN_OR_RAISE(entry,
-                        FindExactly({name.database, name.table.substr(0, name.table.size() - 3)}));
+  ARROW_ASSIGN_OR_RAISE(
+      entry, FindExactly({name.database, name.table.substr(0, name.table.size() - 3), nullptr,
+                          name.catalog}));
   if (!entry || entry->connector != "hudi") return Catalog::Entry();
   std::erase_if(entry->options, [](const auto& option) {
     return absl::EqualsIgnoreCase(option.first, option::kQueryType) ||
@@ -113,14 +159,15 @@ Status NoSuchTable(const TableName& name) {
 
 Result<TableDefinition> Workspace::Get(const TableName& name) {
   ARROW_ASSIGN_OR_RAISE(Catalog::Entry entry, Find(name));
-  if (!entry) return NoSuchTable(name);
+  if (!entry)
+    return AtPlace(CatalogNamed(DatabaseOf(name).catalog).status(), name.place) & NoSuchTable(name);
   return *std::move(entry);
 }
 
 Status Workspace::Update(const TableName& name,
                          const std::function<Status(Catalog::Entry&)>& change) {
   const auto found = FindLocal(name);
-  if (found == local.end()) return catalog->Update(DatabaseOf(name), name.table, change);
+  if (found == local.end()) return UpdateStored(name, change);
   Catalog::Entry entry = found->second;
   ARROW_RETURN_NOT_OK(change(entry));
   if (entry) {
@@ -131,11 +178,12 @@ Status Workspace::Update(const TableName& name,
   return Status::OK();
 }
 
-Result<std::vector<std::string>> Workspace::ListTables(const std::string& in) {
-  ARROW_ASSIGN_OR_RAISE(const auto stored, catalog->ListTables(in));
+Result<std::vector<std::string>> Workspace::ListTables(const DatabaseName& in) const {
+  ARROW_ASSIGN_OR_RAISE(Catalog * catalog, CatalogNamed(in.catalog));
+  ARROW_ASSIGN_OR_RAISE(const auto stored, catalog->ListTables(in.database));
   std::set<std::string> names(stored.begin(), stored.end());
   for (const auto& [key, table] : local) {
-    if (key.first.empty() ? in == database : key.first == in) names.insert(key.second);
+    if (key.first.database.empty() ? in == current : key.first == in) names.insert(key.second);
   }
   return std::vector(names.begin(), names.end());
 }

@@ -19,6 +19,23 @@ struct StreamTable {
   bool operator==(const StreamTable&) const = default;
 };
 
+struct DatabaseName {
+  std::string catalog;
+  std::string database;
+
+  static DatabaseName Of(const TableDefinition& table) { return {table.catalog, table.database}; }
+  TableName Holding(std::string table) const {
+    return {database, std::move(table), nullptr, catalog};
+  }
+  auto operator<=>(const DatabaseName&) const = default;
+};
+
+struct AttachedCatalog {
+  std::unique_ptr<Catalog> catalog;
+  /// The one that USE CATALOG makes current.
+  std::string usual_database = kDefaultDatabase;
+};
+
 /// What a session's statements run against: its names, its settings and its output.
 class Workspace {
  public:
@@ -33,7 +50,8 @@ class Workspace {
   void Detach() { parent_ = nullptr; }
 
   Context& context() const { return engine->runtime()->context(); }
-  std::string DatabaseOf(const TableName& name) const;
+  DatabaseName DatabaseOf(const TableName& name) const;
+  Result<Catalog*> CatalogNamed(const std::string& name) const;
 
   /// The session's own names come first, then the catalog's, then `_ro` and `_rt` after either.
   Result<Catalog::Entry> Find(const TableName& name);
@@ -41,8 +59,14 @@ class Workspace {
   Result<TableDefinition> Get(const TableName& name);
   /// Changes an entry, wherever Find would find it.
   Status Update(const TableName& name, const std::function<Status(Catalog::Entry&)>& change);
+  /// These two pass over the session's own names.
+  Result<Catalog::Entry> FindStored(const TableName& name) const;
+  Status UpdateStored(const TableName& name,
+                      const std::function<Status(Catalog::Entry&)>& change) const;
   /// In lower case, sorted.
-  Result<std::vector<std::string>> ListTables(const std::string& database);
+  Result<std::vector<std::string>> ListTables(const DatabaseName& in) const;
+  /// A table's options, with those of its secrets that this session has been given.
+  Properties Unmasked(const TableDefinition& table) const;
   /// The tables in DuckDB's memory, in lower case. They hide all others.
   Result<std::set<std::string>> ScratchTables();
 
@@ -64,10 +88,10 @@ class Workspace {
   /// Of the working memory, while it runs a query.
   int64_t engine_bytes = 0;
 
-  std::unique_ptr<Catalog> catalog;
-  std::string database = kDefaultDatabase;
+  std::map<std::string, AttachedCatalog> catalogs;
+  DatabaseName current = {kDefaultCatalog, kDefaultDatabase};
   /// By lower-case database and name: temporary tables, and those that hide the catalog's.
-  using Key = std::pair<std::string, std::string>;
+  using Key = std::pair<DatabaseName, std::string>;
   Key KeyOf(const TableName& name) const;
   std::map<Key, TableDefinition> local;
   /// What this session has created; a database has an empty name.
@@ -79,6 +103,8 @@ class Workspace {
   Properties settings;
   /// Their values as they were written, for showing.
   Properties spellings;
+  /// Those for reaching storage, with their secrets.
+  Properties remote_settings;
 
   /// The options that definitions hold masked, by table.
   std::map<Key, Properties> secrets;

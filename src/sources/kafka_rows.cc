@@ -10,7 +10,7 @@
 #include "base/columns.h"
 #include "format/avro_schema.h"
 #include "sources/schema_registry.h"
-#include "storage/storage.h"
+#include "storage/location.h"
 #include "table/options.h"
 #include "write/conversion.h"
 
@@ -85,7 +85,7 @@ Result<ArrayPtr> Spread(const ArrayPtr& values, const std::vector<int32_t>& rows
   return arrow::compute::Take(*values, *chosen);
 }
 
-Result<FormatOptions> FormatOptionsOf(const KafkaTable& table, bool is_key) {
+Result<FormatOptions> FormatOptionsOf(const KafkaTable& table, bool is_key, Context& context) {
   const Properties& options = table.options;
   const auto get = [&](std::string_view ending, std::string_view fallback = {}) {
     return FormatOption(options, is_key, ending, fallback);
@@ -100,7 +100,8 @@ Result<FormatOptions> FormatOptionsOf(const KafkaTable& table, bool is_key) {
       .tables = get(".table.include"),
       .avro_schema = get(".schema", get(".avro-schema"))};
   if (!is_key && options.contains(option::kSchemaFile)) {
-    ARROW_ASSIGN_OR_RAISE(format.avro_schema, ReadSchemaFile(options.at(option::kSchemaFile)));
+    ARROW_ASSIGN_OR_RAISE(format.avro_schema,
+                          ReadSchemaFile(options.at(option::kSchemaFile), context));
   }
   const Properties client = ClientProperties(options);
   const SchemaRegistry registry{get(".url", GetOr(client, "schema.registry.url")),
@@ -141,9 +142,8 @@ void FindOmitted(const arrow::Array& values, int column, Changes& changes) {
 
 }  // namespace
 
-Result<std::string> ReadSchemaFile(const std::string& name) {
-  ARROW_ASSIGN_OR_RAISE(const Location file, Locate(name));
-  ARROW_ASSIGN_OR_RAISE(const std::string text, file.storage->Read(file.path));
+Result<std::string> ReadSchemaFile(const std::string& name, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const std::string text, ReadLocated(name, context));
   return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 }
 
@@ -162,13 +162,13 @@ std::string FormatOption(const Properties& options, bool is_key, std::string_vie
   return std::string(fallback);
 }
 
-Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(const KafkaTable& table) {
+Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(const KafkaTable& table, Context& context) {
   using namespace option;
   auto self = std::make_unique<KafkaRows>();
   self->is_upsert_ = table.is_upsert;
   self->zone_ = table.zone;
-  ARROW_ASSIGN_OR_RAISE(FormatOptions values, FormatOptionsOf(table, /*is_key=*/false));
-  ARROW_ASSIGN_OR_RAISE(FormatOptions keys, FormatOptionsOf(table, /*is_key=*/true));
+  ARROW_ASSIGN_OR_RAISE(FormatOptions values, FormatOptionsOf(table, /*is_key=*/false, context));
+  ARROW_ASSIGN_OR_RAISE(FormatOptions keys, FormatOptionsOf(table, /*is_key=*/true, context));
   arrow::FieldVector columns = table.columns;
   if (columns.empty()) {
     if (values.avro_schema.empty())

@@ -11,7 +11,7 @@ namespace cowl {
 /// Makes a table's rows of messages' values, keys and metadata.
 class KafkaRows {
  public:
-  static Result<std::unique_ptr<KafkaRows>> Make(const KafkaTable& table);
+  static Result<std::unique_ptr<KafkaRows>> Make(const KafkaTable& table, Context& context);
 
   const SchemaPtr& schema() const { return schema_; }
   Result<Changes> Decode(std::span<const KafkaEvent> messages);
@@ -39,7 +39,7 @@ class KafkaRows {
   absl::TimeZone zone_;
 };
 
-Result<std::string> ReadSchemaFile(const std::string& name);
+Result<std::string> ReadSchemaFile(const std::string& name, Context& context);
 Result<arrow::FieldVector> ColumnsOfAvroSchema(const std::string& text);
 
 /// The value of the option that ends so, for the key's format or for the value's.

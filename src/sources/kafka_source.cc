@@ -314,7 +314,7 @@ Result<std::unique_ptr<Source>> MakeKafkaSource(const KafkaTable& table, Context
   if (table.is_upsert && !options.contains(option::kSparkStart))
     options.emplace(option::kStartMode, "earliest-offset");
   ARROW_ASSIGN_OR_RAISE(KafkaConfig config, KafkaConfig::Parse(options, context));
-  ARROW_ASSIGN_OR_RAISE(auto rows, KafkaRows::Make(table));
+  ARROW_ASSIGN_OR_RAISE(auto rows, KafkaRows::Make(table, context));
   return std::make_unique<KafkaSource>(table, std::move(config), std::move(rows));
 }
 

@@ -28,8 +28,15 @@ class FileLoad {
   Result<CommitResult> Run(const std::vector<std::string>& names) {
     ARROW_RETURN_NOT_OK(OpenTable());
     for (const std::string& name : names) {
-      ARROW_ASSIGN_OR_RAISE(const auto paths, ExpandInputName(name));
-      for (const std::string& path : paths) inputs_.push_back({path, name});
+      Location place{nullptr, name};
+      if (IsRemoteUri(name)) {
+        ARROW_ASSIGN_OR_RAISE(place,
+                              Locate(name, store_->context(), RemoteOptionsOf(store_->options())));
+      }
+      ARROW_ASSIGN_OR_RAISE(const auto paths, place.storage
+                                                  ? ExpandRemoteName(*place.storage, place.path)
+                                                  : ExpandInputName(name));
+      for (const std::string& path : paths) inputs_.push_back({path, place.path, place.storage});
     }
     if (inputs_.empty()) return Status::Invalid("no input file was given");
     ARROW_RETURN_NOT_OK(Survey());
@@ -55,7 +62,9 @@ class FileLoad {
   struct Input {
     std::string path;
     std::string given;
-    /// What came from a pipe, which cannot be read again.
+    /// Null on local disk.
+    std::shared_ptr<Storage> remote;
+    /// What came from a pipe or a server, and is not to be read again.
     std::optional<InputFile> piped;
     std::string name;
     std::unique_ptr<InputSource> source;
@@ -103,7 +112,8 @@ class FileLoad {
     Context& context = store_->context();
     ARROW_ASSIGN_OR_RAISE(
         InputFile file,
-        input.piped ? *input.piped : OpenInputFile(input.path, input.given, given_, context));
+        input.piped ? *input.piped
+                    : OpenInputFile(input.path, input.given, given_, context, input.remote));
     if (file.is_piped) input.piped = file;
     input.name = file.name;
     if (file.format == FileFormat::kParquet) {
@@ -219,6 +229,10 @@ Result<CommitResult> WriteFiles(const std::string& table_path,
     ARROW_ASSIGN_OR_RAISE(options.runtime, Runtime::Make());
   }
   return FileLoad(table_path, operation, std::move(options), input_options).Run(names);
+}
+
+Result<std::string> ReadUri(const std::string& uri, Runtime& runtime) {
+  return ReadLocated(uri, runtime.context());
 }
 
 }  // namespace cowl

@@ -30,8 +30,9 @@ constexpr int64_t kBlockBytes = 1 << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // Leaves out what Spark and Hadoop keep beside data: `_SUCCESS`, `.crc` files and so on.
-Status AddFolder(const std::string& folder, std::vector<std::string>& paths) {
-  ARROW_ASSIGN_OR_RAISE(const auto entries, MakeLocalStorage()->List(folder));
+Status AddFolder(const std::string& folder, std::vector<std::string>& paths,
+                 Storage& storage = *MakeLocalStorage()) {
+  ARROW_ASSIGN_OR_RAISE(const auto entries, storage.List(folder));
   for (const FileEntry& entry : entries) {
     if (entry.name == ".hoodie") {
       return Status::Invalid(folder,
@@ -39,7 +40,7 @@ Status AddFolder(const std::string& folder, std::vector<std::string>& paths) {
     }
     if (entry.name.starts_with('.') || entry.name.starts_with('_')) continue;
     const std::string path = fs::path(folder) / entry.name;
-    if (entry.is_directory) ARROW_RETURN_NOT_OK(AddFolder(path, paths));
+    if (entry.is_directory) ARROW_RETURN_NOT_OK(AddFolder(path, paths, storage));
     if (!entry.is_directory) paths.push_back(path);
   }
   return Status::OK();
@@ -93,7 +94,7 @@ Result<std::shared_ptr<arrow::io::InputStream>> InputFile::Open() const {
   if (path == "-") {
     raw = std::make_shared<arrow::io::StdinStream>();
   } else {
-    ARROW_ASSIGN_OR_RAISE(raw, MakeLocalStorage()->Open(path));
+    ARROW_ASSIGN_OR_RAISE(raw, (remote ? remote : MakeLocalStorage())->Open(path));
   }
   if (compression == Compression::UNCOMPRESSED) return raw;
   ARROW_ASSIGN_OR_RAISE(const auto codec, arrow::util::Codec::Create(compression));
@@ -128,6 +129,7 @@ Status InputFile::Copy(Context& context,
   }));
   path = spill->path();
   copy = std::move(spill);
+  remote.reset();
   compression = Compression::UNCOMPRESSED;
   return status;
 }
@@ -165,9 +167,27 @@ Result<std::vector<std::string>> ExpandInputName(const std::string& name) {
   return paths;
 }
 
+Result<std::vector<std::string>> ExpandRemoteName(Storage& storage, const std::string& uri) {
+  const size_t wildcard = uri.find_first_of("*?[");
+  const std::string root =
+      wildcard == std::string::npos ? uri : uri.substr(0, uri.rfind('/', wildcard));
+  ARROW_ASSIGN_OR_RAISE(const auto found, storage.Stat(root));
+  if (found && !found->is_directory && root == uri) return std::vector{uri};
+  std::vector<std::string> paths;
+  ARROW_RETURN_NOT_OK(AddFolder(root, paths, storage));
+  const std::string pattern = absl::StrReplaceAll(uri, {{"**/", "*"}});
+  const int flags = FNM_LEADING_DIR | (pattern == uri ? FNM_PATHNAME : 0);
+  std::erase_if(
+      paths, [&](const auto& path) { return fnmatch(pattern.c_str(), path.c_str(), flags) != 0; });
+  if (paths.empty()) return Status::IOError(uri, ": no such file; check the name");
+  return paths;
+}
+
 Result<InputFile> OpenInputFile(const std::string& path, const std::string& given,
-                                const InputOptions& options, Context& context) {
-  InputFile file{.name = path == "-" ? "standard input" : path, .path = path};
+                                const InputOptions& options, Context& context,
+                                std::shared_ptr<Storage> remote) {
+  InputFile file{
+      .name = path == "-" ? "standard input" : path, .path = path, .remote = std::move(remote)};
   std::error_code error;
   file.is_piped = path == "-" || !fs::is_regular_file(path, error);
   if (file.is_piped) ARROW_RETURN_NOT_OK(file.Copy(context, std::identity()));

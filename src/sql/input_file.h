@@ -36,15 +36,19 @@ struct InputFile {
   /// From `column=value` folders between the folder or glob that the user named and the file.
   std::vector<std::pair<std::string, std::string>> folder_columns;
   bool is_piped = false;
+  /// Until it has been copied from there.
+  std::shared_ptr<Storage> remote;
   /// Holds what came from a pipe.
   std::shared_ptr<SpillFile> copy;
 };
 
 /// Expands folders and globs, in the order of their names.
 Result<std::vector<std::string>> ExpandInputName(const std::string& name);
+Result<std::vector<std::string>> ExpandRemoteName(Storage& storage, const std::string& uri);
 
-/// `given` is the name that `path` was expanded from.
+/// `given` is the name that `path` was expanded from. A `remote` file is copied to local disk.
 Result<InputFile> OpenInputFile(const std::string& path, const std::string& given,
-                                const InputOptions& options, Context& context);
+                                const InputOptions& options, Context& context,
+                                std::shared_ptr<Storage> remote = nullptr);
 
 }  // namespace cowl

@@ -54,6 +54,8 @@ ScanResult BindOptions(Call&) {
   constexpr std::array kScopes = {"table",
                                   "upkeep",
                                   "write",
+                                  "remote",
+                                  "hive sync",
                                   "no effect",
                                   "statement",
                                   "session",

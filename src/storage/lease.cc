@@ -1,51 +1,164 @@
 #include "storage/lease.h"
 
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include <nlohmann/json.hpp>
+
+#include "storage/presence.h"
+
 namespace cowl {
+namespace {
+
+class Renewer {
+ public:
+  explicit Renewer(std::function<void()> renew)
+      : thread_([renew = std::move(renew)](const std::stop_token& stop) {
+          // A quarter of the shortest expiry that Java can be given.
+          constexpr std::chrono::seconds kInterval(15);
+          std::mutex mutex;
+          std::unique_lock lock(mutex);
+          std::condition_variable_any never;
+          while (!never.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); }))
+            renew();
+        }) {}
+
+  void Stop() { thread_ = {}; }
+
+ private:
+  std::jthread thread_;
+};
+
+Status TakenForExpired(const std::string& path) {
+  return CommitConflict("another writer took " + path + " for expired; run it again");
+}
+
+class FileLease : public Lease {
+ public:
+  FileLease(Storage& storage, std::string path, std::unique_ptr<FileClaim> claim)
+      : storage_(storage), path_(std::move(path)), claim_(std::move(claim)) {}
+
+  ~FileLease() override {
+    renewer_.Stop();
+    // If it stays, it is seen to be dead as soon as the claim ends.
+    std::ignore = storage_.DeleteIfHolds(path_, claim_->content);
+  }
+
+  Status Confirm() const override {
+    ARROW_ASSIGN_OR_RAISE(const auto content, storage_.ReadIfPresent(path_));
+    return content == claim_->content ? Status::OK() : TakenForExpired(path_);
+  }
+
+ private:
+  Storage& storage_;
+  std::string path_;
+  std::unique_ptr<FileClaim> claim_;
+  Renewer renewer_{[this] { claim_->Renew(); }};
+};
+
+struct LockRecord {
+  /// Another program's, or a damaged one, must not pass for free.
+  static Result<LockRecord> Parse(const std::string& content, const std::string& path) {
+    const auto parse = [&]() -> Result<LockRecord> {
+      const auto json = nlohmann::json::parse(content);
+      return LockRecord{json.at("owner"), absl::FromUnixMillis(json.at("validUntil")),
+                        json.at("expired")};
+    };
+    return At(Catching(parse), path, " is not a lock of Hudi's; delete it if no writer is running");
+  }
+
+  std::string ToString() const {
+    return nlohmann::json{
+        {"expired", expired}, {"validUntil", absl::ToUnixMillis(valid_until)}, {"owner", owner}}
+        .dump();
+  }
+
+  std::string owner;
+  absl::Time valid_until;
+  bool expired = false;
+};
+
+class ConditionalLease : public Lease {
+ public:
+  ConditionalLease(Storage& storage, std::string path, const Context& context,
+                   absl::Duration validity, std::unique_ptr<Presence> presence)
+      : storage_(storage),
+        path_(std::move(path)),
+        context_(context),
+        validity_(validity),
+        presence_(std::move(presence)) {}
+
+  ~ConditionalLease() override {
+    renewer_.Stop();
+    std::ignore = Rewrite(/*expired=*/true);
+  }
+
+  // One that has nearly run out is renewed first, so that it outlasts the caller's next step.
+  Status Confirm() const override { return Rewrite(/*expired=*/false, validity_ / 2); }
+
+ private:
+  Status Rewrite(bool expired, absl::Duration enough = absl::InfiniteDuration()) const {
+    const std::lock_guard lock(mutex_);
+    // Some stores ignore the condition if the file is gone, as it is with a dropped table.
+    ARROW_ASSIGN_OR_RAISE(const auto found, storage_.ReadVersion(path_));
+    if (!found) return TakenForExpired(path_);
+    ARROW_ASSIGN_OR_RAISE(const LockRecord held, LockRecord::Parse(found->content, path_));
+    if (held.owner != presence_->name()) return TakenForExpired(path_);
+    if (held.valid_until - context_.clock() > enough) return Status::OK();
+    const LockRecord next{held.owner, context_.clock() + validity_, expired};
+    ARROW_ASSIGN_OR_RAISE(const bool replaced,
+                          storage_.ReplaceIfMatch(path_, next.ToString(), found->version));
+    return replaced ? Status::OK() : TakenForExpired(path_);
+  }
+
+  Storage& storage_;
+  std::string path_;
+  const Context& context_;
+  absl::Duration validity_;
+  std::unique_ptr<Presence> presence_;
+  mutable std::mutex mutex_;
+  Renewer renewer_{[this] { std::ignore = Rewrite(/*expired=*/false); }};
+};
+
+}  // namespace
 
 Result<std::unique_ptr<Lease>> Lease::Take(Storage& storage, const std::string& path,
                                            const Context& context) {
   ARROW_ASSIGN_OR_RAISE(auto claim, storage.Claim(path, context.host));
   if (!claim) return nullptr;
-  return std::unique_ptr<Lease>(new Lease(storage, path, context.host, std::move(claim)));
-}
-
-Lease::Lease(Storage& storage, std::string path, std::string host, std::unique_ptr<FileClaim> claim)
-    : storage_(storage), path_(std::move(path)), host_(std::move(host)), claim_(std::move(claim)) {
-  renewer_ = std::thread([this] {
-    // A quarter of the shortest expiry that Java can be given.
-    constexpr std::chrono::seconds kInterval(15);
-    std::unique_lock lock(mutex_);
-    while (!ending_.wait_for(lock, kInterval, [this] { return ended_; })) claim_->Renew();
-  });
-}
-
-Lease::~Lease() {
-  {
-    const std::lock_guard lock(mutex_);
-    ended_ = true;
-  }
-  ending_.notify_all();
-  renewer_.join();
-  // If it stays, it is seen to be dead as soon as the claim ends.
-  if (Confirm().ok()) std::ignore = storage_.Delete(path_);
-}
-
-Status Lease::Confirm() const {
-  ARROW_ASSIGN_OR_RAISE(const auto content, storage_.ReadIfPresent(path_));
-  if (content == host_) return Status::OK();
-  return CommitConflict("another writer took " + path_ + " for expired; run it again");
+  return std::make_unique<FileLease>(storage, path, std::move(claim));
 }
 
 Result<Lease::State> Lease::Inspect(Storage& storage, const std::string& path,
                                     const Context& context, absl::Duration expiry) {
   ARROW_ASSIGN_OR_RAISE(const auto content, storage.ReadIfPresent(path));
-  if (content == context.host) {
-    ARROW_ASSIGN_OR_RAISE(const bool claimed, storage.IsClaimed(path));
-    return claimed ? kLive : kDiedHere;
-  }
+  if (!content) return kAbsent;
+  ARROW_ASSIGN_OR_RAISE(const auto claimed, storage.IsClaimed(path, *content, context.host));
+  if (claimed) return *claimed ? kLive : kDiedHere;
   ARROW_ASSIGN_OR_RAISE(const auto file, storage.Stat(path));
   if (!file) return kAbsent;
   return context.clock() - file->modified > expiry ? kExpired : kLive;
+}
+
+Result<std::unique_ptr<Lease>> Lease::TakeConditionally(Storage& storage, const std::string& path,
+                                                        const Context& context,
+                                                        absl::Duration validity) {
+  constexpr absl::Duration kClockDrift = absl::Milliseconds(500);  // Java's.
+  ARROW_ASSIGN_OR_RAISE(const auto found, storage.ReadVersion(path));
+  if (found) {
+    ARROW_ASSIGN_OR_RAISE(const LockRecord held, LockRecord::Parse(found->content, path));
+    const bool is_in_time = context.clock() <= held.valid_until + kClockDrift;
+    if (!held.expired && Presence::IsAlive(held.owner, context.host).value_or(is_in_time))
+      return nullptr;
+  }
+  ARROW_ASSIGN_OR_RAISE(auto presence, Presence::Make(context.host));
+  const std::string content = LockRecord{presence->name(), context.clock() + validity}.ToString();
+  ARROW_ASSIGN_OR_RAISE(const bool taken,
+                        found ? storage.ReplaceIfMatch(path, content, found->version)
+                              : storage.CreateIfAbsent(path, content));
+  if (!taken) return nullptr;
+  return std::make_unique<ConditionalLease>(storage, path, context, validity, std::move(presence));
 }
 
 }  // namespace cowl

@@ -1,16 +1,12 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-#include <thread>
-
 #include "base/context.h"
 #include "storage/storage.h"
 
 namespace cowl {
 
 /// A file that says its maker is alive, as Hudi's lock and heartbeat files do. Other hosts judge
-/// by its age, so it is renewed in the background. Destroying it deletes the file.
+/// by time, so it is renewed in the background. Destroying it gives it up.
 class Lease {
  public:
   enum State {
@@ -25,23 +21,17 @@ class Lease {
                                              const Context& context);
   static Result<State> Inspect(Storage& storage, const std::string& path, const Context& context,
                                absl::Duration expiry);
-  ~Lease();
+
+  /// By the protocol of Hudi's StorageBasedLockProvider, for object stores: the file stays, and
+  /// says who holds it and until when. Null if a live writer does.
+  static Result<std::unique_ptr<Lease>> TakeConditionally(Storage& storage, const std::string& path,
+                                                          const Context& context,
+                                                          absl::Duration validity);
+
+  virtual ~Lease() = default;
 
   /// Fails with a conflict if another writer has taken it for expired.
-  Status Confirm() const;
-
- private:
-  Lease(Storage& storage, std::string path, std::string host, std::unique_ptr<FileClaim> claim);
-
-  Storage& storage_;
-  std::string path_;
-  std::string host_;
-  std::unique_ptr<FileClaim> claim_;
-
-  std::mutex mutex_;
-  std::condition_variable ending_;
-  bool ended_ = false;
-  std::thread renewer_;
+  virtual Status Confirm() const = 0;
 };
 
 }  // namespace cowl

@@ -9,11 +9,12 @@
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
-#include <random>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/buffer.h>
 #include <arrow/io/file.h>
+
+#include "storage/presence.h"
 
 namespace cowl {
 namespace {
@@ -85,16 +86,6 @@ class HeldFile : public FileClaim {
   Descriptor file;
 };
 
-// Java's listings pass over a name of this form.
-std::string DraftBeside(const std::string& path, uint64_t number) {
-  return absl::StrCat(ParentPath(path), "/.", number, ".cowl.tmp");
-}
-
-std::string NewDraftBeside(const std::string& path) {
-  std::random_device random;
-  return DraftBeside(path, uint64_t{random()} << 32 | random());
-}
-
 // False if the name is taken.
 Result<bool> PublishDraft(const Status& written, const std::string& draft,
                           const std::string& path) {
@@ -108,6 +99,8 @@ Result<bool> PublishDraft(const Status& written, const std::string& draft,
 
 class LocalStorage : public Storage {
  public:
+  Kind kind() const override { return kDisk; }
+
   Result<std::vector<std::string>> ListNames(const std::string& folder) override {
     std::vector<std::string> names;
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
@@ -164,7 +157,7 @@ class LocalStorage : public Storage {
   }
 
   Result<bool> CreateIfAbsent(const std::string& path, std::string_view content) override {
-    const std::string draft = NewDraftBeside(path);
+    const std::string draft = DraftBeside(path, RandomToken());
     const Status status = WriteDraft(draft, path, content);
     ARROW_ASSIGN_OR_RAISE(const bool created, PublishDraft(status, draft, path));
     if (created) ARROW_RETURN_NOT_OK(SyncFolder(ParentPath(path)));
@@ -172,7 +165,7 @@ class LocalStorage : public Storage {
   }
 
   Status Replace(const std::string& path, std::string_view content) override {
-    const std::string draft = NewDraftBeside(path);
+    const std::string draft = DraftBeside(path, RandomToken());
     Status status = WriteDraft(draft, path, content);
     if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = Failure("write", path);
     unlink(draft.c_str());
@@ -180,19 +173,22 @@ class LocalStorage : public Storage {
   }
 
   Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
-                                           std::string_view content) override {
+                                           const std::string& host) override {
     // One name a claimant, so that drafts of those that died do not pile up.
-    const std::string draft = DraftBeside(path, std::hash<std::string_view>()(content));
+    const std::string draft = DraftBeside(path, std::to_string(std::hash<std::string>()(host)));
     unlink(draft.c_str());
     ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
     auto claim = std::make_unique<HeldFile>(fd);
+    claim->content = host;
     const Status status =
-        flock(fd, LOCK_EX) == 0 ? WriteAt(fd, content, 0, path) : Failure("lock", path);
+        flock(fd, LOCK_EX) == 0 ? WriteAt(fd, host, 0, path) : Failure("lock", path);
     ARROW_ASSIGN_OR_RAISE(const bool created, PublishDraft(status, draft, path));
     return created ? std::move(claim) : nullptr;
   }
 
-  Result<bool> IsClaimed(const std::string& path) override {
+  Result<std::optional<bool>> IsClaimed(const std::string& path, const std::string& content,
+                                        const std::string& host) override {
+    if (content != host) return std::nullopt;
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (file.fd >= 0 && flock(file.fd, LOCK_SH | LOCK_NB) == 0) return false;
     if (errno == EWOULDBLOCK || errno == ENOENT) return errno == EWOULDBLOCK;

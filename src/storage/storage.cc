@@ -1,13 +1,7 @@
 #include "storage/storage.h"
 
-#include <filesystem>
-
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
 #include <arrow/io/interfaces.h>
-
-#include "storage/local_storage.h"
 
 namespace cowl {
 
@@ -29,18 +23,64 @@ Result<std::optional<std::string>> Storage::ReadIfPresent(const std::string& pat
   }
 }
 
-Result<Location> Locate(std::string_view path) {
-  if (!absl::ConsumePrefix(&path, "file://")) absl::ConsumePrefix(&path, "file:");
-  if (const size_t end = path.find("://"); end != std::string_view::npos) {
-    return Status::NotImplemented(path.substr(0, end),
-                                  ":// locations are not supported; give a path on local disk");
+Result<FileTree> Storage::ListTree(const std::string& folder) {
+  FileTree tree;
+  for (std::vector<std::string> level = {""}; !level.empty();) {
+    std::vector<std::vector<FileEntry>> listings(level.size());
+    ARROW_RETURN_NOT_OK(Each(level.size(), [&](size_t i) {
+      return List(JoinPath(folder, level[i])).Value(&listings[i]);
+    }));
+    std::vector<std::string> below;
+    for (size_t i = 0; i < level.size(); ++i) {
+      for (const FileEntry& entry : listings[i]) {
+        if (entry.is_directory && entry.name != ".hoodie")
+          below.push_back(JoinPath(level[i], entry.name));
+      }
+      tree[level[i]] = std::move(listings[i]);
+    }
+    level = std::move(below);
   }
-  if (path.empty()) return Status::Invalid("the table's path is empty");
-  std::error_code error;
-  std::string absolute = std::filesystem::absolute(path, error).lexically_normal();
-  if (error) return Status::IOError(path, ": ", error.message());
-  while (absolute.size() > 1 && absolute.ends_with('/')) absolute.pop_back();
-  return Location{MakeLocalStorage(), absolute};
+  return tree;
+}
+
+Result<std::shared_ptr<arrow::io::RandomAccessFile>> Storage::OpenData(const std::string& path,
+                                                                       int64_t) {
+  return Open(path);
+}
+
+Result<bool> Storage::ReplaceIfMatch(const std::string& path, std::string_view,
+                                     const std::string&) {
+  return ReadVersion(path).status();
+}
+
+Result<std::optional<VersionedContent>> Storage::ReadVersion(const std::string& path) {
+  return Status::NotImplemented(path, " is not on an object store");
+}
+
+Status Storage::DeleteIfHolds(const std::string& path, const std::string& content) {
+  ARROW_ASSIGN_OR_RAISE(const auto found, ReadIfPresent(path));
+  return found == content ? Delete(path) : Status::OK();
+}
+
+Status Storage::Each(size_t count, const std::function<Status(size_t)>& work) {
+  for (size_t i = 0; i < count; ++i) ARROW_RETURN_NOT_OK(work(i));
+  return Status::OK();
+}
+
+std::string DraftBeside(const std::string& path, const std::string& number) {
+  return absl::StrCat(ParentPath(path), "/.", number, ".cowl.tmp");
+}
+
+std::string_view AuthorityOf(std::string_view uri) {
+  const size_t mark = uri.find("://");
+  if (mark == std::string_view::npos) return "";
+  uri.remove_prefix(mark + 3);
+  return uri.substr(0, uri.find('/'));
+}
+
+std::string_view KeyOf(std::string_view uri) {
+  const size_t slash = uri.find('/', uri.find("://") + 3);
+  return slash == std::string_view::npos ? "" : uri.substr(slash + 1);
 }
 
 std::string JoinPath(std::string_view folder, std::string_view name) {
@@ -49,7 +89,7 @@ std::string JoinPath(std::string_view folder, std::string_view name) {
 
 std::string ParentPath(std::string_view path) {
   const size_t slash = path.rfind('/');
-  if (slash == std::string_view::npos) return "";
+  if (slash == std::string_view::npos || path.substr(0, slash).ends_with(":/")) return "";
   return std::string(path.substr(0, std::max<size_t>(slash, 1)));
 }
 

@@ -146,13 +146,35 @@ Result<Properties> ResolveOptions(const TableOptions& options, Context& context)
 
   Properties resolved;
   for (const auto& [key, value] : given) {
-    using enum OptionSpec::Scope;
-    ARROW_ASSIGN_OR_RAISE(
-        const Option one,
-        ResolveOption(key, value, std::array{kFixed, kRemembered, kEachRun, kNoEffect}, context));
+    ARROW_ASSIGN_OR_RAISE(const Option one, ResolveOption(key, value, kTableScopes, context));
     ARROW_RETURN_NOT_OK(AddOption(one, resolved));
   }
   return resolved;
+}
+
+const OptionSpec* OptionNamed(std::string_view key) {
+  const auto is_it = [&](std::string_view name) { return absl::EqualsIgnoreCase(name, key); };
+  for (const OptionSpec& spec : AllOptions()) {
+    if (spec.key.starts_with('*') || spec.key.ends_with('*')) continue;
+    if (is_it(spec.key) || (!spec.has_no_effect() && std::ranges::any_of(spec.aliases, is_it)))
+      return &spec;
+  }
+  return nullptr;
+}
+
+Properties RemoteOptionsOf(const Properties& options) {
+  Properties remote;
+  for (const OptionSpec& spec : AllOptions()) {
+    if (spec.scope != OptionSpec::kRemote) continue;
+    std::vector<std::string_view> names = spec.aliases;
+    names.push_back(spec.key);
+    for (const std::string_view name : names) {
+      std::ranges::copy_if(options, std::inserter(remote, remote.end()), [&](const auto& one) {
+        return fnmatch(std::string(name).c_str(), one.first.c_str(), 0) == 0;
+      });
+    }
+  }
+  return remote;
 }
 
 std::string CanonicalChoice(std::string_view key, std::string_view value) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -66,6 +67,23 @@ constexpr const char* kLockPath = "hoodie.write.lock.filesystem.path";
 constexpr const char* kLockExpiry = "hoodie.write.lock.filesystem.expire";
 constexpr const char* kLockWait = "hoodie.write.lock.wait_time_ms";
 constexpr const char* kConflictRetries = "hoodie.write.num.retries.on.conflict.failures";
+
+constexpr const char* kSync = "hoodie.datasource.hive_sync.enable";
+constexpr const char* kSyncUris = "hoodie.datasource.hive_sync.metastore.uris";
+constexpr const char* kSyncConfFolder = "hive_sync.conf.dir";
+constexpr const char* kSyncDatabase = "hoodie.datasource.hive_sync.database";
+constexpr const char* kSyncTable = "hoodie.datasource.hive_sync.table";
+constexpr const char* kSyncCreatesDatabase = "hoodie.datasource.hive_sync.auto_create_database";
+constexpr const char* kSyncStrategy = "hoodie.datasource.hive_sync.table.strategy";
+constexpr const char* kSyncSkipsSuffix = "hoodie.datasource.hive_sync.skip_ro_suffix";
+constexpr const char* kSyncBareName = "hoodie.meta.sync.sync_snapshot_with_table_name";
+constexpr const char* kSyncPartition = "hoodie.datasource.hive_sync.partition_fields";
+constexpr const char* kSyncExtractor = "hoodie.datasource.hive_sync.partition_extractor_class";
+constexpr const char* kSyncTimestamps = "hoodie.datasource.hive_sync.support_timestamp";
+constexpr const char* kSyncOmitsMeta = "hoodie.datasource.hive_sync.omit_metadata_fields";
+constexpr const char* kSyncForSpark = "hoodie.datasource.hive_sync.sync_as_datasource";
+constexpr const char* kSyncTableProperties = "hoodie.datasource.hive_sync.table_properties";
+constexpr const char* kSyncSerdeProperties = "hoodie.datasource.hive_sync.serde_properties";
 
 // For SQL.
 constexpr const char* kWriteOperation = "hoodie.datasource.write.operation";
@@ -163,6 +181,8 @@ struct OptionSpec {
     kFixed,       ///< When the table is made.
     kRemembered,  ///< The value that the table was made with is the default of later runs.
     kEachRun,
+    kRemote,  ///< Hadoop's and Hive's, for reaching storage and the metastore.
+    kHiveSync,
     kNoEffect,  ///< Java's, for what Cowl has no need of. With choices, only those are harmless.
     // The rest are for SQL alone.
     kStatement,  ///< How a statement reads or writes a Hudi table.
@@ -197,6 +217,14 @@ std::span<const OptionSpec> AllOptions();
 
 using OptionScopes = std::span<const OptionSpec::Scope>;
 
+/// Those that TableOptions take, and then with those of a statement or a job on the table.
+constexpr std::array kTableScopes = {OptionSpec::kFixed,    OptionSpec::kRemembered,
+                                     OptionSpec::kEachRun,  OptionSpec::kRemote,
+                                     OptionSpec::kHiveSync, OptionSpec::kNoEffect};
+constexpr std::array kHudiScopes = {
+    OptionSpec::kFixed,    OptionSpec::kRemembered, OptionSpec::kEachRun,  OptionSpec::kRemote,
+    OptionSpec::kHiveSync, OptionSpec::kNoEffect,   OptionSpec::kStatement};
+
 /// In canonical spelling.
 struct Option {
   const OptionSpec* spec;
@@ -214,6 +242,12 @@ Status AddOption(const Option& option, Properties& options);
 /// Options under their canonical keys, with checked values in their canonical spelling. Known keys
 /// that mean nothing here give a notice; unknown ones are refused.
 Result<Properties> ResolveOptions(const TableOptions& options, Context& context);
+
+/// The option that has this key or alias, not by a pattern. Null if there is none.
+const OptionSpec* OptionNamed(std::string_view key);
+
+/// Those of canonical options that are of OptionSpec::kRemote.
+Properties RemoteOptionsOf(const Properties& options);
 
 /// The canonical spelling of a stored choice, or the value itself if it is none of them.
 std::string CanonicalChoice(std::string_view key, std::string_view value);

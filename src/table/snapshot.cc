@@ -6,12 +6,6 @@
 #include "table/instant_time.h"
 
 namespace cowl {
-namespace {
-
-constexpr int kMaxPartitionDepth = 64;
-
-}  // namespace
-
 int64_t FileSlice::bytes() const {
   int64_t total = base ? base->size : 0;
   for (const DataFile& log : logs) total += log.size;
@@ -53,6 +47,7 @@ Snapshot Snapshot::Unresolved() const {
   copy.config_ = config_;
   copy.timeline_ = timeline_;
   copy.probing_ = probing_;
+  copy.listing_ = listing_;
   return copy;
 }
 
@@ -117,80 +112,6 @@ bool Snapshot::IsVisible(std::string_view time) const {
 std::optional<std::string> Snapshot::ReplacedAt(const GroupId& group) const {
   const auto found = replaced_.find(group);
   return found == replaced_.end() ? std::nullopt : std::optional(found->second);
-}
-
-Result<std::vector<std::string>> Snapshot::Partitions(bool unmarked) const {
-  std::set<std::string> found;
-  ARROW_RETURN_NOT_OK(FindPartitions("", 0, unmarked, found));
-  for (const auto& [partition, groups] : recorded_) found.insert(partition);
-  return std::vector(found.begin(), found.end());
-}
-
-Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmarked,
-                                std::set<std::string>& found) const {
-  if (depth > kMaxPartitionDepth) {
-    return Status::Invalid(store_->PathOf(folder), " is over ", kMaxPartitionDepth,
-                           " folders deep");
-  }
-  // A job, like Java, stops at a partition's marker, which spares it the listing of its files.
-  if (store_->has_job && depth > 0) {
-    ARROW_ASSIGN_OR_RAISE(
-        const auto marker,
-        store_->storage().Stat(store_->PathOf(JoinPath(folder, kPartitionMetadataFile))));
-    ARROW_ASSIGN_OR_RAISE(const auto table,
-                          store_->storage().Stat(store_->PathOf(JoinPath(folder, ".hoodie"))));
-    if (marker && !table) found.insert(folder);
-    if (marker || table) return Status::OK();
-  }
-  ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(store_->PathOf(folder)));
-  // Another table kept inside this one's folder is no part of it.
-  if (depth > 0 && std::ranges::count(entries, ".hoodie", &FileEntry::name) > 0)
-    return Status::OK();
-  for (const FileEntry& entry : entries) {
-    if (entry.name.starts_with(kPartitionMetadataFile) ||
-        (unmarked && DataFileName::Parse(entry.name))) {
-      found.insert(folder);
-    }
-    if (!entry.is_directory || entry.name == ".hoodie" || entry.name == "lost+found") continue;
-    ARROW_RETURN_NOT_OK(FindPartitions(JoinPath(folder, entry.name), depth + 1, unmarked, found));
-  }
-  return Status::OK();
-}
-
-void Snapshot::SortVersions(std::vector<DataFile>& files) {
-  std::ranges::sort(files, {}, [](const DataFile& file) {
-    return std::tie(file.instant, file.log_version, file.write_token);
-  });
-}
-
-Result<Snapshot::Groups> Snapshot::ListOldGroups(const std::string& partition,
-                                                 const std::string& before) const {
-  const std::string folder = store_->PathOf(partition);
-  ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().ListNames(folder));
-  Groups groups;
-  for (const std::string& entry : entries) {
-    const std::optional<DataFileName> name = DataFileName::Parse(entry);
-    if (name && name->instant < before)
-      groups[name->file_id].push_back({*name, JoinPath(folder, entry)});
-  }
-  for (auto& [id, files] : groups) SortVersions(files);
-  return groups;
-}
-
-Result<Snapshot::Groups> Snapshot::ListGroups(const std::string& partition) const {
-  const std::string folder = store_->PathOf(partition);
-  ARROW_ASSIGN_OR_RAISE(const auto entries, store_->storage().List(folder));
-  Groups groups;
-  for (const FileEntry& entry : entries) {
-    const std::optional<DataFileName> name = DataFileName::Parse(entry.name);
-    if (!name || entry.is_directory) continue;
-    groups[name->file_id].push_back({*name, JoinPath(folder, entry.name), entry.size});
-  }
-  for (auto& [id, files] : groups) SortVersions(files);
-  if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
-    for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
-  }
-  return groups;
 }
 
 Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> files,

@@ -77,7 +77,9 @@ class Snapshot {
   bool IsPlanned(const GroupId& group) const { return planned_.contains(group); }
 
   /// With `unmarked`, every folder that holds data files, as a failed write's may be.
-  Result<std::vector<std::string>> Partitions(bool unmarked = false) const;
+  Result<std::vector<std::string>> ListPartitions(bool unmarked = false) const;
+  /// At least those that have slices. A running job gets them without listing.
+  Result<std::vector<std::string>> Partitions() const;
   /// Fails if a file that a commit recorded is missing or has another size.
   Result<std::vector<FileSlice>> Slices(const std::string& partition) const;
   Result<std::vector<FileSlice>> AllSlices() const;
@@ -99,6 +101,8 @@ class Snapshot {
   /// If it is, fails with the earliest instant still readable.
   Status CheckNotOvertaken() const;
   Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const DataFile& file) const;
+  /// Says that Open will follow.
+  void Prefetch(const DataFile& file) const { store_->storage().Prefetch(file.path, file.size); }
 
  private:
   struct Recorded {
@@ -106,8 +110,21 @@ class Snapshot {
     const WriteStat* stat;
   };
 
+  /// Shared by the snapshots of one timeline, which it is later than.
+  struct Listing {
+    std::mutex mutex;
+    std::optional<FileTree> tree;
+    std::atomic<bool> wants_all = false;
+    std::atomic<int> folders = 0;
+  };
+
   Snapshot Unresolved() const;
   Status Resolve(bool with_archive);
+  /// Null on local disk, and until a call `lists` it.
+  Result<const FileTree*> Tree(bool lists) const;
+  Result<std::vector<FileEntry>> EntriesOf(const std::string& folder) const;
+  Result<Groups> GroupsAmong(const std::string& partition,
+                             const Result<std::vector<FileEntry>>& entries) const;
   Status FindPartitions(const std::string& folder, int depth, bool unmarked,
                         std::set<std::string>& found) const;
   Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files) const;
@@ -115,6 +132,9 @@ class Snapshot {
 
   static void SortVersions(std::vector<DataFile>& files);
   bool CanRememberFiles() const;
+  /// Null unless what the job remembers under that name, with the commits since, is complete.
+  std::shared_ptr<const LiveFiles> Recall(const std::string& name) const;
+  void Remember(const std::string& name, Groups groups) const;
   void RememberFiles(const std::string& partition, const std::vector<FileSlice>& slices) const;
 
   Result<bool> NeedsArchive() const;
@@ -127,6 +147,7 @@ class Snapshot {
   std::shared_ptr<const TableStore> store_;
   TableConfig config_;
   std::shared_ptr<const Timeline> timeline_;
+  std::shared_ptr<Listing> listing_ = std::make_shared<Listing>();
   std::string as_of_;
   /// Set while looking for the earliest readable instant, so that failing does not look again.
   bool probing_ = false;

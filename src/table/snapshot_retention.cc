@@ -121,9 +121,10 @@ Status Snapshot::CheckNotOvertaken() const {
 }
 
 Result<std::shared_ptr<arrow::io::RandomAccessFile>> Snapshot::Open(const DataFile& file) const {
-  auto input = store_->storage().Open(file.path);
-  if (!input.ok()) ARROW_RETURN_NOT_OK(CheckNotOvertaken());
-  return input;
+  auto input = store_->storage().OpenData(file.path, file.size);
+  if (input.ok() || IsUnavailable(input.status())) return input;
+  ARROW_RETURN_NOT_OK(CheckNotOvertaken());
+  return Status::IOError(input.status().message());
 }
 
 }  // namespace cowl

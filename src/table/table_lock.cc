@@ -8,19 +8,31 @@ namespace {
 
 constexpr const char* kAuxFolder = ".hoodie/.aux";
 
-Result<std::unique_ptr<Lease>> TakeLockFile(const TableStore& store, const std::string& path) {
+// Null if a live writer holds it.
+Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
+                                           const Context& context, absl::Duration expiry) {
+  if (storage.kind() == Storage::kObjectStore) {
+    constexpr absl::Duration kJavasValidity = absl::Minutes(5);
+    return Lease::TakeConditionally(storage, path, context,
+                                    expiry == absl::InfiniteDuration() ? kJavasValidity : expiry);
+  }
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(auto lease, Lease::Take(storage, path, context));
+    if (lease) return lease;
+    ARROW_ASSIGN_OR_RAISE(const auto state, Lease::Inspect(storage, path, context, expiry));
+    if (state != Lease::kDiedHere && state != Lease::kExpired) return nullptr;
+    ARROW_RETURN_NOT_OK(storage.Delete(path));
+  }
+}
+
+Result<std::unique_ptr<Lease>> TakeLockFile(const TableStore& store, Storage& storage,
+                                            const std::string& path) {
   const LockConfig& config = store.opened.lock;
   const Context& context = store.context();
   const absl::Time deadline = absl::Now() + config.wait;
   for (absl::Duration pause = absl::Milliseconds(2);;) {
-    ARROW_ASSIGN_OR_RAISE(auto lease, Lease::Take(store.storage(), path, context));
+    ARROW_ASSIGN_OR_RAISE(auto lease, TryLockFile(storage, path, context, config.expiry));
     if (lease) return lease;
-    ARROW_ASSIGN_OR_RAISE(const auto state,
-                          Lease::Inspect(store.storage(), path, context, config.expiry));
-    if (state == Lease::kDiedHere || state == Lease::kExpired) {
-      ARROW_RETURN_NOT_OK(store.storage().Delete(path));
-      continue;
-    }
     ARROW_RETURN_NOT_OK(context.CheckCancelled());
     if (absl::Now() > deadline) {
       return CommitConflict(absl::StrCat("another writer has held ", path, " for ",
@@ -37,14 +49,26 @@ Result<TableLock> TableLock::Acquire(const TableStore& store) {
   TableLock lock;
   ARROW_ASSIGN_OR_RAISE(lock.queue_, store.storage().Lock(store.PathOf(".hoodie")));
   // Java's provider defaults to the first, and its ready-made configuration names the second.
-  std::vector<std::string> folders = {store.PathOf(".hoodie"), store.PathOf(kAuxFolder)};
-  if (!store.opened.lock.folder.empty()) {
-    ARROW_ASSIGN_OR_RAISE(const Location given, Locate(store.opened.lock.folder));
-    if (std::ranges::count(folders, given.path) == 0) folders.push_back(given.path);
+  std::vector<std::string> paths = {store.PathOf(".hoodie/lock"),
+                                    store.PathOf(kAuxFolder) + "/lock"};
+  if (store.storage().kind() == Storage::kObjectStore)
+    paths = {store.PathOf(".hoodie/.locks/table_lock.json")};
+  for (const std::string& path : paths) {
+    ARROW_ASSIGN_OR_RAISE(lock.files_.emplace_back(), TakeLockFile(store, store.storage(), path));
   }
-  for (const std::string& folder : folders) {
-    ARROW_ASSIGN_OR_RAISE(lock.files_.emplace_back(), TakeLockFile(store, folder + "/lock"));
-  }
+  if (store.opened.lock.folder.empty()) return lock;
+  ARROW_ASSIGN_OR_RAISE(const Location given, Locate(store.opened.lock.folder, store.context(),
+                                                     RemoteOptionsOf(store.options())));
+  // Java's provider cannot lock there either. The table's own folders have several spellings.
+  const auto is_taken = [&](const std::string& path) {
+    return given.storage->kind() == Storage::kDisk ? path == given.path + "/lock"
+                                                   : KeyOf(path) == KeyOf(given.path + "/lock");
+  };
+  if (given.storage->kind() == Storage::kObjectStore || std::ranges::any_of(paths, is_taken))
+    return lock;
+  lock.other_storage_ = given.storage;
+  ARROW_ASSIGN_OR_RAISE(lock.files_.emplace_back(),
+                        TakeLockFile(store, *given.storage, given.path + "/lock"));
   return lock;
 }
 
@@ -59,6 +83,8 @@ Result<std::unique_ptr<StorageLock>> TakeTurn(const TableStore& store) {
 }
 
 Status AwaitTurn(const TableStore& store) {
+  if (store.storage().kind() != Storage::kDisk)
+    return store.storage().Lock(store.PathOf(kAuxFolder)).status();
   ARROW_ASSIGN_OR_RAISE(const auto folder, store.storage().Stat(store.PathOf(kAuxFolder)));
   return folder ? store.storage().Lock(store.PathOf(kAuxFolder)).status() : Status::OK();
 }

@@ -9,7 +9,8 @@
 namespace cowl {
 
 /// Holds off other writers' changes to the timeline, by the protocol of Hudi's
-/// FileSystemBasedLockProvider. The store must outlive it.
+/// FileSystemBasedLockProvider or, on an object store, its StorageBasedLockProvider. The store must
+/// outlive it.
 class TableLock {
  public:
   /// Fails with a conflict if a holder on another host outlasts the wait.
@@ -21,6 +22,8 @@ class TableLock {
  private:
   /// Writers on one host queue here, so a lock file that one of them finds is never another's.
   std::unique_ptr<StorageLock> queue_;
+  /// Of the folder that an option names, which may be elsewhere than the table.
+  std::shared_ptr<Storage> other_storage_;
   std::vector<std::unique_ptr<Lease>> files_;
 };
 

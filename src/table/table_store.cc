@@ -23,11 +23,14 @@ Result<std::shared_ptr<TableStore>> TableStore::Make(std::string_view path,
   while (absl::ConsumeSuffix(&path, "/*") || absl::ConsumeSuffix(&path, "/*/") ||
          absl::ConsumeSuffix(&path, "/*.parquet")) {
   }
-  ARROW_ASSIGN_OR_RAISE(Location location, Locate(path));
+  ARROW_ASSIGN_OR_RAISE(store->options_, ResolveOptions(options, store->context()));
+  ARROW_ASSIGN_OR_RAISE(Location location,
+                        Locate(path, store->context(), RemoteOptionsOf(store->options_)));
   store->path_ = std::move(location.path);
+  store->address_ = std::move(location.address);
+  store->hadoop_ = std::move(location.config);
   const auto& wrap = store->context().wrap_storage;
   store->storage_ = wrap ? wrap(location.storage) : location.storage;
-  ARROW_ASSIGN_OR_RAISE(store->options_, ResolveOptions(options, store->context()));
   return store;
 }
 
@@ -43,6 +46,7 @@ Result<Properties> TableStore::ReadProperties() const {
   Status failure;
   for (const char* suffix : kPropertiesSuffixes) {
     const auto text = storage_->Read(PathOf(kPropertiesFile) + suffix);
+    if (IsUnavailable(text.status())) return text.status();
     if (failure.ok()) failure = text.status();
     if (!text.ok()) continue;
     Properties stored = ParseProperties(*text);
@@ -100,6 +104,11 @@ Result<std::shared_ptr<const CommitMetadata>> TableStore::ReadCommit(
   RememberCompletion(instant);
   const std::lock_guard lock(mutex_);
   return commits_[name] = std::make_shared<CommitMetadata>(std::move(parsed));
+}
+
+bool TableStore::HasReadCommit(const Instant& instant) const {
+  const std::lock_guard lock(mutex_);
+  return commits_.contains(InstantFileName(instant));
 }
 
 void TableStore::ForgetCommitsBefore(const std::string& time) const {

@@ -9,7 +9,7 @@
 
 #include "cowl/instant.h"
 #include "format/commit_metadata.h"
-#include "storage/storage.h"
+#include "storage/location.h"
 #include "table/config.h"
 
 namespace cowl {
@@ -18,6 +18,7 @@ constexpr const char* kPropertiesFile = ".hoodie/hoodie.properties";
 constexpr const char* kPropertiesBackup = ".hoodie/hoodie.properties.backup";
 
 class BackgroundUpkeep;
+class KeySummaries;
 struct LiveFiles;
 
 /// Where a table lives and how the caller wants it handled. Thread-safe.
@@ -28,6 +29,9 @@ class TableStore {
                                                   const TableOptions& options);
 
   const std::string& path() const { return path_; }
+  /// For opening it again.
+  const std::string& address() const { return address_; }
+  const HadoopConfig& hadoop() const { return hadoop_; }
   std::string PathOf(std::string_view relative) const { return JoinPath(path_, relative); }
   Storage& storage() const { return *storage_; }
   Context& context() const { return runtime_->context(); }
@@ -46,6 +50,7 @@ class TableStore {
   /// Completed instants never change, so each is parsed once while it is active.
   Result<std::shared_ptr<const CommitMetadata>> ReadCommit(const Instant& instant,
                                                            const std::string& path) const;
+  bool HasReadCommit(const Instant& instant) const;
   void ForgetCommitsBefore(const std::string& time) const;
   /// Completion times are kept for longer, which spares most visits to the archive.
   std::optional<std::string> KnownCompletion(const std::string& time) const;
@@ -63,11 +68,17 @@ class TableStore {
   TableConfig opened;
   /// While a job does the table's upkeep in the background, that. Set under `job_mutex`.
   mutable BackgroundUpkeep* upkeep = nullptr;
+  mutable std::shared_ptr<KeySummaries> key_summaries;
   mutable std::atomic<bool> has_job = false;
   mutable std::mutex job_mutex;
+  /// Of the job's Hive sync.
+  mutable std::atomic<bool> is_sync_behind = false;
+  mutable std::atomic<int64_t> sync_failures = 0;
 
  private:
   std::string path_;
+  std::string address_;
+  HadoopConfig hadoop_;
   std::shared_ptr<Storage> storage_;
   std::shared_ptr<Runtime> runtime_;
   Properties options_;

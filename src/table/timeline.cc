@@ -53,6 +53,7 @@ Result<std::shared_ptr<const Timeline>> Timeline::Load(
     timeline->store_ = store;
     timeline->config_ = config;
     const Status status = timeline->Read(names);
+    if (IsUnavailable(status)) return status;
     ARROW_ASSIGN_OR_RAISE(auto later, store->storage().ListNames(folder));
     if (ShowsOneMoment(names, later)) {
       ARROW_RETURN_NOT_OK(status);
@@ -71,8 +72,17 @@ Status Timeline::Read(const std::vector<std::string>& names) {
     if (instant->action == "savepoint") savepoints_.insert(instant->time);
     files_[IdentityOf(*instant)].push_back(*instant);
   }
+  std::vector<Instant> unread;
   for (auto& [identity, files] : files_) {
     std::ranges::stable_sort(files, {}, &Instant::state);
+    const Instant& last = files.back();
+    if (IsWrite(last) && last.state == InstantState::kCompleted && !store_->HasReadCommit(last))
+      unread.push_back(last);
+  }
+  ARROW_RETURN_NOT_OK(store_->storage().Each(unread.size(), [&](size_t i) {
+    return store_->ReadCommit(unread[i], PathOf(unread[i])).status();
+  }));
+  for (const auto& [identity, files] : files_) {
     TimelineEntry& entry = entries_.emplace_back(files.back());
     const Instant& instant = entry.instant;
     latest_time_ = std::max({latest_time_, instant.time, instant.completion_time});

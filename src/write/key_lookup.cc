@@ -112,9 +112,47 @@ Status KeyLookup::ReadStoredKeys(
   });
 }
 
+Status KeyLookup::ConsultSummaries(GroupPlans& groups, KeySummaries& summaries,
+                                   const KeyJoin& join) {
+  std::set<int32_t> touched;
+  for (int32_t zone = 0; zone < groups.zones().size(); ++zone)
+    touched.insert(groups.zones()[zone].partition);
+  if (touched.size() == groups.zones().partitions().size()) return Status::OK();
+  KeySummaries::Hashes incoming;
+  for (const auto& [scope, keys] : join.KeysByScope())
+    std::ranges::transform(keys, std::back_inserter(incoming), KeySummaries::HashOf);
+  std::ranges::sort(incoming);
+  const auto& snapshot = groups.snapshot();
+  const SliceRequest request{
+      .columns = arrow::schema({snapshot->schema().full->GetFieldByName(kRecordKey)}),
+      .with_history = true};
+  ARROW_RETURN_NOT_OK(ParallelFor(context_, "", groups.size(), [&](size_t id) {
+    GroupPlan& group = groups[static_cast<int32_t>(id)];
+    // Those that take rows change with each commit, and are likely to be read anyway.
+    if (touched.contains(group.partition)) return Status::OK();
+    KeySummaries::Answer answer = summaries.Holds(*snapshot, group.slice, incoming);
+    if (answer == KeySummaries::kUnknown) {
+      KeySummaries::Hashes stored;
+      ARROW_RETURN_NOT_OK(VisitSlice(snapshot, group.slice, request, [&](const SliceBatch& batch) {
+        for (const auto key : AsStrings(batch.rows->columns()[0]))
+          stored.push_back(KeySummaries::HashOf(key.value_or("")));
+        return Status::OK();
+      }));
+      summaries.Learn(group.slice, std::move(stored));
+      answer = summaries.Holds(*snapshot, group.slice, incoming);
+    }
+    group.blind = answer == KeySummaries::kNone;
+    return Status::OK();
+  }));
+  summaries.ForgetUnused();
+  return Status::OK();
+}
+
 Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming) {
   KeyJoin join(groups, rules);
   ARROW_RETURN_NOT_OK(join.Build(std::exchange(incoming, {})));
+  const auto summaries = rules.global ? KeySummaries::Of(groups.snapshot()->store()) : nullptr;
+  if (summaries) ARROW_RETURN_NOT_OK(ConsultSummaries(groups, *summaries, join));
   {
     std::map<int32_t, std::shared_ptr<const RowFilter>> filters;
     std::once_flag listed;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "write/key_join.h"
+#include "write/key_summaries.h"
 
 namespace cowl {
 
@@ -23,6 +24,8 @@ class KeyLookup {
   Status ReadStoredKeys(GroupPlans& groups,
                         const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
                         const Visit& visit);
+  /// Makes blind the groups of untouched partitions that a job knows to hold none of the keys.
+  Status ConsultSummaries(GroupPlans& groups, KeySummaries& summaries, const KeyJoin& join);
   Status JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming);
   Status JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming, int32_t shards);
   Status Keep(KeyJoin& join);

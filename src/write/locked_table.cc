@@ -71,9 +71,8 @@ Status DeleteDataFiles(const TableStore& store, const FilesByPartition& files) {
   Storage& storage = store.storage();
   for (const auto& [partition, names] : files) {
     const std::string folder = store.PathOf(partition);
-    for (const std::string& name : names) {
-      ARROW_RETURN_NOT_OK(storage.Delete(JoinPath(folder, name)));
-    }
+    ARROW_RETURN_NOT_OK(storage.Each(
+        names.size(), [&](size_t i) { return storage.Delete(JoinPath(folder, names[i])); }));
     if (Status synced = storage.SyncFolder(folder); !synced.ok()) {
       ARROW_ASSIGN_OR_RAISE(const auto found, storage.Stat(folder));
       if (found) return synced;

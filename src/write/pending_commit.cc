@@ -124,11 +124,14 @@ Status PendingCommit::MarkPartitions(std::vector<std::string>& made) {
     ARROW_RETURN_NOT_OK(store.storage().SyncFolder(store.PathOf(parent)));
   }
   for (const std::string& partition : fresh) made.push_back(marker(partition));
-  return ParallelFor(store.context(), "", fresh.size(), [&](size_t i) {
+  const auto mark = [&](size_t i) {
     const auto depth = fresh[i].empty() ? 0 : 1 + std::ranges::count(fresh[i], '/');
     const Properties content = {{"commitTime", time()}, {"partitionDepth", std::to_string(depth)}};
     return store.storage().CreateIfAbsent(marker(fresh[i]), FormatProperties(content)).status();
-  });
+  };
+  return store.storage().kind() == Storage::kDisk
+             ? ParallelFor(store.context(), "", fresh.size(), mark)
+             : store.storage().Each(fresh.size(), mark);
 }
 
 Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint& footprint,
@@ -201,7 +204,8 @@ Status PendingCommit::Publish(LockedTable& table, const Instant& completed,
   if (found.ok() && storage.SyncFolder(ParentPath(path)).ok() && *found == content) {
     return Status::OK();
   }
-  if (found.ok() && !*found) {
+  // A request that got no answer may yet be carried out.
+  if (found.ok() && !*found && !IsUnavailable(status)) {
     keep_files_ = false;
     return status;
   }

@@ -42,12 +42,12 @@ Result<std::shared_ptr<Table>> Table::Open(const std::string& path, const TableO
   return std::shared_ptr<Table>(new Table(std::move(store)));
 }
 
-Result<bool> Table::Exists(const std::string& path) {
-  ARROW_ASSIGN_OR_RAISE(const auto store, TableStore::Make(path, {}));
+Result<bool> Table::Exists(const std::string& path, const TableOptions& options) {
+  ARROW_ASSIGN_OR_RAISE(const auto store, TableStore::Make(path, options));
   return store->Exists();
 }
 
-const std::string& Table::path() const { return store_->path(); }
+const std::string& Table::path() const { return store_->address(); }
 
 TableType Table::type() const {
   return store_->opened.merge_on_read ? TableType::kMergeOnRead : TableType::kCopyOnWrite;

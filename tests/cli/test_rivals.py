@@ -9,9 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
+from lake_support import REMOTE
 from support import BINARY, flags
 
 LAYOUTS = [("cow", 9), ("mor", 9), ("mor", 6)]
+PLACES = [("disk", *layout) for layout in LAYOUTS] + [("hdfs", "mor", 6), ("s3", "mor", 9)]
+PLACES += [pytest.param(lake, "cow", 9, marks=pytest.mark.long) for lake in REMOTE]
+everywhere = pytest.mark.parametrize(("lake", "kind", "version"), PLACES, indirect=["lake"])
 # So that most commits are followed by a service.
 EAGER = {"compaction.delta_commits": 2, "clean.retain_commits": 2, "archive.max_commits": 5}
 
@@ -26,8 +30,8 @@ def table_flags(kind, version):
 
 
 @pytest.mark.parametrize("kills", sized(8, 70))
-@pytest.mark.parametrize(("kind", "version"), LAYOUTS)
-def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, kind, version, kills):
+@everywhere
+def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, lake, kind, version, kills):
     seed = kills + version
     chance = random.Random(seed)
     expected = {}
@@ -72,8 +76,8 @@ def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, kind, ver
 
 
 @pytest.mark.parametrize("commits", sized(6, 50))
-@pytest.mark.parametrize(("kind", "version"), LAYOUTS)
-def test_four_writers_on_the_same_keys_beside_a_reader(cowl, kind, version, commits):
+@everywhere
+def test_four_writers_on_the_same_keys_beside_a_reader(cowl, lake, kind, version, commits):
     """Each commit adds a key of its own and one that all add, and stamps two that all update."""
 
     def write(writer):
@@ -81,7 +85,7 @@ def test_four_writers_on_the_same_keys_beside_a_reader(cowl, kind, version, comm
             stamp = number * 4 + writer
             keys = [("left", 0), ("right", 1), (f"all{number}", 0), (f"own{stamp}", stamp % 2)]
             text = "".join(json.dumps({"id": key, "p": p, "v": stamp}) + "\n" for key, p in keys)
-            cowl.run("write", "t", "-", *table_flags(kind, version), input=text.encode())
+            cowl.run("write", cowl.table, "-", *table_flags(kind, version), input=text.encode())
 
     def read():
         rows = cowl.rows("id, v")
@@ -94,7 +98,7 @@ def test_four_writers_on_the_same_keys_beside_a_reader(cowl, kind, version, comm
         writers = [pool.submit(write, writer) for writer in range(4)]
         seen = set()
         while not all(writer.done() for writer in writers):
-            if (cowl.table / ".hoodie/hoodie.properties").exists():
+            if seen or cowl.run("table", "files", cowl.table, status=None).returncode == 0:
                 before, seen = seen, set(read())
                 assert before <= seen
         for writer in writers:

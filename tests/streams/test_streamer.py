@@ -5,6 +5,7 @@ import os
 import re
 
 import pytest
+from lake_support import stored_on
 from stream_support import Topic, eventually, ids, sink, stored_ids
 from support import SHARED, needs_shared
 
@@ -60,8 +61,9 @@ def test_the_structured_streaming_job(cowl, kafka, job):
 
 
 @needs_shared
+@stored_on("hdfs")
 @pytest.mark.parametrize(("zone", "day"), [("Asia/Shanghai", "2020/10/29"), ("UTC", "2020/10/28")])
-def test_the_flink_streamers_job(cowl, kafka, job, zone, day):
+def test_the_flink_streamers_job(cowl, kafka, job, hdfs, lake, upload, zone, day):
     topic = Topic(kafka)
     [tutorial] = SHARED.glob("tutorials/4-*.txt")
     text = (
@@ -69,30 +71,30 @@ def test_the_flink_streamers_job(cowl, kafka, job, zone, day):
         .replace("xxx:9092", kafka.servers)
         .replace("hudi_test_flink", topic.name)
     )
-    text = re.sub("hdfs://olap/[a-z/]*/", f"{cowl.folder}/", text)
+    text = re.sub("hdfs://olap/[a-z/]*/", f"{lake}/", text)
     arguments = re.search("SNAPSHOT.jar (--kafka-topic .*)", text)[1].split()
-    (cowl.folder / "schema.avsc").write_text(
-        re.search('^{ "type":"record".*', text, re.MULTILINE)[0]
-    )
-    properties = cowl.folder / "hudi-conf.properties"
-    properties.write_text(re.search("^hoodie.datasource.*", text, re.MULTILINE)[0])
+    upload(f"{lake}/schema.avsc", re.search('^{ "type":"record".*', text, re.MULTILINE)[0])
+    properties = re.search("^hoodie.datasource.*", text, re.MULTILINE)[0]
+    upload(f"{lake}/hudi-conf.properties", properties)
     assert "put each on a line of its own" in cowl.run("stream", *arguments, status=1).stderr
-    properties.write_text(re.sub(r"(?=hoodie\.|bootstrap\.)", "\n", properties.read_text()))
+    upload(f"{lake}/hudi-conf.properties", re.sub(r"(?=hoodie\.|bootstrap\.)", "\n", properties))
 
-    cowl.table = cowl.folder / "hudi_on_flink"
+    cowl.table = f"{lake}/hudi_on_flink"
     running = job("stream", *arguments, env={**os.environ, "TZ": zone}).ready()
     assert cowl.rows() == []
     row = {"ts": 1603921161580, "symbol": "s", "year": 120, "month": 10, "key": "k", "day": "1"}
     row |= dict.fromkeys(["high", "low", "close", "open"], 0.6200960168557579)
-    topic.send(*({**row, "uuid": f"u{n}"} for n in range(900)))
     count = f"SELECT count(1) FROM hudi_scan('{cowl.table}/*/*/*/*')"
-    eventually(lambda: cowl.sql(count), [[900]])
+    for start in (0, 450):
+        topic.send(*({**row, "uuid": f"u{start + n}"} for n in range(450)))
+        hdfs.fail_over()
+        eventually(lambda: cowl.sql(count), [[start + 450]])
     running.stop()
     topic.send({**row, "uuid": "u0", "year": 121})
     cowl.run("stream", *arguments, "--drain", env={**os.environ, "TZ": "America/Lima"})
     found = cowl.sql(
         "SELECT _hoodie_partition_path, ts, year, high, count(*) "
-        "FROM hudi_scan('hudi_on_flink') GROUP BY ALL ORDER BY ALL"
+        f"FROM hudi_scan('{cowl.table}') GROUP BY ALL ORDER BY ALL"
     )
     assert found == [
         [day, row["ts"], year, row["high"], count] for year, count in [(120, 899), (121, 1)]

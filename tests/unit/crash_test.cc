@@ -117,8 +117,7 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     Write(R"([["a", 2, "x", 20]])");
     Write(R"([["c", 3, "y", 30]])");
     if (job().prepare) job().prepare(*table_);
-    std::filesystem::rename(path_, folder_ + "/start");
-    Reset();
+    Copy(path_, path_ + "-start");
     before_ = Read();
     Must(job().run(*Must(Table::Open(path_, {.properties = job().options}))));
     after_ = Read();
@@ -126,9 +125,22 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     Wait(absl::Minutes(5));
   }
 
+  void Copy(const std::string& from, const std::string& to) {
+    if (storage_->kind() == Storage::kDisk)
+      return std::filesystem::copy(from, to, std::filesystem::copy_options::recursive);
+    const std::vector<FileEntry> entries = Must(storage_->List(from));
+    Must(storage_->Each(entries.size(), [&](size_t i) {
+      const std::string name = "/" + entries[i].name;
+      if (!entries[i].is_directory)
+        return storage_->Replace(to + name, Must(storage_->Read(from + name)));
+      Copy(from + name, to + name);
+      return Status::OK();
+    }));
+  }
+
   void Reset() {
-    std::filesystem::remove_all(path_);
-    std::filesystem::copy(folder_ + "/start", path_, std::filesystem::copy_options::recursive);
+    Must(storage_->DeleteTree(path_));
+    Copy(path_ + "-start", path_);
   }
 
   // Returns whether the job got as far as the fault.

@@ -61,8 +61,17 @@ class FaultyStorage : public Storage {
   Result<std::unique_ptr<StorageLock>> Lock(const std::string& path) override {
     return Get(kRead, [&] { return real_->Lock(path); });
   }
-  Result<bool> IsClaimed(const std::string& path) override {
-    return Get(kRead, [&] { return real_->IsClaimed(path); });
+  Result<std::optional<bool>> IsClaimed(const std::string& path, const std::string& content,
+                                        const std::string& host) override {
+    return Get(kRead, [&] { return real_->IsClaimed(path, content, host); });
+  }
+  Kind kind() const override { return real_->kind(); }
+  Result<std::optional<VersionedContent>> ReadVersion(const std::string& path) override {
+    return Get(kRead, [&] { return real_->ReadVersion(path); });
+  }
+  Result<bool> ReplaceIfMatch(const std::string& path, std::string_view content,
+                              const std::string& version) override {
+    return Get(kWrite, [&] { return real_->ReplaceIfMatch(path, content, version); });
   }
 
   Result<std::shared_ptr<arrow::io::OutputStream>> Create(const std::string& path) override {
@@ -82,11 +91,11 @@ class FaultyStorage : public Storage {
     });
   }
   Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
-                                           std::string_view content) override {
+                                           const std::string& host) override {
     return Get(kWrite, [&] {
       disk_.NoteCreating(path);
       disk_.NoteContent(path, /*synced=*/false);
-      return real_->Claim(path, content);
+      return real_->Claim(path, host);
     });
   }
   Status Replace(const std::string& path, std::string_view content) override {
@@ -154,7 +163,7 @@ Status FaultyDisk::Run(Call call, const std::function<Status()>& run) {
 }
 
 void FaultyDisk::NoteCreating(const std::string& path) {
-  if (fs::exists(path)) return;
+  if (!path.starts_with('/') || fs::exists(path)) return;
   NoteCreating(ParentPath(path));
   unsynced_.push_back({path});
 }

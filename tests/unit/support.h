@@ -18,6 +18,7 @@
 #include "cowl/scan.h"
 #include "cowl/services.h"
 #include "cowl/transaction.h"
+#include "storage/location.h"
 
 namespace cowl::testing {
 
@@ -69,12 +70,15 @@ inline std::string ReadFile(const std::filesystem::path& path) {
   return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
 }
 
+/// The table is on local disk, or under the URI in COWL_TEST_ROOT.
 class TableFixture : public ::testing::Test {
  protected:
   TableFixture() {
     std::string pattern = ::testing::TempDir() + "cowl-XXXXXX";
     folder_ = mkdtemp(pattern.data());
-    path_ = folder_ + "/t";
+    const char* root = std::getenv("COWL_TEST_ROOT");
+    path_ = (root != nullptr ? root : "") + folder_ + "/t";
+    storage_ = Must(Locate(path_, runtime_->context())).storage;
     runtime_->context().clock = [this] {
       return absl::Now() + absl::Milliseconds(ahead_ms_.load());
     };
@@ -154,6 +158,7 @@ class TableFixture : public ::testing::Test {
   std::string folder_;
   std::string path_;
   std::shared_ptr<Runtime> runtime_ = Must(Runtime::Make());
+  std::shared_ptr<Storage> storage_;
   SchemaPtr schema_;
   std::shared_ptr<Table> table_;
 };

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include <aws/s3/S3Client.h>
+#include <aws/s3/model/ServerSideEncryption.h>
+
+#include "storage/hadoop_config.h"
+
+namespace cowl {
+
+class RefreshingCredentials;
+
+/// The SDK's client of one bucket, set up as Hadoop's `fs.s3a.*` keys and AWS's variables say. It
+/// does not retry, since only its caller can tell what a repeated request means. Thread-safe.
+class S3Bucket {
+ public:
+  /// `has_answered` is set once the server has.
+  static Result<std::unique_ptr<S3Bucket>> Make(const std::string& name, const HadoopConfig& config,
+                                                std::atomic<bool>& has_answered);
+
+  /// One attempt. A missing key and a failed condition are outcomes; what is worth another attempt
+  /// is Unavailable.
+  template <typename Request, typename Outcome>
+  Result<Outcome> Send(Outcome (Aws::S3::S3Client::*call)(const Request&) const, Request& request,
+                       std::string_view verb, const std::string& path) {
+    request.SetBucket(name_);
+    const std::string key_id = KeyId();
+    Outcome outcome = (*client_.*call)(request);
+    if (outcome.IsSuccess()) *has_answered_ = true;
+    if (!outcome.IsSuccess())
+      ARROW_RETURN_NOT_OK(At(Judge(outcome.GetError(), key_id), "cannot ", verb, " ", path));
+    return outcome;
+  }
+
+  /// For a request that makes an object.
+  template <typename Request>
+  void Encrypt(Request& request) const {
+    if (encryption_ != Aws::S3::Model::ServerSideEncryption::NOT_SET)
+      request.SetServerSideEncryption(encryption_);
+    if (!encryption_key_.empty()) request.SetSSEKMSKeyId(encryption_key_);
+  }
+
+ private:
+  std::string KeyId() const;
+  Status Judge(const Aws::S3::S3Error& error, const std::string& key_id);
+
+  std::shared_ptr<void> sdk_;
+  std::string name_;
+  std::string endpoint_;
+  std::atomic<bool>* has_answered_ = nullptr;
+  Aws::S3::Model::ServerSideEncryption encryption_ = Aws::S3::Model::ServerSideEncryption::NOT_SET;
+  std::string encryption_key_;
+  std::shared_ptr<RefreshingCredentials> credentials_;
+  std::unique_ptr<Aws::S3::S3Client> client_;
+};
+
+}  // namespace cowl

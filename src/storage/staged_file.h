@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <iosfwd>
+
+#include "storage/local_storage.h"
+
+namespace cowl {
+
+/// Bytes that wait to be sent, perhaps more than once. Past a megabyte they wait on local disk.
+class StagedBytes {
+ public:
+  explicit StagedBytes(std::string_view bytes = {}) : memory_(bytes), size_(std::ssize(bytes)) {}
+
+  Status Append(std::string_view bytes, const std::string& spill_dir);
+  int64_t size() const { return size_; }
+  /// From the start.
+  std::shared_ptr<std::iostream> Open() const;
+
+ private:
+  std::string memory_;
+  std::shared_ptr<SpillFile> spilled_;
+  int64_t size_;
+};
+
+/// Where a staged file's bytes go. Destroying it unfinished gives the upload up.
+class Upload {
+ public:
+  virtual ~Upload() = default;
+  /// Whether it takes these bytes ahead of the rest.
+  virtual Result<bool> TakePart(const StagedBytes&) { return false; }
+  virtual Status Finish(const StagedBytes& rest) = 0;
+};
+
+std::shared_ptr<arrow::io::OutputStream> MakeStagedFile(std::unique_ptr<Upload> upload,
+                                                        std::string spill_dir);
+
+}  // namespace cowl

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "storage/hadoop_config.h"
+#include "storage/staged_file.h"
+
+namespace cowl {
+
+struct WebHdfsRequest {
+  const char* method;
+  const std::string& path;
+  /// The operation and its parameters, as in a URL.
+  std::string query;
+  /// For the data node that the name node chooses.
+  const StagedBytes* content = nullptr;
+};
+
+struct WebHdfsReply {
+  /// The server's refusal, as an error about the path.
+  Status ToStatus(std::string_view verb, const std::string& path) const;
+
+  long code = 0;
+  std::string body;
+  std::string redirect;
+  /// The name of the Java exception that it reports, if any, and its text.
+  std::string exception;
+  std::string message;
+};
+
+/// Finds the active name node, logs in, and follows redirects. Thread-safe.
+class WebHdfsClient {
+ public:
+  /// `has_answered` is set once any name node has.
+  WebHdfsClient(std::vector<std::string> name_nodes, const HadoopConfig& config,
+                std::atomic<bool>& has_answered);
+  ~WebHdfsClient();
+
+  /// One attempt. What is worth another is Unavailable; other refusals are replies.
+  Result<WebHdfsReply> Send(const WebHdfsRequest& request);
+
+ private:
+  Result<WebHdfsReply> AskNameNodes(const WebHdfsRequest& request, const std::string& login);
+  Result<WebHdfsReply> Perform(const char* method, const std::string& url,
+                               const StagedBytes* content, bool negotiates);
+  /// The query's part that says who is asking; empty if Kerberos is to.
+  Result<std::string> Login(const std::string& path);
+
+  const std::vector<std::string> name_nodes_;
+  const std::string trusted_certificates_;
+  std::atomic<bool>& has_answered_;
+  std::atomic<size_t> active_ = 0;
+  std::atomic<bool> uses_kerberos_ = false;
+
+  std::mutex login_mutex_;
+  std::optional<std::string> login_;
+
+  /// Each keeps its connections open.
+  std::vector<void*> idle_handles_;
+  std::mutex handles_mutex_;
+};
+
+}  // namespace cowl

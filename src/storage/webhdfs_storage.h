@@ -1,0 +1,12 @@
+#pragma once
+
+#include "storage/hadoop_config.h"
+#include "storage/storage.h"
+
+namespace cowl {
+
+/// `name_nodes` are URLs, of which one is to be active.
+std::shared_ptr<Storage> MakeWebHdfsStorage(std::vector<std::string> name_nodes,
+                                            const HadoopConfig& config, std::string spill_dir);
+
+}  // namespace cowl

@@ -1,0 +1,115 @@
+// Finding a table's partitions and their files. On remote storage a folder costs a request, so a
+// snapshot that needs them all lists the whole table once.
+#include "table/snapshot.h"
+
+namespace cowl {
+namespace {
+
+constexpr int kMaxPartitionDepth = 64;
+
+}  // namespace
+
+Result<const FileTree*> Snapshot::Tree(bool lists) const {
+  const std::lock_guard lock(listing_->mutex);
+  if (!listing_->tree && lists && store_->storage().kind() != Storage::kDisk) {
+    ARROW_ASSIGN_OR_RAISE(listing_->tree, store_->storage().ListTree(store_->path()));
+  }
+  return listing_->tree ? &*listing_->tree : nullptr;
+}
+
+Result<std::vector<FileEntry>> Snapshot::EntriesOf(const std::string& folder) const {
+  constexpr int kFewFolders = 16;
+  ARROW_ASSIGN_OR_RAISE(const FileTree* tree,
+                        Tree(listing_->wants_all && ++listing_->folders > kFewFolders));
+  if (tree == nullptr) return store_->storage().List(store_->PathOf(folder));
+  const auto found = tree->find(folder);
+  return found == tree->end() ? std::vector<FileEntry>() : found->second;
+}
+
+Result<std::vector<std::string>> Snapshot::ListPartitions(bool unmarked) const {
+  ARROW_RETURN_NOT_OK(Tree(/*lists=*/true));
+  std::set<std::string> found;
+  ARROW_RETURN_NOT_OK(FindPartitions("", 0, unmarked, found));
+  for (const auto& [partition, groups] : recorded_) found.insert(partition);
+  return std::vector(found.begin(), found.end());
+}
+
+Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmarked,
+                                std::set<std::string>& found) const {
+  if (depth > kMaxPartitionDepth) {
+    return Status::Invalid(store_->PathOf(folder), " is over ", kMaxPartitionDepth,
+                           " folders deep");
+  }
+  // A job, like Java, stops at a partition's marker, which spares it the listing of its files.
+  if (store_->has_job && depth > 0 && store_->storage().kind() == Storage::kDisk) {
+    ARROW_ASSIGN_OR_RAISE(
+        const auto marker,
+        store_->storage().Stat(store_->PathOf(JoinPath(folder, kPartitionMetadataFile))));
+    ARROW_ASSIGN_OR_RAISE(const auto table,
+                          store_->storage().Stat(store_->PathOf(JoinPath(folder, ".hoodie"))));
+    if (marker && !table) found.insert(folder);
+    if (marker || table) return Status::OK();
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto entries, EntriesOf(folder));
+  // Another table kept inside this one's folder is no part of it.
+  if (depth > 0 && std::ranges::count(entries, ".hoodie", &FileEntry::name) > 0)
+    return Status::OK();
+  for (const FileEntry& entry : entries) {
+    if (entry.name.starts_with(kPartitionMetadataFile) ||
+        (unmarked && DataFileName::Parse(entry.name))) {
+      found.insert(folder);
+    }
+    if (!entry.is_directory || entry.name == ".hoodie" || entry.name == "lost+found") continue;
+    ARROW_RETURN_NOT_OK(FindPartitions(JoinPath(folder, entry.name), depth + 1, unmarked, found));
+  }
+  return Status::OK();
+}
+
+void Snapshot::SortVersions(std::vector<DataFile>& files) {
+  std::ranges::sort(files, {}, [](const DataFile& file) {
+    return std::tie(file.instant, file.log_version, file.write_token);
+  });
+}
+
+Result<Snapshot::Groups> Snapshot::ListOldGroups(const std::string& partition,
+                                                 const std::string& before) const {
+  const std::string folder = store_->PathOf(partition);
+  std::vector<std::string> names;
+  if (store_->storage().kind() == Storage::kDisk) {
+    ARROW_ASSIGN_OR_RAISE(names, store_->storage().ListNames(folder));
+  } else {
+    ARROW_ASSIGN_OR_RAISE(const auto entries, EntriesOf(partition));
+    std::ranges::transform(entries, std::back_inserter(names), &FileEntry::name);
+  }
+  Groups groups;
+  for (const std::string& entry : names) {
+    const std::optional<DataFileName> name = DataFileName::Parse(entry);
+    if (name && name->instant < before)
+      groups[name->file_id].push_back({*name, JoinPath(folder, entry)});
+  }
+  for (auto& [id, files] : groups) SortVersions(files);
+  return groups;
+}
+
+Result<Snapshot::Groups> Snapshot::ListGroups(const std::string& partition) const {
+  return GroupsAmong(partition, store_->storage().List(store_->PathOf(partition)));
+}
+
+Result<Snapshot::Groups> Snapshot::GroupsAmong(
+    const std::string& partition, const Result<std::vector<FileEntry>>& entries) const {
+  ARROW_RETURN_NOT_OK(entries);
+  const std::string folder = store_->PathOf(partition);
+  Groups groups;
+  for (const FileEntry& entry : *entries) {
+    const std::optional<DataFileName> name = DataFileName::Parse(entry.name);
+    if (!name || entry.is_directory) continue;
+    groups[name->file_id].push_back({*name, JoinPath(folder, entry.name), entry.size});
+  }
+  for (auto& [id, files] : groups) SortVersions(files);
+  if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
+    for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
+  }
+  return groups;
+}
+
+}  // namespace cowl

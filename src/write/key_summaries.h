@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "table/snapshot.h"
+
+namespace cowl {
+
+/// What a job knows of the keys in file slices, so that a lookup across partitions opens only the
+/// slices that may hold one. A key is known by four bytes of its hash. Thread-safe.
+class KeySummaries {
+ public:
+  using Hashes = std::vector<uint32_t>;
+
+  /// Null unless a job runs on the table.
+  static std::shared_ptr<KeySummaries> Of(const TableStore& store);
+  static uint32_t HashOf(std::string_view key);
+
+  enum Answer {
+    kNone,
+    kPerhaps,
+    kUnknown,  ///< And there is room to learn it.
+  };
+  /// Whether the slice holds any of the keys, whose hashes are sorted.
+  Answer Holds(const Snapshot& snapshot, const FileSlice& slice, const Hashes& keys);
+  /// `keys` are of all that the slice holds, deleted ones too.
+  void Learn(const FileSlice& slice, Hashes keys);
+  /// Of slices that Holds has not been asked about since the last call.
+  void ForgetUnused();
+
+ private:
+  struct Summary {
+    /// Tells one state of a group from another.
+    size_t files = 0;
+    Hashes keys;
+    int64_t reserved_keys = 0;
+    bool is_known = false;
+    bool is_used = true;
+  };
+
+  std::mutex mutex_;
+  std::map<GroupId, Summary> summaries_;
+  int64_t reserved_keys_ = 0;
+};
+
+}  // namespace cowl
