@@ -55,6 +55,8 @@ struct TableDefinition {
   /// For a view: as the user wrote it, and as DuckDB reads it.
   std::string query;
   std::string sql;
+  /// For Spark's view: where its bare names are looked for, if not beside it. It is not stored.
+  std::string query_database;
   /// For a Hive table: the values of its partition columns, by folder relative to the location.
   std::map<std::string, std::vector<std::string>> partitions;
   /// The session's name for its catalog, which is not stored.

@@ -1,7 +1,10 @@
 #include "catalog/foreign_tables.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include "hive/hive_layout.h"
@@ -63,6 +66,19 @@ TableDefinition DefinitionOfForeign(const HiveTable& table) {
   if (table.type == "VIRTUAL_VIEW") {
     found.form = TableDefinition::kView;
     found.query = table.view_text;
+    // Spark keeps the text as it was typed, so a `*` in it may have grown since.
+    std::vector<std::string> outputs;
+    for (int i = 0; table.parameters.contains(absl::StrCat("view.query.out.col.", i)); ++i) {
+      const std::string& name = table.parameters.at(absl::StrCat("view.query.out.col.", i));
+      outputs.push_back("`" + absl::StrReplaceAll(name, {{"`", "``"}}) + "`");
+    }
+    if (absl::StrContains(found.query, '*') && !outputs.empty() &&
+        std::ranges::none_of(outputs,
+                             [](const std::string& name) { return absl::StrContains(name, '('); }))
+      found.query =
+          absl::StrCat("SELECT ", absl::StrJoin(outputs, ", "), " FROM (", found.query, "\n)");
+    found.query_database =
+        absl::AsciiStrToLower(GetOr(table.parameters, "view.catalogAndNamespace.part.1"));
     for (const HiveColumn& column : table.columns) found.columns.push_back({column.name});
     return found;
   }
@@ -73,6 +89,13 @@ TableDefinition DefinitionOfForeign(const HiveTable& table) {
     found.managed = table.type == "MANAGED_TABLE";
     std::ranges::copy_if(table.parameters, std::inserter(found.options, found.options.end()),
                          [](const auto& one) { return IsForWriters(one.first); });
+    // Only Flink's Hudi catalog names the key's constraint, and its index is global by default.
+    const bool has_index = std::ranges::any_of(found.options, [](const auto& one) {
+      return OptionNamed(one.first)->key == option::kIndex;
+    });
+    if (table.parameters.contains("pk.constraint.name") && !has_index &&
+        !table.partition_keys.empty() && GetOr(table.parameters, "index.global.enabled") != "false")
+      found.options[option::kIndex] = "GLOBAL_SIMPLE";
     if (is_optimized) found.options[option::kQueryType] = "read_optimized";
     return found;
   }

@@ -49,12 +49,25 @@ class MetastoreCatalog : public Catalog {
                           own.empty() ? DefinitionOfForeign(*registered)
                                       : At(ParseDefinition(own), "the metastore's ", kDefinitionKey,
                                            " of ", database, ".", name));
-    // Another engine may have renamed it, and so moved it.
+    if (own.empty()) options_.mask(table.options);
+    // Another engine may have renamed, moved or copied it. The files are then not Cowl's to delete.
+    const TableDefinition stored = table;
     table.database = registered->database;
     if (absl::AsciiStrToLower(table.name) != registered->name) table.name = registered->name;
     if (table.connector != "hudi") return table;
-    if (!own.empty() && PathWithin(table.location, LocationOf(*registered)) != "")
-      table.location = LocationOf(*registered);
+    const std::string location = LocationOf(*registered);
+    if (!own.empty() &&
+        (PathWithin(table.location, location) != "" ||
+         (location.starts_with("hdfs:") && AuthorityOf(location) != AuthorityOf(table.location))))
+      table.location = location;
+    table.managed &= table == stored;
+    // An option of a writer that Cowl does not know must not keep the table from being read.
+    if (own.empty() && table.form == TableDefinition::kSpark) {
+      std::erase_if(table.options, [&](const auto& one) {
+        return OptionNamed(one.first)->scope != OptionSpec::kFixed &&
+               !ResolveOption(one.first, one.second, kHudiScopes, context_).ok();
+      });
+    }
     table.location = AddressOf(table.location);
     if (table.form == TableDefinition::kHive)
       ARROW_RETURN_NOT_OK(ReadPartitions(*registered, table));
@@ -69,9 +82,15 @@ class MetastoreCatalog : public Catalog {
     ARROW_RETURN_NOT_OK(change(entry));
     if (entry == before) return Status::OK();
     const bool stays = before && entry && before->form == entry->form;
-    if (before && !stays) ARROW_RETURN_NOT_OK(metastore_.DropTable(database, name));
-    if (!entry) return Status::OK();
+    if (!entry) return metastore_.DropTable(database, name);
     ARROW_ASSIGN_OR_RAISE(const auto describe, Describer(*entry));
+    if (before && !stays) {
+      ARROW_ASSIGN_OR_RAISE(const auto old, metastore_.GetTable(database, name));
+      if (old && GetFromParts(old->parameters, kDefinitionKey).empty())
+        return Status::AlreadyExists(database, ".", name,
+                                     " is another engine's table; drop it first");
+      ARROW_RETURN_NOT_OK(metastore_.DropTable(database, name));
+    }
     HiveTable table{database, absl::AsciiStrToLower(name)};
     describe(table);
     ARROW_ASSIGN_OR_RAISE(const bool is_done, stays

@@ -16,6 +16,8 @@ struct MetastoreOptions {
   std::string root;
   /// How to open the table that a definition is about to register.
   std::function<Result<std::shared_ptr<Table>>(const TableDefinition&)> open;
+  /// Masks the secrets among another engine's options.
+  std::function<void(Properties&)> mask;
   std::function<Result<TypePtr>(const TableDefinition&, const ColumnDefinition&)> type_of;
 };
 

@@ -163,13 +163,22 @@ Status HiveSync::SyncAllPartitions(const Snapshot& snapshot, const HiveTable& ta
   }
   ARROW_ASSIGN_OR_RAISE(HivePartitions wanted, PartitionsOf(snapshot, table, *live_partitions_));
   ARROW_ASSIGN_OR_RAISE(const HivePartitions registered, metastore_.GetPartitions(table));
+  std::shared_ptr<const Snapshot> later;
   for (const auto& [values, location] : registered) {
     const auto twin = wanted.find(values);
     if (twin != wanted.end() && PathWithin(twin->second, location) == "") {
       wanted.erase(twin);
-    } else if (twin != wanted.end() || PathWithin(table.location, location)) {
-      ARROW_RETURN_NOT_OK(Drop(table, values));
+      continue;
     }
+    if (twin == wanted.end()) {
+      const auto folder = PathWithin(table.location, location);
+      if (!folder) continue;
+      // Another writer may have made and registered it since the snapshot.
+      if (!later) ARROW_RETURN_NOT_OK(Snapshot::Load(store_).Value(&later));
+      ARROW_ASSIGN_OR_RAISE(const auto slices, later->Slices(*folder));
+      if (!slices.empty()) continue;
+    }
+    ARROW_RETURN_NOT_OK(Drop(table, values));
   }
   return Add(table, wanted);
 }

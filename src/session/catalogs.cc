@@ -15,6 +15,9 @@ namespace {
 Result<std::unique_ptr<Catalog>> OpenMetastore(Workspace& workspace, const std::string& name,
                                                MetastoreOptions options) {
   options.type_of = DeclaredType;
+  options.mask = [](Properties& given) {
+    for (auto& [key, value] : given) value = MentionsSecret(key) ? kMaskedSecret : value;
+  };
   options.open = [&workspace, name](TableDefinition table) -> Result<std::shared_ptr<Table>> {
     table.catalog = name;
     ARROW_ASSIGN_OR_RAISE(const HudiOptions hudi, HudiOptions::Of(workspace, table));
@@ -66,7 +69,8 @@ Result<AttachedCatalog> MakeCatalog(Workspace& workspace, const CatalogCommand& 
   AttachedCatalog made;
   if (const std::string database = given.Take("default-database"); !database.empty())
     made.usual_database = absl::AsciiStrToLower(database);
-  for (const char* key : {"hive-version", "property-version", "table.external"}) given.Take(key);
+  for (const char* key : {"hive-version", "property-version"}) given.Take(key);
+  made.is_external = absl::EqualsIgnoreCase(given.Take("table.external"), "true");
   if (!given.Take("hadoop-conf-dir").empty())
     workspace.context().Notice(
         "the option hadoop-conf-dir has no effect in Cowl; set HADOOP_CONF_DIR");

@@ -119,6 +119,18 @@ Status ChooseLocation(Workspace& workspace, Catalog& catalog, TableDefinition& t
   return Status::OK();
 }
 
+// A metastore's warehouse is shared, so files that are found there are not the name's to delete.
+Result<bool> MayOwnFiles(Workspace& workspace, const TableDefinition& table,
+                         const Catalog::Entry& old) {
+  const AttachedCatalog& attached = workspace.catalogs.at(table.catalog);
+  if (attached.catalog->SyncOptionsFor(table).empty()) return true;
+  if (old) return old->managed;
+  ShareRemoteOptions(workspace, table);
+  ARROW_ASSIGN_OR_RAISE(const bool exists,
+                        Table::Exists(table.location, {.runtime = workspace.engine->runtime()}));
+  return !exists && !attached.is_external;
+}
+
 Result<TableDefinition> Define(Workspace& workspace, const CreateTable& create) {
   TableDefinition table = create.definition;
   const DatabaseName in = workspace.DatabaseOf(create.name);
@@ -276,6 +288,7 @@ Status RunCreate(Workspace& workspace, const CreateTable& create) {
                    create.name.place);
   }
   ARROW_ASSIGN_OR_RAISE(TableDefinition table, Define(workspace, create));
+  if (table.managed) ARROW_RETURN_NOT_OK(MayOwnFiles(workspace, table, old).Value(&table.managed));
   ARROW_RETURN_NOT_OK(ChooseNaming(workspace, create, table, old));
   ARROW_RETURN_NOT_OK(CheckQueries(workspace, create, table));
   const auto finish = [&] {

@@ -8,7 +8,7 @@ namespace cowl {
 namespace {
 
 // The properties go first, so that no reader sees a table that is half gone.
-Status DeleteHudiTable(Workspace& workspace, const TableDefinition& definition) {
+Status DeleteHudiTable(Workspace& workspace, const TableDefinition& definition, bool only_checks) {
   ShareRemoteOptions(workspace, definition);
   const TableOptions options{.runtime = workspace.engine->runtime()};
   ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(definition.location, options));
@@ -18,6 +18,7 @@ Status DeleteHudiTable(Workspace& workspace, const TableDefinition& definition) 
   {
     ARROW_ASSIGN_OR_RAISE(const LockedTable locked, LockedTable::Acquire(table->store()));
     ARROW_RETURN_NOT_OK(CheckNoLiveWriter(*locked.snapshot()));
+    if (only_checks) return Status::OK();
     ARROW_RETURN_NOT_OK(store.storage().Delete(store.PathOf(kPropertiesFile)));
   }
   return store.storage().DeleteTree(store.path());
@@ -28,6 +29,7 @@ Status DeleteHudiTable(Workspace& workspace, const TableDefinition& definition) 
 Status RunDrop(Workspace& workspace, const DropTable& drop) {
   ARROW_ASSIGN_OR_RAISE(const Catalog::Entry found, workspace.Find(drop.name));
   if (!found && drop.if_exists) return Status::OK();
+  Catalog::Entry left_behind;
   ARROW_RETURN_NOT_OK(workspace.Update(drop.name, [&](Catalog::Entry& table) {
     if (!table) return drop.if_exists ? Status::OK() : NoSuchTable(drop.name);
     if (drop.is_view && table->form != TableDefinition::kView &&
@@ -39,8 +41,12 @@ Status RunDrop(Workspace& workspace, const DropTable& drop) {
     if (drop.is_view && table->managed)
       return Status::Invalid(table->name, " is a table; use DROP TABLE");
     const bool deletes = table->managed || (drop.purge && table->form == TableDefinition::kSpark);
-    if (deletes && table->connector == "hudi")
-      ARROW_RETURN_NOT_OK(DeleteHudiTable(workspace, *table));
+    if (deletes && table->connector == "hudi") {
+      // A metastore may refuse, and the files must then still be there.
+      ARROW_ASSIGN_OR_RAISE(const Catalog* catalog, workspace.CatalogNamed(table->catalog));
+      if (!catalog->SyncOptionsFor(*table).empty()) left_behind = table;
+      ARROW_RETURN_NOT_OK(DeleteHudiTable(workspace, *table, left_behind.has_value()));
+    }
     if (drop.purge && !deletes)
       workspace.context().Notice("the files of " + table->name +
                                  " are kept, as it is not USING hudi");
@@ -48,7 +54,8 @@ Status RunDrop(Workspace& workspace, const DropTable& drop) {
     return Status::OK();
   }));
   workspace.created.erase(workspace.KeyOf(drop.name));
-  return Status::OK();
+  return left_behind ? DeleteHudiTable(workspace, *left_behind, /*only_checks=*/false)
+                     : Status::OK();
 }
 
 Status RunDatabaseCommand(Workspace& workspace, const DatabaseCommand& command) {

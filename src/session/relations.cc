@@ -186,8 +186,10 @@ duckdb::unique_ptr<duckdb::SubqueryRef> AsSubquery(const std::string& query) {
 
 TableRefPtr Expand(Workspace& workspace, const TableDefinition& table, const OptionList& hints) {
   auto ref = AsSubquery(OrThrow(RelationOf(workspace, table, hints)));
-  if (table.form == TableDefinition::kView && DatabaseName::Of(table) != workspace.current) {
-    Qualifier(workspace, DatabaseName::Of(table)).Visit(*ref->subquery->node);
+  DatabaseName home = DatabaseName::Of(table);
+  if (!table.query_database.empty()) home.database = table.query_database;
+  if (table.form == TableDefinition::kView && home != workspace.current) {
+    Qualifier(workspace, home).Visit(*ref->subquery->node);
   }
   return ref;
 }

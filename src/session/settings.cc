@@ -93,6 +93,8 @@ Properties RemoteOptionsOf(const Workspace& workspace, const TableDefinition& ta
   for (const auto& [key, value] : workspace.Unmasked(table)) {
     if (value != kMaskedSecret) given[absl::AsciiStrToLower(key)] = value;
   }
+  if (const Catalog* catalog = workspace.CatalogNamed(table.catalog).ValueOr(nullptr))
+    given.merge(catalog->SyncOptionsFor(table));
   return RemoteOptionsOf(given);
 }
 

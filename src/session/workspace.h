@@ -34,6 +34,8 @@ struct AttachedCatalog {
   std::unique_ptr<Catalog> catalog;
   /// The one that USE CATALOG makes current.
   std::string usual_database = kDefaultDatabase;
+  /// No table that is made through it is managed.
+  bool is_external = false;
 };
 
 /// What a session's statements run against: its names, its settings and its output.

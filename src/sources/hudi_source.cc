@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
 #include <arrow/api.h>
 
@@ -43,7 +44,10 @@ std::vector<const TimelineEntry*> SettledCommits(const Timeline& timeline,
 class HudiSource : public Source {
  public:
   HudiSource(std::shared_ptr<Table> table, HudiSourceOptions options, SchemaPtr schema)
-      : table_(std::move(table)), options_(std::move(options)), name_("hudi:" + table_->path()) {
+      : table_(std::move(table)),
+        options_(std::move(options)),
+        name_("hudi:" + absl::StrReplaceAll(table_->store()->path(),
+                                            {{"s3a://", "s3://"}, {"s3n://", "s3://"}})) {
     traits_ = {.name = table_->path(),
                .schema = std::move(schema),
                .key = table_->key(),

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 
 #include "storage/presence.h"
@@ -45,7 +46,12 @@ class FileLease : public Lease {
     std::ignore = storage_.DeleteIfHolds(path_, claim_->content);
   }
 
+  // After an outage it may be as good as expired, though no one has taken it yet.
   Status Confirm() const override {
+    if (absl::Now() - renewed_ > absl::Seconds(15)) {
+      claim_->Renew();
+      renewed_ = absl::Now();
+    }
     ARROW_ASSIGN_OR_RAISE(const auto content, storage_.ReadIfPresent(path_));
     return content == claim_->content ? Status::OK() : TakenForExpired(path_);
   }
@@ -54,6 +60,7 @@ class FileLease : public Lease {
   Storage& storage_;
   std::string path_;
   std::unique_ptr<FileClaim> claim_;
+  mutable absl::Time renewed_ = absl::Now();
   Renewer renewer_{[this] { claim_->Renew(); }};
 };
 

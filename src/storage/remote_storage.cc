@@ -45,6 +45,7 @@ void RemoteStorage::Retry(const std::function<Status()>& attempt) const {
        most_ms = std::min<int64_t>(2 * most_ms, 3000)) {
     if (absl::Now() - start > (has_answered_ ? kPatience : kPatienceAtFirst)) return;
     absl::SleepFor(absl::Milliseconds(most_ms / 2 + std::random_device()() % (most_ms / 2)));
+    if (!RetryGuard::Check().ok()) return;
   }
 }
 

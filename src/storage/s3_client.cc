@@ -1,5 +1,7 @@
 #include "storage/s3_client.h"
 
+#include <regex>
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <aws/core/Aws.h>
@@ -101,6 +103,9 @@ class S3aSettings {
       endpoint.insert(0, IsTrue("connection.ssl.enabled", true) ? "https://" : "http://");
     client.endpointOverride = endpoint;
     client.useVirtualAddressing = !IsTrue("path.style.access", in_path && !endpoint.empty());
+    if (std::smatch named; std::regex_search(
+            endpoint, named, std::regex(R"(s3[.-]([a-z]+(-[a-z]+)+-\d)\.amazonaws\.com)")))
+      client.region = named[1];
     client.region = Get("endpoint.region", client.region);
     // Under this name the SDK follows a bucket to its own region.
     if (endpoint.empty() && client.region == "us-east-1") client.region = "aws-global";

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <arrow/io/interfaces.h>
+#include <utility>
 
 namespace cowl {
 
@@ -91,6 +92,18 @@ std::string ParentPath(std::string_view path) {
   const size_t slash = path.rfind('/');
   if (slash == std::string_view::npos || path.substr(0, slash).ends_with(":/")) return "";
   return std::string(path.substr(0, std::max<size_t>(slash, 1)));
+}
+
+static thread_local std::function<Status()> retry_check;
+
+RetryGuard::RetryGuard(std::function<Status()> check)
+    : outer_(std::exchange(retry_check, std::move(check))) {}
+
+RetryGuard::~RetryGuard() { retry_check = std::move(outer_); }
+
+Status RetryGuard::Check() {
+  const RetryGuard suspended(nullptr);  // The check makes requests too.
+  return suspended.outer_ ? suspended.outer_() : Status::OK();
 }
 
 }  // namespace cowl

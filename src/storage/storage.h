@@ -111,6 +111,21 @@ class Storage {
   virtual Status Each(size_t count, const std::function<Status(size_t)>& work);
 };
 
+/// While it lives, a request of this thread is sent again only if `check` passes. A write made
+/// under a lease needs one, since an outage may outlast the lease.
+class RetryGuard {
+ public:
+  explicit RetryGuard(std::function<Status()> check);
+  ~RetryGuard();
+  RetryGuard(const RetryGuard&) = delete;
+  RetryGuard& operator=(const RetryGuard&) = delete;
+
+  static Status Check();
+
+ private:
+  std::function<Status()> outer_;
+};
+
 /// What a process leaves beside a file if it dies in CreateIfAbsent or Claim.
 inline bool IsDraftName(std::string_view name) {
   return name.starts_with('.') && name.ends_with(".cowl.tmp");

@@ -91,8 +91,9 @@ class WebHdfsStorage : public RemoteStorage {
   Status Replace(const std::string& path, std::string_view content) override {
     ARROW_ASSIGN_OR_RAISE(const bool replaced,
                           Publish(DraftBeside(path, RandomToken()), path, content, "OVERWRITE"));
-    return replaced ? Status::OK()
-                    : Status::IOError("cannot write ", path, ": its draft was deleted");
+    return replaced
+               ? Status::OK()
+               : Status::IOError("cannot write ", path, ": the name node did not rename its draft");
   }
 
   Status MakeFolder(const std::string& folder) override {
@@ -184,8 +185,11 @@ class WebHdfsStorage : public RemoteStorage {
         absl::StrCat("RENAME&renameoptions=", mode,
                      "&destination=", arrow::util::UriEscape(absl::StrCat("/", KeyOf(path))));
     ARROW_ASSIGN_OR_RAISE(reply, Send({"PUT", draft, rename}));
-    if (reply.code == 200) return true;
-    if (reply.exception == kNotFound) {
+    // HttpFS ignores the mode, and says no more than that nothing was moved.
+    const bool is_declined = reply.code == 200 && absl::StrContains(reply.body, "false");
+    if (reply.code == 200 && !is_declined) return true;
+    if (is_declined) ARROW_RETURN_NOT_OK(Delete(draft));
+    if (reply.exception == kNotFound || is_declined) {
       // Or an attempt whose reply was lost has moved it.
       ARROW_ASSIGN_OR_RAISE(const auto found, ReadIfPresent(path));
       return found == content;

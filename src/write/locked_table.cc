@@ -32,6 +32,7 @@ Instant LockedTable::CompletedForm(Instant pending) {
 Status LockedTable::Put(const Instant& file, std::string_view content) {
   ARROW_RETURN_NOT_OK(lock_.Confirm());
   const std::string path = timeline().PathOf(file);
+  const RetryGuard guard([this] { return lock_.Confirm(); });
   ARROW_ASSIGN_OR_RAISE(const bool created, store_->storage().CreateIfAbsent(path, content));
   return created ? Status::OK() : CommitConflict("another writer made " + path + "; run it again");
 }

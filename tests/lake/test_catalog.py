@@ -110,3 +110,29 @@ def test_a_metastore_that_does_not_answer_is_named(cowl):
         f"{uri} does not answer"
         in cowl.run("sql", "--catalog", uri, "-c", "FROM t", status=75).stderr
     )
+
+
+@with_metastore("2.3")
+def test_drop_keeps_files_that_the_name_did_not_make(cowl, metastore, database, sql):
+    create = "CREATE TABLE t (id INT) USING hudi TBLPROPERTIES (primaryKey = 'id');"
+    cowl.sql(f"""
+        CREATE CATALOG c WITH ('type' = 'hudi', 'mode' = 'hms', 'uri' = '{metastore.uri}',
+            'table.external' = 'true');
+        USE CATALOG c; USE {database}; {create} INSERT INTO t VALUES (1); DROP TABLE t""")
+    for _ in range(2):
+        assert sql(f"{create} FROM t SELECT id; DROP TABLE t") == [[1]]
+
+
+@with_metastore("2.3")
+def test_another_engines_table_is_not_replaced_and_shows_no_secret(cowl, metastore, database, sql):
+    cowl.write("id\n1\n", "--key=id")
+    parameters = {"connector": "mysql-cdc", "password": "hunter2", "schema.0.name": "id"}
+    parameters["schema.0.data-type"] = "INT"
+    metastore.create(database, "t", {f"flink.{key}": value for key, value in parameters.items()})
+    assert "hunter2" not in str(sql("SHOW CREATE TABLE t"))
+    create = f"""CREATE EXTERNAL TABLE {database}.t (id BIGINT) STORED AS
+        INPUTFORMAT 'org.apache.hudi.hadoop.HoodieParquetInputFormat'
+        OUTPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat'
+        LOCATION '{cowl.table}'"""
+    log = cowl.run("sql", "--catalog", metastore.uri, "-c", create, status=1).stderr
+    assert "another engine's table" in log

@@ -93,6 +93,25 @@ def test_a_write_whose_every_change_loses_its_first_reply_lands_once(cowl, proxy
 
 
 @stored_on("s3")
+def test_a_commit_is_not_sent_again_once_its_lock_is_anothers(cowl, proxy, upload):
+    cowl.write(rows(3, 0), *KEYED)
+    commits = []
+
+    def lose_the_lock(method, path, _):
+        if method != "PUT" or not path.endswith(".commit"):
+            return None
+        commits.append(path)
+        lock = '{"expired": true, "validUntil": 0, "owner": "another"}'
+        upload(f"{cowl.table}/.hoodie/.locks/table_lock.json", lock)
+        return "503"
+
+    proxy.rule = lose_the_lock
+    assert "check the timeline" in cowl.write(rows(3, 1), status=1)
+    assert len(commits) == 1
+    assert cowl.rows("count(*), max(v)") == [[3, 0]]
+
+
+@stored_on("s3")
 def test_a_jobs_small_commit_makes_as_many_requests_with_many_partitions(cowl, proxy, kafka, job):
     def requests_of_a_commit(partitions):
         cowl.table = f"s3://{BUCKET}/{unique('t')}"
