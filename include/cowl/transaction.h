@@ -66,6 +66,10 @@ class Transaction {
   /// with a key, and mixes with no other operation.
   virtual arrow::Status Truncate() = 0;
 
+  /// Truncate, after which the table has just these columns, all nullable. Its key, ordering and
+  /// partition columns must be among them. Call it before Write.
+  virtual arrow::Status Rebuild(const arrow::Schema& columns) = 0;
+
   /// Makes this transaction treat the index as global: a row moves if its partition has changed,
   /// and deletes need no partition columns. Call it before Write.
   virtual void FindKeysAnywhere() = 0;

@@ -39,6 +39,10 @@ class Context {
   std::string spill_dir;
   std::atomic<bool> cancelled = false;
   Remotes remotes;
+  /// Tables that share a job share its memory: they take turns at upkeep, and count together the
+  /// keys that they remember.
+  std::mutex upkeep_turn;
+  std::atomic<int64_t> remembered_keys = 0;
 
   /// Each is here from its start until it is destroyed.
   std::vector<StreamJob*> streams;

@@ -2,9 +2,10 @@
 
 namespace cowl {
 
-ChunkedSnapshot::ChunkedSnapshot(Database& database, Cursor from, int64_t chunk_rows,
-                                 int connections)
-    : database_(database),
+ChunkedSnapshot::ChunkedSnapshot(MakeReader make_reader, int tables, Cursor from,
+                                 int64_t chunk_rows, int connections)
+    : make_reader_(std::move(make_reader)),
+      tables_(tables),
       chunk_rows_(chunk_rows),
       most_chunks_(connections + 2),
       unclaimed_(std::move(from)) {
@@ -43,10 +44,10 @@ Status ChunkedSnapshot::Work() {
   while (true) {
     std::unique_lock claim(claim_mutex_);
     const Cursor start = unclaimed_;
-    if (start.table >= database_.tables().size()) return Status::OK();
+    if (start.table >= tables_) return Status::OK();
     std::unique_ptr<ChunkReader> made;
     if (reader == nullptr) {
-      ARROW_ASSIGN_OR_RAISE(made, database_.MakeChunkReader());
+      ARROW_ASSIGN_OR_RAISE(made, make_reader_());
     }
     std::unique_lock lock(mutex_);
     if (made) reader = readers_.emplace_back(std::move(made)).get();

@@ -25,7 +25,11 @@ class ChunkedSnapshot {
     std::optional<Cursor> reached;
   };
 
-  ChunkedSnapshot(Database& database, Cursor from, int64_t chunk_rows, int connections);
+  /// Thread-safe.
+  using MakeReader = std::function<Result<std::unique_ptr<ChunkReader>>()>;
+
+  ChunkedSnapshot(MakeReader make_reader, int tables, Cursor from, int64_t chunk_rows,
+                  int connections);
   ~ChunkedSnapshot();
 
   /// Waits only briefly. It is over once it has reached a table past the last.
@@ -42,7 +46,8 @@ class ChunkedSnapshot {
   Status Work();
   Status Hold(Chunk& chunk, std::shared_ptr<RowBlock> block);
 
-  Database& database_;
+  const MakeReader make_reader_;
+  const int tables_;
   const int64_t chunk_rows_;
   const size_t most_chunks_;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <regex>
 #include <string>
@@ -64,6 +65,8 @@ struct DatabaseConfig {
   std::string database;
   NamePattern schemas;
   NamePattern tables;
+  /// If set, it decides among the tables of the schemas that match, by schema and name.
+  std::function<bool(const std::pair<std::string, std::string>&)> chooses;
 
   StartMode start = StartMode::kInitial;
   std::string start_file;
@@ -89,6 +92,8 @@ struct DatabaseConfig {
   uint32_t server_id = 0;
   std::string slot;
   std::string publication;
+  /// A mirror has named it, and may drop it.
+  bool owns_publication = false;
 };
 
 /// The end of a message about changes that can no longer be read.

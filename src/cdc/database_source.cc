@@ -226,7 +226,8 @@ class DatabaseSource : public Source {
       for (const Json& value : Member(progress, "after")) cursor.after.push_back(TextOf(value));
     }
     snapshot_.emplace(
-        *database_, std::move(cursor), config_.chunk_rows,
+        [this] { return database_->MakeChunkReader(); }, tables.size(), std::move(cursor),
+        config_.chunk_rows,
         config_.connections > 0 ? config_.connections : std::min(context_->threads, 4));
     return Status::OK();
   }

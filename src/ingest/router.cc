@@ -40,7 +40,8 @@ void AddSteps(const Transform::Output& output, const PreparedRows& prepared, boo
 
 Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
                                              std::unique_ptr<Transform> transform,
-                                             const Table& table, Operation operation) {
+                                             const Table& table, Operation operation,
+                                             bool rebuilds) {
   using enum Operation;
   if (operation != kUpsert && operation != kInsert && operation != kBulkInsert)
     return Status::NotImplemented(
@@ -53,9 +54,11 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
   ARROW_ASSIGN_OR_RAISE(const BatchPtr none, arrow::RecordBatch::MakeEmpty(source.schema));
   ARROW_ASSIGN_OR_RAISE(const Transform::Output shaped, self->transform_->Apply(none));
   ARROW_ASSIGN_OR_RAISE(const TableSchema evolved,
-                        EvolveSchema(snapshot, snapshot->schema(), *shaped.rows->schema()));
+                        rebuilds
+                            ? ReplaceSchema(*snapshot, *shaped.rows->schema())
+                            : EvolveSchema(snapshot, snapshot->schema(), *shaped.rows->schema()));
   self->schema_ = evolved.data;
-  self->old_columns_ = snapshot->schema().data->num_fields();
+  self->old_columns_ = (rebuilds ? evolved : snapshot->schema()).data->num_fields();
   self->operation_ = table.key().empty() && operation == kUpsert ? kInsert : operation;
   ARROW_ASSIGN_OR_RAISE(self->generator_, ChooseKeyGenerator(snapshot));
   Context& context = table.store()->context();
@@ -92,8 +95,12 @@ void Router::Survey(const SourceTraits& source, const Table& table) {
 Result<ArrayPtr> Router::RecordKeys(const BatchPtr& rows) {
   ARROW_ASSIGN_OR_RAISE(const BatchPtr found,
                         transform_->ApplyToAll(rows, generator_.config().key_fields));
+  return KeysOf(*found);
+}
+
+Result<ArrayPtr> Router::KeysOf(const arrow::RecordBatch& rows) const {
   Zones zones;
-  ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared, Prepare(*found, /*deleting=*/true, zones));
+  ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared, Prepare(rows, /*deleting=*/true, zones));
   return prepared.keys;
 }
 

@@ -15,13 +15,18 @@ using Writes = std::vector<std::pair<Operation, BatchPtr>>;
 /// within a transaction would take the good ones with it.
 class Router {
  public:
-  /// Refuses changes that could not be applied by the table's key.
+  /// Refuses changes that could not be applied by the table's key. With `rebuilds`, they are for a
+  /// transaction that gives the table the transform's columns.
   static Result<std::unique_ptr<Router>> Make(const SourceTraits& source,
                                               std::unique_ptr<Transform> transform,
-                                              const Table& table, Operation operation);
+                                              const Table& table, Operation operation,
+                                              bool rebuilds = false);
 
   /// As Feed::Hooks::shape.
   Result<Writes> Route(Changes changes);
+
+  /// The record keys of a write's rows.
+  Result<ArrayPtr> KeysOf(const arrow::RecordBatch& rows) const;
 
   const SinkFacts& facts() const { return facts_; }
   ValueCarrier& carrier() { return *carrier_; }

@@ -39,6 +39,18 @@ Result<Database::Step> BinlogReader::Read(RowChanges& changes) {
   return Database::Step{is_between, event && event->type == Event::kHeartbeat};
 }
 
+void BinlogReader::Adopt(const TableName& name, const TableDefinition* table) {
+  tables_.Set(name, table != nullptr ? std::optional(*table) : std::nullopt);
+  position_.tables = tables_;
+  mapped_.clear();
+}
+
+Status BinlogReader::Miss(const TableName& name, const Status& cause) const {
+  if (!on_drift) return cause;
+  on_drift(name, {.missed = At(cause, "before ", place().ToText()).message()});
+  return Status::OK();
+}
+
 void BinlogReader::EndTransaction() {
   constexpr size_t kMostMapped = 10'000;
   if (mapped_.size() > kMostMapped) mapped_.clear();
@@ -153,10 +165,11 @@ Status BinlogReader::MapTable(const Event& event) {
       layout = LayoutOf(name, mapped.columns);
     }
     if (!layout.ok())
-      return Status::IOError("the columns that ", name.first, ".", name.second,
-                             " had here are not known, as ", layout.status().message(), "; ",
-                             ResnapshotRemedy());
-    mapped.layout = *layout;
+      ARROW_RETURN_NOT_OK(
+          Miss(name, Status::IOError("the columns that ", name.first, ".", name.second,
+                                     " had here are not known, as ", layout.status().message(),
+                                     "; ", ResnapshotRemedy())));
+    mapped.layout = layout.ok() ? *layout : nullptr;
   }
 
   mapped_[id] = std::move(mapped);
@@ -170,10 +183,12 @@ Status BinlogReader::AddRows(const Event& event, RowChanges& changes) {
   const MappedTable& table = found->second;
   if (!table.layout) return Status::OK();
   if (event.type == Event::kPartialUpdate) {
-    return Status::NotImplemented(
-        table.layout->Name(),
-        " has a partial JSON update; keep binlog_row_value_options='' in every session, and ",
-        ResnapshotRemedy());
+    return Miss(
+        {table.layout->schema, table.layout->table},
+        Status::NotImplemented(
+            table.layout->Name(),
+            " has a partial JSON update; keep binlog_row_value_options='' in every session, and ",
+            ResnapshotRemedy()));
   }
   ++row_events_;
   return ReadRows(
@@ -227,10 +242,11 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
     case kChangesRows:
       for (const TableName& name : statement.tables) {
         if (!server_.Captures(name)) continue;
-        return Status::NotImplemented(
-            "a change of ", name.first, ".", name.second,
-            " was logged as a statement; keep binlog_format=ROW in every session, and ",
-            ResnapshotRemedy());
+        ARROW_RETURN_NOT_OK(Miss(
+            name, Status::NotImplemented(
+                      "a change of ", name.first, ".", name.second,
+                      " was logged as a statement; keep binlog_format=ROW in every session, and ",
+                      ResnapshotRemedy())));
       }
       context_.Notice(
           "some session logs its changes of other tables as statements; what their triggers, views "
@@ -258,12 +274,33 @@ void BinlogReader::Announce(RowChange::Kind kind, const TableName& name, RowChan
        .kind = kind});
 }
 
+void BinlogReader::ReportDrift(const Statement& statement, const TableName& name,
+                               const SchemaHistory& before) {
+  using enum Statement::Kind;
+  if (statement.kind == kTruncate) return;
+  // Nothing says that a table which takes another's name, or its partition, has the same rows.
+  const bool swaps =
+      statement.kind == kRename || (statement.kind == kAlter && statement.tables.size() > 1);
+  Drift drift{.is_altered = true,
+              .lost_rows = swaps || statement.hides_rows || statement.kind == kDrop,
+              .gained_rows = swaps};
+  if (statement.kind == kAlter && TableDefinition::ChangesColumns(statement)) {
+    const TableDefinition* old = before.Find(name);
+    const TableDefinition* now = tables_.Find(name);
+    drift.gained_rows |= old == nullptr || now == nullptr;
+    if (old != nullptr && now != nullptr) drift.rewritten = now->RewrittenBy(statement, *old);
+  }
+  on_drift(name, drift);
+}
+
 Status BinlogReader::ApplyDdl(const Statement& statement, RowChanges& changes) {
   using enum Statement::Kind;
   const SchemaHistory before = tables_;
   if (statement.kind == kDropDatabase) {
-    for (const TableName& name : before.NamesIn(statement.tables[0].first))
+    for (const TableName& name : before.NamesIn(statement.tables[0].first)) {
       Announce(RowChange::kRemoval, name, changes);
+      if (on_drift && server_.Captures(name)) on_drift(name, {.lost_rows = true});
+    }
   }
   ARROW_RETURN_NOT_OK(tables_.Follow(statement, server_, place()));
   mapped_.clear();
@@ -281,7 +318,9 @@ Status BinlogReader::ApplyDdl(const Statement& statement, RowChanges& changes) {
                                          : RowChange::kLayout,
              name, changes);
     if (!server_.Captures(name)) continue;
-    if (renames) {
+    if (on_drift) {
+      ReportDrift(statement, name, before);
+    } else if (renames) {
       context_.Notice(absl::StrCat(
           name.first, ".", name.second,
           " is followed by its name across a rename, and is taken to have the same rows"));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cdc/database.h"
+#include "cdc/upstream.h"
 #include "mysql/prepared_transactions.h"
 #include "mysql/schema_history.h"
 
@@ -34,6 +34,13 @@ class BinlogReader {
 
   Result<Database::Step> Read(RowChanges& changes);
   const BinlogPlace& place() const { return dump_->place(); }
+  /// Of the transaction that is being read.
+  std::optional<Gtid> gtid() const { return start_ ? start_->gtid : std::nullopt; }
+  /// For a table that is captured from here on. Its definition may be null.
+  void Adopt(const TableName& name, const TableDefinition* table);
+
+  /// If set, it is told of DDL, and of what cannot be read of one table, which then stops nothing.
+  std::function<void(const TableName&, const Drift&)> on_drift;
 
  private:
   struct MappedTable {
@@ -53,6 +60,8 @@ class BinlogReader {
   Status ApplyQuery(const Event& event, RowChanges& changes);
   Status ApplyDdl(const Statement& statement, RowChanges& changes);
   void Announce(RowChange::Kind kind, const TableName& name, RowChanges& changes);
+  void ReportDrift(const Statement& statement, const TableName& name, const SchemaHistory& before);
+  Status Miss(const TableName& name, const Status& cause) const;
   void EndTransaction();
 
   Server& server_;

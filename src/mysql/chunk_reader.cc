@@ -124,7 +124,7 @@ class RangeReader : public ChunkReader {
   }
 
   const std::unique_ptr<Connection> connection_;
-  const std::vector<SelectedTable>& tables_;
+  const std::vector<SelectedTable> tables_;
 };
 
 }  // namespace

@@ -134,4 +134,10 @@ std::string GtidSet::Encode() const {
   return bytes;
 }
 
+bool GtidSet::Contains(const Gtid& gtid) const {
+  GtidSet one;
+  one.Add(gtid);
+  return one.Without(*this).empty();
+}
+
 }  // namespace cowl::mysql

@@ -21,6 +21,8 @@ class GtidSet {
   static Result<GtidSet> Decode(std::string_view bytes);
   std::string Encode() const;
 
+  bool operator==(const GtidSet&) const = default;
+  bool Contains(const Gtid& gtid) const;
   bool empty() const { return ranges_.empty(); }
   void Add(const Gtid& gtid) { Add(gtid.source, gtid.number, gtid.number); }
   GtidSet Without(const GtidSet& other) const;

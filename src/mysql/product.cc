@@ -2,11 +2,8 @@
 
 #include <ranges>
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
-
 #include "mysql/checks.h"
+#include "mysql/start_points.h"
 
 namespace cowl::mysql {
 namespace {
@@ -100,85 +97,19 @@ class MysqlDatabase : public Database {
     return Status::OK();
   }
 
-  // A transaction is in the binlog a moment before a SELECT can see it. GTIDs count only those that
-  // it can; without them, a lock that is taken and dropped at once waits for the others.
-  Status AwaitLoggedTransactions() {
-    Connection& connection = server_->connection();
-    ARROW_RETURN_NOT_OK(connection.Query("SET lock_wait_timeout = 1"));
-    const auto for_reading = [](std::string* out, const SelectedTable& table) {
-      *out += QuoteTable(table.name) + " READ";
-    };
-    if (!connection.Query("LOCK TABLES " + absl::StrJoin(selected_, ", ", for_reading)).ok()) {
-      constexpr unsigned kLockTimedOut = 1205;
-      // The lock's holder may be waiting for a semi-synchronous replica, by default for 10 s.
-      const int seconds = connection.error() == kLockTimedOut ? 12 : 1;
-      context_.Notice(absl::StrCat("without GTIDs or a lock, the snapshot allows ", seconds,
-                                   " s for transactions that are committing",
-                                   seconds > 1
-                                       ? ""
-                                       : absl::StrCat("; to be sure of them, GRANT LOCK TABLES ON ",
-                                                      QuoteName(selected_[0].name.first), ".* TO ",
-                                                      QuoteName(config_.user))));
-      absl::SleepFor(absl::Seconds(seconds));
-    }
-    ARROW_RETURN_NOT_OK(connection.Query("UNLOCK TABLES"));
-    return connection.Query("SET lock_wait_timeout = DEFAULT").status();
-  }
-
-  // Before the first transaction that committed at or after the time.
-  Result<BinlogPlace> PlaceAt(absl::Time time, const std::vector<BinlogPlace>& logs) {
-    BinlogPlace place{logs[0].file, 4};
-    bool is_covered = false;
-    for (auto log = logs.rbegin(); log != logs.rend() && !is_covered; ++log) {
-      place.file = log->file;
-      ARROW_RETURN_NOT_OK(server_->Scan(place, *log, [&](const Event& event, const BinlogPlace&) {
-        is_covered =
-            event.type == Event::kFormat && absl::FromUnixSeconds(event.seconds + 1) <= time;
-        return event.type != Event::kFormat;
-      }));
-    }
-    if (!is_covered)
-      context_.Notice("the binlog does not reach back to the start time, so it is read from " +
-                      place.ToText());
-    ARROW_RETURN_NOT_OK(server_->Scan(
-        BinlogPlace(place), logs.back(),
-        [&](const Event& event, const BinlogPlace& after) -> Result<bool> {
-          if (event.begins_transaction()) {
-            ARROW_ASSIGN_OR_RAISE(const TransactionStart start, TransactionStart::Parse(event));
-            if (absl::FromUnixMillis(start.commit_time_ms) >= time) return false;
-          }
-          place = after;
-          return true;
-        }));
-    return place;
-  }
-
   Result<BinlogPosition> FirstPosition(bool snapshots) {
-    BinlogPosition position{uuid_};
-    ARROW_ASSIGN_OR_RAISE(const auto logs, server_->ListLogs());
-    if (snapshots || config_.start == StartMode::kLatest) {
-      ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server_->ReadLogState());
-      position.place = log.end;
-      position.gtids = log.gtids;
-      if (snapshots && !log.gtids) ARROW_RETURN_NOT_OK(AwaitLoggedTransactions());
-      ARROW_RETURN_NOT_OK(position.tables.Learn(*server_, position.place));
-      const auto is_known = [&](const SelectedTable& table) {
-        return position.tables.Find(table.name) != nullptr;
-      };
-      if (!std::ranges::all_of(selected_, is_known))
-        return Unavailable("a table was altered just as the job started");
-    } else if (config_.start_gtids) {
-      if (server_->Variable("gtid_mode") != "ON")
-        return Status::IOError("MySQL at ", config_.Address(),
-                               " has no GTIDs; give a file and a position");
-      ARROW_ASSIGN_OR_RAISE(position.gtids, GtidSet::Parse(*config_.start_gtids));
-    } else if (config_.start == StartMode::kTimestamp) {
-      ARROW_ASSIGN_OR_RAISE(position.place, PlaceAt(config_.start_time, logs));
-    } else {
-      position.place = config_.start == StartMode::kSpecific
-                           ? BinlogPlace{config_.start_file, config_.start_offset}
-                           : BinlogPlace{logs[0].file, 4};
-    }
+    std::vector<TableName> names;
+    std::ranges::transform(selected_, std::back_inserter(names), &SelectedTable::name);
+    ARROW_ASSIGN_OR_RAISE(BinlogPosition position,
+                          snapshots ? PositionForSnapshot(*server_, names, context_)
+                                    : PositionByMode(*server_, context_));
+    if (!snapshots && config_.start != StartMode::kLatest) return position;
+    ARROW_RETURN_NOT_OK(position.tables.Learn(*server_, position.place));
+    const auto is_known = [&](const TableName& name) {
+      return position.tables.Find(name) != nullptr;
+    };
+    if (!std::ranges::all_of(names, is_known))
+      return Unavailable("a table was altered just as the job started");
     return position;
   }
 

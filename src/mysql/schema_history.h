@@ -15,6 +15,7 @@ class SchemaHistory {
   /// Null if it is not known.
   const TableDefinition* Find(const TableName& name) const;
   std::vector<TableName> NamesIn(const std::string& database) const;
+  void Set(const TableName& name, std::optional<TableDefinition> table);
   void Forget(const TableName& name);
 
   /// A statement that is not understood makes its table unknown. Tables that are not captured are
@@ -31,7 +32,6 @@ class SchemaHistory {
     std::shared_ptr<const TableDefinition> table;
   };
 
-  void Set(const TableName& name, std::optional<TableDefinition> table);
   void Rename(const TableName& from, const TableName& to);
   std::optional<TableDefinition> CopyOf(const TableName& name) const;
 

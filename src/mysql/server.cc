@@ -93,7 +93,9 @@ TableName Server::Folded(TableName name) const {
 }
 
 bool Server::Captures(const TableName& name) const {
-  return CapturesIn(name.first) && config_.tables.Matches(name.second, folds_names_);
+  return CapturesIn(name.first) &&
+         (config_.chooses ? config_.chooses(Folded(name))
+                          : config_.tables.Matches(name.second, folds_names_));
 }
 
 Result<Server::LogState> Server::ReadLogState() {

@@ -22,6 +22,8 @@ struct Placed {
   std::optional<std::string> after;
   bool is_key = false;
   bool only_renames = false;
+  /// If it is added, the rows get a value.
+  bool is_filled = false;
 };
 
 bool EndsItem(const WordCursor& in) { return in.AtEnd() || in.Sees(",|)"); }
@@ -110,9 +112,11 @@ Result<Placed> TakeColumn(WordCursor& in, SqlMode mode) {
   Placed placed;
   ColumnDefinition& column = placed.column;
   column.name = in.Take().text;
+  placed.is_filled = in.Sees("SERIAL");
   ARROW_RETURN_NOT_OK(At(TakeType(in, mode, column), "`", column.name, "`"));
   while (!EndsItem(in) && !in.Sees("PARTITION BY")) {
-    if (AcceptCharset(in, column.charset)) continue;
+    if (AcceptCharset(in, column.charset) || in.Accept("DEFAULT NULL")) continue;
+    placed.is_filled |= in.Sees("DEFAULT|NOT NULL|AS|AUTO_INCREMENT|KEY|PRIMARY KEY");
     if (in.Accept("UNSIGNED|ZEROFILL")) {
       column.is_unsigned = true;
     } else if (in.Sees("ASCII|UNICODE|BYTE")) {
@@ -218,7 +222,44 @@ Result<Alterations> TakeAlterations(const Statement& statement, TableDefinition&
   return all;
 }
 
+bool KeepsValues(const ColumnDefinition& old, const ColumnDefinition& now) {
+  constexpr std::array kIntegers = {"tinyint", "smallint", "mediumint", "int", "bigint"};
+  const auto rank = [&](const ColumnDefinition& column) {
+    return std::ranges::find(kIntegers, column.type);
+  };
+  if (rank(old) != kIntegers.end() && rank(now) != kIntegers.end())
+    return rank(old) <= rank(now) && old.is_unsigned == now.is_unsigned;
+  const bool keeps_text =
+      old.charset == now.charset || (old.charset != "binary" && now.charset == "utf8mb4");
+  if (old.type == "varchar" && now.type == "text") return keeps_text;
+  const bool can_grow = old.type == "varchar" || old.type == "decimal" ||
+                        old.type.starts_with("time") || old.type == "datetime";
+  return old.type == now.type && keeps_text && old.scale == now.scale &&
+         (can_grow ? old.size <= now.size : old.size == now.size) &&
+         std::ranges::mismatch(old.labels, now.labels).in1 == old.labels.end();
+}
+
 }  // namespace
+
+std::set<std::string> TableDefinition::RewrittenBy(const Statement& statement,
+                                                   const TableDefinition& old) const {
+  TableDefinition scratch;
+  const Alterations all = TakeAlterations(statement, scratch).ValueOr(Alterations());
+  std::set<std::string> names;
+  for (const ColumnDefinition& column : columns) {
+    const auto before = std::ranges::find(old.columns, column.name, &ColumnDefinition::name);
+    const auto placed = std::ranges::find(all.columns, column.name,
+                                          [](const Placed& one) { return one.column.name; });
+    const bool is_listed = placed != all.columns.end();
+    const bool is_kept =
+        before == old.columns.end()
+            ? is_listed && placed->old_name.empty() && !placed->is_filled
+            : (!is_listed || absl::EqualsIgnoreCase(placed->old_name, column.name)) &&
+                  KeepsValues(*before, column);
+    if (!is_kept) names.insert(column.name);
+  }
+  return names;
+}
 
 bool TableDefinition::ChangesColumns(const Statement& statement) {
   TableDefinition scratch;

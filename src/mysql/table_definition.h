@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "format/json.h"
 #include "mysql/statement.h"
 
@@ -29,6 +31,10 @@ struct TableDefinition {
 
   /// Of an ALTER TABLE, which may only add an index, say.
   static bool ChangesColumns(const Statement& statement);
+
+  /// The columns to which the ALTER TABLE that made this of `old` may have given other values than
+  /// they had or, if they are new, than null.
+  std::set<std::string> RewrittenBy(const Statement& statement, const TableDefinition& old) const;
 
   static TableDefinition FromJson(const Json& json);
   Json ToJson() const;

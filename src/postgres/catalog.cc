@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
 
 namespace cowl::postgres {
 
@@ -42,10 +43,13 @@ Result<std::vector<CapturedTable>> Catalog::ListCaptured() {
   return tables;
 }
 
-Result<bool> Catalog::Exists(Oid relation) {
-  ARROW_ASSIGN_OR_RAISE(const auto rows, connection_.Query(absl::StrCat(
-                                             "SELECT FROM pg_class WHERE oid = ", relation)));
-  return !rows.empty();
+Result<bool> Catalog::AwaitVisible(Oid relation) {
+  for (const absl::Time end = absl::Now() + absl::Seconds(10);;
+       absl::SleepFor(absl::Milliseconds(20))) {
+    ARROW_ASSIGN_OR_RAISE(const auto rows, connection_.Query(absl::StrCat(
+                                               "SELECT FROM pg_class WHERE oid = ", relation)));
+    if (!rows.empty() || absl::Now() > end) return !rows.empty();
+  }
 }
 
 Result<bool> Catalog::WasAttached(Oid partition) {

@@ -37,7 +37,8 @@ class Catalog {
   /// Refuses one whose changes would not all be logged, or would fail once it is published.
   Status Describe(CapturedTable& table, const std::vector<std::string>& wanted_columns);
   Result<LayoutPtr> LayOut(const CapturedTable& table, const Relation& relation);
-  Result<bool> Exists(Oid relation);
+  /// A commit is in the log a moment before it can be seen. False if it has been dropped.
+  Result<bool> AwaitVisible(Oid relation);
   /// Whether it was a table of its own first.
   Result<bool> WasAttached(Oid partition);
   /// By table and column, text that changes if the column is made anew or given another type.

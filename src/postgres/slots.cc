@@ -2,15 +2,22 @@
 
 #include <zlib.h>
 
+#include <random>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
 
 namespace cowl::postgres {
 namespace {
+
+constexpr const char* kLogEnd =
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() "
+    "END";
 
 std::string MakeName(const DatabaseConfig& config, const std::string& salt) {
   std::string name = absl::AsciiStrToLower(config.tables.text().substr(0, 40));
@@ -180,6 +187,41 @@ Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::str
     return Status::IOError("the slot ", name,
                            " is for another database or plugin; choose another name");
   return SlotState{row[0] == "t", row[1] == "t", ParseLsn(row[2]), NumberIn(row[3])};
+}
+
+Result<std::optional<SlotState>> AwaitSlot(Connection& connection, const std::string& name) {
+  for (const absl::Time end = absl::Now() + absl::Seconds(3);;
+       absl::SleepFor(absl::Milliseconds(20))) {
+    ARROW_ASSIGN_OR_RAISE(auto slot, ReadSlot(connection, name));
+    if (!slot || !slot->is_active || absl::Now() > end) return slot;
+  }
+}
+
+Status CheckSlot(const std::string& name, const std::optional<SlotState>& slot, Lsn position) {
+  if (!slot || slot->is_lost)
+    return Status::IOError("the slot ", name, slot ? " has lost its log" : " is gone",
+                           ", and with it the changes after ", LsnText(position), "; ",
+                           ResnapshotRemedy());
+  if (slot->confirmed <= position) return Status::OK();
+  return Status::IOError("the slot ", name, " is at ", LsnText(slot->confirmed),
+                         ", past the table's position ", LsnText(position),
+                         ", as after a restore or if another job has used it; ",
+                         ResnapshotRemedy());
+}
+
+std::string TemporarySlotName() { return absl::StrCat("cowl_temporary_", std::random_device()()); }
+
+Result<Lsn> ReadLogEnd(Connection& connection, bool is_exact) {
+  const std::string sql =
+      absl::StrCat("SELECT ", kLogEnd,
+                   ", CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() END");
+  ARROW_ASSIGN_OR_RAISE(auto rows, connection.Query(sql));
+  const Lsn written = is_exact ? ParseLsn(rows.at(0).at(1)) : 0;
+  for (int tries = 0; tries < 35 && ParseLsn(rows.at(0).at(0)) < written; ++tries) {
+    absl::SleepFor(absl::Milliseconds(20));
+    ARROW_ASSIGN_OR_RAISE(rows, connection.Query(sql));
+  }
+  return ParseLsn(rows.at(0).at(0));
 }
 
 Result<NewSlot> CreateSlot(Connection& replication, const std::string& name, bool is_temporary) {

@@ -50,6 +50,13 @@ struct SlotState {
 /// Unset if there is none of that name.
 Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::string& name);
 
+/// The same, but it waits a moment for one that is in use, as its reader may have just died.
+Result<std::optional<SlotState>> AwaitSlot(Connection& connection, const std::string& name);
+/// That it still has all after the position.
+Status CheckSlot(const std::string& name, const std::optional<SlotState>& slot, Lsn position);
+
+std::string TemporarySlotName();
+
 struct NewSlot {
   Lsn start;
   /// It sees just what committed before the start, until the connection's next command.
@@ -59,9 +66,8 @@ struct NewSlot {
 /// Waits for the transactions that are running.
 Result<NewSlot> CreateSlot(Connection& replication, const std::string& name, bool is_temporary);
 
-/// Of all that has been written to disk, or on a standby replayed.
-constexpr const char* kLogEnd =
-    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() "
-    "END";
+/// Of all that has been written to disk, or on a standby replayed. With `is_exact` it waits for
+/// commits that did not wait for the disk, which reach it within a second.
+Result<Lsn> ReadLogEnd(Connection& connection, bool is_exact);
 
 }  // namespace cowl::postgres

@@ -50,7 +50,8 @@ Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
     const std::string list = absl::StrJoin(
         layout.columns, ", ",
         [](std::string* out, const SourceColumn& column) { *out += QuoteName(column.name); });
-    self->selections_.push_back({&table, std::make_shared<RowLayout>(std::move(layout)), list});
+    self->selections_.push_back(
+        {table.OwnRows(), std::make_shared<RowLayout>(std::move(layout)), list});
     relations.push_back(table.OwnRows());
     leaves.insert(table.leaves.begin(), table.leaves.end());
   }
@@ -75,17 +76,17 @@ Result<ChunkBound> SnapshotSession::FindBound(int table, const ChunkBound& after
   if (key.empty()) return ChunkBound();
   const std::string list = ListOf(key, QuoteName);
   ARROW_ASSIGN_OR_RAISE(const auto found, connection_->Query(absl::StrCat(
-                                              "SELECT ", list, " FROM ", selection.table->OwnRows(),
-                                              " WHERE ", Compare(key, ">", after), " ORDER BY ",
-                                              list, " LIMIT 2 OFFSET ", rows - 1)));
+                                              "SELECT ", list, " FROM ", selection.rows, " WHERE ",
+                                              Compare(key, ">", after), " ORDER BY ", list,
+                                              " LIMIT 2 OFFSET ", rows - 1)));
   return found.size() < 2 ? ChunkBound() : found[0];
 }
 
 Status SnapshotSession::Copy(const Selection& selection, const std::string& condition,
                              const Take& take) {
-  ARROW_RETURN_NOT_OK(connection_->Query(absl::StrCat("COPY (SELECT ", selection.list, " FROM ",
-                                                      selection.table->OwnRows(), " WHERE ",
-                                                      condition, ") TO STDOUT")));
+  ARROW_RETURN_NOT_OK(
+      connection_->Query(absl::StrCat("COPY (SELECT ", selection.list, " FROM ", selection.rows,
+                                      " WHERE ", condition, ") TO STDOUT")));
   std::shared_ptr<RowBlock> block;
   while (true) {
     ARROW_ASSIGN_OR_RAISE(const auto next, connection_->ReadCopy(50));

@@ -25,7 +25,8 @@ class SnapshotSession : public ChunkReader {
 
  private:
   struct Selection {
-    const CapturedTable* table;
+    /// For FROM.
+    std::string rows;
     LayoutPtr layout;
     std::string list;
   };

@@ -1,7 +1,6 @@
 #include "postgres/tracked_tables.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "table/options.h"
 
@@ -109,12 +108,9 @@ Result<const CapturedTable*> TrackedTables::Owner(Oid relation) {
       return &table;
   }
   if (std::ranges::none_of(tables_, &CapturedTable::is_partitioned)) return nullptr;
-  // It may be a new partition. Its commit is in the log a moment before it can be seen.
-  for (const absl::Time end = absl::Now() + absl::Seconds(10);;
-       absl::SleepFor(absl::Milliseconds(20))) {
-    ARROW_ASSIGN_OR_RAISE(const bool exists, catalog_.Exists(relation));
-    if (exists) break;
-    if (absl::Now() < end) continue;
+  // It may be a new partition.
+  ARROW_ASSIGN_OR_RAISE(const bool exists, catalog_.AwaitVisible(relation));
+  if (!exists) {
     context_.Notice("the changes of a table that has since been dropped are passed by");
     return nullptr;
   }

@@ -26,6 +26,10 @@ class TendedTransaction : public Transaction {
 
   Status Truncate() override { return write_ ? write_->Truncate() : Ended(); }
 
+  Status Rebuild(const arrow::Schema& columns) override {
+    return write_ ? write_->Rebuild(columns) : Ended();
+  }
+
   void BeforePublishing(std::function<Status()> step) override {
     if (write_) write_->BeforePublishing(std::move(step));
   }

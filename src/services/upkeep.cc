@@ -154,6 +154,7 @@ class UpkeepThread : public BackgroundUpkeep {
       const bool is_full = std::exchange(is_full_, false) || last;
       if (is_full) rests_until_ = absl::InfiniteFuture();
       lock.unlock();
+      const std::lock_guard turn(store_->context().upkeep_turn);
       const absl::Time start = absl::Now();
       Upkeep upkeep(store_, /*resting=*/!is_full);
       // A compaction that was running may have held the next one's plan back.

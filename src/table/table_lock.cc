@@ -8,23 +8,6 @@ namespace {
 
 constexpr const char* kAuxFolder = ".hoodie/.aux";
 
-// Null if a live writer holds it.
-Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
-                                           const Context& context, absl::Duration expiry) {
-  if (storage.kind() == Storage::kObjectStore) {
-    constexpr absl::Duration kJavasValidity = absl::Minutes(5);
-    return Lease::TakeConditionally(storage, path, context,
-                                    expiry == absl::InfiniteDuration() ? kJavasValidity : expiry);
-  }
-  while (true) {
-    ARROW_ASSIGN_OR_RAISE(auto lease, Lease::Take(storage, path, context));
-    if (lease) return lease;
-    ARROW_ASSIGN_OR_RAISE(const auto state, Lease::Inspect(storage, path, context, expiry));
-    if (state != Lease::kDiedHere && state != Lease::kExpired) return nullptr;
-    ARROW_RETURN_NOT_OK(storage.Delete(path));
-  }
-}
-
 Result<std::unique_ptr<Lease>> TakeLockFile(const TableStore& store, Storage& storage,
                                             const std::string& path) {
   const LockConfig& config = store.opened.lock;
@@ -44,6 +27,22 @@ Result<std::unique_ptr<Lease>> TakeLockFile(const TableStore& store, Storage& st
 }
 
 }  // namespace
+
+Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
+                                           const Context& context, absl::Duration expiry) {
+  if (storage.kind() == Storage::kObjectStore) {
+    constexpr absl::Duration kJavasValidity = absl::Minutes(5);
+    return Lease::TakeConditionally(storage, path, context,
+                                    expiry == absl::InfiniteDuration() ? kJavasValidity : expiry);
+  }
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(auto lease, Lease::Take(storage, path, context));
+    if (lease) return lease;
+    ARROW_ASSIGN_OR_RAISE(const auto state, Lease::Inspect(storage, path, context, expiry));
+    if (state != Lease::kDiedHere && state != Lease::kExpired) return nullptr;
+    ARROW_RETURN_NOT_OK(storage.Delete(path));
+  }
+}
 
 Result<TableLock> TableLock::Acquire(const TableStore& store) {
   TableLock lock;

@@ -27,6 +27,11 @@ class TableLock {
   std::vector<std::unique_ptr<Lease>> files_;
 };
 
+/// A lock file by the protocol of its storage. Null if a live process holds it. Those on one host
+/// must take turns to call it.
+Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
+                                           const Context& context, absl::Duration expiry);
+
 /// Keeps writes that have not yet begun on this host from beginning, so that one that keeps losing
 /// conflicts gets through. It is for fairness alone. Take it before the table's lock.
 Result<std::unique_ptr<StorageLock>> TakeTurn(const TableStore& store);

@@ -226,4 +226,19 @@ Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot
   return TableSchema::FromAvro(avro);
 }
 
+Result<TableSchema> ReplaceSchema(const Snapshot& snapshot, const arrow::Schema& columns) {
+  const TableConfig& config = snapshot.config();
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr mapped, ToTableSchema(columns, /*all_nullable=*/true));
+  for (const auto* names :
+       {&config.key_fields, &config.partition_fields, &config.ordering_fields}) {
+    for (const std::string& name : *names) {
+      if (mapped->GetFieldIndex(name) < 0)
+        return Status::Invalid(snapshot.store().path(), " cannot do without `", name,
+                               "`, by which it is keyed, partitioned or ordered; use a new table");
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(const std::string avro, ArrowToAvro(*mapped, config.name, ""));
+  return TableSchema::FromAvro(avro);
+}
+
 }  // namespace cowl

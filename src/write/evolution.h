@@ -13,4 +13,7 @@ Result<SchemaPtr> ToTableSchema(const arrow::Schema& input, bool all_nullable);
 Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot,
                                  const TableSchema& current, const arrow::Schema& input);
 
+/// For a commit that replaces every row.
+Result<TableSchema> ReplaceSchema(const Snapshot& snapshot, const arrow::Schema& columns);
+
 }  // namespace cowl

@@ -16,8 +16,12 @@ size_t HashOfFiles(const FileSlice& slice) {
 std::shared_ptr<KeySummaries> KeySummaries::Of(const TableStore& store) {
   const std::lock_guard lock(store.job_mutex);
   if (!store.has_job) return store.key_summaries = nullptr;
-  if (!store.key_summaries) store.key_summaries = std::make_shared<KeySummaries>();
+  if (!store.key_summaries) store.key_summaries = std::make_shared<KeySummaries>(store.runtime());
   return store.key_summaries;
+}
+
+KeySummaries::~KeySummaries() {
+  for (const auto& [group, summary] : summaries_) reserved_keys_ -= summary.reserved_keys;
 }
 
 uint32_t KeySummaries::HashOf(std::string_view key) { return absl::HashOf(key); }

@@ -14,6 +14,9 @@ class KeySummaries {
  public:
   using Hashes = std::vector<uint32_t>;
 
+  explicit KeySummaries(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  ~KeySummaries();
+
   /// Null unless a job runs on the table.
   static std::shared_ptr<KeySummaries> Of(const TableStore& store);
   static uint32_t HashOf(std::string_view key);
@@ -42,7 +45,8 @@ class KeySummaries {
 
   std::mutex mutex_;
   std::map<GroupId, Summary> summaries_;
-  int64_t reserved_keys_ = 0;
+  const std::shared_ptr<Runtime> runtime_;
+  std::atomic<int64_t>& reserved_keys_ = runtime_->context().remembered_keys;
 };
 
 }  // namespace cowl

@@ -70,6 +70,17 @@ class TableTransaction : public Transaction {
     });
   }
 
+  Status Rebuild(const arrow::Schema& columns) override {
+    ARROW_RETURN_NOT_OK(Guard([&]() -> Status {
+      if (operation_) return Status::Invalid("a rebuild comes before any write");
+      ARROW_ASSIGN_OR_RAISE(schema_, ReplaceSchema(*snapshot_, columns));
+      old_columns_ = schema_.data->num_fields();
+      footprint_.changes_schema_or_positions = true;
+      return Status::OK();
+    }));
+    return Truncate();
+  }
+
   void BeforePublishing(std::function<Status()> step) override { last_step_ = std::move(step); }
 
   void FindKeysAnywhere() override { is_global_ = true; }
@@ -129,8 +140,7 @@ class TableTransaction : public Transaction {
     ARROW_RETURN_NOT_OK(Choose(operation, *reader.schema()));
     ARROW_ASSIGN_OR_RAISE(
         const RowPreparer preparer,
-        RowPreparer::Make(generator_, schema_.data, snapshot_->schema().data->num_fields(),
-                          *reader.schema(), deleting));
+        RowPreparer::Make(generator_, schema_.data, old_columns_, *reader.schema(), deleting));
     if (!preparer.knows_partitions() != deletes_anywhere_ && !is_global_) {
       if (!first)
         return Status::Invalid("deletes without partition columns need their own transaction");
@@ -356,6 +366,7 @@ class TableTransaction : public Transaction {
   bool is_global_ = config_.index == IndexType::kGlobal;
   bool deletes_anywhere_ = false;
   TableSchema schema_;
+  int old_columns_ = schema_.data->num_fields();
   bool schema_is_fixed_ = false;
   std::map<std::string, PositionChange> positions_;
   std::function<Status()> last_step_;
