@@ -23,6 +23,7 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(CURL REQUIRED)
 find_package(pugixml REQUIRED)
+find_package(yaml-cpp REQUIRED)
 find_library(AWS_CORE_LIBRARY aws-cpp-sdk-core REQUIRED)
 find_library(AWS_CRT_LIBRARY aws-crt-cpp REQUIRED)
 find_library(AWS_S3_LIBRARY aws-cpp-sdk-s3 REQUIRED)
@@ -78,14 +79,15 @@ target_link_libraries(cowl_stream
   simdjson::simdjson)
 target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
-# SQL, catalogs and input files, on DuckDB.
-cowl_sources(sql_sources src/catalog src/dialect src/sql src/session)
+# SQL, catalogs, input files and the mirror, on DuckDB.
+cowl_sources(sql_sources src/catalog src/dialect src/sql src/session src/mirror)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
 # DuckDB's headers change their classes' layout with this, and the library is a release build.
 target_compile_definitions(cowl_sql PRIVATE NDEBUG)
-target_link_libraries(cowl_sql PUBLIC cowl_stream PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson)
+target_link_libraries(cowl_sql PUBLIC cowl_stream
+  PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson yaml-cpp::yaml-cpp)
 target_precompile_headers(cowl_sql PRIVATE <arrow/api.h> <arrow/compute/api.h> <duckdb.hpp>)
 
 cowl_sources(cli_sources src/cli)

@@ -13,7 +13,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import databases, streams
+from bench import databases, many_tables, streams
 from bench.engines import COWL, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan
 from bench.flink import Flink
 from bench.measure import Cost
@@ -164,20 +164,22 @@ def run_files(
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument(
-        "names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS, *databases.TITLES]
+        "names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS, *databases.TITLES, "tables"]
     )
     parser.add_argument("--rows", type=int, help="of the table, or of the backlog")
-    parser.add_argument("--seconds", type=int, default=600, help="of Cowl's run for freshness")
+    parser.add_argument("--seconds", type=int, help="of a run for freshness, or for tables")
     parser.add_argument("--alone", action="store_true", help="without the peers")
     arguments = parser.parse_args()
-    asked = arguments.names or [*LAYOUTS, *STREAMS, *databases.TITLES]
+    asked = arguments.names or [*LAYOUTS, *STREAMS, *databases.TITLES, "tables"]
     names = {part for name in asked for part in BY_WORKLOAD.get(name, [name])}
     results: Results = defaultdict(dict)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cowl-bench-")))
         for kind in sorted(names & set(databases.TITLES)):
             results |= databases.run(kind, folder, arguments.rows or 2_000_000, arguments.alone)
-        java = None if arguments.alone or names <= set(databases.TITLES) else Java(folder)
+        scales = "tables" not in names or many_tables.run(folder, arguments.seconds or 300)
+        needs_java = names & {*LAYOUTS, *STREAMS} and not arguments.alone
+        java = Java(folder) if needs_java else None
         if java:
             stack.callback(java.hudi.close)
         if names & set(LAYOUTS):
@@ -190,8 +192,10 @@ def main() -> int:
                 broker, java, folder, arguments.rows or 2_000_000
             )
         if "freshness" in names:
-            results[streams.FRESHNESS] = streams.freshness(broker, java, folder, arguments.seconds)
-    return 0 if report(results) else 1
+            results[streams.FRESHNESS] = streams.freshness(
+                broker, java, folder, arguments.seconds or 600
+            )
+    return 0 if (not results or report(results)) and scales else 1
 
 
 if __name__ == "__main__":

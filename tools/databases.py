@@ -41,6 +41,10 @@ class Server:
         """As the administrator, committing each statement."""
         raise NotImplementedError
 
+    def make_database(self, name: str) -> str:
+        """Returns a user who may mirror it."""
+        raise NotImplementedError
+
     def launch(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
         with (self.folder / "server.log").open("a") as log:
             command = [str(self.prefix / "bin" / program), *arguments]
@@ -104,6 +108,16 @@ class Mysql(Server):
             ssl_disabled=True,
         )
 
+    def make_database(self, name: str) -> str:
+        with self.connect() as admin:
+            for sql in (
+                f"CREATE DATABASE {name}",
+                f"CREATE USER cowl IDENTIFIED BY '{PASSWORD}'",
+                "GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO cowl",
+            ):
+                admin.cursor().execute(sql)
+        return "cowl"
+
 
 class Postgres(Server):
     stop_signal = signal.SIGINT
@@ -136,3 +150,8 @@ class Postgres(Server):
             autocommit=True,
             prepare_threshold=None,
         )
+
+    def make_database(self, name: str) -> str:
+        with self.connect() as admin:
+            admin.execute(f"CREATE DATABASE {name}")
+        return "postgres"

@@ -8,6 +8,7 @@ test full [FILTER] the unit tests under sanitizers, and the long runs
 lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
 bench [NAME...]    the benchmarks, beside their peers
 docs               writes docs/options.md from the table of options
+demo mirror [KIND] a database with live traffic, mirrored; KIND is postgres or mysql
 fuzz [NAME] [SECS] the parsers' fuzz targets
 """
 
@@ -87,6 +88,13 @@ def bench(arguments: list[str]) -> int:
     return call("python", "-m", "bench.main", *arguments, COWL_BINARY=str(binary))
 
 
+def demo(arguments: list[str]) -> int:
+    binary = build("release", "cowl") / "cowl"
+    command = ["python", "-m", "tools.demo", *arguments]
+    os.chdir(ROOT)
+    os.execvpe("python", command, {**variables(), "COWL_BINARY": str(binary)})
+
+
 def docs(_: list[str]) -> int:
     (ROOT / "docs/options.md").write_text(options_doc.render(build("test", "cowl") / "cowl"))
     return 0
@@ -98,6 +106,7 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "test": test,
     "lint": lint.main,
     "bench": bench,
+    "demo": demo,
     "docs": docs,
     "fuzz": fuzz.main,
 }

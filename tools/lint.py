@@ -17,6 +17,7 @@ from tools.environments import CACHE, ROOT, build_environment
 # A folder includes only from itself and the folders before it.
 LAYERS = ["base", "storage", "format", "table", "read", "write", "hive", "services"]
 LAYERS += ["sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect", "sql", "session"]
+LAYERS += ["mirror"]
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 

@@ -65,6 +65,21 @@ struct StreamStatus {
     std::string text;
   };
 
+  /// One of a mirror's; see docs/mirror.md.
+  struct TableProgress {
+    bool operator==(const TableProgress&) const = default;
+
+    std::string name;
+    std::string source;
+    /// `waiting`, `snapshot`, `streaming`, `paused`, `failed`, `gone` or `left out`.
+    std::string phase;
+    int64_t rows = 0;
+    int64_t lag_bytes = 0;
+    int64_t lag_seconds = 0;
+    int64_t held_log_bytes = 0;
+    std::string error;
+  };
+
   /// Counts from 1 in a runtime.
   int id = 0;
   std::string source;
@@ -100,6 +115,8 @@ struct StreamStatus {
   /// The last try at Hive sync failed.
   bool is_hive_sync_behind = false;
   int64_t hive_sync_failures = 0;
+
+  std::vector<TableProgress> tables;
 };
 
 /// A running job. Each commit holds the source's position, so a job that is started again goes on

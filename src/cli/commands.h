@@ -26,6 +26,8 @@ struct Command {
 Command AddWriteCommand(CLI::App& app);
 Command AddSqlCommand(CLI::App& app);
 Command AddStreamCommand(CLI::App& app);
+Command AddMirrorCommand(CLI::App& app);
+Command AddDiffCommand(CLI::App& app);
 Command AddTableCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);
 

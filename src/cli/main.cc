@@ -26,6 +26,8 @@ void AddRuntimeOptions(CLI::App& parser, RuntimeOptions& options, std::string& l
                   "Peak resident memory, such as 512MB or 2GiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE");
+  parser.add_option("--spill-dir", options.spill_dir, "For rows past that; TMPDIR by default")
+      ->check(CLI::ExistingDirectory.description(""));
   parser.add_option("--log-format", log_format, "For standard error")
       ->check(CLI::IsMember({"text", "json"}));
   for (CLI::App* command : parser.get_subcommands({})) {
@@ -38,8 +40,9 @@ int Main(int argc, char** argv) {
   CLI::App app("Apache Hudi without the JVM", "cowl");
   app.set_version_flag("--version", "cowl " COWL_VERSION);
   app.require_subcommand(1);
-  const std::array commands = {AddWriteCommand(app), AddSqlCommand(app), AddStreamCommand(app),
-                               AddTableCommand(app), AddGenerateCommand(app)};
+  const std::array commands = {AddWriteCommand(app),   AddSqlCommand(app),  AddStreamCommand(app),
+                               AddMirrorCommand(app),  AddDiffCommand(app), AddTableCommand(app),
+                               AddGenerateCommand(app)};
   RuntimeOptions options;
   std::string log_format = "text";
   AddRuntimeOptions(app, options, log_format);

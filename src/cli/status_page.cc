@@ -21,7 +21,7 @@ section { border: 1px solid var(--faint); border-radius: 8px; padding: 0 1.2em 1
 h2, td { overflow-wrap: anywhere; }
 h2 { font-size: 1.15em; } h3 { font-size: 1em; margin: 1.2em 0 .3em; }
 .state { color: #fff; background: #59636e; border-radius: 1em; padding: .1em .7em; font-size: .8em; white-space: nowrap; }
-.running { background: #1a7f37; } .retrying { background: #9a6700; } .failed { background: #cf222e; }
+.running, .streaming { background: #1a7f37; } .retrying, .snapshot, .waiting { background: #9a6700; } .failed, .paused { background: #cf222e; }
 dl, .charts { display: flex; flex-wrap: wrap; gap: .8em 1.6em; }
 dt, th, figcaption, .none { color: var(--dim); font-weight: normal; }
 dd { margin: 0; font-size: 1.4em; }
@@ -30,7 +30,7 @@ svg { width: 100%; height: 6em; border-bottom: 1px solid var(--faint); }
 polygon { fill: #2f81f730; } polyline { fill: none; stroke: #2f81f7; stroke-width: 2; vector-effect: non-scaling-stroke; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { text-align: right; padding: .2em .6em; border-bottom: 1px solid var(--faint); vertical-align: top; }
-th:first-child, td:first-child, .events td { text-align: left; } td:first-child { white-space: nowrap; }
+th:first-child, td:first-child, .events td, .words { text-align: left; } td:first-child { white-space: nowrap; }
 .events td:last-child { width: 100%; }
 </style>
 <h1>Cowl</h1>
@@ -68,6 +68,23 @@ std::string Chart(std::string_view title, const std::vector<int64_t>& values) {
       width, points, width, points);
 }
 
+std::string TablesOf(const StreamStatus& stream) {
+  if (stream.tables.empty()) return "";
+  std::vector<StreamStatus::TableProgress> tables = stream.tables;
+  std::ranges::stable_partition(tables, [](const auto& one) { return one.phase != "streaming"; });
+  std::string html = R"(<h3>Tables</h3><table><tr><th>Table<th class="words">Phase<th>Rows)"
+                     R"(<th>Seconds behind<th>Log bytes held<th class="words">Last error)";
+  for (const auto& table : tables) {
+    absl::StrAppendFormat(
+        &html,
+        R"(<tr><td title="%s">%s<td class="words"><span class="state %s">%s</span>)"
+        R"(<td>%s<td>%s<td>%s<td class="words">%s)",
+        AsHtml(table.source), AsHtml(table.name), table.phase, table.phase, Grouped(table.rows),
+        Grouped(table.lag_seconds), Grouped(table.held_log_bytes), AsHtml(table.error));
+  }
+  return html + "</table>";
+}
+
 std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& samples) {
   const char* state = kStateNames[stream.state];
   std::string html =
@@ -92,7 +109,7 @@ std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& 
     lags.push_back(samples[i].behind);
   }
   absl::StrAppend(&html, R"(</dl><div class="charts">)", Chart("Rows a second", rates),
-                  Chart("Lag", lags), "</div><h3>Recent commits</h3>",
+                  Chart("Lag", lags), "</div>", TablesOf(stream), "<h3>Recent commits</h3>",
                   "<table><tr><th>Time<th>Instant<th>Messages<th>Rows<th>Bytes written<th>Seconds");
   for (const auto& commit :
        stream.recent_commits | std::views::reverse | std::views::take(kShownCommits)) {
@@ -153,6 +170,54 @@ constexpr auto kMetrics = std::to_array<Metric>({
      }},
 });
 
+struct TableMetric {
+  const char* name;
+  const char* help;
+  int64_t (*value)(const StreamStatus::TableProgress&);
+};
+
+constexpr auto kTableMetrics = std::to_array<TableMetric>({
+    {"paused", "Whether an error has stopped it.",
+     [](const auto& table) -> int64_t {
+       return table.phase == "paused" || table.phase == "failed";
+     }},
+    {"snapshotting", "Whether it is being read anew, or waits for that.",
+     [](const auto& table) -> int64_t {
+       return table.phase == "snapshot" || table.phase == "waiting";
+     }},
+    {"left_out", "Whether it is not mirrored, for want of a key.",
+     [](const auto& table) -> int64_t { return table.phase == "left out"; }},
+    {"rows", "Rows written since it was last built.", [](const auto& table) { return table.rows; }},
+    {"lag_seconds", "The age of the oldest log that it has not committed.",
+     [](const auto& table) { return table.lag_seconds; }},
+    {"lag_bytes", "The log that it has not committed.",
+     [](const auto& table) { return table.lag_bytes; }},
+    {"held_log_bytes", "The log that it holds back while it is not streaming.",
+     [](const auto& table) { return table.held_log_bytes; }},
+});
+
+std::string AsLabel(std::string_view text) {
+  return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}});
+}
+
+std::string RenderTableMetrics(const std::vector<StreamStatus>& streams) {
+  std::string text;
+  for (const TableMetric& metric : kTableMetrics) {
+    const std::string name = absl::StrCat("cowl_mirror_table_", metric.name);
+    std::string lines;
+    for (const StreamStatus& stream : streams) {
+      for (const auto& table : stream.tables) {
+        absl::StrAppendFormat(&lines, "%s{stream=\"%d\",table=\"%s\"} %d\n", name, stream.id,
+                              AsLabel(table.name), metric.value(table));
+      }
+    }
+    if (!lines.empty())
+      absl::StrAppend(&text, "# HELP ", name, " ", metric.help, "\n# TYPE ", name, " gauge\n",
+                      lines);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string RenderPage(const std::vector<StreamStatus>& streams, const History& history) {
@@ -164,9 +229,6 @@ std::string RenderPage(const std::vector<StreamStatus>& streams, const History& 
 }
 
 std::string RenderMetrics(const std::vector<StreamStatus>& streams) {
-  const auto label = [](std::string_view text) {
-    return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}});
-  };
   std::string text;
   for (const Metric& metric : kMetrics) {
     const std::string name = absl::StrCat("cowl_stream_", metric.name);
@@ -174,11 +236,11 @@ std::string RenderMetrics(const std::vector<StreamStatus>& streams) {
                     name.ends_with("_total") ? " counter\n" : " gauge\n");
     for (const StreamStatus& stream : streams) {
       absl::StrAppendFormat(&text, "%s{stream=\"%d\",source=\"%s\",table=\"%s\"} %d\n", name,
-                            stream.id, label(stream.source), label(stream.table),
+                            stream.id, AsLabel(stream.source), AsLabel(stream.table),
                             metric.value(stream));
     }
   }
-  return text;
+  return text + RenderTableMetrics(streams);
 }
 
 }  // namespace cowl::cli

@@ -3,6 +3,7 @@
 #include <arrow/api.h>
 
 #include "cli/commands.h"
+#include "cowl/mirror.h"
 #include "cowl/services.h"
 
 namespace cowl::cli {
@@ -21,13 +22,13 @@ struct TableArguments {
   ClusterOptions cluster;
   std::string instant;
   bool deletes_savepoint = false;
+  bool force = false;
   int version = 0;
   std::string condition;
 };
 
-struct Invocation {
+struct Output {
   const TableArguments& arguments;
-  const Table& table;
   Session& session;
   Console& console;
 
@@ -45,6 +46,18 @@ struct Invocation {
     return Status::OK();
   }
 };
+
+struct Invocation : Output {
+  const Table& table;
+};
+
+Result<Effects> RunOnLake(const TableArguments& given, bool restores) {
+  const LakeOptions options{given.options, given.deleting.dry_run, given.force};
+  if (restores) return RestoreLake(given.path, given.instant, options);
+  if (given.deletes_savepoint) return DeleteLakeSavepoint(given.path, given.instant, options);
+  if (given.instant.empty()) return SavepointLake(given.path, options);
+  return Status::Invalid("a lake's savepoint is of each table's latest commit; give no instant");
+}
 
 // One wide row is easier to read as a column.
 Status RunDescribe(const Invocation& call) {
@@ -103,10 +116,16 @@ class Verbs {
 
   Status RunChosen(Environment& environment) {
     arguments.options.runtime = environment.runtime;
-    ARROW_ASSIGN_OR_RAISE(const auto table, Table::Open(arguments.path, arguments.options));
+    const CLI::App* verb = parent_.get_subcommands()[0];
+    const bool restores = verb->get_name() == "restore";
+    ARROW_ASSIGN_OR_RAISE(const bool is_lake, restores || verb->get_name() == "savepoint"
+                                                  ? IsLake(arguments.path, arguments.options)
+                                                  : false);
     ARROW_ASSIGN_OR_RAISE(const auto session, Session::Make({environment.runtime}));
-    return runs_.at(parent_.get_subcommands()[0])(
-        {arguments, *table, *session, environment.console});
+    const Output output{arguments, *session, environment.console};
+    if (is_lake) return output.Report(RunOnLake(arguments, restores));
+    ARROW_ASSIGN_OR_RAISE(const auto table, Table::Open(arguments.path, arguments.options));
+    return runs_.at(verb)({output, *table});
   }
 
   TableArguments arguments;
@@ -173,8 +192,8 @@ void AddUpkeep(Verbs& verbs) {
 
 void AddUndoing(Verbs& verbs) {
   TableArguments& given = verbs.arguments;
-  CLI::App& savepoint =
-      verbs.AddDeleting("savepoint", "Keep a commit for a restore", [&](const Invocation& call) {
+  CLI::App& savepoint = verbs.AddDeleting(
+      "savepoint", "Keep a commit, or a whole lake, for a restore", [&](const Invocation& call) {
         return call.Report(given.deletes_savepoint
                                ? DeleteSavepoint(call.table, given.instant, given.deleting)
                                : Savepoint(call.table, given.instant));
@@ -185,6 +204,8 @@ void AddUndoing(Verbs& verbs) {
       "restore", "Undo every commit after a savepoint", [&](const Invocation& call) {
         return call.Report(Restore(call.table, given.instant, given.deleting));
       });
+  restore.add_flag("--force", given.force,
+                   "For a lake: even if its source cannot replay from there");
   CLI::App& rollback =
       verbs.AddDeleting("rollback", "Undo the latest commit", [&](const Invocation& call) {
         return call.Report(Rollback(call.table, given.instant, given.deleting));

@@ -1,0 +1,266 @@
+// A lake's savepoint is one of each table, and a file that lists them with the mirrors' places.
+#include <ranges>
+
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+
+#include "mirror/lake_table.h"
+#include "table/instant_time.h"
+#include "table/options.h"
+#include "table/snapshot.h"
+
+namespace cowl {
+namespace mirror {
+namespace {
+
+constexpr const char* kSavepointFolder = "savepoints";
+
+class Lake {
+ public:
+  static Result<Lake> Open(const std::string& path, TableOptions options) {
+    Lake self;
+    if (!options.runtime) {
+      ARROW_ASSIGN_OR_RAISE(options.runtime, Runtime::Make());
+    }
+    // The source's password may be among them, for the check of a restore.
+    if (auto password = options.properties.extract(option::kPassword))
+      self.source_options_.insert(std::move(password));
+    Context& context = options.runtime->context();
+    ARROW_ASSIGN_OR_RAISE(const Properties resolved, ResolveOptions(options, context));
+    ARROW_ASSIGN_OR_RAISE(self.place_, Locate(path, context, RemoteOptionsOf(resolved)));
+    self.options_ = std::move(options);
+    return self;
+  }
+
+  Result<std::vector<std::string>> ListTables() const {
+    ARROW_ASSIGN_OR_RAISE(const auto entries, place_.storage->List(place_.path));
+    std::vector<std::string> names;
+    for (const FileEntry& entry : entries) {
+      if (!entry.is_directory || entry.name.starts_with('.')) continue;
+      ARROW_ASSIGN_OR_RAISE(const bool is_table, Table::Exists(PathOf(entry.name), options_));
+      if (is_table) names.push_back(entry.name);
+    }
+    return names;
+  }
+
+  Result<bool> IsLake() const {
+    ARROW_ASSIGN_OR_RAISE(const bool is_table, Table::Exists(place_.address, options_));
+    if (is_table) return false;
+    ARROW_ASSIGN_OR_RAISE(const auto tables, ListTables());
+    return !tables.empty();
+  }
+
+  Result<Effects> Save() const {
+    ARROW_ASSIGN_OR_RAISE(const auto names, ListTables());
+    ARROW_ASSIGN_OR_RAISE(const auto homes, ReadHomes());
+    Effects effects;
+    Json tables = Json::object();
+    for (const std::string& name : names) {
+      ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(name));
+      ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
+      if (snapshot->commits().empty()) continue;
+      // A running mirror's compaction or commit ends soon.
+      Result<Effects> saved = Savepoint(*table);
+      for (int tries = 0; tries < 600 && IsCommitConflict(saved.status()); ++tries) {
+        ARROW_RETURN_NOT_OK(context().CheckCancelled());
+        absl::SleepFor(absl::Milliseconds(200));
+        saved = Savepoint(*table);
+      }
+      ARROW_RETURN_NOT_OK(saved);
+      tables[name] = {{"instant", saved->at(0).instant}};
+      for (const auto& [home, checkpoint] : homes) {
+        if (checkpoint.tables.contains(name))
+          tables[name]["entries"][home] = checkpoint.tables[name];
+      }
+      effects.push_back({"saved", saved->at(0).instant, name});
+    }
+    if (tables.empty()) return Status::Invalid(place_.address, " has no table with a commit");
+    const std::string name = FormatInstantTime(context().clock(), absl::UTCTimeZone());
+    ARROW_RETURN_NOT_OK(place_.storage->Replace(FileOf(name), ToStored({{"tables", tables}})));
+    effects.push_back({"saved", name, place_.address});
+    return effects;
+  }
+
+  Result<Effects> Delete(std::string name, bool dry_run) const {
+    ARROW_ASSIGN_OR_RAISE(Json tables, Choose(name));
+    // An idle table has one savepoint for several of the lake's.
+    ARROW_ASSIGN_OR_RAISE(const auto all, ListSavepoints());
+    for (std::string other : all) {
+      ARROW_ASSIGN_OR_RAISE(const Json others, other == name ? Json::object() : Choose(other));
+      for (const auto& [table, saved] : others.items()) {
+        if (Member(Member(tables, table), "instant") == Member(saved, "instant"))
+          tables.erase(table);
+      }
+    }
+    Effects effects;
+    for (const auto& [table_name, saved] : tables.items()) {
+      const std::string instant = TextOf(Member(saved, "instant"));
+      ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(PathOf(table_name), options_));
+      if (!exists) continue;
+      ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(table_name));
+      ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
+      if (!snapshot->timeline().savepoints().contains(instant)) continue;
+      ARROW_RETURN_NOT_OK(DeleteSavepoint(*table, instant, {dry_run}));
+      effects.push_back({"deleted", instant, table_name});
+    }
+    if (!dry_run) ARROW_RETURN_NOT_OK(place_.storage->Delete(FileOf(name)));
+    effects.push_back({"deleted", name, place_.address});
+    return effects;
+  }
+
+  Result<Effects> GoBack(std::string name, const LakeOptions& options) const {
+    ARROW_ASSIGN_OR_RAISE(const Json tables, Choose(name));
+    ARROW_ASSIGN_OR_RAISE(auto homes, ReadHomes());
+    std::vector<std::unique_ptr<Lease>> locks;
+    for (auto& [home, checkpoint] : homes) {
+      if (!options.dry_run) {
+        ARROW_ASSIGN_OR_RAISE(locks.emplace_back(), HomeOf(home).Lock());
+      }
+      if (!options.force) ARROW_RETURN_NOT_OK(CheckReplay(home, checkpoint.settings, tables));
+    }
+    Effects effects;
+    // None goes back unless all can.
+    for (const bool dry_run : {true, false}) {
+      if (options.dry_run && !dry_run) return effects;
+      effects.clear();
+      for (const auto& [table_name, saved] : tables.items()) {
+        ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(table_name));
+        ARROW_ASSIGN_OR_RAISE(const Effects own,
+                              Restore(*table, TextOf(Member(saved, "instant")), {dry_run}));
+        for (const Effect& effect : own) {
+          if (effect.action == "undone")
+            effects.push_back({effect.action, effect.instant, table_name});
+        }
+      }
+    }
+    ARROW_ASSIGN_OR_RAISE(homes, ReadHomes());
+    for (auto& [home, checkpoint] : homes) {
+      for (const auto& [table_name, saved] : tables.items()) {
+        const Json& entry = Member(Member(saved, "entries"), home);
+        Json& now = checkpoint.tables;
+        if (!entry.is_null() && Member(Member(now, table_name), "base") != Member(entry, "base"))
+          now[table_name] = entry;
+      }
+      ARROW_RETURN_NOT_OK(HomeOf(home).WriteCheckpoint(checkpoint));
+    }
+    return effects;
+  }
+
+ private:
+  Context& context() const { return options_.runtime->context(); }
+  std::string PathOf(const std::string& table) const { return JoinPath(place_.address, table); }
+  std::string OwnFolder() const { return JoinPath(place_.path, kOwnFolder); }
+  std::string FileOf(const std::string& savepoint) const {
+    return JoinPath(JoinPath(OwnFolder(), kSavepointFolder), savepoint);
+  }
+  Home HomeOf(const std::string& name) const { return {place_, name, context()}; }
+  Result<std::shared_ptr<Table>> OpenTable(const std::string& name) const {
+    return Table::Open(PathOf(name), options_);
+  }
+
+  Result<std::map<std::string, Checkpoint>> ReadHomes() const {
+    ARROW_ASSIGN_OR_RAISE(const auto names, place_.storage->ListNames(OwnFolder()));
+    std::map<std::string, Checkpoint> homes;
+    for (const std::string& name : names) {
+      ARROW_ASSIGN_OR_RAISE(auto checkpoint, HomeOf(name).ReadCheckpoint());
+      if (checkpoint) homes[name] = *std::move(checkpoint);
+    }
+    return homes;
+  }
+
+  Result<std::vector<std::string>> ListSavepoints() const {
+    ARROW_ASSIGN_OR_RAISE(auto names, place_.storage->ListNames(FileOf("")));
+    std::erase_if(names, IsDraftName);
+    return names;
+  }
+
+  // Gives its tables. An empty name becomes the latest's.
+  Result<Json> Choose(std::string& name) const {
+    ARROW_ASSIGN_OR_RAISE(const auto all, ListSavepoints());
+    if (name.empty() && !all.empty()) name = all.back();
+    if (std::ranges::count(all, name) == 0)
+      return Status::Invalid(place_.address, " has no savepoint", name.empty() ? "" : " ", name,
+                             all.empty() ? "; `cowl table savepoint` makes one" : "; it has ",
+                             absl::StrJoin(all, ", "));
+    ARROW_ASSIGN_OR_RAISE(const std::string text, place_.storage->Read(FileOf(name)));
+    ARROW_ASSIGN_OR_RAISE(const Json json, ParseStored(text, FileOf(name)));
+    return Member(json, "tables");
+  }
+
+  // Where a table would stand. It has no sources if no mirror had written it.
+  Result<Record> RecordAfterRestore(const std::string& name, const Json& saved,
+                                    const Json& latest_entry, const std::string& home) const {
+    ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(name));
+    ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
+    ARROW_ASSIGN_OR_RAISE(
+        const Positions positions,
+        ReadPositions(snapshot->timeline(), TextOf(Member(saved, "instant")) + "0"));
+    LakeTable then{name};
+    if (!positions.contains(kRecordName)) return then.record;
+    const Json& entry = Member(Member(saved, "entries"), home);
+    const bool is_untouched = Member(entry, "base") == Member(latest_entry, "base");
+    ARROW_RETURN_NOT_OK(then.Adopt(positions.at(kRecordName), is_untouched ? latest_entry : entry));
+    return then.record.mirror == home ? then.record : Record();
+  }
+
+  Status CheckReplay(const std::string& home, const Settings& settings, const Json& tables) const {
+    MirrorOptions options{
+        .lake = place_.address, .properties = options_.properties, .runtime = options_.runtime};
+    options.properties.insert(source_options_.begin(), source_options_.end());
+    ARROW_ASSIGN_OR_RAISE(const auto plan, Plan::ForHome(options, home, settings));
+    DatabaseConfig config = plan->config;
+    const auto refuse = [&](const Status& status) {
+      const std::string& cause = status.message();
+      return status.WithMessage(
+          "nothing was restored: ",
+          cause.substr(0, cause.rfind(';', cause.find(ResnapshotRemedy()))),
+          IsLostPosition(status) ? "" : "; give the source's password in MYSQL_PWD or PGPASSWORD",
+          "; --force restores all the same, and a table that cannot replay then needs `cowl mirror "
+          "resync`");
+    };
+    const auto upstream = plan->Connect(config, plan->IsCancelled());
+    if (!upstream.ok()) return refuse(upstream.status());
+    for (const auto& [name, saved] : tables.items()) {
+      ARROW_ASSIGN_OR_RAISE(
+          const Record record,
+          RecordAfterRestore(name, saved, Member(plan->checkpoint.tables, name), home));
+      for (const SourceState& source : std::views::values(record.sources)) {
+        const Status status =
+            source.place.is_null() ? Status::OK() : (*upstream)->CheckReplay(source.place);
+        if (!status.ok()) return refuse(At(status, name));
+      }
+    }
+    return Status::OK();
+  }
+
+  Location place_;
+  TableOptions options_;
+  std::map<std::string, std::string> source_options_;
+};
+
+}  // namespace
+}  // namespace mirror
+
+Result<bool> IsLake(const std::string& path, const TableOptions& options) {
+  ARROW_ASSIGN_OR_RAISE(const auto lake, mirror::Lake::Open(path, options));
+  return lake.IsLake();
+}
+
+Result<Effects> SavepointLake(const std::string& lake, const LakeOptions& options) {
+  ARROW_ASSIGN_OR_RAISE(const auto opened, mirror::Lake::Open(lake, options.table));
+  return opened.Save();
+}
+
+Result<Effects> DeleteLakeSavepoint(const std::string& lake, const std::string& name,
+                                    const LakeOptions& options) {
+  ARROW_ASSIGN_OR_RAISE(const auto opened, mirror::Lake::Open(lake, options.table));
+  return opened.Delete(name, options.dry_run);
+}
+
+Result<Effects> RestoreLake(const std::string& lake, const std::string& name,
+                            const LakeOptions& options) {
+  ARROW_ASSIGN_OR_RAISE(const auto opened, mirror::Lake::Open(lake, options.table));
+  return opened.GoBack(name, options);
+}
+
+}  // namespace cowl

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ingest/stream_job.h"
+#include "mirror/plan.h"
+
+namespace cowl::mirror {
+
+/// Runs a mirror from what the lake says, for as long as its connections last. It calls
+/// `on_running` once it has them. `lock` is the home's.
+Status RunMirror(Plan& plan, StreamJob& job, const Lease& lock,
+                 const std::function<void()>& on_running);
+
+}  // namespace cowl::mirror

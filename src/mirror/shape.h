@@ -1,0 +1,39 @@
+#pragma once
+
+#include "cdc/row_decoder.h"
+#include "mirror/plan.h"
+#include "mirror/record.h"
+
+namespace cowl::mirror {
+
+/// Which of a source's columns a rule reads. The others never leave the server in a snapshot.
+class ColumnUse {
+ public:
+  static Result<ColumnUse> Of(const Rule& rule);
+
+  bool Mentions(const std::string& name) const { return IsAmong(name, mentioned_); }
+  bool Reads(const std::string& column) const { return takes_all_ || Mentions(column); }
+  /// The projection, with that in place of its `*`.
+  std::string Expand(const std::string& all) const;
+
+ private:
+  bool takes_all_ = false;
+  std::vector<std::string> mentioned_;
+  std::vector<std::string> items_;
+};
+
+/// How a table's rows are made of its sources'.
+struct Shape {
+  static Result<Shape> Make(const Plan& plan, const Rule& rule, const Record& record);
+
+  DeclaredTable input;
+  std::unique_ptr<Transform> transform;
+  /// In the types that a table stores.
+  SchemaPtr output;
+  std::vector<std::string> key;
+  std::vector<std::string> partition;
+};
+
+Result<TypePtr> TypeOf(const Column& column);
+
+}  // namespace cowl::mirror
