@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from database_support import MysqlShop, PostgresShop
 from lake_support import BUCKET, unique
+from mirror_support import Mirror
 from stream_support import Job
 from support import Cowl
 
@@ -74,6 +75,11 @@ def job(cowl):
     yield start
     for one in started:
         one.kill()
+
+
+@pytest.fixture
+def mirror(db, cowl, job):
+    return Mirror(db, cowl, job)
 
 
 @pytest.fixture(scope="session")
