@@ -10,6 +10,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+add_compile_options(-fPIC -fno-semantic-interposition) # one set of objects serves libcowl.so too
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>) # lets ccache see the header
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>) # misfires on shared arrays
 
@@ -23,6 +24,7 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(CURL REQUIRED)
 find_package(pugixml REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(AWS_CORE_LIBRARY aws-cpp-sdk-core REQUIRED)
 find_library(AWS_CRT_LIBRARY aws-crt-cpp REQUIRED)
@@ -56,15 +58,15 @@ function(cowl_sources variable)
 endfunction()
 
 # The table library. It links neither DuckDB nor any source client.
-cowl_sources(table_sources src/base src/storage src/format src/table src/read src/write
-  src/hive src/services)
+cowl_sources(table_sources src/base src/storage src/format src/table src/read src/spill
+  src/metadata src/write src/hive src/services)
 add_library(cowl_table STATIC ${table_sources})
 target_include_directories(cowl_table PUBLIC include PRIVATE src)
 target_link_libraries(cowl_table
   PUBLIC Arrow::arrow_shared ArrowCompute::arrow_compute_shared Parquet::parquet_shared
          absl::strings absl::str_format absl::time absl::flat_hash_map absl::flat_hash_set
          nlohmann_json::nlohmann_json ZLIB::ZLIB
-  PRIVATE CURL::libcurl pugixml::pugixml ${AWS_S3_LIBRARY} ${AWS_CORE_LIBRARY} ${AWS_CRT_LIBRARY}
+  PRIVATE CURL::libcurl OpenSSL::Crypto pugixml::pugixml ${AWS_S3_LIBRARY} ${AWS_CORE_LIBRARY} ${AWS_CRT_LIBRARY}
           ${THRIFT_LIBRARY} ${GSSAPI_LIBRARY})
 target_precompile_headers(cowl_table PRIVATE
   <arrow/api.h> <arrow/compute/api.h> <arrow/io/api.h> <nlohmann/json.hpp> <filesystem>

@@ -17,6 +17,7 @@ dependencies:
   - libthrift=0.22
   - libboost-headers=1.91
   - krb5=1.22
+  - openssl=3
   - pugixml=1.15
   - yaml-cpp=0.8
   - cpp-httplib=0.43.2
@@ -36,7 +37,14 @@ dependencies:
   - gmock=1.17.0
   - python=3.12
   - pip
+  - nanobind=2.12.0
+  - patchelf=0.19
+  - pyelftools=0.32
+  - wheel=0.48
   - pyarrow=25.0.0
+  - pandas=3.0
+  - polars=1.44
+  - python-duckdb=1.5.1
   - python-confluent-kafka=2.14
   - fastavro=1.12
   - pymysql=1.1

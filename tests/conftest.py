@@ -11,6 +11,7 @@ from stream_support import Job
 from support import Cowl
 
 from tools.databases import Mysql, Postgres
+from tools.faulty_proxy import FaultyProxy
 from tools.hdfs import Hdfs
 from tools.kafka import Broker
 from tools.kerberos import Kdc
@@ -102,10 +103,11 @@ def kdc():
 
 
 @pytest.fixture(scope="session")
-def metastores(hdfs):
+def metastores(hdfs, minio):
     """By version, each started when it is first asked for."""
     with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(Metastore(name, hadoop_conf=hdfs.conf_dir)))
+        stores = {"hadoop_conf": hdfs.conf_dir, "minio": minio}
+        yield cache(lambda name: stack.enter_context(Metastore(name, **stores)))
 
 
 @pytest.fixture
@@ -143,3 +145,20 @@ def upload(request):
             request.getfixturevalue("hdfs").save(parts.path, text.encode())
 
     return save
+
+
+@pytest.fixture
+def proxy(request, lake, monkeypatch, tmp_path):
+    """Between `cowl` and the lake."""
+    if lake.startswith("s3"):
+        with FaultyProxy(request.getfixturevalue("minio").port) as proxy:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+            yield proxy
+        return
+    hdfs = request.getfixturevalue("hdfs")
+    port = hdfs.http_ports[hdfs.active]
+    with FaultyProxy(port) as proxy:
+        site = (hdfs.conf_dir / "hdfs-site.xml").read_text()
+        (tmp_path / "hdfs-site.xml").write_text(site.replace(f":{port}<", f":{proxy.port}<"))
+        monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+        yield proxy

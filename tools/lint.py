@@ -15,9 +15,9 @@ from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
 # A folder includes only from itself and the folders before it.
-LAYERS = ["base", "storage", "format", "table", "read", "write", "hive", "services"]
-LAYERS += ["sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect", "sql", "session"]
-LAYERS += ["mirror"]
+LAYERS = ["base", "storage", "format", "table", "read", "spill", "metadata", "write", "hive"]
+LAYERS += ["services", "sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect"]
+LAYERS += ["sql", "session", "mirror"]
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 

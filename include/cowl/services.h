@@ -19,8 +19,8 @@ namespace cowl {
 
 /// One thing that a service did or, in a dry run, would do.
 struct Effect {
-  /// `planned`, `wrote`, `deleted`, `archived`, `undone`, `saved` or `upgraded`; in a metastore,
-  /// `registered`, `altered` or `dropped`.
+  /// `planned`, `wrote`, `deleted`, `archived`, `undone`, `saved`, `upgraded`, `built` or
+  /// `dropped`; in a metastore also `registered` or `altered`.
   std::string action;
   std::string instant;
   /// The file, or else what the action was done to.
@@ -38,6 +38,15 @@ struct CompactOptions {
 struct ClusterOptions {
   /// With these, whole partitions are rewritten in order; without, only small files.
   std::vector<std::string> sort_by;
+};
+
+/// The metadata table's indexes, by name: `files`, `column_stats` and so on.
+struct IndexOptions {
+  std::vector<std::string> add;
+  /// With those that rest on them. Without `files` there is no metadata table.
+  std::vector<std::string> drop;
+  /// Makes all anew from the table's files, as adding one also does.
+  bool rebuild = false;
 };
 
 struct DeleteOptions {
@@ -61,6 +70,10 @@ arrow::Result<Effects> Restore(const Table& table, const std::string& instant = 
 /// Undoes the latest commit, with the compactions and clusterings since, or a pending instant.
 arrow::Result<Effects> Rollback(const Table& table, const std::string& instant = {},
                                 const DeleteOptions& options = {});
+
+arrow::Result<Effects> ChangeIndexes(const Table& table, const IndexOptions& options);
+/// One row an index: `index`, `state`, `file_groups`, `log_files` and `bytes`.
+arrow::Result<std::shared_ptr<arrow::RecordBatch>> ListIndexes(const Table& table);
 
 /// To table version 6, 8 or 9. With 0, versions 3 to 5 become 6 and later ones the newest.
 /// Open the table again afterwards.

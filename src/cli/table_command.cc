@@ -20,6 +20,7 @@ struct TableArguments {
   DeleteOptions deleting;
   CompactOptions compact;
   ClusterOptions cluster;
+  IndexOptions indexes;
   std::string instant;
   bool deletes_savepoint = false;
   bool force = false;
@@ -190,6 +191,23 @@ void AddUpkeep(Verbs& verbs) {
       ->check(CLI::IsMember({6, 8, 9}));
 }
 
+void AddIndexing(Verbs& verbs) {
+  IndexOptions& given = verbs.arguments.indexes;
+  CLI::App& parser = verbs.Add(
+      "index", "List, build or drop the metadata table's indexes", [&](const Invocation& call) {
+        const bool lists = given.add.empty() && given.drop.empty() && !given.rebuild;
+        return lists ? call.Print(ListIndexes(call.table))
+                     : call.Report(ChangeIndexes(call.table, given));
+      });
+  parser.add_option("--add", given.add, "files, column_stats, partition_stats or record_index")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  parser.add_option("--drop", given.drop, "Any index; `files` takes the whole metadata table")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  parser.add_flag("--rebuild", given.rebuild, "Make all anew from the table's files");
+}
+
 void AddUndoing(Verbs& verbs) {
   TableArguments& given = verbs.arguments;
   CLI::App& savepoint = verbs.AddDeleting(
@@ -234,6 +252,7 @@ Command AddTableCommand(CLI::App& app) {
   const auto verbs = std::make_shared<Verbs>(parser);
   AddViews(*verbs);
   AddUpkeep(*verbs);
+  AddIndexing(*verbs);
   AddUndoing(*verbs);
   return {&parser, [verbs](Environment& environment) { return verbs->RunChosen(environment); }};
 }

@@ -7,23 +7,24 @@ namespace cowl {
 namespace {
 
 Json ToJson(const WriteStat& stat) {
-  Json json = {
-      {"fileId", stat.file_id},
-      {"path", stat.partition.empty() ? stat.file_name : stat.partition + "/" + stat.file_name},
-      {"prevCommit", stat.previous_commit},
-      {"partitionPath", stat.partition},
-      {"numWrites", stat.rows},
-      {"numInserts", stat.inserts},
-      {"numUpdateWrites", stat.updates},
-      {"numDeletes", stat.deletes},
-      {"totalWriteBytes", stat.bytes},
-      {"fileSizeInBytes", stat.file_size}};
+  const std::string folder = stat.partition.empty() ? "" : stat.partition + "/";
+  Json json = {{"fileId", stat.file_id},
+               {"path", folder + stat.file_name},
+               {"prevCommit", stat.previous_commit},
+               {"partitionPath", stat.partition},
+               {"numWrites", stat.rows},
+               {"numInserts", stat.inserts},
+               {"numUpdateWrites", stat.updates},
+               {"numDeletes", stat.deletes},
+               {"totalWriteBytes", stat.bytes},
+               {"fileSizeInBytes", stat.file_size}};
   for (const char* unused :
        {"totalWriteErrors", "totalLogRecords", "totalUpdatedRecordsCompacted", "totalLogBlocks",
         "totalCorruptLogBlock", "totalRollbackBlocks", "totalLogFilesCompacted",
         "totalLogSizeCompacted", "totalLogReadTimeMs"}) {
     json[unused] = 0;
   }
+  if (!stat.change_log.empty()) json["cdcStats"][folder + stat.change_log] = stat.change_log_size;
   if (stat.log_version > 0) {
     json["logVersion"] = stat.log_version;
     json["logOffset"] = stat.log_offset;

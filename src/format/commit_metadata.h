@@ -27,6 +27,9 @@ struct WriteStat {
   int log_version = 0;
   int64_t log_offset = 0;
   std::string base_file;
+  /// The bare name of a rewrite's change log, or empty. It is written, and not read back.
+  std::string change_log;
+  int64_t change_log_size = 0;
 };
 
 /// The content of a completed commit, delta commit or replace commit.

@@ -9,6 +9,8 @@
 namespace cowl {
 
 constexpr std::string_view kPartitionMetadataFile = ".hoodie_partition_metadata";
+/// After a log's name, it makes that of a change log, which is part of no slice.
+constexpr std::string_view kChangeLogSuffix = ".cdc";
 
 struct DataFileName {
   std::string file_id;

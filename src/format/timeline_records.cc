@@ -1,36 +1,14 @@
 #include "format/timeline_records.h"
 
-#include <set>
 #include <vector>
 
 #include "format/avro_container.h"
+#include "format/avro_model.h"
 
 namespace cowl {
 namespace {
 
-// Without the property, Java reads the value as a Utf8 and fails to cast it.
-Json Text() { return {{"type", "string"}, {"avro.java.string", "String"}}; }
-Json ArrayOf(const Json& items) { return {{"type", "array"}, {"items", items}}; }
-Json MapOf(const Json& values) {
-  return {{"type", "map"}, {"values", values}, {"avro.java.string", "String"}};
-}
-Json Texts() { return ArrayOf(Text()); }
-
-Json Required(const char* name, const Json& type) { return {{"name", name}, {"type", type}}; }
-Json Optional(const char* name, const Json& type) {
-  return {{"name", name}, {"type", Json::array({"null", type})}, {"default", nullptr}};
-}
-Json Defaulted(const char* name, const char* type, const Json& value) {
-  return {{"name", name}, {"type", Json::array({type, "null"})}, {"default", value}};
-}
-Json VersionField() { return Defaulted("version", "int", 1); }
-
-Json RecordOf(const char* name, const std::vector<Json>& fields) {
-  return {{"type", "record"},
-          {"name", name},
-          {"namespace", "org.apache.hudi.avro.model"},
-          {"fields", fields}};
-}
+using namespace model;
 
 Json CommitSchema(bool is_replace) {
   std::vector<Json> stat;
@@ -45,6 +23,7 @@ Json CommitSchema(bool is_replace) {
         "numUpdates"}) {
     stat.push_back(Optional(name, "long"));
   }
+  stat.push_back(Optional("cdcStats", MapOf("long")));
   stat.push_back(Optional("logVersion", "int"));
   stat.push_back(Optional("logFiles", Texts()));
   std::vector<Json> fields = {
@@ -187,28 +166,17 @@ Json ArchiveEntrySchema() {
        Optional("stateTransitionTime", Text())});
 }
 
-// Avro defines a record once in a schema, and after that gives its name.
-void NameRepeats(Json& type, std::set<std::string>& defined) {
-  if (Member(type, "type") == "record" && !defined.insert(TextOf(type["name"])).second) {
-    type = TextOf(type["namespace"]) + "." + TextOf(type["name"]);
-  }
-  if (!type.is_structured()) return;
-  for (Json& part : type) NameRepeats(part, defined);
-}
-
 }  // namespace
 
 const std::string& SchemaOf(TimelineRecord record) {
   static const std::vector<std::string> schemas = [] {
     std::vector<std::string> texts;
     // In the order of TimelineRecord.
-    for (Json schema :
+    for (const Json& schema :
          {CommitSchema(false), CommitSchema(true), ReplaceRequestSchema(), CompactionPlanSchema(),
           CleanPlanSchema(), CleanSchema(), RollbackPlanSchema(), RollbackSchema(),
           RestorePlanSchema(), RestoreSchema(), SavepointSchema(), ArchiveEntrySchema()}) {
-      std::set<std::string> defined;
-      NameRepeats(schema, defined);
-      texts.push_back(ToText(schema));
+      texts.push_back(SchemaText(schema));
     }
     return texts;
   }();

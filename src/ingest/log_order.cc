@@ -3,8 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "table/locked_table.h"
 #include "table/new_table.h"
-#include "write/locked_table.h"
 
 namespace cowl {
 

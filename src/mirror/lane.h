@@ -2,7 +2,7 @@
 
 #include "ingest/router.h"
 #include "mirror/shape.h"
-#include "write/shuffle.h"
+#include "spill/shuffle.h"
 
 namespace cowl::mirror {
 

@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "format/avro_schema.h"
-#include "write/shuffle.h"
+#include "spill/shuffle.h"
 
 namespace cowl::mirror {
 

@@ -2,6 +2,7 @@
 
 #include <arrow/api.h>
 
+#include "read/index_lookup.h"
 #include "read/projection.h"
 #include "read/slice_reader.h"
 
@@ -24,26 +25,20 @@ class SnapshotScan : public Scan {
 
   Result<std::vector<ScanTask>> Plan(const ScanRequest& request) const override {
     ARROW_ASSIGN_OR_RAISE(const auto projection, Projection::Make(*snapshot_, schema(), request));
-    ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->Partitions());
     std::vector<ScanTask> tasks;
     const auto bases = std::make_shared<std::vector<DataFile>>();
     const bool reads_ahead = snapshot_->store().storage().kind() != Storage::kDisk;
-    for (const std::string& partition : partitions) {
-      if (!projection.filter->MayMatchPartition(snapshot_->config(), partition)) continue;
-      ARROW_ASSIGN_OR_RAISE(auto slices, snapshot_->Slices(partition));
-      for (FileSlice& slice : slices) {
-        if (type_ == QueryType::kReadOptimized) slice.logs.clear();
-        if (!projection.filter->MayMatchFileGroup(slice.file_id)) continue;
-        if (slice.base && reads_ahead) bases->push_back(*slice.base);
-        for (int part = 0; part < slice.Parts(); ++part) {
-          tasks.emplace_back(
-              [snapshot = snapshot_, projection, slice, part, bases, next = bases->size()] {
-                constexpr size_t kAhead = 8;
-                for (size_t i = next; i < std::min(next + kAhead, bases->size()); ++i)
-                  snapshot->Prefetch((*bases)[i]);
-                return Open(snapshot, projection, slice, part);
-              });
-        }
+    ARROW_ASSIGN_OR_RAISE(const auto slices, ChooseSlices(*projection.filter));
+    for (const FileSlice& slice : slices) {
+      if (slice.base && reads_ahead) bases->push_back(*slice.base);
+      for (int part = 0; part < slice.Parts(); ++part) {
+        tasks.emplace_back(
+            [snapshot = snapshot_, projection, slice, part, bases, next = bases->size()] {
+              constexpr size_t kAhead = 8;
+              for (size_t i = next; i < std::min(next + kAhead, bases->size()); ++i)
+                snapshot->Prefetch((*bases)[i]);
+              return Open(snapshot, projection, slice, part);
+            });
       }
     }
     ARROW_RETURN_NOT_OK(snapshot_->CheckNotOvertaken());
@@ -51,6 +46,23 @@ class SnapshotScan : public Scan {
   }
 
  private:
+  Result<std::vector<FileSlice>> ChooseSlices(const RowFilter& filter) const {
+    ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->Partitions());
+    std::vector<FileSlice> chosen;
+    for (const std::string& partition : partitions) {
+      if (!filter.MayMatchPartition(snapshot_->config(), partition)) continue;
+      ARROW_ASSIGN_OR_RAISE(auto slices, snapshot_->Slices(partition));
+      for (FileSlice& slice : slices) {
+        if (type_ == QueryType::kReadOptimized) slice.logs.clear();
+        if (filter.MayMatchFileGroup(slice.file_id)) chosen.push_back(std::move(slice));
+      }
+    }
+    // The indexes tell of merged rows, not of the ones that logs have replaced.
+    if (type_ != QueryType::kReadOptimized)
+      ARROW_RETURN_NOT_OK(SkipByIndexes(*snapshot_, filter, chosen));
+    return chosen;
+  }
+
   static Result<std::shared_ptr<arrow::RecordBatchReader>> Open(
       const std::shared_ptr<const Snapshot>& snapshot, const Projection& projection,
       const FileSlice& slice, int part) {

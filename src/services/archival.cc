@@ -1,10 +1,11 @@
 #include "services/archival.h"
 
 #include "cowl/services.h"
-#include "format/avro_container.h"
+#include "metadata/upkeep.h"
 #include "services/recovery.h"
 #include "services/undo.h"
-#include "table/archive_writer.h"
+#include "table/archive.h"
+#include "table/archive_move.h"
 
 namespace cowl {
 namespace {
@@ -46,71 +47,7 @@ Status RemoveStrays(LockedTable& table, const std::string& last_archived,
     table.store().context().Notice(table.store().path() + ": removing the files named for " + time +
                                    ", which was never committed");
   }
-  return remains.Remove(table.store(), table.NextTime());
-}
-
-// The field of an archive's record that holds a timeline file's content, or null.
-const char* ContentField(const Instant& file) {
-  const bool completed = file.state == InstantState::kCompleted;
-  const bool requested = file.state == InstantState::kRequested;
-  if (file.action == "clean") return completed ? "hoodieCleanMetadata" : "hoodieCleanerPlan";
-  if (file.action == "rollback") return completed ? "hoodieRollbackMetadata" : nullptr;
-  if (file.action.ends_with("compaction")) return "hoodieCompactionPlan";
-  if (file.action != "replacecommit") return "hoodieCommitMetadata";
-  if (completed) return "hoodieReplaceCommitMetadata";
-  return requested ? "hoodieRequestedReplaceMetadata" : "HoodieInflightReplaceMetadata";
-}
-
-Result<Json> ArchiveRecord(const Instant& file, const std::string& content) {
-  Json record = {{"commitTime", file.time},
-                 {"actionType", file.action},
-                 {"actionState", StateName(file.state)},
-                 {"stateTransitionTime", file.time},
-                 {"version", 1}};
-  if (const char* field = ContentField(file); field != nullptr && !content.empty()) {
-    ARROW_ASSIGN_OR_RAISE(
-        record[field], IsAvroContainer(content) ? ReadAvroContainer(content) : ParseJson(content));
-  }
-  return record;
-}
-
-Status CopyToArchive(const LockedTable& table, std::span<const Instant> instants) {
-  const TableConfig& config = table.snapshot()->config();
-  Storage& storage = table.store().storage();
-  std::vector<Json> records;
-  std::vector<HistoryRow> rows;
-  for (const Instant& instant : instants) {
-    HistoryRow& row = rows.emplace_back(instant);
-    for (const Instant& file : table.timeline().FilesOf(instant)) {
-      const std::string path = table.timeline().PathOf(file);
-      ARROW_ASSIGN_OR_RAISE(std::string content, storage.Read(path));
-      if (!config.has_completion_times) {
-        ARROW_ASSIGN_OR_RAISE(records.emplace_back(), At(ArchiveRecord(file, content), path));
-      } else if (file.state != InstantState::kInflight) {
-        (file.state == InstantState::kCompleted ? row.metadata : row.plan) = std::move(content);
-      }
-    }
-  }
-  const std::string folder = table.store().PathOf(config.archive_folder);
-  ARROW_RETURN_NOT_OK(config.has_completion_times ? AppendHistory(storage, folder, std::move(rows))
-                                                  : AppendArchiveLog(storage, folder, records));
-  return storage.SyncFolder(ParentPath(folder));
-}
-
-// No instant may turn pending, and no write may go before an older one, even if power fails.
-Status RemoveFromTimeline(LockedTable& table, std::span<const Instant> instants) {
-  Storage& storage = table.store().storage();
-  for (const Instant& instant : instants) {
-    for (const Instant& file : table.timeline().FilesOf(instant)) {
-      if (file.state == InstantState::kCompleted) continue;
-      ARROW_RETURN_NOT_OK(storage.Delete(table.timeline().PathOf(file)));
-    }
-  }
-  for (const Instant& instant : instants) {
-    if (IsWrite(instant) || &instant == instants.data()) ARROW_RETURN_NOT_OK(table.SyncTimeline());
-    ARROW_RETURN_NOT_OK(storage.Delete(table.timeline().PathOf(instant)));
-  }
-  return table.SyncTimeline();
+  return remains.Remove(table, table.NextTime());
 }
 
 }  // namespace
@@ -155,30 +92,28 @@ Result<std::set<std::string>> ListRecentWriters(const Snapshot& snapshot) {
   return times;
 }
 
-Status RunArchival(LockedTable& table, const std::vector<Instant>& instants,
+Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
                    std::set<std::string> writers) {
-  constexpr size_t kInstantsAtOnce = 200;
+  if (!instants.empty()) ARROW_RETURN_NOT_OK(KeepToCompacted(table, instants));
   if (instants.empty()) return Status::OK();
   ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time, std::move(writers)));
-  for (std::span rest(instants); !rest.empty();) {
-    const auto some = rest.first(std::min(rest.size(), kInstantsAtOnce));
-    ARROW_RETURN_NOT_OK(CopyToArchive(table, some));
-    ARROW_RETURN_NOT_OK(RemoveFromTimeline(table, some));
-    rest = rest.subspan(some.size());
-  }
-  return Status::OK();
+  ARROW_RETURN_NOT_OK(
+      MoveToArchive(table.store(), table.snapshot()->config(), table.timeline(), instants));
+  return ArchiveMetadata(table, instants.back().time);
 }
 
 Result<Effects> Archive(const Table& table, const DeleteOptions& options) {
   Effects effects;
   const auto work = [&](const Snapshot& snapshot, LockedTable* locked) {
-    ARROW_ASSIGN_OR_RAISE(const auto instants, PlanArchival(snapshot, /*when_due=*/false));
+    ARROW_ASSIGN_OR_RAISE(auto instants, PlanArchival(snapshot, /*when_due=*/false));
+    if (locked != nullptr) {
+      ARROW_ASSIGN_OR_RAISE(auto writers, ListRecentWriters(snapshot));
+      ARROW_RETURN_NOT_OK(RunArchival(*locked, instants, std::move(writers)));
+    }
     for (const Instant& instant : instants) {
       effects.push_back({"archived", instant.time, instant.action});
     }
-    if (locked == nullptr) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(auto writers, ListRecentWriters(snapshot));
-    return RunArchival(*locked, instants, std::move(writers));
+    return Status::OK();
   };
   ARROW_RETURN_NOT_OK(RunDeleting(table.store(), options.dry_run, work));
   return effects;

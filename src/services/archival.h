@@ -1,6 +1,6 @@
 #pragma once
 
-#include "write/locked_table.h"
+#include "table/locked_table.h"
 
 namespace cowl {
 
@@ -12,8 +12,8 @@ Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_du
 /// and needs no lock.
 Result<std::set<std::string>> ListRecentWriters(const Snapshot& snapshot);
 
-/// The table needs a Reload afterwards.
-Status RunArchival(LockedTable& table, const std::vector<Instant>& instants,
+/// `instants` is left with those that went. The table needs a Reload afterwards.
+Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
                    std::set<std::string> writers);
 
 }  // namespace cowl

@@ -10,6 +10,7 @@
 #include "cowl/services.h"
 #include "format/bloom_filter.h"
 #include "format/meta_columns.h"
+#include "metadata/audit.h"
 #include "read/base_reader.h"
 #include "read/slice_reader.h"
 
@@ -48,6 +49,11 @@ class Checker {
     for (const auto& [scope, counted] : scopes) {
       if (!HasKeys()) break;
       ARROW_RETURN_NOT_OK(FindDuplicates(scope, counted));
+    }
+    // An index cannot agree with files that are damaged.
+    if (findings_.empty()) {
+      ARROW_ASSIGN_OR_RAISE(const AuditFindings found, AuditMetadata(snapshot_, slices));
+      for (const auto& [path, detail] : found) Add("metadata table", path, detail);
     }
     std::ranges::sort(findings_);
     return findings_;

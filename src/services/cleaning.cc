@@ -1,5 +1,6 @@
 #include "services/cleaning.h"
 
+#include "metadata/update.h"
 #include "services/effects.h"
 #include "services/recovery.h"
 #include "table/archive.h"
@@ -70,6 +71,7 @@ Status CarryOut(LockedTable& table, Instant clean, const CleanPlan& plan) {
   ARROW_RETURN_NOT_OK(table.MarkInflight(clean));
   ARROW_RETURN_NOT_OK(DeleteDataFiles(table.store(), plan.files));
   ARROW_RETURN_NOT_OK(TidyPartitions(table.store(), plan.files));
+  ARROW_RETURN_NOT_OK(MetadataUpdate::PublishClean(table, clean.time, plan.files));
   Json record = {{"startCleanTime", clean.time},
                  {"earliestCommitToRetain", plan.earliest_retained},
                  {"lastCompletedCommitTimestamp", plan.last_commit},
@@ -147,6 +149,16 @@ Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere) {
         if (SavepointOf(snapshot.timeline(), old).empty()) AddToPlan(partition, old, plan);
       }
     }
+    if (!plan.files.contains(partition)) continue;
+    std::set<std::pair<std::string, std::string>> versions;
+    for (const std::string& name : plan.files[partition]) {
+      const auto file = DataFileName::Parse(name);
+      if (file && !file->is_log()) versions.emplace(file->file_id, file->instant);
+    }
+    const auto goes = [&](const DataFileName& log) {
+      return versions.contains({log.file_id, log.instant});
+    };
+    ARROW_RETURN_NOT_OK(AddChangeLogs(snapshot, partition, goes, plan.files));
   }
   return plan;
 }

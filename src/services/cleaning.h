@@ -1,6 +1,6 @@
 #pragma once
 
-#include "write/locked_table.h"
+#include "table/locked_table.h"
 
 namespace cowl {
 

@@ -7,7 +7,7 @@
 #include "read/slice_reader.h"
 #include "services/effects.h"
 #include "services/recovery.h"
-#include "services/sorter.h"
+#include "spill/sorter.h"
 #include "write/file_tasks.h"
 
 namespace cowl {

@@ -1,5 +1,6 @@
 #include "services/compaction.h"
 
+#include "metadata/upkeep.h"
 #include "services/effects.h"
 #include "services/recovery.h"
 #include "table/instant_time.h"
@@ -125,21 +126,7 @@ Result<std::string> ScheduleCompaction(LockedTable& table, const Slices& slices)
   if (slices.empty()) return "";
   ARROW_RETURN_NOT_OK(CheckCanPlan(*table.snapshot()));
   Json plan = {{"version", 2}, {"extraMetadata", Json::object()}};
-  for (const FileSlice& slice : slices) {
-    const double base_bytes = slice.base ? slice.base->size : 0;
-    Json operation = {{"baseInstantTime", slice.base ? slice.base->instant : slice.logs[0].instant},
-                      {"fileId", slice.file_id},
-                      {"partitionPath", slice.partition},
-                      {"metrics",
-                       {{"TOTAL_LOG_FILES", static_cast<double>(slice.logs.size())},
-                        {"TOTAL_LOG_FILES_SIZE", slice.bytes() - base_bytes},
-                        {"TOTAL_IO_READ_MB", 1.0 * slice.bytes() / kMiB},
-                        {"TOTAL_IO_WRITE_MB", base_bytes / kMiB},
-                        {"TOTAL_IO_MB", (slice.bytes() + base_bytes) / kMiB}}}};
-    if (slice.base) operation["dataFilePath"] = slice.base->ToString();
-    for (const DataFile& log : slice.logs) operation["deltaFilePaths"].push_back(log.ToString());
-    plan["operations"].push_back(std::move(operation));
-  }
+  for (const FileSlice& slice : slices) plan["operations"].push_back(CompactionOperation(slice));
   ARROW_ASSIGN_OR_RAISE(const Instant requested,
                         table.Request("compaction", TimelineRecord::kCompactionPlan, plan));
   return requested.time;
@@ -185,6 +172,9 @@ Result<Effects> Compact(const Table& table, const CompactOptions& options) {
   }
   if (!options.plan_only && !time.empty())
     ARROW_RETURN_NOT_OK(RunCompactions(table.store(), effects));
+  if (options.plan_only || table.store()->opened.metadata.wanted.empty()) return effects;
+  ARROW_ASSIGN_OR_RAISE(LockedTable locked, LockAndRecover(table.store()));
+  ARROW_RETURN_NOT_OK(CompactMetadata(locked));
   return effects;
 }
 

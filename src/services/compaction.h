@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cowl/services.h"
-#include "write/locked_table.h"
+#include "table/locked_table.h"
 
 namespace cowl {
 

@@ -5,6 +5,7 @@
 #include <arrow/api.h>
 
 #include "format/meta_columns.h"
+#include "metadata/instants.h"
 #include "read/slice_reader.h"
 #include "services/cleaning.h"
 #include "services/compaction.h"
@@ -72,6 +73,9 @@ class Purger {
       }
     }
     ReportDeleted(plan.files, effects);
+    // Its other indexes hold keys and values.
+    const bool reindexes = !plan.files.empty() && config.metadata.ready.size() > 1;
+    if (reindexes) ARROW_RETURN_NOT_OK(SuspendMetadata(table));
     return RunClean(table, std::move(plan));
   }
 
@@ -110,9 +114,9 @@ class Purger {
                           ReadStoredFile(snapshot_, stored, MetaColumns({kRecordKey}),
                                          /*with_deletes=*/true));
     while (true) {
-      ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, next());
-      if (!rows) return false;
-      for (const auto key : AsStrings(rows->column(0))) {
+      ARROW_ASSIGN_OR_RAISE(const LogBatch batch, next());
+      if (!batch.rows) return false;
+      for (const auto key : AsStrings(batch.rows->column(0))) {
         if (keys_.contains(ScopedKey(stored.partition, key.value_or("")))) return true;
       }
     }
@@ -180,6 +184,10 @@ class Purger {
 }  // namespace
 
 Result<Effects> Purge(const Table& table, const RowChooser& choose, const DeleteOptions& options) {
+  if (table.store()->opened.logs_changes)
+    return Status::NotImplemented(table.path(),
+                                  " logs its changes, and a purge cannot erase those; ",
+                                  "delete the rows, and clean it");
   Effects effects;
   std::shared_ptr<const Snapshot> snapshot;
   std::unique_ptr<StorageLock> turn;
@@ -199,6 +207,7 @@ Result<Effects> Purge(const Table& table, const RowChooser& choose, const Delete
     ReportDeleted(purger.doomed(), effects);
   } else {
     ARROW_RETURN_NOT_OK(Catching([&] { return purger.Run(effects); }));
+    ARROW_RETURN_NOT_OK(LoadForWriting(table.store()));
   }
   return effects;
 }

@@ -3,9 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
+#include "metadata/building.h"
 #include "services/cleaning.h"
 #include "services/clustering.h"
 #include "services/undo.h"
+#include "write/bucket_count.h"
 #include "write/conflicts.h"
 #include "write/writability.h"
 
@@ -88,13 +90,23 @@ Result<bool> NeedsRecovery(const Snapshot& snapshot) {
   const TableStore& store = snapshot.store();
   ARROW_ASSIGN_OR_RAISE(const auto backup, store.storage().Stat(store.PathOf(kPropertiesBackup)));
   ARROW_ASSIGN_OR_RAISE(const auto litter, FindLitter(snapshot));
-  return backup || !litter.empty();
+  return backup || !litter.empty() ? true : NeedsMetadataBuild(snapshot);
 }
 
 Status Recover(LockedTable& table, const Instant& instant) {
   if (IsWrite(instant)) return RollBackAbandoned(table, instant);
   if (instant.action == "clean") return FinishClean(table, instant);
   return instant.action == "savepoint" ? table.Remove(instant) : ResumeUndo(table, instant);
+}
+
+// A writer that is at work knows nothing of new indexes, so they wait for it.
+Status BuildWantedMetadata(LockedTable& table) {
+  ARROW_ASSIGN_OR_RAISE(const bool is_needed, NeedsMetadataBuild(*table.snapshot()));
+  if (!is_needed) return Status::OK();
+  const Status alone = CheckNoLiveWriter(*table.snapshot());
+  if (!alone.ok()) return IsCommitConflict(alone) ? Status::OK() : alone;
+  ARROW_RETURN_NOT_OK(BuildMetadata(table, IndexNames(table.snapshot()->config().metadata.wanted)));
+  return table.Reload();
 }
 
 }  // namespace
@@ -104,7 +116,8 @@ Result<LockedTable> LockAndRecover(const std::shared_ptr<const TableStore>& stor
   ARROW_ASSIGN_OR_RAISE(const auto unlocked, Snapshot::Load(store));
   ARROW_RETURN_NOT_OK(CheckWritable(*unlocked, upgrading));
   ARROW_ASSIGN_OR_RAISE(LockedTable table, LockedTable::Acquire(store));
-  ARROW_RETURN_NOT_OK(CheckSameFormat(*unlocked, *table.snapshot()));
+  if (!CheckSameFormat(*unlocked, *table.snapshot()).ok())
+    ARROW_RETURN_NOT_OK(CheckWritable(*table.snapshot(), upgrading));
   ARROW_RETURN_NOT_OK(store->RepairProperties());
   // Rollbacks that have begun come first, as they settle some of the pending writes.
   for (const bool writes : {false, true}) {
@@ -119,6 +132,7 @@ Result<LockedTable> LockAndRecover(const std::shared_ptr<const TableStore>& stor
   }
   ARROW_ASSIGN_OR_RAISE(const auto litter, FindLitter(*table.snapshot()));
   for (const std::string& path : litter) ARROW_RETURN_NOT_OK(store->storage().DeleteTree(path));
+  if (!upgrading) ARROW_RETURN_NOT_OK(BuildWantedMetadata(table));
   return table;
 }
 
@@ -126,6 +140,11 @@ Result<std::shared_ptr<const Snapshot>> LoadForWriting(
     const std::shared_ptr<const TableStore>& store) {
   ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(store));
   ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
+  ARROW_ASSIGN_OR_RAISE(const int buckets, InferBucketCount(snapshot));
+  if (buckets > 0) {
+    store->inferred_buckets = buckets;
+    return LoadForWriting(store);
+  }
   ARROW_ASSIGN_OR_RAISE(const bool needs_recovery, NeedsRecovery(*snapshot));
   if (!needs_recovery) return snapshot;
   ARROW_ASSIGN_OR_RAISE(const LockedTable table, LockAndRecover(store));
@@ -141,7 +160,11 @@ Status RunDeleting(const std::shared_ptr<const TableStore>& store, bool dry_run,
   }
   ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(store));
   const std::shared_ptr<const Snapshot> kept_past_reloads = table.snapshot();
-  return work(*kept_past_reloads, &table);
+  ARROW_RETURN_NOT_OK(work(*kept_past_reloads, &table));
+  if (kept_past_reloads->config().metadata.wanted.empty()) return Status::OK();
+  // Going back may have taken the metadata table away.
+  ARROW_RETURN_NOT_OK(table.Reload());
+  return BuildWantedMetadata(table);
 }
 
 Status CheckNoLiveWriter(const Snapshot& snapshot) {

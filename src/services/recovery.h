@@ -1,10 +1,11 @@
 #pragma once
 
-#include "write/locked_table.h"
+#include "table/locked_table.h"
 
 namespace cowl {
 
 /// Takes the lock of a writable table, and finishes or rolls back what dead writers left.
+/// Unless `upgrading`, it also builds the indexes that are wanted.
 Result<LockedTable> LockAndRecover(const std::shared_ptr<const TableStore>& store,
                                    bool upgrading = false);
 

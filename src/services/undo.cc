@@ -3,6 +3,8 @@
 #include <arrow/io/interfaces.h>
 
 #include "format/timeline_records.h"
+#include "metadata/instants.h"
+#include "metadata/update.h"
 
 namespace cowl {
 namespace {
@@ -96,13 +98,22 @@ Status Erase(LockedTable& table, Instant& undo, const std::vector<Instant>& targ
   };
   ARROW_RETURN_NOT_OK(table.MarkInflight(undo));
   ARROW_RETURN_NOT_OK(delete_state(InstantState::kCompleted));
-  ARROW_RETURN_NOT_OK(remains.Remove(store, undo.time));
+  for (const Instant& target : targets) ARROW_RETURN_NOT_OK(ForgetInMetadata(table, target.time));
+  ARROW_RETURN_NOT_OK(remains.Remove(table, undo.time));
   for (const Instant& target : targets) {
     ARROW_RETURN_NOT_OK(storage.DeleteTree(store.PathOf(JoinPath(kMarkerFolder, target.time))));
     ARROW_RETURN_NOT_OK(storage.Delete(store.PathOf(JoinPath(kHeartbeatFolder, target.time))));
   }
   ARROW_RETURN_NOT_OK(delete_state(InstantState::kInflight));
   return keep_plans ? Status::OK() : delete_state(InstantState::kRequested);
+}
+
+Status SuspendUnlessForgettable(LockedTable& table, const std::vector<Instant>& targets) {
+  for (const Instant& target : targets) {
+    ARROW_ASSIGN_OR_RAISE(const bool can_forget, CanForgetInMetadata(table, target));
+    if (!can_forget) return SuspendMetadata(table);
+  }
+  return Status::OK();
 }
 
 Status FinishRollback(LockedTable& table, Instant rollback, const Instant& target,
@@ -146,11 +157,16 @@ Result<Remains> Remains::Find(const Snapshot& snapshot, const Times& times,
     for (const auto& [id, files] : groups) {
       ARROW_RETURN_NOT_OK(FindInGroup(snapshot, partition, files, times, remains));
     }
+    const auto is_undone = [&](const DataFileName& log) { return times.contains(log.instant); };
+    ARROW_RETURN_NOT_OK(AddChangeLogs(snapshot, partition, is_undone, remains.files));
   }
   return remains;
 }
 
-Status Remains::Remove(const TableStore& store, const std::string& undo_time) const {
+Status Remains::Remove(LockedTable& table, const std::string& undo_time) const {
+  const TableStore& store = table.store();
+  // It would not list the new logs.
+  if (!cancellations.empty()) ARROW_RETURN_NOT_OK(SuspendMetadata(table));
   for (const auto& [partition, log, target] : cancellations) {
     const LogBlock::Header header = {{LogBlock::kInstantTime, undo_time},
                                      {LogBlock::kTargetInstantTime, target},
@@ -166,6 +182,7 @@ Status Remains::Remove(const TableStore& store, const std::string& undo_time) co
 
 Status RollBack(LockedTable& table, const Instant& target, const Remains& remains, bool drop_plan) {
   drop_plan |= target.state == InstantState::kCompleted;
+  ARROW_RETURN_NOT_OK(SuspendUnlessForgettable(table, {target}));
   Json plan = {{"instantToRollback", InstantInfo(target)},
                {"RollbackRequests", Json::array()},
                {"version", 1},
@@ -187,6 +204,7 @@ Status RollBack(LockedTable& table, const Instant& target, const Remains& remain
 
 Status RestoreTo(LockedTable& table, const std::string& savepoint,
                  const std::vector<Instant>& targets, const Remains& remains) {
+  ARROW_RETURN_NOT_OK(SuspendUnlessForgettable(table, targets));
   Json plan = {{"version", 2}, {"savepointToRestoreTimestamp", savepoint}};
   for (const Instant& target : targets) plan["instantsToRollback"].push_back(InstantInfo(target));
   ARROW_ASSIGN_OR_RAISE(const Instant restore,
@@ -213,6 +231,8 @@ Status ResumeUndo(LockedTable& table, const Instant& undo) {
   }
   if (targets.empty()) return table.Remove(undo);
   ARROW_ASSIGN_OR_RAISE(const Remains remains, Remains::Find(*table.snapshot(), times));
+  // Java may have begun to restore its metadata table too.
+  if (restores) ARROW_RETURN_NOT_OK(SuspendMetadata(table));
   if (restores) return FinishRestore(table, undo, targets, remains);
   return FinishRollback(table, undo, targets[0], remains, Member(plan, kUndoesCommitField) == true);
 }

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "write/locked_table.h"
+#include "table/locked_table.h"
 
 // Removing writes from a table: what rollback, restore and recovery share.
 namespace cowl {
@@ -13,7 +13,7 @@ struct Remains {
   static Result<Remains> Find(const Snapshot& snapshot, const std::set<std::string>& times,
                               std::optional<std::vector<std::string>> partitions = {});
 
-  Status Remove(const TableStore& store, const std::string& undo_time) const;
+  Status Remove(LockedTable& table, const std::string& undo_time) const;
 
   /// Before version 8: a new log, to cancel a write's blocks in logs that others share.
   struct Cancellation {

@@ -1,6 +1,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "cowl/services.h"
+#include "metadata/instants.h"
 #include "services/recovery.h"
 #include "table/archive_writer.h"
 #include "table/new_table.h"
@@ -126,6 +127,7 @@ Status UpgradeTo(const Table& table, int version) {
   const TableConfig& config = locked.snapshot()->config();
   if (config.version >= version) return Status::OK();
   ARROW_RETURN_NOT_OK(CheckNoLiveWriter(*locked.snapshot()));
+  ARROW_RETURN_NOT_OK(SuspendMetadata(locked));
   ARROW_ASSIGN_OR_RAISE(Properties properties, store.ReadProperties());
   properties[option::kVersion] = std::to_string(version);
   if (version >= 8) SpellForLayout2(config, version, properties);
@@ -159,6 +161,9 @@ Result<Effects> Upgrade(const Table& table, int version) {
   }
   ARROW_RETURN_NOT_OK(UpgradeTo(table, version));
   if (version >= 8) ARROW_RETURN_NOT_OK(RemoveLayout1(*table.store()));
+  // It builds the metadata table in the new version.
+  if (!snapshot->config().metadata.wanted.empty())
+    ARROW_RETURN_NOT_OK(LoadForWriting(table.store()));
   if (from < version) effects.push_back({"upgraded", "", absl::StrCat("version ", version)});
   return effects;
 }

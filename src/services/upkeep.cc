@@ -7,6 +7,7 @@
 #include <absl/time/clock.h>
 
 #include "hive/sync_thread.h"
+#include "metadata/upkeep.h"
 #include "services/archival.h"
 #include "services/cleaning.h"
 #include "services/clustering.h"
@@ -32,6 +33,7 @@ class Upkeep {
   void BesideCommits() {
     Try("compaction", &Upkeep::Compact);
     Try("cleaning", &Upkeep::Clean);
+    Try("metadata compaction", &Upkeep::CompactIndexes);
     Try("archival", &Upkeep::Archive);
   }
 
@@ -98,11 +100,19 @@ class Upkeep {
     return RunClean(table, std::move(plan));
   }
 
+  Status CompactIndexes() {
+    ARROW_ASSIGN_OR_RAISE(const bool is_due,
+                          resting_ ? false : IsMetadataCompactionDue(*snapshot_));
+    if (!is_due) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
+    return CompactMetadata(table);
+  }
+
   Status Archive() {
     if (!archival_is_due_) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(auto writers, ListRecentWriters(*snapshot_));
     ARROW_ASSIGN_OR_RAISE(LockedTable table, Lock());
-    ARROW_ASSIGN_OR_RAISE(const auto instants, PlanArchival(*table.snapshot(), /*when_due=*/true));
+    ARROW_ASSIGN_OR_RAISE(auto instants, PlanArchival(*table.snapshot(), /*when_due=*/true));
     return RunArchival(table, instants, std::move(writers));
   }
 

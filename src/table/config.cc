@@ -14,7 +14,6 @@ using namespace option;
 
 constexpr const char* kEventTimeMode = "EVENT_TIME_ORDERING";
 constexpr const char* kCommitTimeMode = "COMMIT_TIME_ORDERING";
-constexpr int kMaxBuckets = 100'000;
 
 // Fills in canonical keys and spellings, and what Hudi assumes when they are absent.
 Properties Canonicalize(Properties stored) {
@@ -164,7 +163,9 @@ void ParseKeys(TableConfig& config) {
 
 Status ParseWriting(const Properties& stored, TableConfig& config) {
   const std::string index = config.Get(kIndex);
-  if (index == "GLOBAL_SIMPLE") config.index = IndexType::kGlobal;
+  config.index_is_inferred = index.empty() && !config.all.contains(kBuckets) &&
+                             config.metadata.wanted.contains(kRecordIndex);
+  if (index == "GLOBAL_SIMPLE" || config.index_is_inferred) config.index = IndexType::kGlobal;
   if (index == "BUCKET" || (index.empty() && config.all.contains(kBuckets))) {
     config.index = IndexType::kBucket;
   }
@@ -187,6 +188,7 @@ Status ParseWriting(const Properties& stored, TableConfig& config) {
   if (config.Get(kDuplicates) == "fail" || config.Get(kInsertMode) == "strict") {
     config.duplicates = DuplicatePolicy::kFail;
   }
+  config.logs_changes = config.IsSet("hoodie.table.cdc.enabled");
   config.null_for_missing = config.IsSet(kNullForMissing);
   return Status::OK();
 }
@@ -220,6 +222,7 @@ Result<TableConfig> TableConfig::Parse(const Properties& raw, const Properties& 
       config.all.emplace(key.substr(kRememberedPrefix.size()), value);
   }
   ARROW_ASSIGN_OR_RAISE(config.upkeep, UpkeepConfig::Parse(config.all));
+  config.metadata = MetadataConfig::Parse(config.all);
   config.lock = LockConfig::Parse(config.all);
   config.name = config.Get(kName);
   config.merge_on_read = config.Get(kType) == "MERGE_ON_READ";

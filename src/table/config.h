@@ -5,12 +5,14 @@
 
 #include <arrow/util/type_fwd.h>
 
+#include "table/metadata_config.h"
 #include "table/options.h"
 #include "table/upkeep_config.h"
 
 namespace cowl {
 
 constexpr int kNewestVersion = 9;
+constexpr int kMaxBuckets = 100'000;
 
 /// How versions of a key are merged, whichever way the table spells it.
 struct MergeConfig {
@@ -77,6 +79,8 @@ struct TableConfig {
 
   IndexType index = IndexType::kPartition;
   bool index_is_stored = false;
+  /// It is global only because the table has a record index.
+  bool index_is_inferred = false;
   int buckets = 0;
   std::vector<std::string> bucket_fields;
 
@@ -87,6 +91,8 @@ struct TableConfig {
   DuplicatePolicy duplicates = DuplicatePolicy::kKeep;
   bool null_for_missing = false;
 
+  bool logs_changes = false;
+  MetadataConfig metadata;
   UpkeepConfig upkeep;
   LockConfig lock;
 };

@@ -170,6 +170,10 @@ Result<Properties> NewTableProperties(const TableStore& store, const arrow::Sche
   properties.emplace(kTimelineZone, "UTC");
   properties.emplace(kHiveStyle, "false");
   properties.emplace(kUrlEncode, "false");
+  if (GetOr(store.options(), kRecordIndexOn) == "true" && !properties.contains(kBuckets))
+    properties.emplace(kIndex, "GLOBAL_SIMPLE");
+  if (store.storage().kind() != Storage::kDisk && GetOr(store.options(), kMetadata) != "false")
+    properties[kPendingIndexes] = kFilesIndex;
   const int version = std::stoi(properties.emplace(kVersion, "9").first->second);
   ARROW_RETURN_NOT_OK(SetKeyGenerator(schema, version, properties));
   ARROW_RETURN_NOT_OK(SetMergeRule(schema, version, properties));

@@ -137,6 +137,12 @@ Result<std::shared_ptr<const SchemaHistory>> SchemaHistory::Load(const TableStor
   return history;
 }
 
+Result<std::string> SchemaHistory::ForCommitAt(const std::string& time) const {
+  if (Padded(time) >= versions_.rbegin()->first) return ToText(current_);
+  return Status::Invalid("the columns were altered after ", time, " was planned; remove that plan ",
+                         "with `cowl table rollback`");
+}
+
 FieldPtr SchemaHistory::NamedAt(const FieldPtr& field, const std::string& instant) const {
   if (IsMetaColumn(field->name())) return field;
   auto version = versions_.upper_bound(Padded(instant));

@@ -17,6 +17,10 @@ class SchemaHistory {
   /// Without the meta columns.
   const SchemaPtr& schema() const { return schema_; }
 
+  /// The `latest_schema` for a commit whose files have these columns. Readers go by its time, so it
+  /// cannot be older than they are.
+  Result<std::string> ForCommitAt(const std::string& time) const;
+
   /// A field of `schema`, with itself and its members named as files written at `instant` name
   /// them. What did not exist then gets an empty name.
   FieldPtr NamedAt(const FieldPtr& field, const std::string& instant) const;

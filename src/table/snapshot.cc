@@ -27,6 +27,22 @@ int FileSlice::Parts() const {
   return logs.empty() ? static_cast<int>(1 + bytes() / kPartBytes) : 1;
 }
 
+Json CompactionOperation(const FileSlice& slice) {
+  const double base_bytes = slice.base ? slice.base->size : 0;
+  Json operation = {{"baseInstantTime", slice.base ? slice.base->instant : slice.logs[0].instant},
+                    {"fileId", slice.file_id},
+                    {"partitionPath", slice.partition},
+                    {"metrics",
+                     {{"TOTAL_LOG_FILES", static_cast<double>(slice.logs.size())},
+                      {"TOTAL_LOG_FILES_SIZE", slice.bytes() - base_bytes},
+                      {"TOTAL_IO_READ_MB", 1.0 * slice.bytes() / kMiB},
+                      {"TOTAL_IO_WRITE_MB", base_bytes / kMiB},
+                      {"TOTAL_IO_MB", (slice.bytes() + base_bytes) / kMiB}}}};
+  if (slice.base) operation["dataFilePath"] = slice.base->ToString();
+  for (const DataFile& log : slice.logs) operation["deltaFilePaths"].push_back(log.ToString());
+  return operation;
+}
+
 Result<std::shared_ptr<const Snapshot>> Snapshot::Load(std::shared_ptr<const TableStore> store,
                                                        std::string_view as_of) {
   Snapshot start;

@@ -42,6 +42,9 @@ struct FileSlice {
   int Parts() const;
 };
 
+/// Its entry in a compaction's plan.
+Json CompactionOperation(const FileSlice& slice);
+
 /// A table as of one instant. Thread-safe.
 class Snapshot {
  public:
@@ -87,7 +90,12 @@ class Snapshot {
   /// Every version of every group, committed or not, by file id and then oldest first.
   using Groups = std::map<std::string, std::vector<DataFile>>;
   Result<Groups> ListGroups(const std::string& partition) const;
-  /// The same, but only the files that are named for a time before `before`, and without sizes.
+  Result<Groups> GroupsAmong(const std::string& partition,
+                             const Result<std::vector<FileEntry>>& entries) const;
+  /// A folder's entries, as of any listing of the whole table that it has made.
+  Result<std::vector<FileEntry>> EntriesOf(const std::string& folder) const;
+  /// As ListGroups, but only the files that are named for a time before `before`, and without
+  /// sizes.
   Result<Groups> ListOldGroups(const std::string& partition, const std::string& before) const;
   /// At least the files of the groups' slices. A running job gets them without listing.
   Result<Groups> LiveGroups(const std::string& partition) const;
@@ -114,6 +122,8 @@ class Snapshot {
   struct Listing {
     std::mutex mutex;
     std::optional<FileTree> tree;
+    /// What the metadata table lists; empty if it is of no use.
+    std::optional<FileTree> indexed;
     std::atomic<bool> wants_all = false;
     std::atomic<int> folders = 0;
   };
@@ -122,9 +132,10 @@ class Snapshot {
   Status Resolve(bool with_archive);
   /// Null on local disk, and until a call `lists` it.
   Result<const FileTree*> Tree(bool lists) const;
-  Result<std::vector<FileEntry>> EntriesOf(const std::string& folder) const;
-  Result<Groups> GroupsAmong(const std::string& partition,
-                             const Result<std::vector<FileEntry>>& entries) const;
+  /// The same, by the metadata table.
+  Result<const FileTree*> IndexedTree(bool reads) const;
+  Result<std::vector<std::string>> IndexedOrListedPartitions() const;
+  Result<Groups> IndexedOrListedGroups(const std::string& partition) const;
   Status FindPartitions(const std::string& folder, int depth, bool unmarked,
                         std::set<std::string>& found) const;
   Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files) const;

@@ -1,5 +1,9 @@
 // Finding a table's partitions and their files. On remote storage a folder costs a request, so a
-// snapshot that needs them all lists the whole table once.
+// snapshot that needs them all asks the metadata table, or else lists the whole table once.
+#include <ranges>
+
+#include "cowl/errors.h"
+#include "table/metadata_table.h"
 #include "table/snapshot.h"
 
 namespace cowl {
@@ -15,6 +19,50 @@ Result<const FileTree*> Snapshot::Tree(bool lists) const {
     ARROW_ASSIGN_OR_RAISE(listing_->tree, store_->storage().ListTree(store_->path()));
   }
   return listing_->tree ? &*listing_->tree : nullptr;
+}
+
+Result<const FileTree*> Snapshot::IndexedTree(bool reads) const {
+  const Storage::Kind kind = store_->storage().kind();
+  // There Java appends to logs, and so outgrows the sizes that it has recorded.
+  const bool logs_grow =
+      kind == Storage::kHdfs && config_.merge_on_read && config_.checks_each_block;
+  const std::lock_guard lock(listing_->mutex);
+  if (!listing_->indexed && reads && kind != Storage::kDisk && !logs_grow) {
+    ARROW_ASSIGN_OR_RAISE(const auto metadata, MetadataTable::Open(*this));
+    Result<FileTree> tree = metadata ? metadata->ReadFiles() : FileTree();
+    if (IsUnavailable(tree.status()) || tree.status().IsCancelled()) return tree.status();
+    if (!tree.ok()) store_->context().Notice("an index is passed over: " + tree.status().message());
+    listing_->indexed = std::move(tree).ValueOr(FileTree());
+  }
+  return listing_->indexed && !listing_->indexed->empty() ? &*listing_->indexed : nullptr;
+}
+
+Result<std::vector<std::string>> Snapshot::IndexedOrListedPartitions() const {
+  ARROW_ASSIGN_OR_RAISE(const FileTree* tree, IndexedTree(/*reads=*/true));
+  if (tree == nullptr) return ListPartitions();
+  std::set<std::string> found;
+  for (const auto& [partition, entries] : *tree) found.insert(partition);
+  for (const auto& [partition, groups] : recorded_) found.insert(partition);
+  return std::vector(found.begin(), found.end());
+}
+
+Result<Snapshot::Groups> Snapshot::IndexedOrListedGroups(const std::string& partition) const {
+  ARROW_ASSIGN_OR_RAISE(const FileTree* tree, IndexedTree(/*reads=*/false));
+  if (tree == nullptr || !tree->contains(partition))
+    return GroupsAmong(partition, EntriesOf(partition));
+  const std::vector<FileEntry>& entries = tree->at(partition);
+  if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
+    // A writer may have passed the metadata table over.
+    for (const auto& [id, stats] : recorded->second) {
+      for (const Recorded& one : stats | std::views::reverse) {
+        if (replaced_.contains({partition, id})) break;
+        if (!std::ranges::binary_search(entries, one.stat->file_name, {}, &FileEntry::name))
+          return GroupsAmong(partition, EntriesOf(partition));
+        if (one.stat->file_name.ends_with(".parquet")) break;
+      }
+    }
+  }
+  return GroupsAmong(partition, entries);
 }
 
 Result<std::vector<FileEntry>> Snapshot::EntriesOf(const std::string& folder) const {

@@ -48,7 +48,7 @@ Result<std::vector<std::string>> Snapshot::Partitions() const {
     all = known->groups;
     for (const auto& [partition, groups] : recorded_) all.try_emplace(partition);
   } else {
-    ARROW_ASSIGN_OR_RAISE(const auto listed, ListPartitions());
+    ARROW_ASSIGN_OR_RAISE(const auto listed, IndexedOrListedPartitions());
     for (const std::string& partition : listed) all.try_emplace(partition);
   }
   const auto names = std::views::keys(all);
@@ -59,7 +59,7 @@ Result<std::vector<std::string>> Snapshot::Partitions() const {
 
 Result<Snapshot::Groups> Snapshot::LiveGroups(const std::string& partition) const {
   const std::shared_ptr<const LiveFiles> known = Recall(partition);
-  if (!known) return GroupsAmong(partition, EntriesOf(partition));
+  if (!known) return IndexedOrListedGroups(partition);
   Groups groups = known->groups;
   const auto recorded = recorded_.find(partition);
   if (recorded == recorded_.end()) return groups;

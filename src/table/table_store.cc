@@ -65,7 +65,9 @@ Result<Properties> TableStore::ReadProperties() const {
 
 Result<TableConfig> TableStore::ReadConfig() const {
   ARROW_ASSIGN_OR_RAISE(const Properties stored, ReadProperties());
-  return At(TableConfig::Parse(stored, options_), path_);
+  Properties options = options_;
+  if (inferred_buckets > 0) options.emplace(option::kBuckets, std::to_string(inferred_buckets));
+  return At(TableConfig::Parse(stored, options), path_);
 }
 
 Status TableStore::RepairProperties() const {

@@ -66,6 +66,8 @@ class TableStore {
 
   /// As it was on opening.
   TableConfig opened;
+  /// If not 0, what its stored keys have told. It then stands for the option.
+  mutable std::atomic<int> inferred_buckets = 0;
   /// While a job does the table's upkeep in the background, that. Set under `job_mutex`.
   mutable BackgroundUpkeep* upkeep = nullptr;
   mutable std::shared_ptr<KeySummaries> key_summaries;

@@ -64,7 +64,22 @@ Result<std::shared_ptr<const Timeline>> Timeline::Load(
   return CommitConflict(folder + " changes faster than it can be listed; run it again");
 }
 
-Status Timeline::Read(const std::vector<std::string>& names) {
+Result<std::shared_ptr<const Timeline>> Timeline::LoadNames(
+    const std::shared_ptr<const TableStore>& store, const TableConfig& config) {
+  ARROW_ASSIGN_OR_RAISE(const auto names,
+                        store->storage().ListNames(store->PathOf(config.timeline_folder)));
+  auto timeline = std::make_shared<Timeline>();
+  timeline->store_ = store;
+  timeline->config_ = config;
+  timeline->NoteFiles(names);
+  const auto empty = std::make_shared<const CommitMetadata>();
+  for (TimelineEntry& entry : timeline->entries_) {
+    if (IsWrite(entry.instant) && !entry.is_pending()) entry.metadata = empty;
+  }
+  return timeline;
+}
+
+void Timeline::NoteFiles(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (IsDraftName(name)) drafts_.push_back(name);
     const std::optional<Instant> instant = ParseInstantFileName(name);
@@ -72,28 +87,33 @@ Status Timeline::Read(const std::vector<std::string>& names) {
     if (instant->action == "savepoint") savepoints_.insert(instant->time);
     files_[IdentityOf(*instant)].push_back(*instant);
   }
-  std::vector<Instant> unread;
   for (auto& [identity, files] : files_) {
     std::ranges::stable_sort(files, {}, &Instant::state);
-    const Instant& last = files.back();
-    if (IsWrite(last) && last.state == InstantState::kCompleted && !store_->HasReadCommit(last))
-      unread.push_back(last);
+    const Instant& instant = entries_.emplace_back(files.back()).instant;
+    latest_time_ = std::max({latest_time_, instant.time, instant.completion_time});
+    // Archival passes over savepointed commits, so they do not mark where it stopped.
+    if (IsWrite(instant) && first_write_.empty() && !savepoints_.contains(instant.time))
+      first_write_ = instant.time;
+  }
+  if (first_write_.empty() && !savepoints_.empty()) first_write_ = *savepoints_.begin();
+}
+
+Status Timeline::Read(const std::vector<std::string>& names) {
+  NoteFiles(names);
+  std::vector<TimelineEntry*> commits;
+  std::vector<Instant> unread;
+  for (TimelineEntry& entry : entries_) {
+    if (!IsWrite(entry.instant) || entry.is_pending()) continue;
+    commits.push_back(&entry);
+    if (!store_->HasReadCommit(entry.instant)) unread.push_back(entry.instant);
   }
   ARROW_RETURN_NOT_OK(store_->storage().Each(unread.size(), [&](size_t i) {
     return store_->ReadCommit(unread[i], PathOf(unread[i])).status();
   }));
-  for (const auto& [identity, files] : files_) {
-    TimelineEntry& entry = entries_.emplace_back(files.back());
-    const Instant& instant = entry.instant;
-    latest_time_ = std::max({latest_time_, instant.time, instant.completion_time});
-    if (!IsWrite(instant)) continue;
-    if (!entry.is_pending()) {
-      ARROW_ASSIGN_OR_RAISE(entry.metadata, store_->ReadCommit(instant, PathOf(instant)));
-    }
-    // Archival passes over savepointed commits, so they do not mark where it stopped.
-    if (first_write_.empty() && !savepoints_.contains(instant.time)) first_write_ = instant.time;
+  for (TimelineEntry* commit : commits) {
+    ARROW_ASSIGN_OR_RAISE(commit->metadata,
+                          store_->ReadCommit(commit->instant, PathOf(commit->instant)));
   }
-  if (first_write_.empty() && !savepoints_.empty()) first_write_ = *savepoints_.begin();
   store_->ForgetCommitsBefore(savepoints_.empty() ? first_write_
                                                   : std::min(first_write_, *savepoints_.begin()));
   return HideUndone();

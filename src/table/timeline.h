@@ -43,6 +43,10 @@ class Timeline {
   static Result<std::shared_ptr<const Timeline>> Load(
       const std::shared_ptr<const TableStore>& store, const TableConfig& config);
 
+  /// For the table's metadata table: one listing, and commits with empty metadata.
+  static Result<std::shared_ptr<const Timeline>> LoadNames(
+      const std::shared_ptr<const TableStore>& store, const TableConfig& config);
+
   absl::TimeZone zone() const;
   /// The active instants, each in its furthest state, by requested time.
   const std::vector<TimelineEntry>& entries() const { return entries_; }
@@ -85,6 +89,7 @@ class Timeline {
 
  private:
   Status Read(const std::vector<std::string>& names);
+  void NoteFiles(const std::vector<std::string>& names);
   Status HideUndone();
 
   std::shared_ptr<const TableStore> store_;

@@ -6,6 +6,8 @@
 
 #include "base/tasks.h"
 #include "format/meta_columns.h"
+#include "read/index_lookup.h"
+#include "read/log_reader.h"
 
 namespace cowl {
 namespace {
@@ -28,6 +30,24 @@ std::vector<int32_t> ShardsOf(const arrow::RecordBatch& batch, int32_t shards) {
   for (const auto key : AsStrings(batch.columns()[0]))
     targets.push_back(ShardOf(key.value_or(""), shards));
   return targets;
+}
+
+// Makes blind the groups that hold none of the keys. Returns whether the index could tell.
+Result<bool> ConsultRecordIndex(GroupPlans& groups, const KeyJoin& join) {
+  const Snapshot& snapshot = *groups.snapshot();
+  const TableConfig& config = snapshot.config();
+  if (config.index != IndexType::kGlobal || !config.metadata.Has(kRecordIndex) || groups.size() < 2)
+    return false;
+  ARROW_ASSIGN_OR_RAISE(const auto located, LocateKeys(snapshot, join.KeysByScope()[0]));
+  for (int32_t id = 0; located && id < groups.size(); ++id) {
+    const FileSlice& slice = groups[id].slice;
+    if (located->contains({slice.partition, slice.file_id})) continue;
+    // The index does not know of a delete that still holds off late events.
+    ARROW_ASSIGN_OR_RAISE(const bool has_deletes,
+                          config.merge.ordering.empty() ? false : HasDeletes(snapshot, slice));
+    groups[id].blind = !has_deletes;
+  }
+  return located.has_value();
 }
 
 }  // namespace
@@ -151,7 +171,9 @@ Status KeyLookup::ConsultSummaries(GroupPlans& groups, KeySummaries& summaries,
 Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming) {
   KeyJoin join(groups, rules);
   ARROW_RETURN_NOT_OK(join.Build(std::exchange(incoming, {})));
-  const auto summaries = rules.global ? KeySummaries::Of(groups.snapshot()->store()) : nullptr;
+  ARROW_ASSIGN_OR_RAISE(const bool is_located, ConsultRecordIndex(groups, join));
+  const auto summaries =
+      rules.global && !is_located ? KeySummaries::Of(groups.snapshot()->store()) : nullptr;
   if (summaries) ARROW_RETURN_NOT_OK(ConsultSummaries(groups, *summaries, join));
   {
     std::map<int32_t, std::shared_ptr<const RowFilter>> filters;

@@ -4,6 +4,7 @@
 
 #include "base/tasks.h"
 #include "format/timeline_records.h"
+#include "metadata/update.h"
 
 namespace cowl {
 namespace {
@@ -73,7 +74,8 @@ Result<std::shared_ptr<arrow::io::OutputStream>> PendingCommit::CreateFile(
     const std::string& partition, const DataFileName& name, bool is_new_group) {
   const TableStore& store = snapshot_->store();
   const char* type = is_new_group ? "CREATE" : "MERGE";
-  if (name.is_log()) type = snapshot_->config().has_completion_times ? "CREATE" : "APPEND";
+  if (name.is_log() && !is_new_group)
+    type = snapshot_->config().has_completion_times ? "CREATE" : "APPEND";
   const std::string relative = JoinPath(partition, name.ToString());
   {
     const std::lock_guard lock(mutex_);
@@ -144,6 +146,7 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   for (const auto& [partition, names] : created_) {
     ARROW_RETURN_NOT_OK(store.storage().SyncFolder(store.PathOf(partition)));
   }
+  ARROW_ASSIGN_OR_RAISE(const auto indexed, MetadataUpdate::ForCommit(snapshot_, time(), metadata));
   ARROW_RETURN_NOT_OK(store.context().CheckCancelled());
 
   ARROW_ASSIGN_OR_RAISE(LockedTable table, LockedTable::Acquire(snapshot_->shared_store()));
@@ -173,14 +176,20 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
                       {commits.begin(), later == commits.begin() ? commits.end() : later}));
     metadata.extra["schema"] = schema.avro;
   }
-  Instant completed = table.CompletedForm(instant_);
+  if (const auto& history = snapshot_->schema().history) {
+    ARROW_ASSIGN_OR_RAISE(metadata.extra["latest_schema"], history->ForCommitAt(time()));
+  }
+  const bool is_replace = instant_.action == "replacecommit" || instant_.action == "clustering";
   ARROW_ASSIGN_OR_RAISE(const std::string content,
-                        metadata.Serialize(snapshot_->config().has_completion_times,
-                                           completed.action == "replacecommit"));
+                        metadata.Serialize(snapshot_->config().has_completion_times, is_replace));
   if (last_step) ARROW_RETURN_NOT_OK(last_step());
   std::vector<std::string> markers;
   Status status = MarkPartitions(markers);
+  if (status.ok() && indexed) status = Catching([&] { return indexed->Publish(table); });
+  const Instant completed = table.CompletedForm(instant_);
   if (status.ok()) status = Publish(table, completed, content);
+  // Without its instant its records would count, so failing this it is left for a rollback.
+  if (!status.ok() && indexed && !keep_files_) keep_files_ = !ForgetInMetadata(table, time()).ok();
   // Once the lock is gone, another writer may come to rely on the partitions' markers.
   for (const std::string& marker : markers) {
     if (!keep_files_) std::ignore = store.storage().Delete(marker);

@@ -3,9 +3,9 @@
 #include <mutex>
 #include <optional>
 
+#include "table/locked_table.h"
 #include "table/positions.h"
 #include "write/conflicts.h"
-#include "write/locked_table.h"
 
 namespace cowl {
 
@@ -34,7 +34,7 @@ class PendingCommit {
                                                               const DataFileName& name,
                                                               bool is_new_group);
   void AddStat(WriteStat stat);
-  const std::vector<WriteStat>& stats() const { return stats_; }
+  std::vector<WriteStat>& stats() { return stats_; }
 
   /// Adds the stats, the positions and, if it has none, the schema to `metadata`, and publishes it
   /// unless it conflicts.

@@ -5,6 +5,7 @@
 #include "base/columns.h"
 #include "format/meta_columns.h"
 #include "read/merge.h"
+#include "table/java_text.h"
 #include "write/conversion.h"
 
 namespace cowl {
@@ -125,6 +126,12 @@ Status RowPreparer::SetFlags(const arrow::RecordBatch& input, PreparedRows& rows
     }
   }
   const TableConfig& config = generator_->config();
+  if (const int marked = FindField(columns_->fields(), config.merge.delete_field); marked >= 0) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr texts, ToJavaText(rows.data->column(marked)));
+    for (int64_t row = 0; row < texts->length(); ++row) {
+      if (AsStrings(texts)[row] == config.merge.delete_marker) rows.flags[row] = kDeletes;
+    }
+  }
   for (const std::string& name : config.ordering_fields) {
     const int index = FindField(columns_->fields(), name);
     if (index < 0) continue;

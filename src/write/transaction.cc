@@ -5,6 +5,7 @@
 #include "format/meta_columns.h"
 #include "read/log_reader.h"
 #include "table/partition_path.h"
+#include "write/change_log.h"
 #include "write/evolution.h"
 #include "write/file_tasks.h"
 #include "write/key_lookup.h"
@@ -185,8 +186,9 @@ class TableTransaction : public Transaction {
     targets.reserve(rows.zones.size());
     for (size_t row = 0; row < rows.zones.size(); ++row) {
       if (rows.flags[row] != 0) {
-        return Status::Invalid("a row has ", kIsDeleted, "=true, which takes an upsert on a table ",
-                               "with a key");
+        return Status::Invalid("a row has ", kIsDeleted,
+                               "=true or the table's delete marker, which ",
+                               "takes an upsert on a table with a key");
       }
       targets.push_back(ZoneTarget(rows.zones[row]));
     }
@@ -326,7 +328,20 @@ class TableTransaction : public Transaction {
       add(ThenFinish(AppendTasks(*writing_, SinkOf(zone), std::move(rows)), SinkOf(zone)));
     }
     for (int32_t id = 0; id < groups_.size(); ++id) add(GroupTasks(*writing_, groups_[id]));
-    return RunTasks(context_, "writing files", std::move(tasks));
+    ARROW_RETURN_NOT_OK(RunTasks(context_, "writing files", std::move(tasks)));
+    return config_.logs_changes ? LogChanges() : Status::OK();
+  }
+
+  Status LogChanges() {
+    std::map<GroupId, const GroupPlan*> plans;
+    for (int32_t id = 0; id < groups_.size(); ++id)
+      plans[{groups_[id].slice.partition, groups_[id].slice.file_id}] = &groups_[id];
+    for (WriteStat& stat : commit_->stats()) {
+      const auto plan = plans.find({stat.partition, stat.file_id});
+      if (stat.log_version == 0 && plan != plans.end())
+        ARROW_RETURN_NOT_OK(WriteChangeLog(*writing_, *plan->second, stat));
+    }
+    return Status::OK();
   }
 
   Status Publish(CommitResult& result) {

@@ -6,6 +6,7 @@
 
 #include "format/avro_encoder.h"
 #include "format/meta_columns.h"
+#include "metadata/building.h"
 #include "read/slice_reader.h"
 
 namespace cowl {
@@ -20,27 +21,24 @@ Result<std::string> FindObstacle(const Snapshot& snapshot, bool upgrading) {
     return absl::StrCat("it is of table version ", config.version, ", and Cowl writes 6, 8 and 9",
                         upgradable ? "; run `cowl table upgrade` on it" : "");
   }
-  ARROW_ASSIGN_OR_RAISE(const auto metadata,
-                        store.storage().Stat(store.PathOf(".hoodie/metadata/.hoodie")));
-  if (metadata || !config.Get("hoodie.table.metadata.partitions").empty()) {
-    return "it has a metadata table, which would fall behind; write to it once with Java Hudi and "
-           "hoodie.metadata.enable=false to drop that";
-  }
   ARROW_ASSIGN_OR_RAISE(const auto hashing,
                         store.storage().List(store.PathOf(".hoodie/.bucket_index")));
   if (!hashing.empty()) return "it uses the consistent-hashing bucket index";
-  for (const char* key :
-       {"hoodie.table.cdc.enabled", "hoodie.datasource.write.drop.partition.columns",
-        "hoodie.datasource.write.slash.separated.date.partitioning",
-        "hoodie.partition.metafile.use.base.format"}) {
+  for (const char* key : {"hoodie.datasource.write.drop.partition.columns",
+                          "hoodie.datasource.write.slash.separated.date.partitioning",
+                          "hoodie.partition.metafile.use.base.format"}) {
     if (config.IsSet(key)) return std::string("it has ") + key + "=true";
   }
   if (!config.has_meta_values) return "it has hoodie.populate.meta.fields=false";
-  if (snapshot.schema().history) return "it uses schema-on-read (hoodie.schema.on.read.enable)";
-  if (!config.merge.custom.empty()) return "it is merged by Java code, " + config.merge.custom;
-  if (config.merge.partial != MergeConfig::kWholeRows || !config.merge.delete_field.empty()) {
-    return "it merges rows by partial updates or a delete marker";
+  if (const TableSchema& schema = snapshot.schema(); schema.history) {
+    const auto plain = TableSchema::FromAvro(schema.avro);
+    if (!plain.ok() || !plain->data->Equals(*schema.data))
+      return "its schema-on-read columns are not those of its last commit; write to it once in "
+             "Spark";
   }
+  if (!config.merge.custom.empty()) return "it is merged by Java code, " + config.merge.custom;
+  if (config.merge.partial != MergeConfig::kWholeRows) return "it merges rows by partial updates";
+  if (config.merge.binlog_ordering) return "it is ordered by Debezium's binlog positions";
   const std::string& generator = config.key_generator;
   if (absl::StrContains(generator, '.') || generator == "USER_PROVIDED") {
     return "its keys are made by Java code, " + generator;
@@ -54,7 +52,7 @@ Result<std::string> FindObstacle(const Snapshot& snapshot, bool upgrading) {
   if (config.index == IndexType::kBucket && (config.buckets == 0 || config.key_fields.empty())) {
     return std::string("the bucket index needs a key and ") + option::kBuckets;
   }
-  return "";
+  return FindMetadataObstacle(snapshot);
 }
 
 // Keys and folders of text and integers leave no choice, unless a lone key is a complex one.

@@ -3,9 +3,9 @@
 #include <deque>
 #include <vector>
 
+#include "spill/shuffle.h"
 #include "table/snapshot.h"
 #include "write/row_preparer.h"
-#include "write/shuffle.h"
 
 namespace cowl {
 

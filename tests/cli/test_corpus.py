@@ -47,21 +47,6 @@ def test_stock_ticks(cowl, kind, version):
     assert cowl.rows("count(*), sum(volume)") == [[197, 2843898]]
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("v3_cow_stock_ticks", "table version 3"),
-        ("v9_cow_txns_simple_meta", "metadata table"),
-        ("v6_cow_cdc", "cdc|metadata table"),
-        ("v6_mor_schema_rename_drop", "schema-on-read|metadata table"),
-    ],
-)
-def test_a_feature_that_a_write_would_lose_is_refused(cowl, name, cause):
-    unpack(name, cowl.table)
-    message = cowl.refuses([{"id": 1}])
-    assert any(words in message for words in cause.split("|"))
-
-
 def test_a_cleaned_range_names_the_earliest_readable_instant(cowl):
     unpack("v9_cow_archived_cleaned", cowl.table)
     commits = [

@@ -17,6 +17,7 @@
 #include "format/file_names.h"
 #include "format/hfile.h"
 #include "format/log_block.h"
+#include "format/metadata_record.h"
 #include "format/text_values.h"
 #include "sources/message_format.h"
 #include "sql/csv_layout.h"
@@ -98,7 +99,21 @@ bool RunHFile(std::string_view input) {
   std::string trailer(Halves(input).first);
   trailer.resize(4095);
   const auto visit = [](std::string_view, std::string_view) { return Status::OK(); };
-  return ReadHFile(std::string(Halves(input).second) + trailer + "\3", visit).ok();
+  const std::string file = std::string(Halves(input).second) + trailer + "\3";
+  const auto reader =
+      HFileReader::Open(arrow::io::BufferReader::FromString(file), {0, std::ssize(file)});
+  if (reader.ok() && (*reader)->Seek("k").ok()) std::ignore = (*reader)->ReadInfo("schema");
+  return ReadHFile(file, visit).ok();
+}
+
+bool RunMetadata(std::string_view input) {
+  static const AvroTypePtr schema = *ParseAvroSchema(MetadataSchema(9));
+  Result<MetadataRecord> record = DecodeMetadataRecord(*schema, input);
+  if (!record.ok()) return false;
+  record->MergeWith(*record);
+  for (const TypePtr& type : {arrow::decimal128(9, 2), arrow::int32(), arrow::utf8()})
+    record->range.BoundsAs(type);
+  return DecodeMetadataRecord(*schema, EncodeMetadataRecord(*record, 9)).ok();
 }
 
 bool RunBloom(std::string_view input) {
@@ -227,6 +242,13 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
          R"(2{"table":"t","type":"UPDATE","data":[{"i":"1"}],"old":[{"i":"2"}],"ts":5})",
          R"(3{"table":"t","type":"delete","data":{"i":1}})", R"(41,"a""b",0.5,)",
          "5\2\2\2\2a\0\0\0"s, "6\0\0\0\0\1\2"s}}},
+      {"metadata",
+       {RunMetadata,
+        {EncodeMetadataRecord({MetadataRecord::kFiles, {{"f", 1}}}, 9),
+         EncodeMetadataRecord({.type = MetadataRecord::kColumnStats,
+                               .range = {"f", "c", {Bound::kDecimal, 0, 0, "\1"}, {Bound::kInt}}},
+                              9),
+         EncodeMetadataRecord({.type = MetadataRecord::kRecordIndex, .file_id = "f"}, 9)}}},
       {"names",
        {RunNames,
         {"#x\na = b\\\n c\\u00e9", ".f_1.log.2_0-0-0", "1_2.commit", "2024-01-31 09:30:00+02:00",

@@ -13,7 +13,6 @@ from lake_support import BUCKET, REMOTE, stored_on, unique
 from stream_support import QUICKLY, Topic, eventually, ids, stored_ids, with_options
 from support import ROOT, flags
 
-from tools.faulty_proxy import FaultyProxy
 from tools.hdfs import Hdfs
 from tools.loopback import free_ports
 
@@ -25,23 +24,6 @@ def rows(count, value, partitions=3):
     return pa.table(
         {"id": range(count), "p": [n % partitions for n in range(count)], "v": [value] * count}
     )
-
-
-@pytest.fixture
-def proxy(request, lake, monkeypatch, tmp_path):
-    """Between `cowl` and the lake."""
-    if lake.startswith("s3"):
-        with FaultyProxy(request.getfixturevalue("minio").port) as proxy:
-            monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
-            yield proxy
-        return
-    hdfs = request.getfixturevalue("hdfs")
-    port = hdfs.http_ports[hdfs.active]
-    with FaultyProxy(port) as proxy:
-        site = (hdfs.conf_dir / "hdfs-site.xml").read_text()
-        (tmp_path / "hdfs-site.xml").write_text(site.replace(f":{port}<", f":{proxy.port}<"))
-        monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
-        yield proxy
 
 
 @stored_on(*REMOTE)

@@ -1,4 +1,5 @@
 // Every operation and service, with a fault at each of its calls to storage in turn.
+#include "table/table_store.h"
 #include "unit/faulty_disk.h"
 #include "unit/support.h"
 
@@ -96,23 +97,29 @@ const std::vector<Job>& Jobs() {
        }},
       {"rollback", [](const Table& table) { return Rollback(table).status(); }, {}, go_on},
       {"upgrade", [](const Table& table) { return Upgrade(table).status(); }},
+      {"index",
+       [](const Table& table) { return ChangeIndexes(table, {{"files"}, {}, true}).status(); }},
       {"purge", [=](const Table& table) { return Purge(table, key_a).status(); }},
   };
   return jobs;
 }
 
-// The job's number, and the table's type and version.
-using CrashCase = std::tuple<int, std::pair<std::string, std::string>>;
+// The job's number, and the table's type, version and whether it has a metadata table.
+using CrashCase = std::tuple<int, std::tuple<std::string, std::string, bool>>;
 
 class CrashTest : public TableFixture, public ::testing::WithParamInterface<CrashCase> {
  protected:
   const Job& job() const { return Jobs()[std::get<0>(GetParam())]; }
 
+  bool is_indexed() const { return std::get<2>(std::get<1>(GetParam())); }
+
   void SetUp() override {
-    const auto& [type, version] = std::get<1>(GetParam());
+    const auto& [type, version, is_indexed] = std::get<1>(GetParam());
+    const std::map<std::string, std::string> options = {{"type", type},
+                                                        {"write.table.version", version}};
     Create(SmallSchema(), {.key = {"id"},
                            .partition = {"p"},
-                           .properties = {{"type", type}, {"write.table.version", version}}});
+                           .properties = is_indexed ? WithIndexes(options) : options});
     Write(R"([["a", 1, "x", 10], ["b", 1, "x", 10], ["c", 1, "y", 10]])");
     Write(R"([["a", 2, "x", 20]])");
     Write(R"([["c", 3, "y", 30]])");
@@ -168,6 +175,7 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     if (!status.ok() && !IsCommitOutcomeUnknown(status) && std::get<0>(GetParam()) < kWriteJobs) {
       EXPECT_EQ(rows, before_) << status;
     }
+    if (is_indexed()) EXPECT_THAT(Findings(), ::testing::Not(HasSubstr("metadata table")));
     // Archival would bring to life whatever recovery had missed.
     table_ = Must(Table::Open(
         path_, {.properties = {{"archive.max_commits", "1"}, {"clean.retain_commits", "1"}},
@@ -177,6 +185,8 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     EXPECT_EQ(Read(), rows);
     EXPECT_EQ(Count("pending_instants"), 0);
     EXPECT_EQ(Findings(), "");
+    if (is_indexed())
+      EXPECT_TRUE(Must(Table::Open(path_))->store()->opened.metadata.Has(kRecordIndex));
   }
 
   std::vector<std::string> before_;
@@ -186,7 +196,7 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
 TEST_P(CrashTest, TheTableIsAsBeforeOrAfterAndTakesTheNextWrite) {
   using enum Fault;
   for (const Fault fault : {kError, kLostReply, kKill, kPowerCut}) {
-    const int step = Sized(fault == kError ? 41 : 7, 1);
+    const int step = Sized(fault == kError || is_indexed() ? 41 : 7, 1);
     int seed = (std::get<0>(GetParam()) + static_cast<int>(fault)) % std::min(step, 3);
     for (bool struck = true; struck && !HasFailure(); seed += step) {
       // These and the test's name replay it.
@@ -199,13 +209,16 @@ TEST_P(CrashTest, TheTableIsAsBeforeOrAfterAndTakesTheNextWrite) {
 
 INSTANTIATE_TEST_SUITE_P(Jobs, CrashTest,
                          ::testing::Combine(::testing::Range<int>(0, Jobs().size()),
-                                            ::testing::Values(std::pair("mor", "6"),
-                                                              std::pair("mor", "8"),
-                                                              std::pair("cow", "9"))),
+                                            ::testing::Values(std::tuple("mor", "6", false),
+                                                              std::tuple("mor", "8", false),
+                                                              std::tuple("cow", "9", false),
+                                                              std::tuple("mor", "6", true),
+                                                              std::tuple("cow", "9", true))),
                          [](const ::testing::TestParamInfo<CrashCase>& info) {
                            const auto& layout = std::get<1>(info.param);
                            return absl::StrCat(Jobs()[std::get<0>(info.param)].name, "_",
-                                               layout.first, layout.second);
+                                               std::get<0>(layout), std::get<1>(layout),
+                                               std::get<2>(layout) ? "_indexed" : "");
                          });
 
 }  // namespace

@@ -48,12 +48,14 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
                           {"hoodie.parquet.small.file.limit", Pick(2) == 0 ? "0" : "100000"},
                           {"hoodie.parquet.max.file.size", Pick(2) == 0 ? "1024" : "1000000"}};
     if (Pick(2) == 0) options.properties["hoodie.keep.max.commits"] = "6";
+    if (is_indexed()) options.properties = WithIndexes(options.properties, global_);
     buckets_ = index == "BUCKET";
     // So little memory that everything spills and shards.
     if (Pick(2) == 0) runtime_->context().working_bytes = 3000;
     Create(SmallSchema(), options);
   }
 
+  bool is_indexed() const { return GetParam() >= 72; }
   int Pick(int below) { return static_cast<int>(random_() % below); }
   std::string Partition() { return absl::StrCat("p", Pick(3)); }
 
@@ -108,7 +110,7 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
   std::string Step() {
     using enum Operation;
     // In the second round the writer remembers files, as a job's does.
-    table_->store()->has_job = GetParam() >= 36;
+    table_->store()->has_job = GetParam() >= 36 && (!is_indexed() || GetParam() % 2 == 0);
     const auto transaction = Must(Transaction::Begin(*table_));
     const int choice = Pick(16);
     if (choice == 0) {
@@ -209,6 +211,7 @@ TEST_P(ModelTest, SnapshotsFiltersTimeTravelAndChangesMatchTheModel) {
     RunService();
     ASSERT_EQ(Read(), LinesOf(model_));
     ASSERT_NO_FATAL_FAILURE(CheckFilters());
+    if (is_indexed()) ASSERT_EQ(Findings(), "");
     const auto& [then, model] = history[Pick(step + 1)];
     ASSERT_EQ(ReadAsOf(then), LinesOf(model));
     const ScanRequest with_operation{{{"id", "ts", "p", "v", "_hoodie_operation"}}};
@@ -218,8 +221,9 @@ TEST_P(ModelTest, SnapshotsFiltersTimeTravelAndChangesMatchTheModel) {
   EXPECT_EQ(Findings(), "");
 }
 
-// Twice through every index, merge mode, table type and version.
-INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, ::testing::Range(0, 72));
+// Three times through every index, merge mode, table type and version: the last with a metadata
+// table.
+INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, ::testing::Range(0, 108));
 
 }  // namespace
 }  // namespace cowl::testing

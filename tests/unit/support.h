@@ -163,6 +163,17 @@ class TableFixture : public ::testing::Test {
   std::shared_ptr<Table> table_;
 };
 
+/// Adds the options for every index of the metadata table, and for frequent compactions of it.
+inline std::map<std::string, std::string> WithIndexes(std::map<std::string, std::string> options,
+                                                      bool with_record_index = true) {
+  options.insert({{"hoodie.metadata.index.column.stats.enable", "true"},
+                  {"hoodie.metadata.index.partition.stats.enable", "true"},
+                  {"hoodie.metadata.record.index.enable", with_record_index ? "true" : "false"},
+                  {"hoodie.metadata.record.index.min.filegroup.count", "2"},
+                  {"hoodie.metadata.compact.max.delta.commits", "3"}});
+  return options;
+}
+
 /// One row of SmallSchema, as JSON.
 inline std::string OneRow(const std::string& id, int value, const std::string& partition = "x") {
   return absl::StrCat("[[\"", id, "\", 1, \"", partition, "\", ", value, "]]");

@@ -1,4 +1,4 @@
-#include "write/shuffle.h"
+#include "spill/shuffle.h"
 
 #include <malloc.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "write/locked_table.h"
+#include "table/locked_table.h"
 
 #include <ranges>
 
@@ -15,9 +15,9 @@ Result<LockedTable> LockedTable::Acquire(std::shared_ptr<const TableStore> store
 
 Status LockedTable::Reload() { return Snapshot::Load(store_).Value(&snapshot_); }
 
-std::string LockedTable::NextTime() {
+std::string LockedTable::NextTime(const std::string& after) {
   last_drawn_ = NextInstantTime(store_->context().clock(), timeline().zone(),
-                                std::max(last_drawn_, timeline().latest_time()));
+                                std::max({last_drawn_, timeline().latest_time(), after}));
   return last_drawn_;
 }
 
@@ -30,8 +30,11 @@ Instant LockedTable::CompletedForm(Instant pending) {
 }
 
 Status LockedTable::Put(const Instant& file, std::string_view content) {
+  return Put(timeline().PathOf(file), content);
+}
+
+Status LockedTable::Put(const std::string& path, std::string_view content) {
   ARROW_RETURN_NOT_OK(lock_.Confirm());
-  const std::string path = timeline().PathOf(file);
   const RetryGuard guard([this] { return lock_.Confirm(); });
   ARROW_ASSIGN_OR_RAISE(const bool created, store_->storage().CreateIfAbsent(path, content));
   return created ? Status::OK() : CommitConflict("another writer made " + path + "; run it again");
@@ -66,6 +69,20 @@ Status LockedTable::Remove(const Instant& instant) {
 
 Status LockedTable::SyncTimeline() {
   return store_->storage().SyncFolder(store_->PathOf(snapshot_->config().timeline_folder));
+}
+
+Status AddChangeLogs(const Snapshot& snapshot, const std::string& partition,
+                     const std::function<bool(const DataFileName&)>& choose,
+                     FilesByPartition& files) {
+  if (!snapshot.config().logs_changes) return Status::OK();
+  const TableStore& store = snapshot.store();
+  ARROW_ASSIGN_OR_RAISE(const auto names, store.storage().ListNames(store.PathOf(partition)));
+  for (const std::string& name : names) {
+    if (!name.ends_with(kChangeLogSuffix)) continue;
+    const auto log = DataFileName::Parse(name.substr(0, name.size() - kChangeLogSuffix.size()));
+    if (log && choose(*log)) files[partition].push_back(name);
+  }
+  return Status::OK();
 }
 
 Status DeleteDataFiles(const TableStore& store, const FilesByPartition& files) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "read/merge.h"
-#include "write/shuffle.h"
+#include "spill/shuffle.h"
 
 namespace cowl {
 

@@ -1,4 +1,4 @@
-#include "services/sorter.h"
+#include "spill/sorter.h"
 
 #include <random>
 

@@ -17,13 +17,15 @@ class LockedTable {
   const Timeline& timeline() const { return snapshot_->timeline(); }
   Status Reload();
 
-  /// Later than every time on the timeline, and than those drawn before.
-  std::string NextTime();
+  /// Later than every time on the timeline, than those drawn before, and than `after`.
+  std::string NextTime(const std::string& after = {});
   /// The completed form of a pending instant, with a completion time if the table has them.
   Instant CompletedForm(Instant pending);
 
   /// Writes one of an instant's files. It is a conflict if that exists, or if the lock is broken.
   Status Put(const Instant& file, std::string_view content);
+  /// The same for any file.
+  Status Put(const std::string& path, std::string_view content);
   /// Opens a new instant with its plan.
   Result<Instant> Request(const std::string& action, TimelineRecord record, const Json& plan);
   /// Does nothing if it is already inflight.
@@ -42,6 +44,11 @@ class LockedTable {
   std::shared_ptr<const Snapshot> snapshot_;
   std::string last_drawn_;
 };
+
+/// Adds those of a partition's change logs that are chosen.
+Status AddChangeLogs(const Snapshot& snapshot, const std::string& partition,
+                     const std::function<bool(const DataFileName&)>& choose,
+                     FilesByPartition& files);
 
 /// Deletes data files durably, and then the folders that are left empty.
 Status DeleteDataFiles(const TableStore& store, const FilesByPartition& files);
