@@ -97,10 +97,26 @@ cowl_sources(cli_sources src/cli)
 set_source_files_properties(src/cli/status_server.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_executable(cowl ${cli_sources})
 target_include_directories(cowl PRIVATE src)
-target_compile_definitions(cowl PRIVATE COWL_VERSION="${PROJECT_VERSION}")
+include(cmake/dependencies.cmake)
+target_compile_definitions(cowl PRIVATE COWL_VERSION="${PROJECT_VERSION}"
+  COWL_DEPENDENCIES="${COWL_DEPENDENCIES}")
 target_link_libraries(cowl PRIVATE cowl_sql CLI11::CLI11 ${EDIT_LIBRARY})
 target_compile_options(cowl PRIVATE -O1) # Nothing here is hot, and CLI11 is slow to optimise.
 set_target_properties(cowl_table cowl_stream cowl_sql cowl PROPERTIES UNITY_BUILD_MODE GROUP)
+
+# All three libraries in one, as it is installed.
+add_library(cowl_shared SHARED EXCLUDE_FROM_ALL
+  $<TARGET_OBJECTS:cowl_table> $<TARGET_OBJECTS:cowl_stream> $<TARGET_OBJECTS:cowl_sql>)
+target_include_directories(cowl_shared INTERFACE include)
+target_link_libraries(cowl_shared PUBLIC Arrow::arrow_shared PRIVATE cowl_sql)
+set_target_properties(cowl_shared PROPERTIES OUTPUT_NAME cowl LINKER_LANGUAGE CXX
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(python)
+  add_executable(cowl_example EXCLUDE_FROM_ALL examples/cpp/first_table.cc)
+  target_link_libraries(cowl_example PRIVATE cowl_shared)
+endif()
 
 if(COWL_BUILD_TESTS)
   add_subdirectory(tests)

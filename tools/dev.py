@@ -7,6 +7,8 @@ test unit [FILTER] the unit tests alone: the quick loop
 test full [FILTER] the unit tests under sanitizers, and the long runs
 lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
 bench [NAME...]    the benchmarks, beside their peers
+package [KIND]     the command's archive and the wheel, in dist/; KIND is archive or wheel
+install PREFIX     the command, the library, its headers and its CMake package
 docs               writes docs/options.md from the table of options
 demo mirror [KIND] a database with live traffic, mirrored; KIND is postgres or mysql
 fuzz [NAME] [SECS] the parsers' fuzz targets
@@ -61,9 +63,15 @@ def unit_tests(preset: str, pattern: str, only: str = "", **extra: str) -> int:
         return int(any(list(pool.map(run_shard, range(shards)))))
 
 
+def built(preset: str) -> dict[str, str]:
+    """The variables by which tests and benchmarks find the command and the Python package."""
+    folder = build(preset, "cowl", "cowl_python").parent
+    path = f"{ROOT}{os.pathsep}{folder / 'python'}"
+    return {"COWL_BINARY": str(folder / "bin/cowl"), "PYTHONPATH": path}
+
+
 def command_tests(preset: str, marks: str, pattern: str) -> int:
-    binary = build(preset, "cowl") / "cowl"
-    status = call("python", "-m", "pytest", "-m", marks, "-k", pattern, COWL_BINARY=str(binary))
+    status = call("python", "-m", "pytest", "-m", marks, "-k", pattern, **built(preset))
     # A filter may name unit tests alone.
     return 0 if pattern and status == NO_TESTS_MATCHED else status
 
@@ -84,8 +92,12 @@ def test(arguments: list[str]) -> int:
 
 
 def bench(arguments: list[str]) -> int:
-    binary = build("release", "cowl") / "cowl"
-    return call("python", "-m", "bench.main", *arguments, COWL_BINARY=str(binary))
+    return call("python", "-m", "bench.main", *arguments, **built("release"))
+
+
+def packager(*arguments: str) -> int:
+    # Not from the checkout's root, since a path may be relative.
+    return subprocess.call(["python", "-m", "tools.package.main", *arguments], env=variables())
 
 
 def demo(arguments: list[str]) -> int:
@@ -106,6 +118,8 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "test": test,
     "lint": lint.main,
     "bench": bench,
+    "package": lambda arguments: packager("package", *arguments),
+    "install": lambda arguments: packager("install", *arguments),
     "demo": demo,
     "docs": docs,
     "fuzz": fuzz.main,

@@ -18,11 +18,12 @@ from tools.environments import CACHE, ROOT, build_environment
 LAYERS = ["base", "storage", "format", "table", "read", "spill", "metadata", "write", "hive"]
 LAYERS += ["services", "sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect"]
 LAYERS += ["sql", "session", "mirror"]
+HEADER_FOLDERS = ("include", "src", "python", "tests")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 
 def sources() -> list[Path]:
-    folders = [ROOT / name for name in ("include", "src", "tests")]
+    folders = [ROOT / name for name in (*HEADER_FOLDERS, "examples")]
     return sorted(p for f in folders for p in f.rglob("*") if p.suffix in (".h", ".cc"))
 
 
@@ -50,7 +51,7 @@ def layers_point_down() -> bool:
 def included_files(path: Path, found: set[Path]) -> set[Path]:
     found.add(path)
     for name in INCLUDE.findall(path.read_text()):
-        for folder in ("include", "src", "tests"):
+        for folder in HEADER_FOLDERS:
             header = ROOT / folder / name  # A unit names its files by their full paths.
             if header.exists() and header not in found:
                 included_files(header, found)
@@ -96,6 +97,7 @@ def all_tidy() -> bool:
     """Checks the units that the build compiles, each of which includes a few source files."""
     entries = json.loads((configure("test") / "compile_commands.json").read_text())
     units = {Path(e["file"]): e["command"] for e in entries if "cmake_pch" not in e["file"]}
+    units = {unit: command for unit, command in units.items() if unit.is_relative_to(ROOT)}
     covered = {file for unit in units for file in included_files(unit, set())}
     missed = [path for path in sources() if path not in covered]
     for path in missed:

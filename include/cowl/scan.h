@@ -54,6 +54,9 @@ class Scan {
   static arrow::Result<std::shared_ptr<Scan>> Changes(const Table& table, const std::string& begin,
                                                       const std::string& end = {});
 
+  /// One of the parts that Split gave, in any process that has the same release.
+  static arrow::Result<std::shared_ptr<Scan>> OfSplit(const Table& table, const std::string& split);
+
   virtual ~Scan() = default;
 
   /// The five meta columns, then the table's.
@@ -64,9 +67,16 @@ class Scan {
   /// The tasks keep what they need alive.
   virtual arrow::Result<std::vector<ScanTask>> Plan(const ScanRequest& request = {}) const = 0;
 
+  /// Its parts that may hold rows which meet the request, as text: a file slice each or, for
+  /// changes, a partition.
+  virtual arrow::Result<std::vector<std::string>> Split(const ScanRequest& request) const;
+
   /// Runs the tasks one after another as the reader is drained.
   arrow::Result<std::shared_ptr<arrow::RecordBatchReader>> Read(
       const ScanRequest& request = {}) const;
+  /// Runs them on the runtime's threads. The result is outside its memory limit.
+  arrow::Result<std::shared_ptr<arrow::Table>> ReadAll(const ScanRequest& request,
+                                                       Runtime& runtime) const;
 };
 
 }  // namespace cowl

@@ -51,6 +51,10 @@ class Session {
   /// Streams one query's result. The next statement ends the stream.
   virtual arrow::Result<std::shared_ptr<arrow::RecordBatchReader>> Query(std::string_view sql) = 0;
 
+  /// Runs a script as Run does, and returns its last result whole, or a table of no columns.
+  /// An INSERT into `print` prints to standard output.
+  virtual arrow::Result<std::shared_ptr<arrow::Table>> Collect(std::string_view script) = 0;
+
   /// Prints rows as it would a query's result.
   virtual arrow::Status Print(const std::shared_ptr<arrow::RecordBatch>& rows, OutputFormat format,
                               std::ostream& out) = 0;

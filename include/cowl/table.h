@@ -40,6 +40,12 @@ class Table {
                                                       const arrow::Schema& schema,
                                                       const TableOptions& options = {});
 
+  /// The same for a first write of such rows: every column may hold nulls, and
+  /// `_hoodie_is_deleted` is not stored.
+  static arrow::Result<std::shared_ptr<Table>> CreateFor(const std::string& path,
+                                                         const arrow::Schema& rows,
+                                                         const TableOptions& options = {});
+
   /// Refuses options that contradict the stored table.
   static arrow::Result<std::shared_ptr<Table>> Open(const std::string& path,
                                                     const TableOptions& options = {});

@@ -2,7 +2,7 @@
 #include <csignal>
 #include <iostream>
 
-#include "cli/commands.h"
+#include "cli/completion.h"
 #include "cowl/errors.h"
 
 namespace cowl::cli {
@@ -38,14 +38,19 @@ void AddRuntimeOptions(CLI::App& parser, RuntimeOptions& options, std::string& l
 
 int Main(int argc, char** argv) {
   CLI::App app("Apache Hudi without the JVM", "cowl");
-  app.set_version_flag("--version", "cowl " COWL_VERSION);
+  app.set_version_flag("--version", "cowl " COWL_VERSION COWL_DEPENDENCIES);
   app.require_subcommand(1);
-  const std::array commands = {AddWriteCommand(app),   AddSqlCommand(app),  AddStreamCommand(app),
-                               AddMirrorCommand(app),  AddDiffCommand(app), AddTableCommand(app),
-                               AddGenerateCommand(app)};
+  const std::array commands = {AddWriteCommand(app),    AddSqlCommand(app),
+                               AddStreamCommand(app),   AddMirrorCommand(app),
+                               AddDiffCommand(app),     AddTableCommand(app),
+                               AddGenerateCommand(app), AddCompletionCommand(app)};
   RuntimeOptions options;
   std::string log_format = "text";
   AddRuntimeOptions(app, options, log_format);
+  if (argc > 1 && argv[1] == kCompleteWord) {
+    PrintCompletions(app, {argv + 2, argv + argc});
+    return kDone;
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -33,8 +33,8 @@ std::string DataFileName::ToString() const {
 }
 
 // Java parses each of a token's three parts as an int.
-std::string DataFileName::TokenOf(std::string_view writer) {
-  return absl::StrCat("0-", writer.substr(0, 8), "-", writer.substr(8));
+std::string DataFileName::TokenOf(std::string_view writer, int32_t attempt) {
+  return absl::StrCat(attempt, "-", writer.substr(0, 8), "-", writer.substr(8));
 }
 
 std::string DataFileName::TokenInstant() const {

@@ -25,7 +25,7 @@ struct DataFileName {
   std::string ToString() const;
 
   /// Before version 8 a log's name does not say who wrote it, so Cowl's write token does.
-  static std::string TokenOf(std::string_view writer);
+  static std::string TokenOf(std::string_view writer, int32_t attempt = 0);
   /// The instant in such a token; empty for any other.
   std::string TokenInstant() const;
   /// The instant that wrote it, as far as its name tells.

@@ -32,4 +32,10 @@ inline int64_t IntegerOf(const Json& json) {
   return json.is_number_integer() ? json.get<int64_t>() : 0;
 }
 
+template <typename T>
+Result<T> ParseJsonAs(std::string_view text) {
+  ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(text));
+  return Catching([&]() -> Result<T> { return json.get<T>(); });
+}
+
 }  // namespace cowl

@@ -1,7 +1,10 @@
 #include "mysql/connection.h"
 
+#include <dlfcn.h>
 #include <mariadb/mysql.h>
 #include <sys/socket.h>
+
+#include <filesystem>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
@@ -20,6 +23,15 @@ constexpr unsigned kNeedsGrant = 1227;
 constexpr auto kPassingErrors =
     std::to_array<unsigned>({1040, 1043, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226,
                              1317, 1412, 2002, 2003, 2005, 2006, 2013, 2055, 3032, 3169, 4031});
+
+// MySQL's default login is a plugin. It lies beside the client, wherever that has been moved.
+void SetPluginFolder(MYSQL* handle) {
+  Dl_info client{};
+  if (dladdr(reinterpret_cast<void*>(&mysql_init), &client) == 0) return;
+  const auto folder = std::filesystem::path(client.dli_fname).replace_filename("plugin");
+  if (std::error_code error; std::filesystem::exists(folder, error))
+    mysql_options(handle, MYSQL_PLUGIN_DIR, folder.c_str());
+}
 
 void SetTls(MYSQL* handle, const DatabaseConfig& config) {
   const my_bool wants = config.tls != TlsMode::kDisable ? 1 : 0;
@@ -55,6 +67,7 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   mysql_options(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &most_packet_bytes);
   mysql_options(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
   SetTls(handle, config);
+  SetPluginFolder(handle);
   const char* password = config.password ? config.password->c_str() : std::getenv("MYSQL_PWD");
   if (mysql_real_connect(handle, config.host.c_str(), config.user.c_str(), password, nullptr,
                          config.port, nullptr, 0) == nullptr)

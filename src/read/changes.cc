@@ -12,6 +12,7 @@
 #include "format/meta_columns.h"
 #include "read/projection.h"
 #include "read/slice_reader.h"
+#include "read/split.h"
 
 namespace cowl {
 namespace {
@@ -143,8 +144,8 @@ class ChangeReader {
 class ChangeScan : public Scan {
  public:
   ChangeScan(std::shared_ptr<const Snapshot> before, std::shared_ptr<const Snapshot> after,
-             ChangePart part)
-      : before_(std::move(before)), after_(std::move(after)), part_(part) {
+             ChangePart part, std::optional<std::string> only)
+      : before_(std::move(before)), after_(std::move(after)), part_(part), only_(std::move(only)) {
     arrow::FieldVector fields = after_->schema().full->fields();
     fields.push_back(arrow::field(kOperation, arrow::utf8()));
     schema_ = arrow::schema(fields);
@@ -166,35 +167,57 @@ class ChangeScan : public Scan {
 
   Result<std::vector<ScanTask>> Plan(const ScanRequest& request) const override {
     ARROW_ASSIGN_OR_RAISE(const auto projection, Projection::Make(*after_, schema_, request));
-    ARROW_ASSIGN_OR_RAISE(auto partitions, after_->Partitions());
-    ARROW_ASSIGN_OR_RAISE(const auto old_partitions, before_->Partitions());
-    std::set<std::string> all(partitions.begin(), partitions.end());
-    all.insert(old_partitions.begin(), old_partitions.end());
     std::vector<ScanTask> tasks;
+    ARROW_RETURN_NOT_OK(VisitChanged(
+        *projection.filter, [&](const std::string&, const Side& before, const Side& after) {
+          const int shards = CountShards(before.slices);
+          for (int shard = 0; shard < shards; ++shard) {
+            tasks.emplace_back([=, part = part_] {
+              auto reader = std::make_shared<ChangeReader>(before, after, projection.read, part,
+                                                           shard, shards);
+              return projection.Stream([reader] { return reader->Next(); });
+            });
+          }
+        }));
+    return tasks;
+  }
+
+  Result<std::vector<std::string>> Split(const ScanRequest& request) const override {
+    ARROW_ASSIGN_OR_RAISE(const auto projection, Projection::Make(*after_, schema_, request));
+    std::vector<std::string> splits;
+    ARROW_RETURN_NOT_OK(VisitChanged(
+        *projection.filter, [&](const std::string& partition, const Side&, const Side&) {
+          splits.push_back(
+              ScanSplit{ScanSplit::MomentOf(*after_), before_->as_of(), {partition}}.ToString());
+        }));
+    return splits;
+  }
+
+ private:
+  Status VisitChanged(
+      const RowFilter& filter,
+      const std::function<void(const std::string&, const Side&, const Side&)>& visit) const {
+    std::set<std::string> all;
+    for (const auto& snapshot : {after_, before_}) {
+      ARROW_ASSIGN_OR_RAISE(const auto partitions,
+                            only_ ? std::vector{*only_} : snapshot->Partitions());
+      all.insert(partitions.begin(), partitions.end());
+    }
     for (const std::string& partition : all) {
-      if (!projection.filter->MayMatchPartition(after_->config(), partition)) continue;
+      if (!filter.MayMatchPartition(after_->config(), partition)) continue;
       Side before{before_};
       Side after{after_};
       ARROW_ASSIGN_OR_RAISE(before.slices, before_->Slices(partition));
       ARROW_ASSIGN_OR_RAISE(after.slices, after_->Slices(partition));
       DropUnchanged(before.slices, after.slices);
       const bool adds = part_ == ChangePart::kAll || part_ == ChangePart::kNewRows;
-      if (before.slices.empty() && (after.slices.empty() || !adds)) continue;
-      const int shards = CountShards(before.slices);
-      for (int shard = 0; shard < shards; ++shard) {
-        tasks.emplace_back([=, part = part_] {
-          auto reader =
-              std::make_shared<ChangeReader>(before, after, projection.read, part, shard, shards);
-          return projection.Stream([reader] { return reader->Next(); });
-        });
-      }
+      if (!before.slices.empty() || (adds && !after.slices.empty()))
+        visit(partition, before, after);
     }
     ARROW_RETURN_NOT_OK(before_->CheckNotOvertaken());
-    ARROW_RETURN_NOT_OK(after_->CheckNotOvertaken());
-    return tasks;
+    return after_->CheckNotOvertaken();
   }
 
- private:
   void DropUnchanged(std::vector<FileSlice>& before, std::vector<FileSlice>& after) const {
     std::map<std::string, const FileSlice*> old;
     for (const FileSlice& slice : before) old[slice.file_id] = &slice;
@@ -223,6 +246,7 @@ class ChangeScan : public Scan {
   std::shared_ptr<const Snapshot> before_;
   std::shared_ptr<const Snapshot> after_;
   ChangePart part_;
+  std::optional<std::string> only_;
   SchemaPtr schema_;
 };
 
@@ -234,7 +258,8 @@ Result<std::shared_ptr<Scan>> Scan::Changes(const Table& table, const std::strin
 }
 
 Result<std::shared_ptr<Scan>> ScanChanges(const Table& table, const std::string& begin,
-                                          const std::string& end, ChangePart part) {
+                                          const std::string& end, ChangePart part,
+                                          std::optional<std::string> partition) {
   const bool to_latest = end.empty() || absl::EqualsIgnoreCase(end, "latest");
   ARROW_ASSIGN_OR_RAISE(auto after, Snapshot::Load(table.store(), to_latest ? "" : end));
   if (!after->config().has_meta_values) {
@@ -247,7 +272,8 @@ Result<std::shared_ptr<Scan>> ScanChanges(const Table& table, const std::string&
     return Status::Invalid("the range of changes begins at ", before->as_of(), ", after its end, ",
                            after->as_of());
   }
-  return std::make_shared<ChangeScan>(std::move(before), std::move(after), part);
+  return std::make_shared<ChangeScan>(std::move(before), std::move(after), part,
+                                      std::move(partition));
 }
 
 }  // namespace cowl

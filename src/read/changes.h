@@ -14,6 +14,7 @@ enum class ChangePart {
 
 /// Scan::Changes, or a part of it.
 Result<std::shared_ptr<Scan>> ScanChanges(const Table& table, const std::string& begin,
-                                          const std::string& end, ChangePart part);
+                                          const std::string& end, ChangePart part,
+                                          std::optional<std::string> partition = std::nullopt);
 
 }  // namespace cowl

@@ -33,6 +33,8 @@ enum ChangeFlag : uint8_t {
   kDeletes = 1,
   /// It beats all that came before it and loses to all that comes after, whatever their values.
   kUnordered = 2,
+  /// Another task of the write has it too, and adds it if its key is new.
+  kEcho = 4,
 };
 
 struct Version {

@@ -2,21 +2,26 @@
 
 #include <arrow/api.h>
 
+#include "base/tasks.h"
+#include "read/changes.h"
 #include "read/index_lookup.h"
 #include "read/projection.h"
 #include "read/slice_reader.h"
+#include "read/split.h"
 
 namespace cowl {
 namespace {
 
 class SnapshotScan : public Scan {
  public:
-  SnapshotScan(std::shared_ptr<const Snapshot> snapshot, QueryType type)
-      : snapshot_(std::move(snapshot)), type_(type) {}
+  SnapshotScan(std::shared_ptr<const Snapshot> snapshot, QueryType type,
+               std::optional<FileSlice> only = std::nullopt)
+      : snapshot_(std::move(snapshot)), type_(type), only_(std::move(only)) {}
 
   const SchemaPtr& schema() const override { return snapshot_->schema().full; }
 
   Result<int64_t> EstimateRows() const override {
+    if (only_) return only_->EstimateRows();
     ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot_->AllSlices());
     int64_t rows = 0;
     for (const FileSlice& slice : slices) rows += slice.EstimateRows();
@@ -45,8 +50,20 @@ class SnapshotScan : public Scan {
     return tasks;
   }
 
+  Result<std::vector<std::string>> Split(const ScanRequest& request) const override {
+    ARROW_ASSIGN_OR_RAISE(const auto projection, Projection::Make(*snapshot_, schema(), request));
+    ARROW_ASSIGN_OR_RAISE(auto slices, ChooseSlices(*projection.filter));
+    std::vector<std::string> splits;
+    splits.reserve(slices.size());
+    for (FileSlice& slice : slices)
+      splits.push_back(ScanSplit{ScanSplit::MomentOf(*snapshot_), "", std::move(slice)}.ToString());
+    ARROW_RETURN_NOT_OK(snapshot_->CheckNotOvertaken());
+    return splits;
+  }
+
  private:
   Result<std::vector<FileSlice>> ChooseSlices(const RowFilter& filter) const {
+    if (only_) return std::vector{*only_};
     ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->Partitions());
     std::vector<FileSlice> chosen;
     for (const std::string& partition : partitions) {
@@ -77,7 +94,17 @@ class SnapshotScan : public Scan {
 
   std::shared_ptr<const Snapshot> snapshot_;
   QueryType type_;
+  std::optional<FileSlice> only_;
 };
+
+// The request must have been planned, which checks its columns.
+SchemaPtr ResultSchema(const arrow::Schema& all, const ScanRequest& request) {
+  arrow::FieldVector fields;
+  for (const std::string& name : request.columns.value_or(all.field_names())) {
+    fields.push_back(all.field(FindField(all.fields(), name)));
+  }
+  return arrow::schema(fields);
+}
 
 }  // namespace
 
@@ -89,10 +116,6 @@ Result<std::shared_ptr<Scan>> Scan::Make(const Table& table, QueryType type,
 
 Result<std::shared_ptr<arrow::RecordBatchReader>> Scan::Read(const ScanRequest& request) const {
   ARROW_ASSIGN_OR_RAISE(std::vector<ScanTask> tasks, Plan(request));
-  arrow::FieldVector fields;
-  for (const std::string& name : request.columns.value_or(schema()->field_names())) {
-    fields.push_back(schema()->field(FindField(schema()->fields(), name)));
-  }
   auto batches = [tasks = std::move(tasks), next = size_t{0},
                   reader =
                       std::shared_ptr<arrow::RecordBatchReader>()]() mutable -> Result<BatchPtr> {
@@ -107,7 +130,35 @@ Result<std::shared_ptr<arrow::RecordBatchReader>> Scan::Read(const ScanRequest& 
     }
   };
   return arrow::RecordBatchReader::MakeFromIterator(arrow::MakeFunctionIterator(std::move(batches)),
-                                                    arrow::schema(fields));
+                                                    ResultSchema(*schema(), request));
+}
+
+Result<std::shared_ptr<arrow::Table>> Scan::ReadAll(const ScanRequest& request,
+                                                    Runtime& runtime) const {
+  ARROW_ASSIGN_OR_RAISE(const std::vector<ScanTask> tasks, Plan(request));
+  std::vector<arrow::RecordBatchVector> results(tasks.size());
+  ARROW_RETURN_NOT_OK(
+      ParallelFor(runtime.context(), "reading", tasks.size(), [&](size_t i) -> Status {
+        ARROW_ASSIGN_OR_RAISE(const auto reader, tasks[i]());
+        return reader->ToRecordBatches().Value(&results[i]);
+      }));
+  arrow::RecordBatchVector all;
+  for (const auto& batches : results) all.insert(all.end(), batches.begin(), batches.end());
+  return arrow::Table::FromRecordBatches(ResultSchema(*schema(), request), all);
+}
+
+Result<std::vector<std::string>> Scan::Split(const ScanRequest&) const {
+  return Status::NotImplemented("only a scan of a table can be split");
+}
+
+Result<std::shared_ptr<Scan>> Scan::OfSplit(const Table& table, const std::string& split) {
+  ARROW_ASSIGN_OR_RAISE(ScanSplit part, ScanSplit::Parse(split, *table.store()));
+  if (!part.changes_after.empty())
+    return ScanChanges(table, part.changes_after, part.as_of, ChangePart::kAll,
+                       part.slice.partition);
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(table.store(), part.as_of));
+  return std::make_shared<SnapshotScan>(std::move(snapshot), QueryType::kSnapshot,
+                                        std::move(part.slice));
 }
 
 }  // namespace cowl

@@ -63,21 +63,9 @@ bool IsWorthRewriting(const Snapshot& snapshot, const FileSlice& slice) {
 }
 
 Status RunCompaction(PendingCommit& commit) {
-  const std::shared_ptr<const Snapshot>& snapshot = commit.snapshot();
-  ARROW_ASSIGN_OR_RAISE(const auto planned, snapshot->timeline().ReadPlannedGroups());
-  std::deque<GroupPlan> plans;
-  std::optional<std::string> listed;
-  Snapshot::Groups groups;
-  for (const auto& [group, plan] : planned) {
-    if (plan.time != commit.time() || snapshot->ReplacedAt(group)) continue;
-    if (std::exchange(listed, group.first) != group.first) {
-      ARROW_ASSIGN_OR_RAISE(groups, snapshot->LiveGroups(group.first));
-    }
-    ARROW_ASSIGN_OR_RAISE(FileSlice slice,
-                          snapshot->SliceOf(group, groups[group.second], commit.time()));
-    plans.push_back({std::move(slice)});
-  }
-  return RewriteGroups(commit, plans, "COMPACT", "compacting");
+  ARROW_ASSIGN_OR_RAISE(const auto groups, CompactedGroups(*commit.snapshot(), commit.time()));
+  ARROW_RETURN_NOT_OK(CompactGroups(commit, groups));
+  return commit.Complete({.operation = "COMPACT"}).status();
 }
 
 }  // namespace
@@ -136,23 +124,50 @@ bool HasWaitingCompaction(const Timeline& timeline) {
   return std::ranges::any_of(timeline.entries(), IsWaitingCompaction);
 }
 
+Result<std::unique_ptr<PendingCommit>> AdoptCompaction(
+    const std::shared_ptr<const TableStore>& store) {
+  ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(store));
+  for (const TimelineEntry& entry : table.timeline().entries()) {
+    if (!IsWaitingCompaction(entry)) continue;
+    ARROW_ASSIGN_OR_RAISE(
+        auto commit, PendingCommit::Adopt(table, entry.instant, /*keep_plan_on_failure=*/true));
+    if (commit) return commit;
+  }
+  return nullptr;
+}
+
+Result<std::vector<GroupId>> CompactedGroups(const Snapshot& snapshot, const std::string& time) {
+  ARROW_ASSIGN_OR_RAISE(const auto planned, snapshot.timeline().ReadPlannedGroups());
+  std::vector<GroupId> groups;
+  for (const auto& [group, plan] : planned) {
+    if (plan.time == time && !snapshot.ReplacedAt(group)) groups.push_back(group);
+  }
+  return groups;
+}
+
+Status CompactGroups(PendingCommit& commit, const std::vector<GroupId>& groups) {
+  const Snapshot& snapshot = *commit.snapshot();
+  std::deque<GroupPlan> plans;
+  std::optional<std::string> listed;
+  Snapshot::Groups files;
+  for (const GroupId& group : groups) {
+    if (std::exchange(listed, group.first) != group.first) {
+      ARROW_ASSIGN_OR_RAISE(files, snapshot.LiveGroups(group.first));
+    }
+    ARROW_ASSIGN_OR_RAISE(FileSlice slice,
+                          snapshot.SliceOf(group, files[group.second], commit.time()));
+    plans.push_back({std::move(slice)});
+  }
+  return RewriteGroups(commit, plans, "compacting");
+}
+
 Status RunCompactions(const std::shared_ptr<const TableStore>& store, Effects& effects) {
   for (bool more = true; more;) {
-    std::unique_ptr<PendingCommit> commit;
-    {
-      ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(store));
-      more = false;
-      for (const TimelineEntry& entry : table.timeline().entries()) {
-        if (!IsWaitingCompaction(entry)) continue;
-        more = commit != nullptr;
-        if (more) break;
-        ARROW_ASSIGN_OR_RAISE(
-            commit, PendingCommit::Adopt(table, entry.instant, /*keep_plan_on_failure=*/true));
-      }
-    }
+    ARROW_ASSIGN_OR_RAISE(const auto commit, AdoptCompaction(store));
     if (!commit) break;
     ARROW_RETURN_NOT_OK(Catching([&] { return RunCompaction(*commit); }));
     ReportWritten(commit->time(), commit->stats(), effects);
+    more = std::ranges::count_if(commit->snapshot()->timeline().entries(), IsWaitingCompaction) > 1;
   }
   return Status::OK();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cowl/services.h"
-#include "table/locked_table.h"
+#include "write/pending_commit.h"
 
 namespace cowl {
 
@@ -14,6 +14,15 @@ Result<std::string> ScheduleCompaction(LockedTable& table, const std::vector<Fil
 
 /// Whether a compaction is requested, and so waits for someone to run it.
 bool HasWaitingCompaction(const Timeline& timeline);
+
+/// The oldest that waits and that no other writer is taking up, or null.
+Result<std::unique_ptr<PendingCommit>> AdoptCompaction(
+    const std::shared_ptr<const TableStore>& store);
+
+/// Those of a pending compaction that are still in use, in order.
+Result<std::vector<GroupId>> CompactedGroups(const Snapshot& snapshot, const std::string& time);
+/// Writes their new base files.
+Status CompactGroups(PendingCommit& commit, const std::vector<GroupId>& groups);
 
 /// Runs the waiting compactions, oldest first.
 Status RunCompactions(const std::shared_ptr<const TableStore>& store, Effects& effects);

@@ -56,7 +56,8 @@ class Purger {
       ARROW_ASSIGN_OR_RAISE(
           const auto commit,
           PendingCommit::Start(snapshot_, config.merge_on_read ? "deltacommit" : "commit"));
-      ARROW_RETURN_NOT_OK(RewriteGroups(*commit, rewrites_, "DELETE", "rewriting"));
+      ARROW_RETURN_NOT_OK(RewriteGroups(*commit, rewrites_, "rewriting"));
+      ARROW_RETURN_NOT_OK(commit->Complete({.operation = "DELETE"}));
       ReportWritten(commit->time(), commit->stats(), effects);
     }
     ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(snapshot_->shared_store()));

@@ -8,7 +8,7 @@
 #include "services/clustering.h"
 #include "services/undo.h"
 #include "write/bucket_count.h"
-#include "write/conflicts.h"
+#include "write/pending_commit.h"
 #include "write/writability.h"
 
 namespace cowl {
@@ -31,28 +31,15 @@ Result<bool> IsAbandoned(const Snapshot& snapshot, const TimelineEntry& entry) {
   return !IsOthersClustering(plan);
 }
 
-Status AddMarkedPartitions(Storage& storage, const std::string& markers,
-                           const std::string& partition, std::vector<std::string>& partitions) {
-  ARROW_ASSIGN_OR_RAISE(const auto entries, storage.List(JoinPath(markers, partition)));
-  if (std::ranges::count(entries, false, &FileEntry::is_directory) > 0) {
-    partitions.push_back(partition);
-  }
-  for (const FileEntry& entry : entries) {
-    if (!entry.is_directory) continue;
-    ARROW_RETURN_NOT_OK(
-        AddMarkedPartitions(storage, markers, JoinPath(partition, entry.name), partitions));
-  }
-  return Status::OK();
-}
-
 Status RollBackAbandoned(LockedTable& table, const Instant& write) {
   const TableStore& store = table.store();
   ARROW_ASSIGN_OR_RAISE(const auto heartbeat, InspectHeartbeat(store, write.time));
   // Markers are not synced, so they are complete only if their host has not restarted since.
   std::optional<std::vector<std::string>> partitions;
   if (heartbeat == Lease::kDiedHere) {
-    const std::string markers = store.PathOf(JoinPath(kMarkerFolder, write.time));
-    ARROW_RETURN_NOT_OK(AddMarkedPartitions(store.storage(), markers, "", partitions.emplace()));
+    ARROW_ASSIGN_OR_RAISE(const FilesByPartition marked, ListMarked(store, write.time));
+    partitions.emplace();
+    for (const auto& [partition, names] : marked) partitions->push_back(partition);
   }
   ARROW_ASSIGN_OR_RAISE(const Remains remains,
                         Remains::Find(*table.snapshot(), {write.time}, std::move(partitions)));

@@ -30,8 +30,8 @@ class Upkeep {
     Try("compaction", &Upkeep::PlanCompaction);
   }
 
-  void BesideCommits() {
-    Try("compaction", &Upkeep::Compact);
+  void BesideCommits(bool compacts = true) {
+    if (compacts) Try("compaction", &Upkeep::Compact);
     Try("cleaning", &Upkeep::Clean);
     Try("metadata compaction", &Upkeep::CompactIndexes);
     Try("archival", &Upkeep::Archive);
@@ -189,7 +189,7 @@ class UpkeepThread : public BackgroundUpkeep {
 
 }  // namespace
 
-void KeepUp(const std::shared_ptr<const TableStore>& store) {
+void KeepUp(const std::shared_ptr<const TableStore>& store, bool compacts) {
   std::unique_lock lock(store->job_mutex);
   const auto thread = [&] { return static_cast<UpkeepThread*>(store->upkeep); };
   const bool resting = thread() != nullptr && thread()->IsResting();
@@ -199,7 +199,7 @@ void KeepUp(const std::shared_ptr<const TableStore>& store) {
   lock.lock();
   if (thread() != nullptr) return thread()->Wake(resting);
   lock.unlock();
-  upkeep.BesideCommits();
+  upkeep.BesideCommits(compacts);
   SyncIfOn(store);
 }
 

@@ -5,7 +5,8 @@
 namespace cowl {
 
 /// Does what has fallen due with a commit, or hands it to the table's BackgroundUpkeep. The commit
-/// stands whatever happens here, so failures are notices.
-void KeepUp(const std::shared_ptr<const TableStore>& store);
+/// stands whatever happens here, so failures are notices. Unless it `compacts`, plans are left
+/// waiting.
+void KeepUp(const std::shared_ptr<const TableStore>& store, bool compacts = true);
 
 }  // namespace cowl

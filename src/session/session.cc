@@ -1,3 +1,5 @@
+#include <iostream>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -84,6 +86,15 @@ class DuckDbSession : public Session {
     }
     workspace_->only_shows = true;
     return workspace_->Stream({statements[0].whole.text});
+  }
+
+  Result<std::shared_ptr<arrow::Table>> Collect(std::string_view script) override {
+    ARROW_ASSIGN_OR_RAISE(auto last, arrow::Table::MakeEmpty(arrow::schema({})));
+    workspace_->collected = &last;
+    const Status status = Run(script, "SQL", OutputFormat::kJsonl, std::cout);
+    workspace_->collected = nullptr;
+    ARROW_RETURN_NOT_OK(status);
+    return last;
   }
 
   Status AwaitStreams() override { return cowl::AwaitStreams(*workspace_); }

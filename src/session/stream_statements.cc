@@ -115,14 +115,20 @@ Status ShowStream(Workspace& workspace, const Sql& sql, Audience audience) {
   ARROW_ASSIGN_OR_RAISE(PlannedStream plan,
                         PlanStream(workspace, *job, sql.text, /*shows_changes=*/true));
   if (plan.query->limit() == 0) return Status::OK();
+  const bool collects = audience == Audience::kForeground && workspace.collected != nullptr;
+  if (collects && !plan.query->limit() && !job->options().drain)
+    return Status::Invalid(
+        "this query follows a stream, and so has no last row; give it a LIMIT, or drain");
+  const auto kept = std::make_shared<arrow::RecordBatchVector>();
   const auto shape = [query = plan.query, kinds = plan.source->traits().has_changes](
                          const Changes& changes) { return WithKinds(*query, changes, kinds); };
   auto show = [fork = plan.workspace, out = audience == Audience::kNobody ? nullptr : workspace.out,
-               left = plan.query->limit().value_or(INT64_MAX)](
-                  const BatchPtr& rows) mutable -> Result<bool> {
+               left = plan.query->limit().value_or(INT64_MAX), kept,
+               collects](const BatchPtr& rows) mutable -> Result<bool> {
     const BatchPtr shown = rows->Slice(0, left);
     left -= shown->num_rows();
-    if (out == nullptr) return left > 0;
+    if (collects) kept->push_back(shown);
+    if (collects || out == nullptr) return left > 0;
     // In one piece, since other streams may print too.
     std::ostringstream text;
     fork->out = &text;
@@ -133,7 +139,11 @@ Status ShowStream(Workspace& workspace, const Sql& sql, Audience audience) {
     return left > 0;
   };
   ARROW_RETURN_NOT_OK(StartShowing(*job, std::move(plan.source), shape, std::move(show)));
-  return Follow(workspace, job, audience == Audience::kForeground);
+  ARROW_RETURN_NOT_OK(Follow(workspace, job, audience == Audience::kForeground));
+  if (!collects) return Status::OK();
+  return arrow::Table::FromRecordBatches(
+             kept->empty() ? plan.query->schema() : kept->front()->schema(), *kept)
+      .Value(workspace.collected);
 }
 
 }  // namespace

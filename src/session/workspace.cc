@@ -202,6 +202,10 @@ Status Workspace::Run(const Sql& sql) {
   may_have_scratch_tables |= result->statement_type == duckdb::StatementType::CREATE_STATEMENT;
   if (result->properties.return_type != duckdb::StatementReturnType::QUERY_RESULT)
     return Status::OK();
+  if (collected != nullptr) {
+    ARROW_ASSIGN_OR_RAISE(const Reader rows, StreamAsArrow(engine, result));
+    return rows->ToTable().Value(collected);
+  }
   return PrintResult(*engine, *result, format, *out, prints_header);
 }
 

@@ -128,6 +128,8 @@ class Workspace {
   OutputFormat format = OutputFormat::kTable;
   bool prints_header = true;
   std::ostream* out = nullptr;
+  /// If set, results are kept in it, and not printed.
+  std::shared_ptr<arrow::Table>* collected = nullptr;
   /// What kOffered reads.
   std::shared_ptr<Scan> offered;
   static constexpr const char* kOffered = "cowl_offered()";

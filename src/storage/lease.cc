@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <thread>
 
 #include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
@@ -11,25 +10,6 @@
 
 namespace cowl {
 namespace {
-
-class Renewer {
- public:
-  explicit Renewer(std::function<void()> renew)
-      : thread_([renew = std::move(renew)](const std::stop_token& stop) {
-          // A quarter of the shortest expiry that Java can be given.
-          constexpr std::chrono::seconds kInterval(15);
-          std::mutex mutex;
-          std::unique_lock lock(mutex);
-          std::condition_variable_any never;
-          while (!never.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); }))
-            renew();
-        }) {}
-
-  void Stop() { thread_ = {}; }
-
- private:
-  std::jthread thread_;
-};
 
 Status TakenForExpired(const std::string& path) {
   return CommitConflict("another writer took " + path + " for expired; run it again");
@@ -129,6 +109,17 @@ class ConditionalLease : public Lease {
 };
 
 }  // namespace
+
+Renewer::Renewer(std::function<void()> renew)
+    : thread_([renew = std::move(renew)](const std::stop_token& stop) {
+        // A quarter of the shortest expiry that Java can be given.
+        constexpr std::chrono::seconds kInterval(15);
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any never;
+        while (!never.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); }))
+          renew();
+      }) {}
 
 Result<std::unique_ptr<Lease>> Lease::Take(Storage& storage, const std::string& path,
                                            const Context& context) {

@@ -88,8 +88,16 @@ std::shared_ptr<BaseSink> BaseSink::ForNewGroups(WriteContext& context, std::str
 }
 
 Status BaseSink::Open() {
-  if (is_new_) stat_.file_id = NewFileId(context_.snapshot->config(), bucket_);
-  const DataFileName name{stat_.file_id, context_.commit.time(), "0-0-0", "parquet"};
+  const TableConfig& config = context_.snapshot->config();
+  const Slot& slot = context_.slot;
+  // So that the same slot of a later write can fill it.
+  const bool is_confined = slot.index >= 0 && config.index != IndexType::kBucket;
+  for (bool draws = is_new_; draws;) {
+    stat_.file_id = NewFileId(config, bucket_);
+    draws = is_confined && Slot::OfKey(stat_.file_id, slot.count) != slot.index;
+  }
+  const DataFileName name{stat_.file_id, context_.commit.time(), context_.commit.Token(),
+                          "parquet"};
   stat_.file_name = name.ToString();
   ARROW_ASSIGN_OR_RAISE(auto out, context_.commit.CreateFile(stat_.partition, name, is_new_));
   return BaseFileWriter::Make(std::move(out), context_.layout, stat_.partition, stat_.file_name)

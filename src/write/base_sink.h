@@ -6,6 +6,7 @@
 
 #include "format/base_file_writer.h"
 #include "write/pending_commit.h"
+#include "write/share.h"
 
 namespace cowl {
 
@@ -21,6 +22,13 @@ struct WriteContext {
   /// The table's own columns.
   SchemaPtr data_schema;
   std::atomic<int64_t> next_task = 0;
+  Slot slot;
+
+  /// For one share of a write: its new groups are its slot's, and its rows' numbers its own.
+  void Confine(Slot own, int64_t share) {
+    slot = own;
+    next_task = share << 24;
+  }
 
   /// The plain size of the rows of one row group.
   int64_t RowGroupBytes() const;

@@ -142,7 +142,8 @@ Status WriteChangeLog(WriteContext& context, const GroupPlan& group, WriteStat& 
                                       StoredFileOf(context.snapshot->store(), stat), columns,
                                       /*with_deletes=*/false, add_written));
 
-  const DataFileName name{stat.file_id, time, absl::StrCat("0-0-0", kChangeLogSuffix), "log", 1};
+  const DataFileName name{stat.file_id, time,
+                          absl::StrCat(context.commit.Token(), kChangeLogSuffix), "log", 1};
   ARROW_ASSIGN_OR_RAISE(const auto out, context.commit.CreateFile(stat.partition, name, true));
   ARROW_RETURN_NOT_OK(logger.Write(*out));
   stat.change_log = name.ToString();

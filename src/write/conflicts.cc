@@ -38,7 +38,7 @@ std::string_view FindClash(const Touched& ours, const Touched& theirs, const Foo
   if (Overlap(ours.written, theirs.replaced)) return "replaced the same partition";
   if (Overlap(footprint.replaced_partitions, theirs.written) ||
       (footprint.replaces_table && !theirs.written.empty())) {
-    return "wrote to a partition that this write replaces";
+    return "wrote to a partition that this write replaces or has searched";
   }
   const bool both_add = global ? !ours.inserted.empty() && !theirs.inserted.empty()
                                : Overlap(ours.inserted, theirs.inserted);

@@ -61,7 +61,7 @@ WriteStat StatOf(const GroupPlan& group) {
 Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
   const TableConfig& config = snapshot.config();
   const int64_t bytes = group.slice.bytes();
-  if (bytes >= config.small_file_bytes || group.slice.planned) return false;
+  if (bytes >= config.small_file_bytes || group.slice.planned || group.is_foreign) return false;
   if (!config.merge_on_read || group.needs_rewrite) return true;
   if (group.slice.logs.empty() && group.rows.empty() && group.tombstones.empty()) return true;
   if (bytes >= kTinyGroupBytes) return false;
@@ -145,8 +145,7 @@ Tasks RewriteTasks(WriteContext& context, GroupPlan& group) {
   return ThenFinish(std::move(tasks), sink);
 }
 
-Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups,
-                     const std::string& operation, std::string_view stage) {
+Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups, std::string_view stage) {
   const Snapshot& snapshot = *commit.snapshot();
   ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot.config(), snapshot.schema()));
   WriteContext context{commit.snapshot(), commit, std::move(layout), snapshot.schema().data};
@@ -154,8 +153,7 @@ Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups,
   for (GroupPlan& group : groups) {
     std::ranges::move(RewriteTasks(context, group), std::back_inserter(tasks));
   }
-  ARROW_RETURN_NOT_OK(RunTasks(snapshot.store().context(), stage, std::move(tasks)));
-  return commit.Complete({.operation = operation}).status();
+  return RunTasks(snapshot.store().context(), stage, std::move(tasks));
 }
 
 Tasks GroupTasks(WriteContext& context, GroupPlan& group) {

@@ -24,9 +24,7 @@ Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink);
 /// Tasks that give a group a new base file: its slice, less the dropped rows, plus the new ones.
 Tasks RewriteTasks(WriteContext& context, GroupPlan& group);
 
-/// Rewrites the groups, and completes the commit.
-Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups,
-                     const std::string& operation, std::string_view stage);
+Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups, std::string_view stage);
 
 /// Tasks that carry out a group's plan, with a new base file or a log. None if it is untouched.
 Tasks GroupTasks(WriteContext& context, GroupPlan& group);

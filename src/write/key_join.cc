@@ -226,6 +226,7 @@ void KeyJoin::Upsert(const Winner& winner, std::span<const Match> matches) {
       AddTombstone(winner, match.group, false);
     }
   }
+  if (home == nullptr && (VersionOf(winner).flags & kEcho) != 0) return;
   Route(winner, home == nullptr ? ZoneTarget(zone) : GroupTarget(home_group));
 }
 

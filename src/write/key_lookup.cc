@@ -32,13 +32,15 @@ std::vector<int32_t> ShardsOf(const arrow::RecordBatch& batch, int32_t shards) {
   return targets;
 }
 
-// Makes blind the groups that hold none of the keys. Returns whether the index could tell.
-Result<bool> ConsultRecordIndex(GroupPlans& groups, const KeyJoin& join) {
+}  // namespace
+
+Result<bool> ConsultRecordIndex(GroupPlans& groups,
+                                const std::function<std::vector<std::string_view>()>& keys) {
   const Snapshot& snapshot = *groups.snapshot();
   const TableConfig& config = snapshot.config();
   if (config.index != IndexType::kGlobal || !config.metadata.Has(kRecordIndex) || groups.size() < 2)
     return false;
-  ARROW_ASSIGN_OR_RAISE(const auto located, LocateKeys(snapshot, join.KeysByScope()[0]));
+  ARROW_ASSIGN_OR_RAISE(const auto located, LocateKeys(snapshot, keys()));
   for (int32_t id = 0; located && id < groups.size(); ++id) {
     const FileSlice& slice = groups[id].slice;
     if (located->contains({slice.partition, slice.file_id})) continue;
@@ -49,8 +51,6 @@ Result<bool> ConsultRecordIndex(GroupPlans& groups, const KeyJoin& join) {
   }
   return located.has_value();
 }
-
-}  // namespace
 
 KeyLookup::KeyLookup(Context& context)
     : context_(context),
@@ -91,9 +91,9 @@ Status KeyLookup::Route(GroupPlans& groups, const JoinRules& rules, Shuffle& rou
   return SortRows(routed);
 }
 
-Status KeyLookup::ReadStoredKeys(
-    GroupPlans& groups, const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
-    const Visit& visit) {
+Status ReadStoredKeys(GroupPlans& groups,
+                      const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
+                      const std::function<Status(const BatchPtr&)>& visit) {
   const auto& snapshot = groups.snapshot();
   const SchemaPtr& full = snapshot->schema().full;
   arrow::FieldVector fields = {full->GetFieldByName(kRecordKey)};
@@ -108,28 +108,29 @@ Status KeyLookup::ReadStoredKeys(
       parts.emplace_back(group, part);
     }
   }
-  return ParallelFor(context_, "looking up keys", parts.size(), [&](size_t i) -> Status {
-    const auto [group, part] = parts[i];
-    const FileSlice& slice = groups[group].slice;
-    const SliceRequest request{.columns = columns,
-                               .filter = filter_of(groups[group].partition),
-                               .part = part,
-                               .parts = slice.Parts(),
-                               .with_history = true};
-    ARROW_ASSIGN_OR_RAISE(auto reader, SliceReader::Open(snapshot, slice, request));
-    while (true) {
-      ARROW_ASSIGN_OR_RAISE(SliceBatch batch, reader->Next());
-      if (!batch.rows) return Status::OK();
-      const int64_t count = batch.rows->num_rows();
-      arrow::ArrayVector stored = batch.rows->columns();
-      stored.insert(
-          stored.begin() + 1,
-          {ToArray(std::vector<int32_t>(count, group)), ToArray(std::move(batch.positions)),
-           std::make_shared<arrow::UInt8Array>(
-               count, arrow::Buffer::FromVector(std::move(batch.states)))});
-      ARROW_RETURN_NOT_OK(visit(Unnamed(stored)));
-    }
-  });
+  return ParallelFor(
+      snapshot->store().context(), "looking up keys", parts.size(), [&](size_t i) -> Status {
+        const auto [group, part] = parts[i];
+        const FileSlice& slice = groups[group].slice;
+        const SliceRequest request{.columns = columns,
+                                   .filter = filter_of(groups[group].partition),
+                                   .part = part,
+                                   .parts = slice.Parts(),
+                                   .with_history = true};
+        ARROW_ASSIGN_OR_RAISE(auto reader, SliceReader::Open(snapshot, slice, request));
+        while (true) {
+          ARROW_ASSIGN_OR_RAISE(SliceBatch batch, reader->Next());
+          if (!batch.rows) return Status::OK();
+          const int64_t count = batch.rows->num_rows();
+          arrow::ArrayVector stored = batch.rows->columns();
+          stored.insert(
+              stored.begin() + 1,
+              {ToArray(std::vector<int32_t>(count, group)), ToArray(std::move(batch.positions)),
+               std::make_shared<arrow::UInt8Array>(
+                   count, arrow::Buffer::FromVector(std::move(batch.states)))});
+          ARROW_RETURN_NOT_OK(visit(Unnamed(stored)));
+        }
+      });
 }
 
 Status KeyLookup::ConsultSummaries(GroupPlans& groups, KeySummaries& summaries,
@@ -171,7 +172,8 @@ Status KeyLookup::ConsultSummaries(GroupPlans& groups, KeySummaries& summaries,
 Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming) {
   KeyJoin join(groups, rules);
   ARROW_RETURN_NOT_OK(join.Build(std::exchange(incoming, {})));
-  ARROW_ASSIGN_OR_RAISE(const bool is_located, ConsultRecordIndex(groups, join));
+  ARROW_ASSIGN_OR_RAISE(const bool is_located,
+                        ConsultRecordIndex(groups, [&] { return join.KeysByScope()[0]; }));
   const auto summaries =
       rules.global && !is_located ? KeySummaries::Of(groups.snapshot()->store()) : nullptr;
   if (summaries) ARROW_RETURN_NOT_OK(ConsultSummaries(groups, *summaries, join));

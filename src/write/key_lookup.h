@@ -5,6 +5,16 @@
 
 namespace cowl {
 
+/// Gives batches of StoredColumn from the groups that are not blind, on any thread. `filter_of`
+/// takes a partition.
+Status ReadStoredKeys(GroupPlans& groups,
+                      const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
+                      const std::function<Status(const BatchPtr&)>& visit);
+
+/// Makes blind the groups that hold none of the keys. Returns whether the index could tell.
+Result<bool> ConsultRecordIndex(GroupPlans& groups,
+                                const std::function<std::vector<std::string_view>()>& keys);
+
 /// Staged rows wait in arrival order, with their keys apart, until all have come.
 class KeyLookup {
  public:
@@ -19,11 +29,6 @@ class KeyLookup {
   Status Route(GroupPlans& groups, const JoinRules& rules, Shuffle& routed);
 
  private:
-  using Visit = std::function<Status(const BatchPtr&)>;
-
-  Status ReadStoredKeys(GroupPlans& groups,
-                        const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
-                        const Visit& visit);
   /// Makes blind the groups of untouched partitions that a job knows to hold none of the keys.
   Status ConsultSummaries(GroupPlans& groups, KeySummaries& summaries, const KeyJoin& join);
   Status JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming);

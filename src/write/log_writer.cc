@@ -26,11 +26,11 @@ Status WriteLogFile(WriteContext& context, GroupPlan& group, WriteStat stat) {
   const TableConfig& config = context.snapshot->config();
   const FileSlice& slice = group.slice;
   const std::string& time = context.commit.time();
-  DataFileName name{slice.file_id, time, "0-0-0", "log", 1};
+  DataFileName name{slice.file_id, time, context.commit.Token(), "log", 1};
   if (!config.has_completion_times) {
     name.instant = slice.log_instant;
     name.log_version = slice.last_log_version + 1;
-    name.write_token = DataFileName::TokenOf(time);
+    name.write_token = DataFileName::TokenOf(time, context.commit.attempt());
     stat.base_file = slice.base ? slice.base->ToString() : "";
   }
   stat.file_name = name.ToString();

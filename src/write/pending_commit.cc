@@ -83,6 +83,8 @@ Result<std::shared_ptr<arrow::io::OutputStream>> PendingCommit::CreateFile(
   }
   ARROW_RETURN_NOT_OK(
       store.storage().Touch(absl::StrCat(MarkerFolder(), "/", relative, ".marker.", type)));
+  // After the marker, so that a leader that closes now will find it.
+  if (attempt_ != 0) ARROW_RETURN_NOT_OK(CheckOpenToTasks());
   return store.storage().Create(store.PathOf(relative));
 }
 
@@ -226,8 +228,13 @@ Status PendingCommit::Publish(LockedTable& table, const Instant& completed,
 // The instant goes last: without it, its files could come to count as committed.
 Status PendingCommit::Abort() {
   const TableStore& store = snapshot_->store();
+  if (attempt_ != 0) return DeleteDataFiles(store, created_);
   // Whoever took this plan over writes files of the same names.
   if (keep_plan_) ARROW_RETURN_NOT_OK(heartbeat_->Confirm());
+  if (has_tasks_) {
+    stats_.clear();
+    ARROW_RETURN_NOT_OK(CloseToTasks());
+  }
   ARROW_RETURN_NOT_OK(DeleteDataFiles(store, created_));
   ARROW_RETURN_NOT_OK(store.storage().DeleteTree(MarkerFolder()));
   for (const InstantState state : {InstantState::kInflight, InstantState::kRequested}) {

@@ -2,6 +2,8 @@
 
 #include <arrow/type.h>
 
+#include "base/columns.h"
+#include "format/meta_columns.h"
 #include "table/new_table.h"
 #include "table/positions.h"
 #include "table/snapshot.h"
@@ -34,6 +36,16 @@ Result<std::shared_ptr<Table>> Table::Create(const std::string& path, const arro
         "to TIMESTAMPTZ if it must read this table");
   }
   return std::shared_ptr<Table>(new Table(std::move(store)));
+}
+
+Result<std::shared_ptr<Table>> Table::CreateFor(const std::string& path, const arrow::Schema& rows,
+                                                const TableOptions& options) {
+  arrow::FieldVector columns = rows.fields();
+  if (const int flag = FindField(columns, kIsDeleted); flag >= 0)
+    columns.erase(columns.begin() + flag);
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema,
+                        ToTableSchema(arrow::Schema(columns), /*all_nullable=*/true));
+  return Create(path, *schema, options);
 }
 
 Result<std::shared_ptr<Table>> Table::Open(const std::string& path, const TableOptions& options) {

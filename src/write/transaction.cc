@@ -9,6 +9,7 @@
 #include "write/evolution.h"
 #include "write/file_tasks.h"
 #include "write/key_lookup.h"
+#include "write/operations.h"
 #include "write/writability.h"
 
 namespace cowl {
@@ -18,26 +19,16 @@ namespace {
 constexpr int64_t kBatchBytes = 4 * kMiB;
 constexpr int64_t kBatchRows = 1 << 16;
 
-constexpr std::array kOperationNames = {"UPSERT", "INSERT",           "BULK_INSERT",
-                                        "DELETE", "INSERT_OVERWRITE", "INSERT_OVERWRITE_TABLE"};
-
-bool Merges(Operation operation) {
-  return operation == Operation::kUpsert || operation == Operation::kDelete;
-}
-
-bool Overwrites(Operation operation) {
-  return operation == Operation::kOverwrite || operation == Operation::kOverwriteTable;
-}
-
 // Rows are staged as they come; Commit then plans, runs the file tasks and publishes.
 class TableTransaction : public Transaction {
  public:
-  TableTransaction(std::shared_ptr<const Snapshot> snapshot, KeyGenerator generator)
+  TableTransaction(std::shared_ptr<const Snapshot> snapshot, KeyGenerator generator, Share* share)
       : snapshot_(std::move(snapshot)),
         config_(snapshot_->config()),
         context_(snapshot_->store().context()),
         generator_(std::move(generator)),
-        schema_(snapshot_->schema()),
+        share_(share),
+        schema_(share != nullptr ? share->schema : snapshot_->schema()),
         groups_(snapshot_, zones_),
         background_(context_) {}
 
@@ -111,20 +102,14 @@ class TableTransaction : public Transaction {
     return failure_;
   }
 
-  bool LooksKeysUp(Operation operation) const {
-    if (config_.key_fields.empty()) return operation == Operation::kDelete;
-    return Merges(operation) || Overwrites(operation) || config_.index == IndexType::kBucket ||
-           config_.duplicates != DuplicatePolicy::kKeep;
-  }
-
   Status Choose(Operation operation, const arrow::Schema& input) {
     const bool mixes = operation_ && Merges(*operation_) && Merges(operation) && lookup_;
     if (drops_partitions_ || (operation_ && operation != operation_ && !mixes)) {
       return Status::Invalid("only upserts and deletes can share a transaction");
     }
-    if (!operation_ && LooksKeysUp(operation)) lookup_.emplace(context_);
+    if (!operation_ && LooksKeysUp(config_, operation)) lookup_.emplace(context_);
     if (operation_ != Operation::kUpsert) operation_ = operation;
-    if (operation == Operation::kDelete) return Status::OK();
+    if (operation == Operation::kDelete || share_ != nullptr) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(TableSchema evolved, EvolveSchema(snapshot_, schema_, input));
     if (evolved.avro == schema_.avro) return Status::OK();
     if (schema_is_fixed_) {
@@ -159,6 +144,9 @@ class TableTransaction : public Transaction {
         if (const auto row = RowOfError(rows.status())) return AtRow(rows.status(), done + *row);
         ARROW_RETURN_NOT_OK(rows);
         if (lookup_ && !rows->keys) ARROW_RETURN_NOT_OK(GenerateKeys(*rows));
+        if (share_ != nullptr && share_->echoes) {
+          for (uint8_t& flags : rows->flags) flags |= kEcho;
+        }
         ARROW_RETURN_NOT_OK(StageRows(*rows, deleting));
         done += slice->num_rows();
         rows_received_ += slice->num_rows();
@@ -236,31 +224,13 @@ class TableTransaction : public Transaction {
 
   Status Start() {
     if (commit_) return Status::OK();
-    const char* action = config_.merge_on_read ? "deltacommit" : "commit";
     ARROW_ASSIGN_OR_RAISE(commit_,
-                          PendingCommit::Start(snapshot_, Replaces() ? "replacecommit" : action));
+                          share_ != nullptr
+                              ? PendingCommit::Join(snapshot_, share_->time)
+                              : PendingCommit::Start(snapshot_, ActionOf(config_, Replaces())));
     ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(generator_.config(), schema_));
     writing_.emplace(snapshot_, *commit_, std::move(layout), schema_.data);
-    return Status::OK();
-  }
-
-  Status FindReplaced(CommitMetadata& metadata) {
-    footprint_.replaces_table = truncates_ || operation_ == Operation::kOverwriteTable;
-    std::set<std::string>& partitions = footprint_.replaced_partitions;
-    partitions.insert(zones_.partitions().begin(), zones_.partitions().end());
-    if (footprint_.replaces_table || config_.partition_fields.empty()) {
-      ARROW_ASSIGN_OR_RAISE(const auto all, snapshot_->Partitions());
-      partitions.insert(all.begin(), all.end());
-    }
-    for (const std::string& partition : partitions) {
-      ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot_->Slices(partition));
-      if (slices.empty() && drops_partitions_) {
-        context_.Notice("there is no partition " + partition + " to drop");
-        continue;
-      }
-      std::vector<std::string>& ids = metadata.replaced[partition];
-      for (const FileSlice& slice : slices) ids.push_back(slice.file_id);
-    }
+    if (share_ != nullptr) writing_->Confine(share_->slot, share_->number);
     return Status::OK();
   }
 
@@ -283,6 +253,12 @@ class TableTransaction : public Transaction {
       return Status::Invalid(snapshot_->store().path(),
                              " has a bucket index that it does not record; ", "give ",
                              option::kIndex, "=BUCKET and its ", option::kBuckets);
+    }
+    for (int32_t id = 0; share_ != nullptr && id < groups_.size(); ++id) {
+      GroupPlan& group = groups_[id];
+      group.is_foreign =
+          Slot::OfGroup(config_, group.slice, share_->slot.count) != share_->slot.index;
+      group.blind = group.is_foreign && !share_->looks_everywhere;
     }
     return lookup_ && config_.index == IndexType::kBucket ? ChooseBlindGroups(rules) : Status::OK();
   }
@@ -327,7 +303,15 @@ class TableTransaction : public Transaction {
       if (rows.empty() && !sinks_.contains(zone)) continue;
       add(ThenFinish(AppendTasks(*writing_, SinkOf(zone), std::move(rows)), SinkOf(zone)));
     }
-    for (int32_t id = 0; id < groups_.size(); ++id) add(GroupTasks(*writing_, groups_[id]));
+    for (int32_t id = 0; id < groups_.size(); ++id) {
+      if (!groups_[id].is_foreign) {
+        add(GroupTasks(*writing_, groups_[id]));
+      } else if (!share_->is_routed && !groups_[id].rows.empty()) {
+        return Status::NotImplemented(
+            "a key of these rows was deleted from ", groups_[id].slice.file_id,
+            " and not compacted away, so it takes an upsert to add it again");
+      }
+    }
     ARROW_RETURN_NOT_OK(RunTasks(context_, "writing files", std::move(tasks)));
     return config_.logs_changes ? LogChanges() : Status::OK();
   }
@@ -348,21 +332,24 @@ class TableTransaction : public Transaction {
     CommitMetadata metadata;
     const Operation operation =
         truncates_ ? Operation::kOverwriteTable : operation_.value_or(Operation::kUpsert);
-    metadata.operation =
-        drops_partitions_ ? "DELETE_PARTITION" : kOperationNames[static_cast<int>(operation)];
+    metadata.operation = drops_partitions_ ? "DELETE_PARTITION" : OperationName(operation);
     metadata.extra["schema"] = schema_.avro;
-    if (Replaces()) ARROW_RETURN_NOT_OK(FindReplaced(metadata));
+    footprint_.replaces_table = operation == Operation::kOverwriteTable;
+    const std::vector<std::string> touched = zones_.partitions();
+    if (Replaces() && share_ == nullptr) {
+      footprint_.replaced_partitions.insert(touched.begin(), touched.end());
+      ARROW_RETURN_NOT_OK(ListReplaced(*snapshot_, drops_partitions_, footprint_, metadata));
+    }
     ARROW_RETURN_NOT_OK(Start());
     ARROW_RETURN_NOT_OK(WriteFiles());
+    if (share_ != nullptr) {
+      share_->stats = commit_->stats();
+      share_->partitions = touched;
+      return commit_->Leave();
+    }
     ARROW_ASSIGN_OR_RAISE(
         result.instant, commit_->Complete(std::move(metadata), footprint_, positions_, last_step_));
-    for (const WriteStat& stat : commit_->stats()) {
-      result.rows_inserted += stat.inserts;
-      result.rows_updated += stat.updates;
-      result.rows_deleted += stat.deletes;
-      result.files_written += 1;
-      result.bytes_written += stat.bytes;
-    }
+    AddCounts(commit_->stats(), result);
     return Status::OK();
   }
 
@@ -373,6 +360,7 @@ class TableTransaction : public Transaction {
   const TableConfig& config_;
   Context& context_;
   KeyGenerator generator_;
+  Share* share_;
   Status failure_;
 
   std::optional<Operation> operation_;
@@ -381,7 +369,7 @@ class TableTransaction : public Transaction {
   bool is_global_ = config_.index == IndexType::kGlobal;
   bool deletes_anywhere_ = false;
   TableSchema schema_;
-  int old_columns_ = schema_.data->num_fields();
+  int old_columns_ = snapshot_->schema().data->num_fields();
   bool schema_is_fixed_ = false;
   std::map<std::string, PositionChange> positions_;
   std::function<Status()> last_step_;
@@ -402,9 +390,10 @@ class TableTransaction : public Transaction {
 
 }  // namespace
 
-Result<std::unique_ptr<Transaction>> BeginWrite(std::shared_ptr<const Snapshot> snapshot) {
+Result<std::unique_ptr<Transaction>> BeginWrite(std::shared_ptr<const Snapshot> snapshot,
+                                                Share* share) {
   ARROW_ASSIGN_OR_RAISE(KeyGenerator generator, ChooseKeyGenerator(snapshot));
-  return std::make_unique<TableTransaction>(std::move(snapshot), std::move(generator));
+  return std::make_unique<TableTransaction>(std::move(snapshot), std::move(generator), share);
 }
 
 }  // namespace cowl

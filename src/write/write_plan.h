@@ -22,6 +22,8 @@ struct GroupPlan {
   bool needs_rewrite = false;
   /// Takes its rows and deletes without a look at its keys.
   bool blind = false;
+  /// Another task of the write owns it.
+  bool is_foreign = false;
 
   /// The rows that it takes: updates, then any new keys.
   Pieces rows;

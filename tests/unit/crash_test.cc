@@ -175,7 +175,9 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     if (!status.ok() && !IsCommitOutcomeUnknown(status) && std::get<0>(GetParam()) < kWriteJobs) {
       EXPECT_EQ(rows, before_) << status;
     }
-    if (is_indexed()) EXPECT_THAT(Findings(), ::testing::Not(HasSubstr("metadata table")));
+    if (is_indexed()) {
+      EXPECT_THAT(Findings(), ::testing::Not(HasSubstr("metadata table")));
+    }
     // Archival would bring to life whatever recovery had missed.
     table_ = Must(Table::Open(
         path_, {.properties = {{"archive.max_commits", "1"}, {"clean.retain_commits", "1"}},
@@ -185,8 +187,9 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     EXPECT_EQ(Read(), rows);
     EXPECT_EQ(Count("pending_instants"), 0);
     EXPECT_EQ(Findings(), "");
-    if (is_indexed())
+    if (is_indexed()) {
       EXPECT_TRUE(Must(Table::Open(path_))->store()->opened.metadata.Has(kRecordIndex));
+    }
   }
 
   std::vector<std::string> before_;

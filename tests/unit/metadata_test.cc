@@ -1,3 +1,4 @@
+#include <absl/strings/match.h>
 #include <arrow/io/memory.h>
 
 #include "format/hfile.h"

@@ -211,7 +211,9 @@ TEST_P(ModelTest, SnapshotsFiltersTimeTravelAndChangesMatchTheModel) {
     RunService();
     ASSERT_EQ(Read(), LinesOf(model_));
     ASSERT_NO_FATAL_FAILURE(CheckFilters());
-    if (is_indexed()) ASSERT_EQ(Findings(), "");
+    if (is_indexed()) {
+      ASSERT_EQ(Findings(), "");
+    }
     const auto& [then, model] = history[Pick(step + 1)];
     ASSERT_EQ(ReadAsOf(then), LinesOf(model));
     const ScanRequest with_operation{{{"id", "ts", "p", "v", "_hoodie_operation"}}};
