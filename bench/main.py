@@ -13,10 +13,11 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import databases, many_tables, streams
+from bench import databases, many_tables, s3_requests, scaling, streams
 from bench.engines import COWL, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan
 from bench.flink import Flink
 from bench.measure import Cost
+from bench.trips import REPEATS, Trips
 from tools.kafka import Broker
 
 LAYOUTS = {
@@ -31,6 +32,8 @@ BY_WORKLOAD = {
     "compaction": ["buckets"],
 }
 STREAMS = ["kafka", "freshness"]
+# These have no peer, and print tables of their own.
+REPORTS = ["tables", "requests", "scaling"]
 # How many times faster than its JVM peer a workload must be.
 TARGETS = {
     "load, COPY_ON_WRITE": 3,
@@ -48,24 +51,8 @@ TARGETS = {
     "PostgreSQL snapshot": 5,
     "PostgreSQL changes": 1.5,
 }
-REPEATS = 3
 
 Results = dict[str, dict[str, Cost]]
-
-
-class Trips:
-    """The input files: the table's rows, batches of a tenth as many, and tiny batches."""
-
-    def __init__(self, folder: Path, rows: int) -> None:
-        def generate(count: int, batch: int) -> Path:
-            path = folder / f"trips-{rows}-{batch}.parquet"
-            numbers = [f"--rows={count}", f"--batch={batch}", f"--base-rows={rows}"]
-            subprocess.run([COWL, "generate", "trips", *numbers, "--output", path], check=True)
-            return path
-
-        self.base = generate(rows, 0)
-        self.batches = [generate(rows // 10, 1 + i) for i in range(REPEATS)]
-        self.tiny = [generate(1000, 1 + REPEATS + i) for i in range(REPEATS)]
 
 
 def median(costs: list[Cost]) -> Cost:
@@ -164,13 +151,13 @@ def run_files(
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument(
-        "names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS, *databases.TITLES, "tables"]
+        "names", nargs="*", choices=[*LAYOUTS, *BY_WORKLOAD, *STREAMS, *databases.TITLES, *REPORTS]
     )
     parser.add_argument("--rows", type=int, help="of the table, or of the backlog")
     parser.add_argument("--seconds", type=int, help="of a run for freshness, or for tables")
     parser.add_argument("--alone", action="store_true", help="without the peers")
     arguments = parser.parse_args()
-    asked = arguments.names or [*LAYOUTS, *STREAMS, *databases.TITLES, "tables"]
+    asked = arguments.names or [*LAYOUTS, *STREAMS, *databases.TITLES, *REPORTS]
     names = {part for name in asked for part in BY_WORKLOAD.get(name, [name])}
     results: Results = defaultdict(dict)
     with ExitStack() as stack:
@@ -178,6 +165,10 @@ def main() -> int:
         for kind in sorted(names & set(databases.TITLES)):
             results |= databases.run(kind, folder, arguments.rows or 2_000_000, arguments.alone)
         scales = "tables" not in names or many_tables.run(folder, arguments.seconds or 300)
+        if "requests" in names:
+            s3_requests.run()
+        if "scaling" in names:
+            scaling.run(folder, list(LAYOUTS.values()), arguments.rows or 5_000_000)
         needs_java = names & {*LAYOUTS, *STREAMS} and not arguments.alone
         java = Java(folder) if needs_java else None
         if java:

@@ -92,10 +92,10 @@ class Reader(DataSourceReader):  # type: ignore[misc]
 
     def partitions(self) -> list[InputPartition]:
         splits = self.scan(self.table.open()).split(to_request(self.columns.names, self.filters))
-        return [InputPartition(split) for split in splits or [None]]
+        return [InputPartition(split) for split in splits or [""]]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
-        if partition.value is None:
+        if not partition.value:
             return
         scan = self.table.open().scan_of_split(partition.value)
         schema = to_arrow_schema(self.columns)

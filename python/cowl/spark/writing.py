@@ -107,9 +107,8 @@ def write(
         else:
             for left in reversed(range(ATTEMPTS)):
                 try:
-                    commit = _attempt(
-                        df, schema, table, remote, kind, slots, batch and batch.position
-                    )
+                    position = batch.position if batch else None
+                    commit = _attempt(df, schema, table, remote, kind, slots, position)
                     break
                 except CommitConflictError:
                     if not left:
