@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 import os
 import signal
 import subprocess
@@ -96,18 +97,24 @@ def test_load_upsert_delete_scan_and_compact(spark, twins, layout):
     twins.agree()
 
 
-def test_filters_are_pushed_down_and_do_not_stick(spark, twins):
+def test_filters_prune_and_never_reach_another_query(spark, twins):
     twins.write(cowl.generate_trips(3000), **LAYOUT)
     [place] = twins.expected()["partitionpath"][:1].to_pylist()
+    filters = [("partitionpath", "=", place), ("fare", ">", 20)]
+    count = twins.expected(filters=filters).num_rows
+    condition = f"partitionpath = '{place}' AND fare > 20"
     frame = load(spark, twins.many)
-    chosen = frame.filter((frame.partitionpath == place) & (frame.fare > 20))
-    assert (
-        chosen.count()
-        == twins.expected(filters=[("partitionpath", "=", place), ("fare", ">", 20)]).num_rows
-    )
-    assert chosen.rdd.getNumPartitions() == 2 < load(spark, twins.many).rdd.getNumPartitions()
+    for chosen in (
+        load(spark, twins.many, **{"cowl.filter.pushdown": True}).filter(condition),
+        load(spark, twins.many, **{"cowl.filters": json.dumps(filters)}),
+    ):
+        assert chosen.count() == count
+        assert chosen.rdd.getNumPartitions() == 2 < frame.rdd.getNumPartitions()
+    assert frame.filter(condition).count() == count
     assert frame.count() == 3000
-    assert chosen.union(frame).count() == chosen.count() + 3000
+    assert frame.filter(condition).union(frame).count() == count + 3000
+    with pytest.raises(Exception, match="cowl.filters must be.*fair"):
+        load(spark, twins.many, **{"cowl.filters": '[["fair", ">", 1]]'})
 
 
 def test_types_and_filters_on_them(spark, tmp_path):
@@ -137,7 +144,9 @@ def test_types_and_filters_on_them(spark, tmp_path):
     )
     spark.conf.set("spark.sql.session.timeZone", "Asia/Shanghai")
     try:
-        stored = load(spark, tmp_path / "t")
+        filters = [["day", "in", ["2024-02-29"]], ["d", "=", "1.5"], ["at", "is not null"]]
+        assert load(spark, tmp_path / "t", **{"cowl.filters": json.dumps(filters)}).count() == 1
+        stored = load(spark, tmp_path / "t", **{"cowl.filter.pushdown": True})
         for name, value in zip(frame.columns[:9], row, strict=False):
             stored = stored.filter(stored[name] == value)
         assert (

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.datasource import (
     DataSource,
     DataSourceArrowWriter,
-    DataSourceReader,
-    InputPartition,
     WriterCommitMessage,
 )
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
 from cowl import _core
 from cowl._arguments import table_options
 from cowl.errors import CommitConflictError, InvalidError, UnsupportedError
-from cowl.rows import to_request, to_table
 from cowl.spark.options import (
     AS_OF,
     BEGIN,
@@ -33,78 +28,9 @@ from cowl.spark.options import (
     QUERY_TYPE,
     Options,
 )
+from cowl.spark.reading import FILTERS, PUSHDOWN, PushedReader, Reader
 from cowl.spark.tasks import Batches, Remote, Tasks
 from cowl.writing import table_for
-
-CHANGE = "_hoodie_operation"
-COMPARISONS = {
-    "EqualTo": "=",
-    "In": "in",
-    "LessThan": "<",
-    "LessThanOrEqual": "<=",
-    "GreaterThan": ">",
-    "GreaterThanOrEqual": ">=",
-    "IsNull": "is null",
-    "IsNotNull": "is not null",
-}
-
-
-class Reader(DataSourceReader):  # type: ignore[misc]
-    def __init__(self, path: str, options: Options, columns: StructType | None = None) -> None:
-        self.table = Remote(path, options.table)
-        self.given = options.statement
-        self.is_incremental = self.given.get(QUERY_TYPE) == "incremental" or BEGIN in self.given
-        self.filters: list[Any] = [(CHANGE, "in", ["I", "U"])] if self.is_incremental else []
-        table = self.table.open()
-        self.table = Remote(table.path, options.table)
-        stored = to_table(self.scan(table).empty()).schema
-        if self.is_incremental:
-            stored = stored.remove(len(stored) - 1)
-        self.columns = columns or from_arrow_schema(stored, prefer_timestamp_ntz=True)
-        self.stored = {field.name.lower(): field.type for field in stored}
-
-    def scan(self, table: _core.Table) -> _core.Scan:
-        if self.is_incremental:
-            return table.changes(self.given.get(BEGIN, "earliest"), self.given.get(END, ""))
-        return table.scan(
-            self.given.get(QUERY_TYPE) == "read_optimized",
-            self.given.get(AS_OF, self.given.get(END, "")),
-        )
-
-    def pushFilters(self, filters: Sequence[Any]) -> Sequence[Any]:
-        """Spark applies them all again, so those that are taken need only never drop too much."""
-        declared = to_arrow_schema(self.columns)
-        for one in filters:
-            op = COMPARISONS.get(type(one).__name__)
-            if op is None or len(one.attribute) != 1:
-                continue
-            name = one.attribute[0]
-            kind = self.stored.get(name.lower())
-            if (
-                kind is None
-                or pa.types.is_nested(kind)
-                or name not in declared.names
-                or declared.field(name).type != kind
-            ):
-                continue
-            self.filters.append((name, op) if op.startswith("is") else (name, op, one.value))
-        return filters
-
-    def partitions(self) -> list[InputPartition]:
-        splits = self.scan(self.table.open()).split(to_request(self.columns.names, self.filters))
-        return [InputPartition(split) for split in splits or [""]]
-
-    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
-        if not partition.value:
-            return
-        scan = self.table.open().scan_of_split(partition.value)
-        schema = to_arrow_schema(self.columns)
-        rows = scan.stream(to_request(schema.names, self.filters))
-        for batch in pa.RecordBatchReader.from_stream(rows):
-            columns = [
-                column.cast(field.type) for column, field in zip(batch.columns, schema, strict=True)
-            ]
-            yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 @dataclass
@@ -158,8 +84,8 @@ class Source(DataSource):  # type: ignore[misc]
     def name(cls) -> str:
         return "cowl"
 
-    def given(self, *known: str) -> tuple[str, Options]:
-        options = dict(self.options)
+    def given(self, *known: str, own: Sequence[str] = ()) -> tuple[str, Options]:
+        options = {key: value for key, value in self.options.items() if key not in own}
         if "path" not in options:
             raise InvalidError("give the table's path, and only one, to load() or save()")
         return options.pop("path"), Options(options, *known)
@@ -168,7 +94,12 @@ class Source(DataSource):  # type: ignore[misc]
         return self.reader(None).columns
 
     def reader(self, schema: StructType | None) -> Reader:
-        return Reader(*self.given(QUERY_TYPE, AS_OF, BEGIN, END), schema)
+        pushdown = self.options.get(PUSHDOWN, "false").lower()
+        if pushdown not in ("true", "false"):
+            raise InvalidError(f"{PUSHDOWN} is {pushdown!r}; give true or false")
+        path, options = self.given(QUERY_TYPE, AS_OF, BEGIN, END, own=(FILTERS, PUSHDOWN))
+        kind = PushedReader if pushdown == "true" else Reader
+        return kind(path, options, schema, self.options.get(FILTERS, "[]"))
 
     def writer(self, schema: StructType, overwrite: bool) -> Writer:
         return Writer(*self.given(OPERATION, OVERWRITE_MODE), schema, overwrite)
@@ -178,6 +109,6 @@ class Source(DataSource):  # type: ignore[misc]
 
 
 def register(spark: SparkSession) -> None:
-    """Adds `format("cowl")`, which takes Hudi's options, and turns on Spark's filter pushdown."""
+    """Adds `format("cowl")`, which takes Hudi's options, and lets Spark offer it filters."""
     spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
     spark.dataSource.register(Source)
