@@ -9,17 +9,23 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from bench.engines import Cowl
+from bench.engines import FLOOR, Cowl
 from bench.flink import Flink
-from bench.measure import Cost
+from bench.measure import Cost, Results, measure
 from tools.databases import PASSWORD, Mysql, Postgres, Server
+from tools.environments import conda_packages
 
 TITLES = {"mysql": "MySQL", "postgres": "PostgreSQL"}
 COLUMNS = """id BIGINT PRIMARY KEY NOT ENFORCED, customer INT, code STRING, status STRING,
     amount DECIMAL(12, 2), weight DOUBLE, created TIMESTAMP(3), note STRING"""
-TOTALS = """SELECT count(*), sum(id), sum(customer), sum(length(code)), sum(length(status)),
-    sum(amount * 100), sum(floor(weight * 1000)), sum(extract(minute FROM created)),
-    sum(length(note)) FROM """
+# The same text of each row in every dialect, and its digest's first digits as a number.
+DIGEST = """left(md5(concat_ws('|', id, customer, code, status, amount, note,
+    CAST(floor(weight * 1000000000) AS DECIMAL(18)), nullif(left(concat(created), 19), ''))), 12)"""
+NUMBERS = {
+    "mysql": f"CAST(conv({DIGEST}, 16, 10) AS UNSIGNED)",
+    "postgres": f"('x' || {DIGEST})::BIT(48)::BIGINT",
+    "cowl": f"('0x' || {DIGEST})::BIGINT",
+}
 ROWS_A_TRANSACTION = 100
 
 
@@ -109,12 +115,37 @@ class Orders:
             "'blackhole');INSERT INTO t SELECT * FROM s"
         )
 
+    def client(self, program: str, *arguments: str) -> Cost:
+        """The database's own, on one connection without TLS, discarding its output."""
+        port = str(self.server.port)
+        if self.kind == "mysql":
+            prefix = conda_packages("mysql-client", ["mysql-client=8.0.33"])
+            login = ["--no-defaults", "-P", port, "-ureader", "--ssl-mode=DISABLED", "-Dshop"]
+        else:
+            prefix, login = self.server.prefix, ["-p", port, "-Upostgres", "-dshop"]
+        variables = [f"MYSQL_PWD={PASSWORD}", f"PGPASSWORD={PASSWORD}", "PGSSLMODE=disable"]
+        command = ["env", *variables, str(prefix / "bin" / program), *login, "-h127.0.0.1"]
+        return measure(["/bin/sh", "-c", 'exec "$@" >/dev/null', "sh", *command, *arguments])
+
+    def floor_of_snapshot(self) -> Cost:
+        if self.kind == "mysql":
+            return self.client("mysql", "--quick", "-e", f"SELECT * FROM {self.name}")
+        return self.client("psql", "-c", f"COPY {self.name} TO STDOUT (FORMAT binary)")
+
+    def floor_of_changes(self) -> Cost:
+        """For PostgreSQL, from a copy of the slot that `change` made."""
+        self.run(f"SELECT pg_copy_logical_replication_slot('{self.name}', 'floor')")
+        [end] = self.run("SELECT pg_current_wal_lsn()")
+        options = "--start -Sfloor -f- -F0 -oproto_version=1 -opublication_names=dbz_publication"
+        return self.client("pg_recvlogical", *options.split(), f"--endpos={end}")
+
     def cowl(self, table: Path) -> Cost:
         sink = f"'connector' = 'hudi', 'path' = '{table}', 'table.type' = 'MERGE_ON_READ'"
         script = f"{self.source({})} CREATE TABLE t ({COLUMNS}) WITH ({sink}); INSERT INTO t FROM s"
         cost = Cowl().run("sql", "--drain", "-c", script)
-        found = Cowl().run("sql", "--format=jsonl", "-c", f"{TOTALS} hudi_scan('{table}')").output
-        ours, theirs = list(json.loads(found).values()), self.run(TOTALS + self.name)
+        query = f"SELECT count(*), sum({NUMBERS['cowl']}) FROM hudi_scan('{table}')"
+        ours = list(json.loads(Cowl().run("sql", "--format=jsonl", "-c", query).output).values())
+        theirs = self.run(f"SELECT count(*), sum({NUMBERS[self.kind]}) FROM {self.name}")
         if list(map(int, ours)) != list(map(int, theirs)):
             raise SystemExit(f"bench: the database has {theirs}, Cowl {ours}")
         return cost
@@ -134,7 +165,7 @@ def start_server(kind: str) -> Server:
     return server
 
 
-def run(kind: str, folder: Path, rows: int, alone: bool) -> dict[str, dict[str, Cost]]:
+def run(kind: str, folder: Path, rows: int, alone: bool) -> Results:
     with ExitStack() as stack:
         server = stack.enter_context(closing(start_server(kind)))
         flink = None if alone else stack.enter_context(closing(Flink(kind, folder)))
@@ -146,8 +177,10 @@ def run(kind: str, folder: Path, rows: int, alone: bool) -> dict[str, dict[str, 
         snapshot = {Cowl.name: orders.cowl(folder / kind)}
         if flink:
             snapshot[flink.name] = orders.flink(flink)
+            snapshot[FLOOR] = orders.floor_of_snapshot()
         start = orders.change()
         changes = {Cowl.name: orders.cowl(folder / kind)}
         if flink:
-            changes[flink.name] = orders.flink(flink, start)
+            floor = {FLOOR: orders.floor_of_changes()} if kind == "postgres" else {}
+            changes |= {flink.name: orders.flink(flink, start), **floor}
     return {f"{TITLES[kind]} snapshot": snapshot, f"{TITLES[kind]} changes": changes}

@@ -20,6 +20,9 @@ REALS = ["begin_lat", "begin_lon", "end_lat", "end_lon", "fare"]
 TOTALS = ["count(*)", "sum(ts % 1000003)", "sum(length(rider))", "sum(length(driver))", "max(uuid)"]
 TOTALS += [f"sum(CAST(floor({name} * 1000000) AS BIGINT))" for name in REALS]
 SCAN = f"SELECT {', '.join(TOTALS)} FROM t"
+# Equal only if the rows are, in any order.
+ROW = ", ".join(["uuid", "ts", "rider", "driver", *REALS, "partitionpath::TEXT"])
+FLOOR = "floor"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Layout:
     name: str
     table_type: str
     buckets: int = 0
+    record_index: bool = False
 
     def options(self) -> dict[str, str]:
         options = {
@@ -39,6 +43,9 @@ class Layout:
         }
         if self.buckets:
             options["hoodie.bucket.index.num.buckets"] = str(self.buckets)
+        if self.record_index:
+            options["hoodie.index.type"] = "RECORD_INDEX"
+            options["hoodie.metadata.record.index.enable"] = "true"
         return options
 
 
@@ -49,6 +56,14 @@ class Engine(Protocol):
 
     def scan(self, table: Path) -> Cost:
         """The cost's output is the result, as a JSON list."""
+
+    def digest(self, table: Path) -> str:
+        """Of every row. It is not timed."""
+
+
+def digest_of(rows: str) -> str:
+    query = f"SELECT count(*), sum(md5_number_lower(concat_ws('|', {ROW}))) FROM {rows}"
+    return measure([COWL, "sql", "--format", "jsonl", "-c", query]).output
 
 
 class Cowl:
@@ -71,6 +86,9 @@ class Cowl:
         cost = self.run("sql", "--format", "jsonl", "-c", view, "-c", SCAN)
         cost.output = json.dumps(list(json.loads(cost.output).values()))
         return cost
+
+    def digest(self, table: Path) -> str:
+        return digest_of(f"hudi_scan('{table}')")
 
     def compact(self, table: Path) -> Cost:
         return self.run("table", "compact", table)
@@ -100,6 +118,9 @@ class Java:
             cost.output = json.dumps(self.hudi.query(table, SCAN)[0])
         return cost
 
+    def digest(self, table: Path) -> str:
+        return Cowl().digest(table)
+
     def compact(self, table: Path) -> Cost:
         with watch(self.hudi.pid) as cost:
             self.hudi.compact(table, options={"hoodie.parquet.compression.codec": "zstd"})
@@ -122,6 +143,10 @@ class Delta:
 
     def scan(self, table: Path) -> Cost:
         return native("delta_scan", table, SCAN)
+
+    def digest(self, table: Path) -> str:
+        native("delta_export", table, table / "rows.export")
+        return digest_of(f"read_parquet('{table}/rows.export')")
 
 
 def hudi_rs_scan(table: Path) -> Cost:

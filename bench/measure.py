@@ -59,3 +59,7 @@ def watch(pid: int) -> Iterator[Cost]:
     cost.wall_seconds = time.perf_counter() - start
     cost.cpu_seconds = cpu_seconds(pid) - cpu
     cost.peak_bytes = memory_bytes(pid, "VmHWM")
+
+
+# By workload, and then by engine.
+Results = dict[str, dict[str, Cost]]

@@ -1,4 +1,4 @@
-"""Runs inside the peers' environment: one step of delta-rs or hudi-rs, timed without imports."""
+"""Runs inside the peers' environment: one step of a peer or the floor, timed without imports."""
 
 from __future__ import annotations
 
@@ -36,6 +36,19 @@ def delta_scan(table: str, sql: str) -> Any:
     return query(DeltaTable(table).to_pyarrow_table(), sql)
 
 
+def delta_export(table: str, file: str) -> None:
+    pq.write_table(DeltaTable(table).to_pyarrow_table(), file)
+
+
+def floor_copy(source: str, file: str) -> None:
+    duckdb.execute("SET preserve_insertion_order = false")
+    duckdb.execute(f"COPY (FROM '{source}') TO '{file}' (COMPRESSION zstd, COMPRESSION_LEVEL 1)")
+
+
+def floor_scan(file: str, sql: str) -> Any:
+    return duckdb.read_parquet(file).query("t", sql).fetchall()
+
+
 def hudi_scan(table: str, sql: str) -> Any:
     import pyarrow as pa
 
@@ -43,7 +56,7 @@ def hudi_scan(table: str, sql: str) -> Any:
 
 
 if __name__ == "__main__":
-    step = {f.__name__: f for f in (delta_load, delta_upsert, delta_scan, hudi_scan)}[sys.argv[1]]
+    step = globals()[sys.argv[1]]
     with watch(os.getpid()) as cost:
         result = step(*sys.argv[2:])
     print(json.dumps([cost.wall_seconds, cost.cpu_seconds, cost.peak_bytes, result]), flush=True)

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.engines import COWL, MEMORY_LIMIT_BYTES, REALS, Cowl, Java, Layout
+from bench.engines import COWL, MEMORY_LIMIT_BYTES, REALS, Cowl, Java
+from bench.files import LAYOUTS
 from bench.measure import Cost, memory_bytes, watch
 from tools.java_hudi import WRITE_DEFAULTS, location
 from tools.kafka import Broker
 
 BACKLOG, FRESHNESS = "Kafka backlog", "freshness, 99th percentile"
-LAYOUT = Layout("MERGE_ON_READ with buckets", "MERGE_ON_READ", buckets=4)
+LAYOUT = LAYOUTS["buckets"]
 COLUMNS = "uuid STRING, ts BIGINT, rider STRING, driver STRING, partitionpath STRING, "
 COLUMNS += ", ".join(f"{name} DOUBLE" for name in REALS)
 RATE = 1000
@@ -89,7 +90,9 @@ def backlog(broker: Broker, java: Java | None, folder: Path, messages: int) -> d
         start_java(java, broker, backlog_topic(broker, 200_000), folder / "warm-stream", 50_000)
         with watch(java.hudi.pid) as costs[java.name]:
             start_java(java, broker, topic, folder / "theirs", messages // 4)
-        ours, theirs = java.scan(folder / "ours").output, java.scan(folder / "theirs").output
+        ours, theirs = (
+            [java.scan(t).output, java.digest(t)] for t in (folder / "ours", folder / "theirs")
+        )
         if ours != theirs:
             raise SystemExit(f"bench: Java Hudi ends with {theirs}, Cowl with {ours}")
     return costs
@@ -101,22 +104,24 @@ class Trickle:
 
     broker: Broker
     topic: str
+    rate: int
     sent: int = 0
     resident: list[int] = field(default_factory=list)
 
     def run(self, seconds: int, pid: int) -> None:
-        trips = [json.loads(line) for line in query(f"FROM generate_trips({RATE})")]
+        trips = [json.loads(line) for line in query(f"FROM generate_trips({self.rate})")]
         producer = self.broker.producer()
         start = time.monotonic()
-        for self.sent in range(1, seconds * RATE + 1):
-            time.sleep(max(0, start + self.sent / RATE - time.monotonic()))
-            trip = trips[self.sent % RATE]
+        while self.sent < seconds * self.rate:
+            self.sent += 1
+            time.sleep(max(0, start + self.sent / self.rate - time.monotonic()))
+            trip = trips[self.sent % self.rate]
             trip |= {
                 "uuid": f"{trip['uuid'][:28]}{self.sent:08}",
                 "ts": time.time_ns() // 1_000_000,
             }
             producer.produce(self.topic, json.dumps(trip), partition=self.sent % 4)
-            if self.sent % RATE == 0:
+            if self.sent % self.rate == 0:
                 producer.poll(0)
                 self.resident.append(memory_bytes(pid, "VmRSS"))
         producer.flush(60)
@@ -125,7 +130,7 @@ class Trickle:
     def delay(self, table: Path) -> float:
         """In seconds. The first five are left out, as the peer's start."""
         done = "epoch_ms(strptime(completion_time, '%Y%m%d%H%M%S%g'))"
-        warm = f"right(uuid, 8)::INT > {5 * RATE}"
+        warm = f"right(uuid, 8)::INT > {5 * self.rate}"
         [line] = query(f"""SELECT count(*), quantile_cont({done} - ts, 0.99) FILTER ({warm}) / 1000
             FROM hudi_scan('{table}') JOIN hudi_timeline('{table}')
             ON instant = _hoodie_commit_time""")
@@ -135,10 +140,12 @@ class Trickle:
         return float(seconds)
 
 
-def freshness(broker: Broker, java: Java | None, folder: Path, seconds: int) -> dict[str, Cost]:
+def freshness(
+    broker: Broker, java: Java | None, folder: Path, seconds: int, rate: int
+) -> dict[str, Cost]:
     """A cost's wall time is the delay from send to commit."""
     costs: dict[str, Cost] = {}
-    ours = Trickle(broker, broker.topic(4))
+    ours = Trickle(broker, broker.topic(4), rate)
     sql = "SET execution.checkpointing.interval=100ms;" + script(
         broker, ours.topic, folder / "fresh"
     )
@@ -158,7 +165,7 @@ def freshness(broker: Broker, java: Java | None, folder: Path, seconds: int) -> 
     costs[Cowl.name].output = "" if tenths[-1] <= FLAT * tenths[1] else "memory grew"
     if java:
         start_java(java, broker, backlog_topic(broker, 20_000), folder / "warm-trickle", 1000)
-        theirs = Trickle(broker, broker.topic(4))
+        theirs = Trickle(broker, broker.topic(4), rate)
         start_java(java, broker, theirs.topic, folder / "java-fresh")
         with watch(java.hudi.pid) as costs[java.name]:
             theirs.run(PEER_SECONDS, java.hudi.pid)

@@ -6,7 +6,7 @@ test [FILTER]      what CI runs: unit, command-line, corpus, Kafka and Java Hudi
 test unit [FILTER] the unit tests alone: the quick loop
 test full [FILTER] the unit tests under sanitizers, and the long runs
 lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
-bench [NAME...]    the benchmarks, beside their peers
+bench [NAME...]    the benchmarks, beside their peers; --help lists its options
 package [KIND]     the command's archive and the wheel, in dist/; KIND is archive or wheel
 install PREFIX     the command, the library, its headers and its CMake package
 docs               writes docs/options.md from the table of options

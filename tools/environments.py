@@ -22,6 +22,7 @@ CACHE = Path(
 DUCKDB_VERSION = "1.5.1"
 DUCKDB_SOURCE_SHA256 = "b370d1620a34a4538ef66524fcee9de8171fa263c701036a92bc0b4c1f2f9c6d"
 NATIVE_PEERS = ["deltalake==1.7.0", "hudi==0.5.0", "duckdb==1.5.1", "pyarrow==25.0.0"]
+CHARTS = ["matplotlib==3.10.7"]
 
 RATTLER_INSTALL = """
 import asyncio, sys
@@ -91,7 +92,7 @@ def java_environment() -> Path:
 
 
 def peer_environment() -> Path:
-    return virtual_environment("peers", NATIVE_PEERS, build_environment() / "bin/python")
+    return virtual_environment("peers", NATIVE_PEERS + CHARTS, build_environment() / "bin/python")
 
 
 def duckdb_headers() -> Path:

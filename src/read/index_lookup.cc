@@ -62,22 +62,23 @@ Status SkipByStatistics(const Snapshot& snapshot, const RowFilter& filter,
 
 }  // namespace
 
-Result<std::optional<std::set<GroupId>>> LocateKeys(const Snapshot& snapshot,
-                                                    const std::vector<std::string_view>& keys) {
+Result<std::optional<KeysByGroup>> LocateKeys(const Snapshot& snapshot,
+                                              std::vector<std::string_view> keys) {
   if (!snapshot.config().metadata.Has(kRecordIndex)) return std::nullopt;
-  std::vector<std::string> sorted(keys.begin(), keys.end());
-  std::ranges::sort(sorted);
-  std::set<GroupId> groups;
+  std::ranges::sort(keys);
+  KeysByGroup groups;
+  const auto note = [&](std::string_view key, MetadataRecord& record) {
+    groups[{std::move(record.partition), std::move(record.file_id)}].push_back(
+        *std::ranges::lower_bound(keys, key));
+    return Status::OK();
+  };
   const auto read = [&](const MetadataTable& table) -> Result<bool> {
     // An index that is kept by partition has that in its groups' names.
     ARROW_ASSIGN_OR_RAISE(const auto own, table.Groups(kRecordIndex));
     if (!own[0].slice.file_id.starts_with("record-index-0000") || own[0].slice.file_id.size() > 19)
       return false;
-    ARROW_RETURN_NOT_OK(table.Read(
-        kRecordIndex, {std::move(sorted)}, [&](std::string_view, MetadataRecord& record) {
-          groups.emplace(std::move(record.partition), std::move(record.file_id));
-          return Status::OK();
-        }));
+    ARROW_RETURN_NOT_OK(
+        table.Read(kRecordIndex, {std::vector<std::string>(keys.begin(), keys.end())}, note));
     return table.IsCurrent();
   };
   ARROW_ASSIGN_OR_RAISE(const bool trusted, Consult(snapshot, read));

@@ -5,9 +5,11 @@
 // What the metadata table's indexes spare a reader. One that cannot be read only costs time.
 namespace cowl {
 
-/// The file groups that hold these record keys. Unset if the record index cannot tell.
-Result<std::optional<std::set<GroupId>>> LocateKeys(const Snapshot& snapshot,
-                                                    const std::vector<std::string_view>& keys);
+using KeysByGroup = std::map<GroupId, std::vector<std::string_view>>;
+
+/// Those of these record keys that each file group holds. Unset if the record index cannot tell.
+Result<std::optional<KeysByGroup>> LocateKeys(const Snapshot& snapshot,
+                                              std::vector<std::string_view> keys);
 
 /// Takes out the slices that can have no row that matches.
 Status SkipByIndexes(const Snapshot& snapshot, const RowFilter& filter,

@@ -10,8 +10,6 @@
 namespace cowl {
 namespace {
 
-// A MERGE_ON_READ group this small is rewritten to take new keys even if that merges its logs.
-constexpr int64_t kTinyGroupBytes = 16 * kMiB;
 constexpr int kKeptMeta = 3;
 
 int64_t TotalBytes(const Pieces& pieces) {
@@ -62,6 +60,8 @@ Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
   const TableConfig& config = snapshot.config();
   const int64_t bytes = group.slice.bytes();
   if (bytes >= config.small_file_bytes || group.slice.planned || group.is_foreign) return false;
+  // Where the rows that it loses lie is not known.
+  if (group.blind && group.updates + group.deletes > 0) return false;
   if (!config.merge_on_read || group.needs_rewrite) return true;
   if (group.slice.logs.empty() && group.rows.empty() && group.tombstones.empty()) return true;
   if (bytes >= kTinyGroupBytes) return false;

@@ -4,6 +4,7 @@
 
 #include <arrow/api.h>
 
+#include "base/columns.h"
 #include "format/delete_block.h"
 
 namespace cowl {
@@ -115,6 +116,31 @@ void KeyJoin::Probe(const arrow::RecordBatch& stored) {
   }
   const std::lock_guard lock(mutex_);
   matches_.insert(matches_.end(), found.begin(), found.end());
+}
+
+bool KeyJoin::CanAssume(int32_t group) const {
+  const TableConfig& config = groups_.snapshot()->config();
+  // A tiny group is cheap to read, and must be read to be filled.
+  return config.merge_on_read && rules_.duplicates == DuplicatePolicy::kKeep &&
+         !rules_.incoming_wins && !groups_[group].is_foreign &&
+         groups_[group].slice.bytes() >= std::min(kTinyGroupBytes, config.small_file_bytes);
+}
+
+bool KeyJoin::Assume(int32_t group, const std::vector<std::string_view>& keys) {
+  TextColumn texts;
+  for (const std::string_view key : keys) texts.Add(key);
+  const std::vector<int32_t> scopes(keys.size(), ScopeOf(groups_[group].partition));
+  std::vector<int32_t> ids;
+  keys_.Find(AsStrings(texts.Finish()), scopes.data(), ids);
+  const auto is_plain = [&](int32_t id) {
+    const Winner& winner = winners_[id];
+    const Zone& zone = groups_.zones()[chunks_[winner.chunk].zones[winner.row]];
+    return !winner.forced && VersionOf(winner).flags == 0 &&
+           zone.partition == groups_[group].partition;
+  };
+  if (!std::ranges::all_of(ids, is_plain)) return false;
+  for (const int32_t id : ids) matches_.push_back({-1, id, group, RowState::kLive, false});
+  return true;
 }
 
 Result<KeyJoin::Outcome> KeyJoin::Resolve() {
@@ -231,6 +257,7 @@ void KeyJoin::Upsert(const Winner& winner, std::span<const Match> matches) {
 }
 
 void KeyJoin::Drop(const Match& match, std::span<const Match> all) {
+  if (match.position < 0) return;
   GroupPlan& group = groups_[match.group];
   if (match.position >= group.dropped.size()) group.dropped.resize(match.position * 9 / 8 + 64);
   group.dropped[match.position] = true;

@@ -50,6 +50,11 @@ class KeyJoin {
   std::map<int32_t, std::vector<std::string_view>> KeysByScope() const;
   /// Thread-safe.
   void Probe(const arrow::RecordBatch& stored);
+  /// Whether the group's log can take updates unseen, for its readers to pass over the late ones.
+  bool CanAssume(int32_t group) const;
+  /// In place of a Probe of such a group: takes it that these keys are live there. Does nothing,
+  /// and returns false, unless each is plainly updated in its partition.
+  bool Assume(int32_t group, const std::vector<std::string_view>& keys);
   /// Also records, in the groups' plans, the stored rows that go.
   Result<Outcome> Resolve();
 
@@ -68,6 +73,7 @@ class KeyJoin {
     bool forced = false;
   };
   struct Match {
+    /// Negative if it is assumed.
     int64_t position;
     int32_t key;
     int32_t group;

@@ -35,7 +35,8 @@ std::vector<int32_t> ShardsOf(const arrow::RecordBatch& batch, int32_t shards) {
 }  // namespace
 
 Result<bool> ConsultRecordIndex(GroupPlans& groups,
-                                const std::function<std::vector<std::string_view>()>& keys) {
+                                const std::function<std::vector<std::string_view>()>& keys,
+                                KeyJoin* join) {
   const Snapshot& snapshot = *groups.snapshot();
   const TableConfig& config = snapshot.config();
   if (config.index != IndexType::kGlobal || !config.metadata.Has(kRecordIndex) || groups.size() < 2)
@@ -43,11 +44,13 @@ Result<bool> ConsultRecordIndex(GroupPlans& groups,
   ARROW_ASSIGN_OR_RAISE(const auto located, LocateKeys(snapshot, keys()));
   for (int32_t id = 0; located && id < groups.size(); ++id) {
     const FileSlice& slice = groups[id].slice;
-    if (located->contains({slice.partition, slice.file_id})) continue;
+    const auto held = located->find({slice.partition, slice.file_id});
+    const bool holds_keys = held != located->end();
+    if (holds_keys && (join == nullptr || !join->CanAssume(id))) continue;
     // The index does not know of a delete that still holds off late events.
     ARROW_ASSIGN_OR_RAISE(const bool has_deletes,
                           config.merge.ordering.empty() ? false : HasDeletes(snapshot, slice));
-    groups[id].blind = !has_deletes;
+    groups[id].blind = !has_deletes && (!holds_keys || join->Assume(id, held->second));
   }
   return located.has_value();
 }
@@ -173,7 +176,7 @@ Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Piece
   KeyJoin join(groups, rules);
   ARROW_RETURN_NOT_OK(join.Build(std::exchange(incoming, {})));
   ARROW_ASSIGN_OR_RAISE(const bool is_located,
-                        ConsultRecordIndex(groups, [&] { return join.KeysByScope()[0]; }));
+                        ConsultRecordIndex(groups, [&] { return join.KeysByScope()[0]; }, &join));
   const auto summaries =
       rules.global && !is_located ? KeySummaries::Of(groups.snapshot()->store()) : nullptr;
   if (summaries) ARROW_RETURN_NOT_OK(ConsultSummaries(groups, *summaries, join));

@@ -11,9 +11,11 @@ Status ReadStoredKeys(GroupPlans& groups,
                       const std::function<std::shared_ptr<const RowFilter>(int32_t)>& filter_of,
                       const std::function<Status(const BatchPtr&)>& visit);
 
-/// Makes blind the groups that hold none of the keys. Returns whether the index could tell.
+/// Makes blind the groups that hold none of the keys, and those whose keys `join`, if there is one,
+/// takes on trust. Returns whether the index could tell.
 Result<bool> ConsultRecordIndex(GroupPlans& groups,
-                                const std::function<std::vector<std::string_view>()>& keys);
+                                const std::function<std::vector<std::string_view>()>& keys,
+                                KeyJoin* join = nullptr);
 
 /// Staged rows wait in arrival order, with their keys apart, until all have come.
 class KeyLookup {

@@ -9,6 +9,9 @@
 
 namespace cowl {
 
+/// A MERGE_ON_READ group this small is rewritten to take new keys even if that merges its logs.
+constexpr int64_t kTinyGroupBytes = 16 * kMiB;
+
 /// What a write does to an existing file group.
 struct GroupPlan {
   FileSlice slice;

@@ -101,13 +101,33 @@ TEST_P(MetadataTest, IndexesSkipSlicesAndADamagedOneIsPassedOver) {
   EXPECT_EQ(Findings(), "");
 }
 
-TEST_P(MetadataTest, AnUpsertOpensOnlyTheGroupsOfItsKeys) {
+TEST_P(MetadataTest, AnUpsertOpensOnlyTheGroupsThatLoseKeys) {
   for (const std::string& path : Files(".parquet")) {
     if (absl::StrContains(path, "/y/"))
       std::ofstream(path, std::ios::in | std::ios::ate).seekp(-4, std::ios::end) << "ruin";
   }
   EXPECT_NO_THROW(Write(OneRow("a", 11)));
-  EXPECT_THROW(Write(OneRow("b", 21, "y")), std::runtime_error);
+  EXPECT_NO_THROW(Write(OneRow("b", 21, "y")));
+  EXPECT_THROW(Write(OneRow("b", 22, "z")), std::runtime_error);
+  EXPECT_THROW(Write(OneRow("b", 22, "y"), Operation::kDelete), std::runtime_error);
+}
+
+class UnseenUpdateTest : public TableFixture {};
+
+TEST_F(UnseenUpdateTest, LateRowsLoseAndNewKeysDoNotRewriteTheGroup) {
+  Create(SmallSchema(), {.key = {"id"},
+                         .ordering = {"ts"},
+                         .partition = {"p"},
+                         .type = TableType::kMergeOnRead,
+                         .properties = WithIndexes({{"hoodie.parquet.small.file.limit", "1"}})});
+  Write(R"([["a", 5, "x", 10], ["b", 5, "x", 20], ["c", 5, "y", 30]])");
+  const auto late = Stage(R"([["a", 4, "x", 11], ["b", 6, "x", 21], ["d", 1, "x", 40]])");
+  EXPECT_EQ(Must(late->Commit()).rows_updated, 2);
+  const auto rows = ElementsAre("a 5 x 10", "b 6 x 21", "c 5 y 30", "d 1 x 40");
+  EXPECT_THAT(Read(), rows);
+  Must(Compact(*table_));
+  EXPECT_THAT(Read(), rows);
+  EXPECT_EQ(Findings(), "");
 }
 
 TEST_P(MetadataTest, CheckFindsEachIndexThatHasFallenBehind) {

@@ -51,8 +51,8 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             self.filters += [self.typed(*one) for one in json.loads(filters)]
         except (ValueError, TypeError, AttributeError, KeyError, pa.ArrowException) as error:
             raise InvalidError(
-                f'{FILTERS} must be a JSON list of [column, op, value], such as [["fare", ">", 20]], '
-                f"with the table's columns: {error!r}"
+                f"{FILTERS} must be a JSON list of [column, op, value], such as "
+                f'[["fare", ">", 20]], with the columns of the table: {error!r}'
             ) from error
 
     def typed(self, column: str, op: str, *values: Any) -> tuple[Any, ...]:

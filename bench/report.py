@@ -1,0 +1,110 @@
+"""The results as Markdown, and their place in docs/performance.md."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from bench import streams
+from bench.engines import Cowl, Java
+from bench.flink import Flink
+from bench.measure import Results
+from tools.environments import ROOT, peer_environment
+
+PAGE = ROOT / "docs/performance.md"
+HEAD = [
+    "| Workload | Engine | Wall, s | CPU, s | Peak, MB | Times Cowl's wall | First | Goal |",
+    "|---|---|--:|--:|--:|--:|---|---|",
+]
+# How many times as fast as its JVM peer a workload must be, and is meant to become.
+TARGETS = {
+    "load, COW": (3, 8),
+    "upsert, COW": (6, 16),
+    "scan, COW": (2, 5),
+    "upsert, MOR": (10, 25),
+    "upsert, MOR with buckets": (6, 15),
+    "scan, MOR with buckets": (4, 15),
+    "compaction, MOR with buckets": (4, 10),
+    "upsert of 1,000 rows, MOR with buckets": (3, 12),
+    streams.BACKLOG: (6, 20),
+    streams.FRESHNESS: (3, 10),
+    "MySQL snapshot": (4, 10),
+    "MySQL changes": (2, 6),
+    "PostgreSQL snapshot": (5, 12),
+    "PostgreSQL changes": (1.5, 2),
+}
+AHEAD_OF_DELTA = ["load, COW", "upsert, COW"]
+# Its wall time is mostly the server's, so its goal is also about CPU time.
+ON_A_TENTH_OF_THE_CPU = "PostgreSQL changes"
+
+Row = list[str]
+
+
+def verdict(target: object, met: bool) -> str:
+    return f"{target}: {'met' if met else 'MISSED'}"
+
+
+def verdicts(workload: str, engine: str, results: Results) -> Row:
+    ours, cost = results[workload][Cowl.name], results[workload][engine]
+    ratio = cost.wall_seconds / ours.wall_seconds
+    if engine in (Java.name, Flink.name) and workload in TARGETS:
+        first, goal = (verdict(least, ratio >= least) for least in TARGETS[workload])
+        if workload == ON_A_TENTH_OF_THE_CPU:
+            goal += "; " + verdict("a tenth of the CPU", cost.cpu_seconds >= 10 * ours.cpu_seconds)
+        return [first, goal]
+    if engine == "delta-rs" and workload in AHEAD_OF_DELTA:
+        return ["", verdict(1, ratio >= 1)]
+    if engine == Cowl.name and workload == streams.FRESHNESS:
+        return [verdict("flat memory", not cost.output), ""]
+    return ["", ""]
+
+
+def rows_of(results: Results) -> list[Row]:
+    return [
+        [
+            workload,
+            engine,
+            f"{cost.wall_seconds:.{2 + (cost.wall_seconds < 0.2)}f}",
+            f"{cost.cpu_seconds:.2f}",
+            f"{cost.peak_bytes / 1e6:.0f}",
+            f"{cost.wall_seconds / costs[Cowl.name].wall_seconds:.1f}",
+            *verdicts(workload, engine, results),
+        ]
+        for workload, costs in results.items()
+        for engine, cost in costs.items()
+    ]
+
+
+def as_table(rows: list[Row]) -> str:
+    return "\n".join([*HEAD, *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+def meets_first_targets(rows: list[Row]) -> bool:
+    return not any("MISSED" in row[-2] for row in rows)
+
+
+def hardware() -> str:
+    [model, *_] = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["a CPU"]
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
+    return f"Hardware: {len(os.sched_getaffinity(0))} cores of {model}, {memory:.0f} GB of memory."
+
+
+def publish(rows: list[Row]) -> None:
+    """Keeps the page's other workloads, if they are of the same hardware, and redraws the chart."""
+    page = PAGE.read_text()
+    [old] = re.findall(r"^Hardware: .*\n\n(?:\|.*\n)+", page, re.MULTILINE)
+    machine, _, _, _, *lines = old.splitlines()
+    kept = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+    fresh = {row[0] for row in rows}
+    rows = rows + [row for row in kept if machine == hardware() and row[0] not in fresh]
+    rows = [row for workload in TARGETS for row in rows if row[0] == workload]
+    PAGE.write_text(page.replace(old, f"{hardware()}\n\n{as_table(rows)}\n"))
+    subprocess.run(
+        [peer_environment() / "bin/python", "-m", "bench.chart", PAGE.with_suffix(".png")],
+        input=json.dumps(rows),
+        text=True,
+        check=True,
+    )
