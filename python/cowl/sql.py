@@ -90,8 +90,8 @@ def generate_trips(
 ) -> Result:
     """Taxi trips as in Hudi's quickstart: key `uuid`, ordering `ts`, partition `partitionpath`.
 
-    The same arguments give the same rows. A `batch` from 1 has later times, and `update_share` of
-    it updates the `base_rows` of batch 0.
+    The same arguments give the same rows. A `batch` from 1 has later times, and about
+    `update_share` of it updates the `base_rows` of batch 0.
     """
     with connect() as connection:
         return connection.execute(

@@ -37,8 +37,8 @@ class Table(Readable):
     def __init__(
         self, path: Location, options: Properties = None, *, limits: Limits | None = None
     ) -> None:
-        self._options = table_options(limits, options)
-        self._table = open_table(path, self._options)
+        self._options, self._limits = dict(options or {}), limits
+        self._table = open_table(path, table_options(limits, options))
 
     @classmethod
     def create(
@@ -230,7 +230,8 @@ class Table(Readable):
     def upgrade(self, version: int | None = None) -> pa.Table:
         """To 6, 8 or 9. By default versions 3 to 5 become 6, and later ones 9."""
         effects = to_table(self._table.upgrade(version or 0))
-        self._table = open_table(self.path, self._options)
+        kept = {k: v for k, v in self._options.items() if not k.lower().endswith("table.version")}
+        self._table = open_table(self.path, table_options(self._limits, kept))
         return effects
 
     def sync_hive(self) -> pa.Table:

@@ -26,8 +26,9 @@ Result<std::unique_ptr<BaseFileWriter>> BaseFileWriter::Make(
   self->partition_ = std::move(partition);
   self->name_ = std::move(name);
   const auto properties = ParquetProperties(layout.codec, nullptr);
+  const SchemaPtr stored = ParquetSchemaOf(layout.schema->fields());
   ARROW_RETURN_NOT_OK(
-      parquet::arrow::ToParquetSchema(layout.schema.get(), *properties, &self->descriptor_));
+      parquet::arrow::ToParquetSchema(stored.get(), *properties, &self->descriptor_));
   self->metadata_ = parquet::FileMetaDataBuilder::Make(self->descriptor_.get(), properties);
   ARROW_RETURN_NOT_OK(self->out_->Write("PAR1"));
   return self;

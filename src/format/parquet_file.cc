@@ -33,16 +33,7 @@ FieldPtr MarkInt96(const parquet::arrow::SchemaField& field,
   }
   arrow::FieldVector children;
   for (const auto& child : field.children) children.push_back(MarkInt96(child, schema));
-  switch (field.field->type()->id()) {
-    case arrow::Type::STRUCT:
-      return field.field->WithType(arrow::struct_(children));
-    case arrow::Type::LIST:
-      return field.field->WithType(arrow::list(children[0]));
-    case arrow::Type::MAP:
-      return field.field->WithType(std::make_shared<arrow::MapType>(children[0]));
-    default:
-      return field.field;
-  }
+  return WithChildren(field.field, children);
 }
 
 class RowGroupReader : public arrow::RecordBatchReader {
@@ -76,6 +67,19 @@ class RowGroupReader : public arrow::RecordBatchReader {
 };
 
 }  // namespace
+
+FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children) {
+  switch (field->type()->id()) {
+    case arrow::Type::STRUCT:
+      return field->WithType(arrow::struct_(children));
+    case arrow::Type::LIST:
+      return field->WithType(arrow::list(children[0]));
+    case arrow::Type::MAP:
+      return field->WithType(std::make_shared<arrow::MapType>(children[0]));
+    default:
+      return field;
+  }
+}
 
 ParquetFile::ParquetFile() = default;
 ParquetFile::~ParquetFile() = default;

@@ -22,6 +22,9 @@ constexpr const char* kKeyColumnFooter = "cowl.record_key_column";
 /// The zone given to INT96 timestamps: UTC, spelled so that they can be told from others.
 constexpr const char* kInt96Zone = "+00:00";
 
+/// A struct, list or map with other members. Any other field is left as it is.
+FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children);
+
 struct ColumnStatistics {
   /// The least and the greatest value, or null if they are not recorded.
   ArrayPtr bounds;

@@ -10,6 +10,7 @@
 #include "base/utf16.h"
 #include "format/bloom_filter.h"
 #include "format/meta_columns.h"
+#include "format/parquet_file.h"
 
 namespace cowl {
 namespace {
@@ -41,6 +42,23 @@ bool LooksRandom(const arrow::Array& column) {
   return (*codec)->Compress(size, bytes, packed.size(), packed.data()).ValueOr(0) > size * 9 / 10;
 }
 
+FieldPtr WithPlainTimes(const FieldPtr& field) {
+  arrow::FieldVector children = field->type()->fields();
+  std::ranges::transform(children, children.begin(), WithPlainTimes);
+  if (field->type()->id() == arrow::Type::TIME64) return field->WithType(arrow::int64());
+  return WithChildren(field, children);
+}
+
+Status WriteAs(const SchemaPtr& schema, arrow::ArrayVector columns,
+               parquet::arrow::FileWriter& writer) {
+  for (int i = 0; i < columns.size(); ++i) {
+    if (columns[i]->type()->Equals(schema->field(i)->type())) continue;
+    ARROW_ASSIGN_OR_RAISE(columns[i], columns[i]->View(schema->field(i)->type()));
+  }
+  const int64_t rows = columns[0]->length();
+  return writer.WriteRecordBatch(*arrow::RecordBatch::Make(schema, rows, std::move(columns)));
+}
+
 // Keeps the buffers that Parquet's writer hands over, rather than copying them.
 class BufferCollector : public arrow::io::OutputStream {
  public:
@@ -63,6 +81,11 @@ class BufferCollector : public arrow::io::OutputStream {
 };
 
 }  // namespace
+
+SchemaPtr ParquetSchemaOf(arrow::FieldVector fields) {
+  std::ranges::transform(fields, fields.begin(), WithPlainTimes);
+  return arrow::schema(std::move(fields));
+}
 
 std::shared_ptr<parquet::WriterProperties> ParquetProperties(arrow::Compression::type codec,
                                                              const arrow::RecordBatch* sample) {
@@ -103,9 +126,9 @@ Result<std::unique_ptr<RowGroupEncoder>> RowGroupEncoder::Make(
   fields.push_back(all[1]);
   if (!repeats_key_column) fields.push_back(all[2]);
   fields.insert(fields.end(), all.begin() + kMetaCount, all.end());
-  self->schema_ = arrow::schema(fields);
+  self->schema_ = ParquetSchemaOf(fields);
   const BatchPtr sample =
-      arrow::RecordBatch::Make(self->schema_, first.data->num_rows(), self->Columns(first));
+      arrow::RecordBatch::Make(arrow::schema(fields), first.data->num_rows(), self->Columns(first));
   ARROW_ASSIGN_OR_RAISE(self->writer_, parquet::arrow::FileWriter::Open(
                                            *self->schema_, arrow::default_memory_pool(),
                                            std::make_shared<BufferCollector>(self->group_),
@@ -136,8 +159,7 @@ Status RowGroupEncoder::Add(const StampedRows& rows) {
   group_.min_key = std::string(min);
   group_.max_key = std::string(max);
   group_.rows += keys.length();
-  return writer_->WriteRecordBatch(
-      *arrow::RecordBatch::Make(schema_, keys.length(), Columns(rows)));
+  return WriteAs(schema_, Columns(rows), *writer_);
 }
 
 Result<EncodedRowGroup> RowGroupEncoder::Finish() {
@@ -148,10 +170,11 @@ Result<EncodedRowGroup> RowGroupEncoder::Finish() {
 
 Result<BufferPtr> EncodeParquetBlock(const BaseFileLayout& layout, const arrow::RecordBatch& rows) {
   ARROW_ASSIGN_OR_RAISE(auto sink, arrow::io::BufferOutputStream::Create());
+  const SchemaPtr schema = ParquetSchemaOf(layout.schema->fields());
   ARROW_ASSIGN_OR_RAISE(
-      auto writer, parquet::arrow::FileWriter::Open(*layout.schema, arrow::default_memory_pool(),
-                                                    sink, ParquetProperties(layout.codec, &rows)));
-  ARROW_RETURN_NOT_OK(writer->WriteRecordBatch(rows));
+      auto writer, parquet::arrow::FileWriter::Open(*schema, arrow::default_memory_pool(), sink,
+                                                    ParquetProperties(layout.codec, &rows)));
+  ARROW_RETURN_NOT_OK(WriteAs(schema, rows.columns(), *writer));
   ARROW_RETURN_NOT_OK(writer->Close());
   return sink->Finish();
 }

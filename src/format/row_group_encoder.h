@@ -73,6 +73,9 @@ class RowGroupEncoder {
   std::unique_ptr<parquet::arrow::FileWriter> writer_;
 };
 
+/// With times of day as plain numbers: Spark refuses a whole file that has Parquet's TIME.
+SchemaPtr ParquetSchemaOf(arrow::FieldVector fields);
+
 /// The properties under which Java both reads Parquet and copies it without harm.
 std::shared_ptr<parquet::WriterProperties> ParquetProperties(arrow::Compression::type codec,
                                                              const arrow::RecordBatch* sample);

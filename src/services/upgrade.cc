@@ -162,8 +162,14 @@ Result<Effects> Upgrade(const Table& table, int version) {
   ARROW_RETURN_NOT_OK(UpgradeTo(table, version));
   if (version >= 8) ARROW_RETURN_NOT_OK(RemoveLayout1(*table.store()));
   // It builds the metadata table in the new version.
-  if (!snapshot->config().metadata.wanted.empty())
-    ARROW_RETURN_NOT_OK(LoadForWriting(table.store()));
+  if (!snapshot->config().metadata.wanted.empty()) {
+    const TableStore& store = *table.store();
+    TableOptions options{.properties = {store.options().begin(), store.options().end()},
+                         .runtime = store.runtime()};
+    options.properties.erase(option::kVersion);
+    ARROW_ASSIGN_OR_RAISE(const auto upgraded, Table::Open(store.address(), options));
+    ARROW_RETURN_NOT_OK(LoadForWriting(upgraded->store()));
+  }
   if (from < version) effects.push_back({"upgraded", "", absl::StrCat("version ", version)});
   return effects;
 }

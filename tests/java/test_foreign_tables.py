@@ -38,6 +38,8 @@ def test_buckets_that_have_only_logs_keep_their_count_and_groups(cowl, releases)
         "hoodie.metadata.enable": "true",
         "hoodie.index.type": "BUCKET",
         "hoodie.bucket.index.num.buckets": "4",
+        "hoodie.table.type": "MERGE_ON_READ",
+        "hoodie.index.bucket.engine": "SIMPLE",
         "hoodie.write.concurrency.mode": "NON_BLOCKING_CONCURRENCY_CONTROL",
         "hoodie.write.lock.provider": LOCKS + "InProcessLockProvider",
     }
@@ -76,11 +78,12 @@ def test_javas_change_stream_has_cowls_changes(cowl, releases, release, version,
     reading = {
         "hoodie.datasource.query.type": "incremental",
         "hoodie.datasource.query.incremental.format": "cdc",
-        "hoodie.datasource.read.begin.instanttime": "0" * 17,
+        "hoodie.datasource.read.begin.instanttime": "000",
     }
 
     def image(text):
-        return text and [json.loads(text)[name] for name in ("id", "ts")]
+        row = json.loads(text or "null")
+        return row and [row["id"], row["ts"]]
 
     found = java.query(cowl.table, "SELECT op, before, after FROM t ORDER BY ts_ms, op", reading)
     assert [[op, image(before), image(after)] for op, before, after in found][3:] == [

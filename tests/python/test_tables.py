@@ -231,7 +231,8 @@ def test_trips(path):
     layout = {"key": "uuid", "ordering": "ts", "partition": "partitionpath"}
     cowl.write(path, cowl.generate_trips(100, seed=3), **layout)
     later = cowl.generate_trips(50, seed=3, batch=1, base_rows=100)
-    assert cowl.write(path, later).rows_updated == 40
+    known = set(values(cowl.Table(path), "uuid")) & set(values(later, "uuid"))
+    assert 30 < cowl.write(path, later).rows_updated == len(known) < 50
 
 
 def test_all_that_is_public_has_a_docstring():

@@ -89,14 +89,17 @@ class MetadataTest : public TableFixture, public ::testing::WithParamInterface<c
 
 TEST_P(MetadataTest, IndexesSkipSlicesAndADamagedOneIsPassedOver) {
   Write(R"([["a", 2, "x", 40], ["b", 2, "z", 21]])");
-  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[40]")), 1);
-  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 0);
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[40]")), 2);
+  // A log of deletes alone has the zeros that Java records for unknown statistics.
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 1);
   // The key lies within the statistics of no file but its old one and its new one.
   EXPECT_EQ(Tasks("id", Values(arrow::utf8(), R"(["b"])")), 1);
   for (const std::string& path : IndexFiles("-0_")) std::filesystem::resize_file(path, 100);
   EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 4);
   EXPECT_THAT(Findings(), HasSubstr("metadata table"));
   Must(ChangeIndexes(*table_, {.rebuild = true}));
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 1);
+  Must(Compact(*table_));
   EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 0);
   EXPECT_EQ(Findings(), "");
 }
