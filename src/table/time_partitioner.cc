@@ -48,7 +48,8 @@ Result<TimePartitioner> TimePartitioner::Make(const TableConfig& config) {
 
 Result<absl::Time> TimePartitioner::Parse(std::string_view text, bool is_number,
                                           absl::TimeZone& zone) const {
-  if (is_number) {
+  // Spark SQL's updates leave such a column's numbers as text.
+  if (is_number || inputs_.empty()) {
     int64_t whole = 0;
     double real = 0;
     if (unit_ == absl::ZeroDuration()) {

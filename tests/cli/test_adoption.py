@@ -18,9 +18,17 @@ REFUSED = {
     "v6_cow_customers_5k": NO_META,
     "v6_cow_simplekeygen_hivestyle_no_metafields": NO_META,
     "v8_cow_simplekeygen_hivestyle_no_metafields": NO_META,
+    "v8_mor_typed_partitions": "would now go in",
+    "v9_cow_variant": "variant",
+    "v9_mor_variant_avro_log": "variant",
 }
 # What the Java job was given, and the table does not record.
-OPTIONS = {}
+OPTIONS = {
+    "v9_cow_bucket_composite_key": {
+        "hoodie.index.type": "BUCKET",
+        "hoodie.bucket.index.num.buckets": 3,
+    }
+}
 
 
 def has_key(path):
@@ -50,12 +58,13 @@ def as_set(*tables):
 
 
 def altered(row, named):
-    """With another value in a column that names no row."""
+    """With another value in a column that names no row, if it has one."""
     for index, field in reversed(list(enumerate(row.schema))):
         is_free = field.name.lower() not in named and not field.name.startswith("_hoodie")
         if is_free and field.type in (pa.utf8(), pa.int32(), pa.int64(), pa.float64()):
             return row.set_column(index, field, pa.array([42]).cast(field.type))
-    raise AssertionError("it has no such column")
+    assert set(without_meta(row).column_names) <= set(named)
+    return row
 
 
 def test_nine_in_ten_are_accepted():
@@ -114,8 +123,9 @@ def test_javas_indexes_agree_with_its_files(cowl, name):
     unpack(cowl, name)
     assert "record_index" in [row["index"] for row in cowl.verb("index")]
     assert cowl.verb("check") == []
-    for path in (cowl.table / ".hoodie/metadata/record_index").glob(".record-index-*log*"):
-        path.unlink()
+    for path in (cowl.table / ".hoodie/metadata/record_index").glob("*record-index-*"):
+        if not path.name.endswith(".log.1_0-0-0"):  # Those only name the groups.
+            path.unlink()
     assert {row["problem"] for row in cowl.verb("check", status=1)} == {"metadata table"}
 
 

@@ -77,7 +77,8 @@ class Turns:
             more = {"hoodie.metadata.enable": "true", WRITE + "operation": operation, **self.more}
             self.java.write(self.cowl.table, file, self.options | more)
         else:
-            assert self.cowl.write(file, "--op", operation, *cowl_options) == ""
+            said = self.cowl.write(file, "--op", operation, *cowl_options)
+            assert said.startswith("committed") and said.count("\n") == 1, said
         self.check()
 
     def check(self):
