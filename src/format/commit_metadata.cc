@@ -28,7 +28,8 @@ Json ToJson(const WriteStat& stat) {
   if (stat.log_version > 0) {
     json["logVersion"] = stat.log_version;
     json["logOffset"] = stat.log_offset;
-    json["logFiles"] = Json::array({stat.file_name});
+    json["logFiles"] = stat.earlier_logs;
+    json["logFiles"].push_back(stat.file_name);
     json["baseFile"] = stat.base_file;
   }
   return json;

@@ -27,6 +27,8 @@ struct WriteStat {
   int log_version = 0;
   int64_t log_offset = 0;
   std::string base_file;
+  /// Of its slice. Java's change stream merges them to tell what a log has changed.
+  std::vector<std::string> earlier_logs;
   /// The bare name of a rewrite's change log, or empty. It is written, and not read back.
   std::string change_log;
   int64_t change_log_size = 0;

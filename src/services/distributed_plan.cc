@@ -4,7 +4,7 @@ namespace cowl {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteStat, partition, file_id, file_name, previous_commit, rows,
                                    inserts, updates, deletes, bytes, file_size, log_version,
-                                   log_offset, base_file, change_log, change_log_size)
+                                   log_offset, base_file, earlier_logs, change_log, change_log_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DistributedPlan, time, operation, routing, slots, schema,
                                    changes_schema, inferred_buckets, is_global, schema_before,
                                    pending_before)

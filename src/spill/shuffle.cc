@@ -26,12 +26,13 @@ int64_t Cost(const arrow::RecordBatch& rows) {
 }
 
 // Rows that have been spilled leave holes in the heap, which the next ones do not quite fit. Giving
-// those back costs page faults later, so it is done only near the limit.
-void ReleaseHoles(const Context& context) {
+// those back costs page faults later, so it is done only past a share of the limit.
+void ReleaseHoles(const Context& context, int percent) {
   int64_t mapped_pages = 0;
   int64_t resident_pages = 0;
   std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  if (resident_pages * sysconf(_SC_PAGESIZE) > context.memory_limit_bytes / 10 * 7) malloc_trim(0);
+  if (resident_pages * sysconf(_SC_PAGESIZE) > context.memory_limit_bytes / 100 * percent)
+    malloc_trim(0);
 }
 
 }  // namespace
@@ -113,7 +114,7 @@ Status Shuffle::Spill() {
     ARROW_ASSIGN_OR_RAISE(file_, SpillFile::Make(context_.spill_dir));
   }
   held_bytes_ = 0;
-  const absl::Cleanup release = [this] { ReleaseHoles(context_); };
+  const absl::Cleanup release = [&] { ReleaseHoles(context_, held.empty() ? 88 : 70); };
   return ParallelFor(context_, "", held.size(), [&](size_t i) -> Status {
     Piece& piece = *held[i];
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, piece.Load());

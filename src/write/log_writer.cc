@@ -31,7 +31,11 @@ Status WriteLogFile(WriteContext& context, GroupPlan& group, WriteStat stat) {
     name.instant = slice.log_instant;
     name.log_version = slice.last_log_version + 1;
     name.write_token = DataFileName::TokenOf(time, context.commit.attempt());
-    stat.base_file = slice.base ? slice.base->ToString() : "";
+  }
+  if (slice.base && (!config.has_completion_times || config.logs_changes))
+    stat.base_file = slice.base->ToString();
+  if (config.logs_changes) {
+    for (const DataFile& log : slice.logs) stat.earlier_logs.push_back(log.ToString());
   }
   stat.file_name = name.ToString();
   stat.previous_commit = name.instant;

@@ -95,7 +95,9 @@ def test_a_table_takes_writes_and_upkeep_or_is_refused_unchanged(cowl, name):
 
     rows = read(cowl)
     keys = rows["_hoodie_record_key"].to_pylist()
-    chosen = next(n for n, key in enumerate(keys) if keys.count(key) == 1)
+    # An update there has left the first row in a folder that is not its value's.
+    least = int(name == "v6_mor_small_update")
+    chosen = next(n for n, key in enumerate(keys) if keys.count(key) == 1 and n >= least)
     row, others = rows.slice(chosen, 1), [rows.slice(0, chosen), rows.slice(chosen + 1)]
     changed = altered(row, named.split(","))
     for batch, operation, kept in [

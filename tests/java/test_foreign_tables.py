@@ -74,7 +74,8 @@ def test_javas_change_stream_has_cowls_changes(cowl, releases, release, version,
     }
     java.write(cowl.table, cowl.file(batch([1, 2, 3], 1)), options)
     cowl.write(batch([2, 4], 2))
-    cowl.write(batch([1], 3), "--op=delete")
+    cowl.write(batch([1], 3))
+    cowl.write(batch([1], 4), "--op=delete")
     reading = {
         "hoodie.datasource.query.type": "incremental",
         "hoodie.datasource.query.incremental.format": "cdc",
@@ -89,7 +90,8 @@ def test_javas_change_stream_has_cowls_changes(cowl, releases, release, version,
     assert [[op, image(before), image(after)] for op, before, after in found][3:] == [
         ["i", None, [4, 2]],
         ["u", [2, 1], [2, 2]],
-        ["d", [1, 1], None],
+        ["u", [1, 1], [1, 3]],
+        ["d", [1, 3], None],
     ]
     assert list(cowl.table.glob(".*.cdc"))
     cowl.write(batch([5], 4))

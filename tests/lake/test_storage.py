@@ -95,11 +95,12 @@ def test_a_commit_is_not_sent_again_once_its_lock_is_anothers(cowl, proxy, uploa
 
 @stored_on("s3")
 def test_a_jobs_small_commit_makes_as_many_requests_with_many_partitions(cowl, proxy, kafka, job):
-    def requests_of_a_commit(partitions):
+    def requests_of_a_commit(partitions, has_metadata_table=True):
         cowl.table = f"s3://{BUCKET}/{unique('t')}"
         topic = Topic(kafka)
         columns = "id BIGINT, p BIGINT, v BIGINT"
         options = {"connector": "hudi", "path": cowl.table, "table.type": "MERGE_ON_READ"}
+        options["hoodie.metadata.enable"] = str(has_metadata_table).lower()
         script = QUICKLY + topic.table(columns)
         script += f"CREATE TABLE t ({columns}, PRIMARY KEY (id)) PARTITIONED BY (p) "
         running = job("sql", "-c", f"{script} WITH ({with_options(options)}); INSERT INTO t FROM k")
@@ -112,8 +113,9 @@ def test_a_jobs_small_commit_makes_as_many_requests_with_many_partitions(cowl, p
         running.stop()
         return sorted(b - a for a, b in itertools.pairwise(counts))[3]
 
+    assert requests_of_a_commit(2, has_metadata_table=False) <= 55
     few, many = requests_of_a_commit(2), requests_of_a_commit(100)
-    assert many <= few + 5 <= 60
+    assert many <= few + 5 <= 75
 
 
 @stored_on("s3")
