@@ -17,6 +17,9 @@ WRITE_DEFAULTS = {
 }
 
 
+# For tests, whose tables are too small to repay the optimizing compiler.
+QUICK_START = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+
 KAFKA_ARTIFACTS = [
     "org.apache.spark:spark-sql-kafka-0-10_2.12:3.5.5",
     "org.apache.spark:spark-token-provider-kafka-0-10_2.12:3.5.5",

@@ -1,6 +1,6 @@
 import pytest
 
-from tools.java_hudi import JavaHudi
+from tools.java_hudi import QUICK_START, JavaHudi
 
 
 @pytest.fixture(scope="session")
@@ -10,7 +10,9 @@ def releases(tmp_path_factory):
 
     def get(release):
         if release not in started:
-            started[release] = JavaHudi(release, tmp_path_factory.mktemp("spark"))
+            started[release] = JavaHudi(
+                release, tmp_path_factory.mktemp("spark"), settings=QUICK_START
+            )
         return started[release]
 
     yield get

@@ -8,7 +8,7 @@ from database_support import PASSWORD, MysqlShop, PostgresShop
 from lake_support import unique, values_of
 from support import SHARED, needs_shared
 
-from tools.java_hudi import WRITE_DEFAULTS, JavaHudi
+from tools.java_hudi import QUICK_START, WRITE_DEFAULTS, JavaHudi
 
 
 @pytest.fixture
@@ -22,7 +22,9 @@ def spark(hdfs, metastores, tmp_path_factory):
     hadoop = {**hdfs.client_settings(), "hive.metastore.uris": metastores("2.3").uri}
     settings = {f"spark.hadoop.{key}": str(value) for key, value in hadoop.items()}
     settings["spark.sql.catalogImplementation"] = "hive"
-    with closing(JavaHudi("1.2.0", tmp_path_factory.mktemp("spark"), settings=settings)) as java:
+    with closing(
+        JavaHudi("1.2.0", tmp_path_factory.mktemp("spark"), settings=QUICK_START | settings)
+    ) as java:
         for key, value in WRITE_DEFAULTS.items():
             java.run(f"SET {key} = {value}")
         # Spark would sync over JDBC, to a server that is not there.

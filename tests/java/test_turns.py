@@ -110,20 +110,17 @@ class Turns:
         return latest, "cowl" if re.search(r"_0-\d{8}-", latest) else "java"
 
 
-def cases(quick):
+def cases():
     for release, version in [("0.15.0", 6), ("1.2.0", 9), ("1.2.0", 8)]:
         for kind in TYPES:
             for name, more in [("defaults", {}), ("indexed", RECORD_INDEX | STATISTICS)]:
                 case = f"{release}-{version}-{kind}-{name}"
                 if version != 8 or case == "1.2.0-8-mor-indexed":
-                    marks = [] if case in quick else [pytest.mark.long]
-                    yield pytest.param(release, version, kind, more, id=case, marks=marks)
+                    yield pytest.param(release, version, kind, more, id=case)
 
 
-@pytest.mark.parametrize(
-    ("release", "version", "kind", "more"),
-    list(cases(quick=["0.15.0-6-mor-indexed", "1.2.0-9-cow-defaults"])),
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("release", "version", "kind", "more"), list(cases()))
 def test_thirty_turns(cowl, releases, release, version, kind, more):
     turns = Turns(cowl, releases(release), version, kind, more)
     turns.write(by_java=True)
