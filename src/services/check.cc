@@ -1,6 +1,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
+#include <arrow/io/interfaces.h>
 
 #include "base/cells.h"
 #include "base/gather.h"
@@ -107,6 +108,20 @@ class Checker {
                : "no commit " + writer + " wrote it, yet readers take its rows";
   }
 
+  // Before version 8 Java leaves a failed write's log, and cancels it by a block in a later one.
+  bool IsRolledBack(const DataFile& file, const std::vector<DataFile>& group) const {
+    const auto cancels = [&](const LogBlock& block) {
+      return block.type == LogBlock::kCommand &&
+             block.Get(LogBlock::kTargetInstantTime) == file.Writer();
+    };
+    return file.is_log() && std::ranges::any_of(group, [&](const DataFile& log) {
+             if (!log.is_log() || log.instant != file.instant) return false;
+             const auto input = snapshot_->Open(log);
+             const Result<LogIndex> index = input.ok() ? IndexLogFile(**input) : input.status();
+             return index.ok() && std::ranges::any_of(index->blocks, cancels);
+           });
+  }
+
   bool IsKnownNow(const std::string& time) const {
     const auto now = Timeline::Load(snapshot_->shared_store(), snapshot_->config());
     return now.ok() && ((*now)->FindWrite(time) != nullptr || (*now)->IsCommitted(time));
@@ -127,7 +142,7 @@ class Checker {
     for (auto& [id, files] : groups) {
       for (const DataFile& file : files) {
         const std::string why = WhyStray(partition, file);
-        if (!why.empty()) Add("stray", file.path, why);
+        if (!why.empty() && !IsRolledBack(file, files)) Add("stray", file.path, why);
       }
       if (snapshot_->ReplacedAt({partition, id})) continue;
       Result<FileSlice> slice = snapshot_->SliceOf({partition, id}, std::move(files));

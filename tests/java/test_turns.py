@@ -162,13 +162,17 @@ def test_java_takes_over_cowls_indexes_and_rolls_its_write_back(cowl, releases, 
     turns.write(False)
 
     # As if it had died between the metadata table's commit and its own.
-    model = dict(turns.model)
+    model, before = dict(turns.model), set(cowl.table.glob("[xyz]/*"))
     turns.write(False)
+    markers = cowl.table / ".hoodie/.temp" / cowl.instants()[-1]
+    for path in set(cowl.table.glob("[xyz]/*")) - before:
+        kind = "APPEND" if version == 6 and ".log." in path.name else "CREATE"
+        (markers / path.parent.name).mkdir(parents=True, exist_ok=True)
+        (markers / path.parent.name / f"{path.name}.marker.{kind}").touch()
     turns.model = model
     [commit] = cowl.table.glob(f".hoodie/{'timeline/' * (version > 6)}{cowl.instants()[-1]}*commit")
     commit.unlink()
     turns.check()
-    turns.options["hoodie.rollback.using.markers"] = "false"
     turns.write(True)
     assert "rollback" in [row["action"] for row in cowl.verb("timeline")]
     turns.write(True, "delete")
