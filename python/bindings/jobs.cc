@@ -63,8 +63,8 @@ void BindJobs(nb::module_& module) {
           "from_kafka",
           [](const Pairs& source, const nb::list& schemas, const std::vector<string>& upsert_key,
              const string& path, const HostedOptions& table, const StreamOptions& options) {
-            const KafkaOptions kafka{schemas.size() > 0 ? ImportSchema(schemas[0]) : nullptr,
-                                     source, upsert_key};
+            const KafkaOptions kafka{schemas.empty() ? nullptr : ImportSchema(schemas[0]), source,
+                                     upsert_key};
             return HostedStream{table.host, table.host.Get([&] {
                                   return Stream::FromKafka(kafka, path, table, options);
                                 })};

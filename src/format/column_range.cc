@@ -1,6 +1,7 @@
 #include "format/column_range.h"
 
 #include <cmath>
+#include <map>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>

@@ -74,6 +74,7 @@ class KerberosTransport : public apache::thrift::transport::TVirtualTransport<Ke
     return Exchange(kComplete, choice).status();
   }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): Thrift's base calls them by name.
   uint32_t read(uint8_t* bytes, uint32_t size) {
     while (incoming_.available_read() == 0) {
       const std::string frame = layer_ == kNone ? ReadFrame() : OrBreak(Unwrap(ReadFrame()));
@@ -84,6 +85,7 @@ class KerberosTransport : public apache::thrift::transport::TVirtualTransport<Ke
   }
 
   void write(const uint8_t* bytes, uint32_t size) { outgoing_.append(bytes, bytes + size); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   void flush() override {
     std::string message = std::exchange(outgoing_, {});

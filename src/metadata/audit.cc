@@ -1,6 +1,7 @@
 #include "metadata/audit.h"
 
 #include <absl/hash/hash.h>
+#include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 
 #include "cowl/errors.h"

@@ -77,6 +77,7 @@ Status MetadataUpdate::MeasureFiles(const CommitMetadata& commit) {
   ARROW_ASSIGN_OR_RAISE(const auto definitions, IndexDefinitions::Read(*snapshot_));
   stats_.emplace(std::move(evolved), definitions);
   std::vector<StoredFile> files;
+  files.reserve(commit.stats.size());
   for (const WriteStat& stat : commit.stats)
     files.push_back(StoredFileOf(snapshot_->store(), stat));
   ARROW_ASSIGN_OR_RAISE(

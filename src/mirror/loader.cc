@@ -20,7 +20,7 @@ class Loader {
   }
 
   void Run() {
-    const Status status = Catching([this] { return LoadAll(); });
+    Status status = Catching([this] { return LoadAll(); });
     EndEach([&](Task&) { return status; });
   }
 

@@ -23,7 +23,7 @@ class MirrorJob {
     }
     for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, absl::Seconds(5))) {
       const absl::Time start = absl::Now();
-      const Status status = RunOnce();
+      Status status = RunOnce();
       // Another mirror has the lake.
       if (!IsPassing(status) || (!lock_ && (!has_run_ || IsCommitConflict(status)))) return status;
       if (job_.is_stopping()) return Status::Cancelled("interrupted");

@@ -45,7 +45,7 @@ class CatalogOptions {
 
   /// What is left must all be Hadoop's or Hive's.
   Result<Properties> TakeRest() const {
-    const Properties remote = RemoteOptionsOf(left_);
+    Properties remote = RemoteOptionsOf(left_);
     for (const auto& [key, value] : left_) {
       if (!remote.contains(key))
         return Status::Invalid("the catalog option ", key,

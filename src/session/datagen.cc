@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/substitute.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include "dialect/types.h"
 #include "session/connectors.h"

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/record_batch.h>
 
 #include "base/columns.h"
 #include "cowl/sql.h"

@@ -78,7 +78,7 @@ class ConditionalLease : public Lease {
 
   ~ConditionalLease() override {
     renewer_.Stop();
-    std::ignore = Rewrite(/*expired=*/true);
+    std::ignore = Catching([this] { return Rewrite(/*expired=*/true); });
   }
 
   // One that has nearly run out is renewed first, so that it outlasts the caller's next step.

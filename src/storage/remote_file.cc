@@ -47,7 +47,8 @@ class RemoteFile : public arrow::io::RandomAccessFile {
       for (int64_t at = range.offset; at < EndOf(range);) {
         const Block* block = Find(at);
         const int64_t length = std::min(kRequestBytes, EndOf(range) - at);
-        if (block == nullptr && (room -= length) < 0) return Status::OK();
+        if (block == nullptr && length > room) return Status::OK();
+        if (block == nullptr) room -= length;
         at = (block != nullptr ? *block : Fetch(at, length, std::launch::async)).end;
       }
     }
@@ -122,8 +123,10 @@ class RemoteFile : public arrow::io::RandomAccessFile {
   }
 
   Block* Find(int64_t at) {
-    auto found = blocks_.upper_bound(at);
-    return found != blocks_.begin() && (--found)->second.end > at ? &found->second : nullptr;
+    const auto after = blocks_.upper_bound(at);
+    if (after == blocks_.begin()) return nullptr;
+    Block& block = std::prev(after)->second;
+    return block.end > at ? &block : nullptr;
   }
 
   // It stops short of what is held already.

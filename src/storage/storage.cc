@@ -1,8 +1,10 @@
 #include "storage/storage.h"
 
-#include <absl/strings/str_cat.h>
-#include <arrow/io/interfaces.h>
 #include <utility>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
 
 namespace cowl {
 

@@ -133,7 +133,7 @@ class WebHdfsStorage : public RemoteStorage {
       take(nlohmann::json::parse(reply.body));
       return Status::OK();
     });
-    if (status.ok()) return status;
+    if (status.ok()) return Status::OK();
     return Status::IOError("cannot ", verb, " ", path,
                            ": the answer is not WebHDFS's; check dfs.namenode.http-address");
   }

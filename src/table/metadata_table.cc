@@ -97,8 +97,8 @@ Status MetadataTable::Read(const std::string& index, const Keys& keys, const Vis
     dealt[IndexGroupOf((*keys.texts)[i], groups.size())].push_back((*keys.texts)[i]);
   for (size_t i = 0; i < groups.size(); ++i) {
     if (are_dealt && dealt[i].empty()) continue;
-    ARROW_RETURN_NOT_OK(
-        ReadGroup(groups[i].slice, are_dealt ? Keys{std::move(dealt[i])} : keys, visit));
+    const Keys own{std::move(dealt[i])};
+    ARROW_RETURN_NOT_OK(ReadGroup(groups[i].slice, are_dealt ? own : keys, visit));
   }
   return Status::OK();
 }

@@ -1,5 +1,6 @@
 #include "write/change_log.h"
 
+#include <absl/strings/ascii.h>
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
 
@@ -74,7 +75,7 @@ class ChangeLogger {
   bool has_before() const { return mode_ != "OP_KEY_ONLY"; }
   bool has_after() const { return has_before() && mode_ != "DATA_BEFORE"; }
 
-  std::string MakeSchema(Json row) const {
+  std::string MakeSchema(const Json& row) const {
     using namespace model;
     std::vector<Json> fields = {Optional("op", "string"),
                                 Optional(has_after() ? "ts_ms" : "record_key", "string")};

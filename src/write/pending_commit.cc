@@ -188,7 +188,7 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   std::vector<std::string> markers;
   Status status = MarkPartitions(markers);
   if (status.ok() && indexed) status = Catching([&] { return indexed->Publish(table); });
-  const Instant completed = table.CompletedForm(instant_);
+  Instant completed = table.CompletedForm(instant_);
   if (status.ok()) status = Publish(table, completed, content);
   // Without its instant its records would count, so failing this it is left for a rollback.
   if (!status.ok() && indexed && !keep_files_) keep_files_ = !ForgetInMetadata(table, time()).ok();

@@ -224,7 +224,10 @@ def test_a_stream_with_a_replayed_batch(spark, twins, tmp_path):
     seen = []
 
     def write(frame, number):
-        options = {"hoodie.compact.inline.max.delta.commits": 2}
+        options = {
+            "hoodie.compact.inline.max.delta.commits": 2,
+            "hoodie.parquet.small.file.limit": 0,
+        }
         commit = cowl.spark.write(frame, twins.many, **LAYOUT, type="mor", options=options)
         cowl.spark.write(frame, tmp_path / "log", op="insert")
         seen.append((number, commit is not None))

@@ -35,12 +35,12 @@ TEST_F(StorageTest, AnyNameComesBackAsItWasWritten) {
   std::vector<std::string> names = {"a b",  "a+b",  "a%20b", "a%2Fb", "k=v&w",  "what?#",
                                     "北京", "it's", "[x]*",  "a;b,c", ".hidden"};
   for (const std::string& name : names)
-    EXPECT_TRUE(Must(storage_->CreateIfAbsent(PathOf(name + "/" + name), name)));
+    EXPECT_TRUE(Must(storage_->CreateIfAbsent(PathOf(JoinPath(name, name)), name)));
   std::ranges::sort(names);
   EXPECT_EQ(Must(storage_->ListNames(path_)), names);
   const FileTree tree = Must(storage_->ListTree(path_));
   for (const std::string& name : names) {
-    EXPECT_EQ(Must(storage_->Read(PathOf(name + "/" + name))), name);
+    EXPECT_EQ(Must(storage_->Read(PathOf(JoinPath(name, name)))), name);
     ASSERT_EQ(tree.at(name).size(), 1);
     EXPECT_EQ(tree.at(name)[0].name, name);
     EXPECT_EQ(tree.at(name)[0].size, name.size());
@@ -69,7 +69,7 @@ TEST_F(StorageTest, AListingOfSeveralPagesIsWhole) {
 }
 
 TEST_F(StorageTest, ALargeFileReadsBackInAnyRange) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): it is to be repeatable.
   std::string content(20 << 20, '\0');
   std::ranges::generate(content, random);
   const auto out = Must(storage_->Create(PathOf("large")));
