@@ -20,13 +20,13 @@ class ChangeLogger {
  public:
   enum Side { kBefore, kAfter };
 
-  ChangeLogger(WriteContext& context, AvroTypePtr row_type, Json row_schema)
+  ChangeLogger(WriteContext& context, AvroTypePtr row_type, const Json& row_schema)
       : context_(context),
         row_type_(std::move(row_type)),
         mode_(absl::AsciiStrToUpper(
             context.snapshot->config().Get("hoodie.table.cdc.supplemental.logging.mode"))),
         header_{{LogBlock::kInstantTime, context.commit.time()},
-                {LogBlock::kSchema, MakeSchema(std::move(row_schema))}},
+                {LogBlock::kSchema, MakeSchema(row_schema)}},
         images_(context.snapshot->store().context(), {0, 1}) {}
 
   /// `rows` have all columns.
@@ -119,7 +119,7 @@ Status WriteChangeLog(WriteContext& context, const GroupPlan& group, WriteStat& 
   Json& fields = row_schema["fields"];
   fields.erase(fields.begin(), fields.begin() + kMetaCount);
   ARROW_ASSIGN_OR_RAISE(AvroTypePtr row_type, ParseAvroSchema(ToText(row_schema)));
-  ChangeLogger logger(context, std::move(row_type), std::move(row_schema));
+  ChangeLogger logger(context, std::move(row_type), row_schema);
 
   const auto add_dropped = [&](const SliceBatch& batch) {
     RowRuns runs;

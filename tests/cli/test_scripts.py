@@ -205,6 +205,7 @@ def test_the_shell(cowl):
         # Ctrl-A goes back to the first line.
         assert "\r\n42\r\n" in shell.type("6 *\r7;\x01SELECT \r")
         shell.type("SELECT 'dropped", "dropped")
+        time.sleep(0.5)  # A signal ends only a read that has begun.
         shell.type("\x03", "cowl> ")
         shell.type("SELECT count(*) FROM range(1e15::BIGINT);\r", r";.*\r\n")
         time.sleep(0.5)
