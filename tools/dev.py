@@ -28,6 +28,9 @@ from tools.build import build, variables
 from tools.environments import ROOT
 
 NO_TESTS_MATCHED = 5  # pytest's exit status
+# Those that keep a JVM busy run beside those that mostly wait for a server.
+ON_THE_JVM = ["tests/java", "tests/lake", "tests/python"]
+LANES = [[f"--ignore={folder}" for folder in ON_THE_JVM], ON_THE_JVM]
 # They cannot follow Arrow's own allocator.
 SEEN_BY_SANITIZERS = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 
@@ -70,10 +73,23 @@ def built(preset: str) -> dict[str, str]:
     return {"COWL_BINARY": str(folder / "bin/cowl"), "PYTHONPATH": path}
 
 
-def command_tests(preset: str, marks: str, pattern: str) -> int:
-    status = call("python", "-m", "pytest", "-m", marks, "-k", pattern, **built(preset))
-    # A filter may name unit tests alone.
-    return 0 if pattern and status == NO_TESTS_MATCHED else status
+def command_tests(preset: str, marks: str, pattern: str, lanes: list[list[str]]) -> int:
+    """Each lane is a pytest of its own, with its own servers, and they run at once."""
+    settings = {**variables(), **built(preset)}
+
+    def run_lane(choice: list[str]) -> int:
+        command = ["python", "-m", "pytest", "-m", marks, "-k", pattern, *choice]
+        output = None if choice is lanes[0] else subprocess.PIPE
+        result = subprocess.run(command, cwd=ROOT, env=settings, stdout=output, text=True)
+        reports.append(result.stdout or "")
+        # A filter may name unit tests alone, or those of one lane.
+        return 0 if pattern and result.returncode == NO_TESTS_MATCHED else result.returncode
+
+    reports: list[str] = []
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        failed = any(list(pool.map(run_lane, lanes)))
+    print(*reports, sep="", end="")
+    return int(failed)
 
 
 def test(arguments: list[str]) -> int:
@@ -86,9 +102,9 @@ def test(arguments: list[str]) -> int:
             unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS)
             or unit_tests("threads", pattern, only="Threaded", **SEEN_BY_SANITIZERS)
             or unit_tests("test", pattern, COWL_LONG="1")
-            or command_tests("release", "long", pattern)
+            or command_tests("release", "long", pattern, [[]])
         )
-    return unit_tests("test", pattern) or command_tests("test", "not long", pattern)
+    return unit_tests("test", pattern) or command_tests("test", "not long", pattern, LANES)
 
 
 def bench(arguments: list[str]) -> int:
