@@ -357,7 +357,7 @@ def test_every_start_mode(cowl, db):
         )
     db.run("ALTER TABLE s ADD w TEXT AFTER id")
     assert "had here are not known" in db.drain(
-        db.source(COLUMNS, {"scan.startup.mode": "specific-offset", **modes[1][1]}) + "FROM s",
+        db.source(COLUMNS, {"scan.startup.mode": "specific-offset", **modes[2][1]}) + "FROM s",
         status=1,
     )
 
