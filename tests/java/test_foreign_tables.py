@@ -96,7 +96,8 @@ def test_javas_change_stream_has_cowls_changes(cowl, releases, release, version,
     assert list(cowl.table.glob(".*.cdc"))
     cowl.write(batch([5], 4))
     cowl.verb("clean", "--retain-versions=1")
-    assert len(list(cowl.table.glob(".*.cdc"))) == 1
+    # The fifth delta commit is followed by a compaction, whose file has no change log.
+    assert len(list(cowl.table.glob(".*.cdc"))) == (kind == "COPY_ON_WRITE")
 
 
 @needs_shared
