@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import time
@@ -36,7 +35,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def totals(table: Path) -> str:
     with cowl.connect(variables={"t": table}) as connection:
-        return json.dumps(
+        return repr(
             connection.execute(f"CREATE VIEW t AS FROM hudi_scan('${{t}}'); {SCAN}").fetchone()
         )
 

@@ -146,15 +146,14 @@ def test_types_and_filters_on_them(spark, tmp_path):
     try:
         filters = [["day", "in", ["2024-02-29"]], ["d", "=", "1.5"], ["at", "is not null"]]
         assert load(spark, tmp_path / "t", **{"cowl.filters": json.dumps(filters)}).count() == 1
-        stored = load(spark, tmp_path / "t", **{"cowl.filter.pushdown": True})
-        for name, value in zip(frame.columns[:9], row, strict=False):
-            stored = stored.filter(stored[name] == value)
-        assert (
-            stored.filter(
-                "f >= 0 AND d < 1.505 AND wall = TIMESTAMP_NTZ '2024-02-29 01:02:03.000004'"
-            ).count()
-            == 1
-        )
+        given = zip(frame.columns[:9], row, strict=False)
+        # Python's literal is an instant, which in this zone is not that wall time.
+        equal = [(name, value) for name, value in given if name != "wall"]
+        others = "f >= 0 AND d < 1.505 AND wall = TIMESTAMP_NTZ '2024-02-29 01:02:03.000004'"
+        for rows in (frame, load(spark, tmp_path / "t", **{"cowl.filter.pushdown": True})):
+            for name, value in equal:
+                rows = rows.filter(rows[name] == value)
+            assert rows.filter(others).count() == 1
     finally:
         spark.conf.set("spark.sql.session.timeZone", "UTC")
 
