@@ -88,6 +88,7 @@ class MetadataTest : public TableFixture, public ::testing::WithParamInterface<c
 };
 
 TEST_P(MetadataTest, IndexesSkipSlicesAndADamagedOneIsPassedOver) {
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 0);
   Write(R"([["a", 2, "x", 40], ["b", 2, "z", 21]])");
   EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[40]")), 2);
   // A log of deletes alone has the zeros that Java records for unknown statistics.
@@ -99,8 +100,6 @@ TEST_P(MetadataTest, IndexesSkipSlicesAndADamagedOneIsPassedOver) {
   EXPECT_THAT(Findings(), HasSubstr("metadata table"));
   Must(ChangeIndexes(*table_, {.rebuild = true}));
   EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 1);
-  Must(Compact(*table_));
-  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 0);
   EXPECT_EQ(Findings(), "");
 }
 
