@@ -28,9 +28,9 @@ from tools.build import build, variables
 from tools.environments import ROOT
 
 NO_TESTS_MATCHED = 5  # pytest's exit status
-# Those that keep a JVM busy run beside those that mostly wait for a server.
-ON_THE_JVM = ["tests/java", "tests/lake", "tests/python"]
-LANES = [[f"--ignore={folder}" for folder in ON_THE_JVM], ON_THE_JVM]
+# These take about as long as all the others.
+SECOND_LANE = ["tests/java", "tests/lake", "tests/python", "tests/streams"]
+LANES = [[f"--ignore={folder}" for folder in SECOND_LANE], SECOND_LANE]
 # They cannot follow Arrow's own allocator.
 SEEN_BY_SANITIZERS = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 

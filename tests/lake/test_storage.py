@@ -101,6 +101,8 @@ def test_a_jobs_small_commit_makes_as_many_requests_with_many_partitions(cowl, p
         columns = "id BIGINT, p BIGINT, v BIGINT"
         options = {"connector": "hudi", "path": cowl.table, "table.type": "MERGE_ON_READ"}
         options["hoodie.metadata.enable"] = str(has_metadata_table).lower()
+        # A compaction runs beside commits, and would be counted with any of them.
+        options |= {"compaction.delta_commits": 99, "hoodie.metadata.compact.max.delta.commits": 99}
         script = QUICKLY + topic.table(columns)
         script += f"CREATE TABLE t ({columns}, PRIMARY KEY (id)) PARTITIONED BY (p) "
         running = job("sql", "-c", f"{script} WITH ({with_options(options)}); INSERT INTO t FROM k")
