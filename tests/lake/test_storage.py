@@ -117,7 +117,7 @@ def test_a_jobs_small_commit_makes_as_many_requests_with_many_partitions(cowl, p
 
     assert requests_of_a_commit(2, has_metadata_table=False) <= 55
     few, many = requests_of_a_commit(2), requests_of_a_commit(100)
-    assert many <= few + 5 <= 75
+    assert many <= few + 5 <= 70
 
 
 @stored_on("s3")
