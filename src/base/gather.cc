@@ -1,10 +1,13 @@
 #include "base/gather.h"
 
 #include <cstring>
+#include <map>
 
 #include <arrow/api.h>
 #include <arrow/util/bit_util.h>
 #include <arrow/util/byte_size.h>
+
+#include "base/short_bytes.h"
 
 namespace cowl {
 namespace {
@@ -33,41 +36,56 @@ Result<BufferPtr> GatherBits(const Sources& sources, Runs runs, int64_t rows, in
   return out;
 }
 
+// Where each source's rows start in a buffer, so that the loops chase no pointers.
+template <typename T>
+std::vector<const T*> StartsOf(const Sources& sources, int buffer, int64_t per_row) {
+  std::vector<const T*> starts;
+  starts.reserve(sources.size());
+  for (const arrow::ArrayData* source : sources)
+    starts.push_back(source ? source->GetValues<T>(buffer, source->offset * per_row) : nullptr);
+  return starts;
+}
+
 Result<BufferPtr> GatherFixed(const Sources& sources, Runs runs, int64_t rows, int64_t width) {
   ARROW_ASSIGN_OR_RAISE(BufferPtr out, arrow::AllocateBuffer(rows * width));
-  uint8_t* to = out->mutable_data();
-  for (const RowRun& run : runs) {
-    const arrow::ArrayData& source = *sources[run.batch];
-    const auto* from = source.GetValues<uint8_t>(1, (source.offset + run.row) * width);
-    if (width * run.count == 8) {
-      std::memcpy(to, from, 8);  // Inlined, unlike the general case.
+  const auto starts = StartsOf<char>(sources, 1, width);
+  char* to = out->mutable_data_as<char>();
+  for (const RowRun run : runs) {
+    const char* from = starts[run.batch] + run.row * width;
+    const int64_t size = run.count * width;
+    if (size >= 8 && size <= 32) {
+      // One to four numbers, with no branch on how many.
+      const int64_t inner = std::min<int64_t>(size - 8, 8);
+      CopyEnds<8>(to, from, size);
+      std::memcpy(to + inner, from + inner, 8);
+      std::memcpy(to + size - 8 - inner, from + size - 8 - inner, 8);
     } else {
-      std::memcpy(to, from, width * run.count);
+      std::memcpy(to, from, size);
     }
-    to += width * run.count;
+    to += size;
   }
   return out;
 }
 
 Status GatherBinary(const Sources& sources, Runs runs, int64_t rows, arrow::BufferVector& out) {
-  ARROW_ASSIGN_OR_RAISE(BufferPtr offsets, arrow::AllocateBuffer((rows + 1) * sizeof(int32_t)));
-  auto* ends = offsets->mutable_data_as<int32_t>();
-  *ends++ = 0;
+  const auto starts = StartsOf<int32_t>(sources, 1, 1);
+  const auto texts = StartsOf<char>(sources, 2, 0);
   int64_t size = 0;
-  for (const RowRun& run : runs) {
-    const int32_t* from = sources[run.batch]->GetValues<int32_t>(1) + run.row;
-    for (int32_t i = 1; i <= run.count; ++i) *ends++ = size + (from[i] - from[0]);
-    size += from[run.count] - from[0];
-  }
+  for (const RowRun run : runs)
+    size += starts[run.batch][run.row + run.count] - starts[run.batch][run.row];
   if (size > INT32_MAX) return Status::CapacityError("a batch holds over 2 GiB of text");
+  ARROW_ASSIGN_OR_RAISE(BufferPtr offsets, arrow::AllocateBuffer((rows + 1) * sizeof(int32_t)));
   ARROW_ASSIGN_OR_RAISE(BufferPtr bytes, arrow::AllocateBuffer(size));
-  uint8_t* to = bytes->mutable_data();
-  for (const RowRun& run : runs) {
-    const arrow::ArrayData& source = *sources[run.batch];
-    const int32_t* from = source.GetValues<int32_t>(1) + run.row;
+  auto* ends = offsets->mutable_data_as<int32_t>();
+  char* to = bytes->mutable_data_as<char>();
+  int32_t at = *ends++ = 0;
+  for (const RowRun run : runs) {
+    const int32_t* from = starts[run.batch] + run.row;
+    const int32_t shift = at - from[0];
+    for (int32_t i = 1; i <= run.count; ++i) *ends++ = from[i] + shift;
     const int32_t length = from[run.count] - from[0];
-    if (length > 0) std::memcpy(to, source.buffers[2]->data() + from[0], length);
-    to += length;
+    CopyBytes(to + at, texts[run.batch] + from[0], length);
+    at += length;
   }
   out.insert(out.end(), {offsets, bytes});
   return Status::OK();
@@ -121,12 +139,16 @@ Result<BatchPtr> Gather(const SchemaPtr& schema, const arrow::RecordBatchVector&
                         Runs runs) {
   arrow::ArrayVector columns;
   Sources data(sources.size());
+  std::map<Sources, ArrayPtr> gathered;
   for (int c = 0; c < schema->num_fields(); ++c) {
     for (size_t i = 0; i < sources.size(); ++i) {
       if (sources[i]) data[i] = sources[i]->column_data()[c].get();
     }
-    ARROW_ASSIGN_OR_RAISE(columns.emplace_back(),
-                          GatherColumn(schema->field(c)->type(), data, runs));
+    // The record key is often the very array of the key column, and should stay so.
+    ArrayPtr& column = gathered[data];
+    if (!column || runs.empty())
+      ARROW_RETURN_NOT_OK(GatherColumn(schema->field(c)->type(), data, runs).Value(&column));
+    columns.push_back(column);
   }
   return arrow::RecordBatch::Make(schema, CountRows(runs), std::move(columns));
 }

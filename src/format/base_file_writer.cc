@@ -3,19 +3,15 @@
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
 #include <parquet/arrow/schema.h>
-#include <parquet/column_page.h>
-#include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
-#include <parquet/size_statistics.h>
 
-#include "base/bytes.h"
 #include "base/utf16.h"
+#include "format/flat_column_writer.h"
 #include "format/meta_columns.h"
 #include "format/parquet_file.h"
+#include "format/parquet_writer.h"
 
 namespace cowl {
-
-using parquet::Encoding;
 
 Result<std::unique_ptr<BaseFileWriter>> BaseFileWriter::Make(
     std::shared_ptr<arrow::io::OutputStream> out, const BaseFileLayout& layout,
@@ -47,89 +43,38 @@ Status BaseFileWriter::Append(const EncodedRowGroup& group) {
 Status BaseFileWriter::Splice(const EncodedRowGroup& group) {
   parquet::RowGroupMetaDataBuilder& row_group = *metadata_->AppendRowGroup();
   row_group.set_num_rows(group.rows);
-  int leaf = 0;
-  if (group.commit_time) {
-    WriteConstant(*group.commit_time, group.rows, *row_group.NextColumnChunk());
-  } else {
-    ARROW_RETURN_NOT_OK(Copy(group, leaf++, *row_group.NextColumnChunk()));
-  }
-  ARROW_RETURN_NOT_OK(Copy(group, leaf++, *row_group.NextColumnChunk()));
-  const int key_leaf =
-      group.repeats_key_column
-          ? group.metadata->schema()->ColumnIndex(layout_.schema->field(layout_.key_column)->name())
-          : leaf++;
-  ARROW_RETURN_NOT_OK(Copy(group, key_leaf, *row_group.NextColumnChunk()));
-  WriteConstant(partition_, group.rows, *row_group.NextColumnChunk());
-  WriteConstant(name_, group.rows, *row_group.NextColumnChunk());
-  while (leaf < group.metadata->num_columns()) {
-    ARROW_RETURN_NOT_OK(Copy(group, leaf++, *row_group.NextColumnChunk()));
-  }
+  const auto copy = [&](const EncodedChunk& chunk) {
+    return Copy(chunk, *row_group.NextColumnChunk());
+  };
+  const auto repeat = [&](const std::string& value) {
+    return copy(EncodeConstant(value, group.rows, layout_.codec));
+  };
+  auto next = group.chunks.begin();
+  ARROW_RETURN_NOT_OK(group.commit_time ? repeat(*group.commit_time) : copy(**next++));
+  ARROW_RETURN_NOT_OK(copy(**next++));
+  ARROW_RETURN_NOT_OK(copy(*group.chunks[group.key_chunk]));
+  if (!group.repeats_key_column) ++next;
+  ARROW_RETURN_NOT_OK(repeat(partition_));
+  ARROW_RETURN_NOT_OK(repeat(name_));
+  for (; next != group.chunks.end(); ++next) ARROW_RETURN_NOT_OK(copy(**next));
   row_group.Finish(group.bytes);
   return Status::OK();
 }
 
-Status BaseFileWriter::Copy(const EncodedRowGroup& group, int leaf,
-                            parquet::ColumnChunkMetaDataBuilder& chunk) {
-  const auto from = group.metadata->RowGroup(0)->ColumnChunk(leaf);
-  const bool has_dictionary = from->has_dictionary_page();
-  const int64_t start = has_dictionary ? from->dictionary_page_offset() : from->data_page_offset();
+Status BaseFileWriter::Copy(const EncodedChunk& from, parquet::ColumnChunkMetaDataBuilder& chunk) {
   ARROW_ASSIGN_OR_RAISE(const int64_t offset, out_->Tell());
-  // A chunk begins and ends where buffers do.
-  const auto end = group.buffers.lower_bound(start + from->total_compressed_size());
-  for (auto buffer = group.buffers.find(start); buffer != end; ++buffer) {
-    if (buffer == group.buffers.end()) return Status::UnknownError("a column chunk was lost");
-    ARROW_RETURN_NOT_OK(out_->Write(buffer->second));
+  for (const BufferPtr& buffer : from.buffers) ARROW_RETURN_NOT_OK(out_->Write(buffer));
+  if (auto statistics = from.statistics) {
+    statistics->set_is_signed(chunk.descr()->sort_order() == parquet::SortOrder::SIGNED);
+    chunk.SetStatistics(*statistics);
   }
-  std::map<Encoding::type, int32_t> dictionary_pages;
-  std::map<Encoding::type, int32_t> data_pages;
-  for (const parquet::PageEncodingStats& pages : from->encoding_stats()) {
-    const bool is_dictionary = pages.page_type == parquet::PageType::DICTIONARY_PAGE;
-    (is_dictionary ? dictionary_pages : data_pages)[pages.encoding] += pages.count;
-  }
-  if (const auto statistics = from->statistics()) {
-    parquet::EncodedStatistics encoded = statistics->Encode();
-    encoded.set_is_signed(chunk.descr()->sort_order() == parquet::SortOrder::SIGNED);
-    chunk.SetStatistics(encoded);
-  }
-  if (const auto sizes = from->size_statistics()) chunk.SetSizeStatistics(*sizes);
-  chunk.Finish(from->num_values(), has_dictionary ? offset : 0, -1,
-               offset + from->data_page_offset() - start, from->total_compressed_size(),
-               from->total_uncompressed_size(), has_dictionary,
-               has_dictionary && data_pages.contains(Encoding::PLAIN), dictionary_pages,
-               data_pages);
+  if (from.sizes) chunk.SetSizeStatistics(*from.sizes);
+  const bool has_dictionary = from.dictionary_bytes > 0;
+  chunk.Finish(from.values, has_dictionary ? offset : 0, -1, offset + from.dictionary_bytes,
+               from.bytes, from.uncompressed_bytes, has_dictionary,
+               has_dictionary && from.data_pages.contains(parquet::Encoding::PLAIN),
+               from.dictionary_pages, from.data_pages);
   return Status::OK();
-}
-
-// A dictionary of one entry, and one run each of levels and of indices.
-void BaseFileWriter::WriteConstant(const std::string& value, int64_t rows,
-                                   parquet::ColumnChunkMetaDataBuilder& chunk) {
-  std::string dictionary;
-  PutLittleEndian<int32_t>(dictionary, value.size());
-  dictionary.append(value);
-  std::string run;
-  PutVarint(run, rows << 1);
-  std::string data;
-  PutLittleEndian<int32_t>(data, run.size() + 1);
-  data.append(run).push_back(1);  // Every value is present.
-  data.push_back(1);              // Indices are one bit wide,
-  data.append(run).push_back(0);  // and all 0.
-
-  parquet::EncodedStatistics statistics;
-  statistics.set_min(value).set_max(value).set_null_count(0);
-  chunk.SetStatistics(statistics);
-  const auto pages =
-      parquet::PageWriter::Open(out_, layout_.codec, &chunk, -1, -1, arrow::default_memory_pool(),
-                                false, nullptr, nullptr, /*page_write_checksum_enabled=*/true);
-  pages->WriteDictionaryPage({arrow::Buffer::FromString(dictionary), 1, Encoding::PLAIN});
-  BufferPtr stored = arrow::Buffer::FromString(data);
-  if (pages->has_compressor()) {
-    const auto compressed = parquet::AllocateBuffer();
-    pages->Compress(*stored, compressed.get());
-    stored = compressed;
-  }
-  pages->WriteDataPage(parquet::DataPageV1(stored, rows, Encoding::RLE_DICTIONARY, Encoding::RLE,
-                                           Encoding::RLE, data.size()));
-  pages->Close(/*has_dictionary=*/true, /*fallback=*/false);
 }
 
 Status BaseFileWriter::Finish() {

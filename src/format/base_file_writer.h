@@ -28,9 +28,7 @@ class BaseFileWriter {
  private:
   BaseFileWriter() = default;
   Status Splice(const EncodedRowGroup& group);
-  Status Copy(const EncodedRowGroup& group, int leaf, parquet::ColumnChunkMetaDataBuilder& chunk);
-  void WriteConstant(const std::string& value, int64_t rows,
-                     parquet::ColumnChunkMetaDataBuilder& chunk);
+  Status Copy(const EncodedChunk& from, parquet::ColumnChunkMetaDataBuilder& chunk);
 
   std::shared_ptr<arrow::io::OutputStream> out_;
   BaseFileLayout layout_;

@@ -24,50 +24,90 @@ constexpr int32_t kVersion = -1;
 constexpr uint8_t kMurmur = 1;
 constexpr uint32_t kMultiplier = 0x5BD1E995;
 
-// Several keys of one length at once, since a single hash is one long chain of multiplications.
-template <int kLanes>
-void Murmur(const char* const* keys, size_t size, std::array<uint32_t, kLanes>& h) {
-  for (uint32_t& lane : h) lane ^= size;
-  for (size_t at = 0; at + 4 <= size; at += 4) {
-#pragma GCC unroll 4
-    for (int lane = 0; lane < kLanes; ++lane) {
-      uint32_t word;
-      std::memcpy(&word, keys[lane] + at, 4);
-      word *= kMultiplier;
-      h[lane] = h[lane] * kMultiplier ^ (word ^ word >> 24) * kMultiplier;
-    }
-  }
-  for (int lane = 0; lane < kLanes; ++lane) {
-    for (size_t back = 0; back < size % 4; ++back) {
-      h[lane] ^= static_cast<uint32_t>(static_cast<int8_t>(keys[lane][size - 1 - back]))
-                 << 8 * back;
-    }
-    if (size % 4 != 0) h[lane] *= kMultiplier;
-    h[lane] = (h[lane] ^ h[lane] >> 13) * kMultiplier;
-    h[lane] ^= h[lane] >> 15;
-  }
+// Keys are hashed eight at a time, since a single hash is one long chain of multiplications.
+constexpr int kLanes = 8;
+using Lanes = uint32_t __attribute__((vector_size(4 * kLanes)));
+constexpr size_t kMostLaneWords = 32;
+
+uint32_t WordAt(const char* key, size_t word) {
+  uint32_t value;
+  std::memcpy(&value, key + 4 * word, 4);
+  return value;
+}
+
+uint32_t TailOf(const char* key, size_t size) {
+  uint32_t tail = 0;
+  for (size_t back = 0; back < size % 4; ++back)
+    tail ^= static_cast<uint32_t>(static_cast<int8_t>(key[size - 1 - back])) << 8 * back;
+  return tail;
+}
+
+// These two take one key's numbers, or Lanes.
+template <typename Numbers>
+[[gnu::always_inline]] inline void MixWord(Numbers& word) {
+  word *= kMultiplier;
+  word = (word ^ word >> 24) * kMultiplier;
+}
+
+template <typename Numbers>
+[[gnu::always_inline]] inline void EndHash(Numbers& hash, const Numbers& tail, size_t size) {
+  if (size % 4 != 0) hash = (hash ^ tail) * kMultiplier;
+  hash = (hash ^ hash >> 13) * kMultiplier;
+  hash ^= hash >> 15;
 }
 
 uint32_t Magnitude(uint32_t hash) { return static_cast<int32_t>(hash) < 0 ? -hash : hash; }
 
-template <int kLanes>
-void HashKeys(const char* first, size_t size, std::vector<uint32_t>& hashes) {
-  std::array<const char*, kLanes> keys;
-  for (int lane = 0; lane < kLanes; ++lane) keys[lane] = first + lane * size;
-  std::array<uint32_t, kLanes> h = {};
-  for (int round = 0; round < kHashes; ++round) {
-    Murmur<kLanes>(keys.data(), size, h);
-    for (const uint32_t lane : h) hashes.push_back(Magnitude(lane));
+// Of kLanes keys of one size that follow each other. Their words are mixed once for all rounds.
+[[gnu::always_inline]] inline void HashLanes(const char* keys, size_t size, uint32_t* hashes) {
+  std::array<Lanes, kMostLaneWords> words;
+  for (size_t i = 0; i < size / 4; ++i) {
+    const auto at = [&](size_t lane) { return WordAt(keys + lane * size, i); };
+    words[i] = Lanes{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+    MixWord(words[i]);
   }
+  Lanes tail = {};
+  for (int lane = 0; lane < kLanes && size % 4 != 0; ++lane)
+    tail[lane] = TailOf(keys + lane * size, size);
+  Lanes hash = {};
+  for (int round = 0; round < kHashes; ++round) {
+    hash ^= static_cast<uint32_t>(size);
+    for (size_t i = 0; i < size / 4; ++i) hash = hash * kMultiplier ^ words[i];
+    EndHash(hash, tail, size);
+    const Lanes sign = -(hash >> 31);
+    const Lanes magnitudes = (hash ^ sign) - sign;
+    std::memcpy(hashes + ptrdiff_t{round} * kLanes, &magnitudes, sizeof(magnitudes));
+  }
+}
+
+void HashLanesAnywhere(const char* keys, size_t size, uint32_t* hashes) {
+  HashLanes(keys, size, hashes);
+}
+
+#ifdef __x86_64__
+[[gnu::target("avx2")]] void HashLanesWithAvx2(const char* keys, size_t size, uint32_t* hashes) {
+  HashLanes(keys, size, hashes);
+}
+#endif
+
+auto ChooseLaneHasher() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return HashLanesWithAvx2;
+#endif
+  return HashLanesAnywhere;
 }
 
 }  // namespace
 
 int32_t HudiMurmur(std::string_view key, int32_t seed) {
-  std::array<uint32_t, 1> h = {static_cast<uint32_t>(seed)};
-  const char* bytes = key.data();
-  Murmur<1>(&bytes, key.size(), h);
-  return static_cast<int32_t>(h[0]);
+  uint32_t hash = seed ^ key.size();
+  for (size_t i = 0; i < key.size() / 4; ++i) {
+    uint32_t word = WordAt(key.data(), i);
+    MixWord(word);
+    hash = hash * kMultiplier ^ word;
+  }
+  EndHash(hash, TailOf(key.data(), key.size()), key.size());
+  return static_cast<int32_t>(hash);
 }
 
 Result<BloomFilter> BloomFilter::Parse(std::string_view base64, bool dynamic) {
@@ -107,21 +147,28 @@ bool BloomFilter::MayContain(std::string_view key) const {
 }
 
 void BloomFilterBuilder::Hash(const arrow::StringArray& keys, std::vector<uint32_t>& hashes) {
+  const auto hash_lanes = ChooseLaneHasher();
   const int32_t* offsets = keys.raw_value_offsets();
+  hashes.resize(hashes.size() + kHashes * keys.length());
+  uint32_t* to = hashes.data() + hashes.size() - kHashes * keys.length();
   for (int64_t i = 0; i < keys.length();) {
     const std::string_view key = keys.GetView(i);
     int64_t same = 1;
-    while (same < 4 && i + same < keys.length() &&
+    while (same < kLanes && i + same < keys.length() &&
            offsets[i + same + 1] - offsets[i + same] == key.size()) {
       ++same;
     }
-    if (same == 4) {
-      HashKeys<4>(key.data(), key.size(), hashes);
-      i += 4;
+    if (same == kLanes && key.size() / 4 <= kMostLaneWords) {
+      hash_lanes(key.data(), key.size(), to);
     } else {
-      HashKeys<1>(key.data(), key.size(), hashes);
-      i += 1;
+      for (int64_t k = 0; k < same; ++k) {
+        int32_t hash = 0;
+        for (int round = 0; round < kHashes; ++round)
+          to[k * kHashes + round] = Magnitude(hash = HudiMurmur(keys.GetView(i + k), hash));
+      }
     }
+    i += same;
+    to += same * kHashes;
   }
 }
 
@@ -133,7 +180,8 @@ void BloomFilterBuilder::Add(const std::vector<uint32_t>& hashes) {
 
 void BloomFilterBuilder::Fill(size_t bytes) {
   bits_.resize(bytes);
-  for (const uint32_t hash : waiting_) bits_[hash / 8 & (bytes - 1)] |= 1 << hash % 8;
+  char* bits = bits_.data();
+  for (const uint32_t hash : waiting_) bits[hash / 8 & (bytes - 1)] |= 1 << hash % 8;
   waiting_ = {};
 }
 

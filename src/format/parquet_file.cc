@@ -10,6 +10,7 @@
 
 #include "base/utf16.h"
 #include "format/bloom_filter.h"
+#include "format/flat_column_reader.h"
 
 namespace cowl {
 namespace {
@@ -38,32 +39,49 @@ FieldPtr MarkInt96(const parquet::arrow::SchemaField& field,
 
 class RowGroupReader : public arrow::RecordBatchReader {
  public:
-  RowGroupReader(std::unique_ptr<arrow::RecordBatchReader> inner, SchemaPtr schema,
-                 std::string name, int64_t rows)
-      : inner_(std::move(inner)), schema_(std::move(schema)), name_(std::move(name)), left_(rows) {}
+  struct Columns {
+    /// By column. Null for those that `others` gives, in order.
+    std::vector<std::unique_ptr<FlatColumnReader>> flat;
+    std::unique_ptr<arrow::RecordBatchReader> others;
+  };
+
+  RowGroupReader(Columns columns, SchemaPtr schema, std::string name, int64_t rows, int64_t step)
+      : columns_(std::move(columns)),
+        schema_(std::move(schema)),
+        name_(std::move(name)),
+        left_(rows),
+        step_(step) {}
 
   SchemaPtr schema() const override { return schema_; }
 
   Status ReadNext(BatchPtr* batch) override {
-    ARROW_RETURN_NOT_OK(At(Catching([&] { return inner_->ReadNext(batch); }), name_));
-    if (!*batch) {
-      return left_ == 0 ? Status::OK() : Status::Invalid(name_, ": rows are missing from it");
-    }
-    left_ -= (*batch)->num_rows();
-    arrow::ArrayVector columns = (*batch)->columns();
-    for (int i = 0; i < columns.size(); ++i) {
-      if (columns[i]->type()->Equals(schema_->field(i)->type())) continue;
-      ARROW_ASSIGN_OR_RAISE(columns[i], columns[i]->View(schema_->field(i)->type()));
-    }
-    *batch = arrow::RecordBatch::Make(schema_, (*batch)->num_rows(), std::move(columns));
-    return Status::OK();
+    return At(Catching([&] { return Decode(); }), name_).Value(batch);
   }
 
  private:
-  std::unique_ptr<arrow::RecordBatchReader> inner_;
+  Result<BatchPtr> Decode() {
+    if (left_ <= 0) return nullptr;
+    BatchPtr others;
+    if (columns_.others) {
+      ARROW_RETURN_NOT_OK(columns_.others->ReadNext(&others));
+      if (!others) return Status::Invalid("rows are missing from it");
+    }
+    const int64_t rows = others ? others->num_rows() : std::min(left_, step_);
+    left_ -= rows;
+    arrow::ArrayVector arrays;
+    int next_other = 0;
+    for (const auto& flat : columns_.flat) {
+      ARROW_ASSIGN_OR_RAISE(arrays.emplace_back(),
+                            flat ? flat->Read(rows) : others->column(next_other++));
+    }
+    return ViewAs(schema_, rows, std::move(arrays));
+  }
+
+  Columns columns_;
   SchemaPtr schema_;
   std::string name_;
   int64_t left_;
+  int64_t step_;
 };
 
 }  // namespace
@@ -79,6 +97,14 @@ FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children)
     default:
       return field;
   }
+}
+
+Result<BatchPtr> ViewAs(const SchemaPtr& schema, int64_t rows, arrow::ArrayVector columns) {
+  for (int i = 0; i < columns.size(); ++i) {
+    if (columns[i]->type()->Equals(schema->field(i)->type())) continue;
+    ARROW_ASSIGN_OR_RAISE(columns[i], columns[i]->View(schema->field(i)->type()));
+  }
+  return arrow::RecordBatch::Make(schema, rows, std::move(columns));
 }
 
 ParquetFile::ParquetFile() = default;
@@ -218,11 +244,25 @@ Result<std::unique_ptr<arrow::RecordBatchReader>> ParquetFile::Read(int row_grou
       bytes += std::max({plain, chunk->total_uncompressed_size(), 8 * chunk->num_values()});
     }
     Announce(row_group, row_group + (and_next ? 2 : 1), leaves);
-    reader_->set_batch_size(
-        std::clamp<int64_t>(1.0 * kBatchBytes * RowsIn(row_group) / bytes, 1, kBatchRows));
-    ARROW_ASSIGN_OR_RAISE(auto inner, reader_->GetRecordBatchReader({row_group}, leaves));
-    return std::make_unique<RowGroupReader>(std::move(inner), arrow::schema(fields), name_,
-                                            RowsIn(row_group));
+    const auto step =
+        std::clamp<int64_t>(1.0 * kBatchBytes * RowsIn(row_group) / bytes, 1, kBatchRows);
+    const auto chunks = reader_->parquet_reader()->RowGroup(row_group);
+    RowGroupReader::Columns readers;
+    std::vector<int> other_leaves;
+    for (const int column : columns) {
+      const auto& field = reader_->manifest().schema_fields[column];
+      readers.flat.push_back(
+          field.is_leaf() ? FlatColumnReader::Make(*chunks, field.column_index, field.field->type())
+                          : nullptr);
+      if (!readers.flat.back()) AddLeaves(field, other_leaves);
+    }
+    if (!other_leaves.empty()) {
+      reader_->set_batch_size(step);
+      ARROW_ASSIGN_OR_RAISE(readers.others,
+                            reader_->GetRecordBatchReader({row_group}, other_leaves));
+    }
+    return std::make_unique<RowGroupReader>(std::move(readers), arrow::schema(fields), name_,
+                                            RowsIn(row_group), step);
   };
   return At(Catching(open), name_);
 }

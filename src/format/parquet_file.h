@@ -25,6 +25,9 @@ constexpr const char* kInt96Zone = "+00:00";
 /// A struct, list or map with other members. Any other field is left as it is.
 FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children);
 
+/// Gives the columns the schema's types, which must have the same layouts.
+Result<BatchPtr> ViewAs(const SchemaPtr& schema, int64_t rows, arrow::ArrayVector columns);
+
 struct ColumnStatistics {
   /// The least and the greatest value, or null if they are not recorded.
   ArrayPtr bounds;

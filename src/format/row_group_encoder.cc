@@ -1,115 +1,18 @@
 #include "format/row_group_encoder.h"
 
-#include <absl/container/flat_hash_set.h>
+#include <deque>
+
 #include <arrow/api.h>
-#include <arrow/io/memory.h>
-#include <arrow/util/compression.h>
-#include <parquet/arrow/writer.h>
+#include <parquet/arrow/schema.h>
 
 #include "base/columns.h"
 #include "base/utf16.h"
 #include "format/bloom_filter.h"
+#include "format/flat_column_writer.h"
 #include "format/meta_columns.h"
-#include "format/parquet_file.h"
+#include "format/parquet_writer.h"
 
 namespace cowl {
-namespace {
-
-// Arrow finds out that a dictionary is useless only after filling a megabyte of it.
-bool LooksUnique(const arrow::Array& column) {
-  const int width = column.type()->byte_width();
-  if (width <= 0 && !arrow::is_binary_like(column.type_id())) return false;
-  const int64_t sample = std::min<int64_t>(column.length(), 1024);
-  absl::flat_hash_set<std::string_view> distinct;
-  for (int64_t row = 0; row < sample; ++row) {
-    if (width > 0) {
-      distinct.emplace(column.data()->GetValues<char>(1, (column.offset() + row) * width), width);
-    } else {
-      distinct.insert(static_cast<const arrow::BinaryArray&>(column).GetView(row));
-    }
-  }
-  return distinct.size() * 100 >= sample * 99;
-}
-
-// Measurements and hashes shrink by a few percent, at several times the cost to write and read.
-bool LooksRandom(const arrow::Array& column) {
-  const int width = column.type()->byte_width();
-  const int64_t size = width * std::min<int64_t>(column.length(), 2048);
-  const auto codec = arrow::util::Codec::Create(arrow::Compression::ZSTD);
-  if (size < 4096 || column.null_count() > 0 || !codec.ok()) return false;
-  const auto* bytes = column.data()->GetValues<uint8_t>(1, column.offset() * width);
-  std::vector<uint8_t> packed((*codec)->MaxCompressedLen(size, bytes));
-  return (*codec)->Compress(size, bytes, packed.size(), packed.data()).ValueOr(0) > size * 9 / 10;
-}
-
-FieldPtr WithPlainTimes(const FieldPtr& field) {
-  arrow::FieldVector children = field->type()->fields();
-  std::ranges::transform(children, children.begin(), WithPlainTimes);
-  if (field->type()->id() == arrow::Type::TIME64) return field->WithType(arrow::int64());
-  return WithChildren(field, children);
-}
-
-Status WriteAs(const SchemaPtr& schema, arrow::ArrayVector columns,
-               parquet::arrow::FileWriter& writer) {
-  for (int i = 0; i < columns.size(); ++i) {
-    if (columns[i]->type()->Equals(schema->field(i)->type())) continue;
-    ARROW_ASSIGN_OR_RAISE(columns[i], columns[i]->View(schema->field(i)->type()));
-  }
-  const int64_t rows = columns[0]->length();
-  return writer.WriteRecordBatch(*arrow::RecordBatch::Make(schema, rows, std::move(columns)));
-}
-
-// Keeps the buffers that Parquet's writer hands over, rather than copying them.
-class BufferCollector : public arrow::io::OutputStream {
- public:
-  explicit BufferCollector(EncodedRowGroup& group) : group_(group) {}
-
-  Status Write(const BufferPtr& buffer) override {
-    if (buffer->size() > 0) group_.buffers[group_.bytes] = buffer;
-    group_.bytes += buffer->size();
-    return Status::OK();
-  }
-  Status Write(const void* data, int64_t size) override {
-    return Write(arrow::Buffer::FromString(std::string(static_cast<const char*>(data), size)));
-  }
-  Result<int64_t> Tell() const override { return group_.bytes; }
-  Status Close() override { return Status::OK(); }
-  bool closed() const override { return false; }
-
- private:
-  EncodedRowGroup& group_;
-};
-
-}  // namespace
-
-SchemaPtr ParquetSchemaOf(arrow::FieldVector fields) {
-  std::ranges::transform(fields, fields.begin(), WithPlainTimes);
-  return arrow::schema(std::move(fields));
-}
-
-std::shared_ptr<parquet::WriterProperties> ParquetProperties(arrow::Compression::type codec,
-                                                             const arrow::RecordBatch* sample) {
-  parquet::WriterProperties::Builder builder;
-  builder.compression(codec)
-      ->data_pagesize(256 << 10)
-      ->dictionary_pagesize_limit(512 << 10)
-      ->max_rows_per_page(1 << 17)
-      ->write_batch_size(4096)
-      ->max_row_group_length(INT64_MAX)
-      ->enable_page_checksum()
-      ->disable_write_page_index()
-      ->set_size_statistics_level(parquet::SizeStatisticsLevel::ColumnChunk)
-      ->disable_statistics(kCommitSeqno);
-  for (int i = 0; sample != nullptr && i < sample->num_columns(); ++i) {
-    if (!LooksUnique(*sample->column(i))) continue;
-    builder.disable_dictionary(sample->column_name(i));
-    if (codec == arrow::Compression::ZSTD && LooksRandom(*sample->column(i))) {
-      builder.compression(sample->column_name(i), codec);
-      builder.compression_level(sample->column_name(i), -5);  // Only repeats are compressed.
-    }
-  }
-  return builder.build();
-}
 
 RowGroupEncoder::RowGroupEncoder() = default;
 RowGroupEncoder::~RowGroupEncoder() = default;
@@ -126,13 +29,32 @@ Result<std::unique_ptr<RowGroupEncoder>> RowGroupEncoder::Make(
   fields.push_back(all[1]);
   if (!repeats_key_column) fields.push_back(all[2]);
   fields.insert(fields.end(), all.begin() + kMetaCount, all.end());
-  self->schema_ = ParquetSchemaOf(fields);
-  const BatchPtr sample =
-      arrow::RecordBatch::Make(arrow::schema(fields), first.data->num_rows(), self->Columns(first));
-  ARROW_ASSIGN_OR_RAISE(self->writer_, parquet::arrow::FileWriter::Open(
-                                           *self->schema_, arrow::default_memory_pool(),
-                                           std::make_shared<BufferCollector>(self->group_),
-                                           ParquetProperties(layout.codec, sample.get())));
+  const SchemaPtr stored = ParquetSchemaOf(fields);
+  ARROW_RETURN_NOT_OK(parquet::arrow::ToParquetSchema(
+      stored.get(), *ParquetProperties(layout.codec, nullptr), &self->leaves_));
+  const parquet::SchemaDescriptor& leaves = *self->leaves_;
+  self->group_.key_chunk =
+      leaves.ColumnIndex(repeats_key_column ? all[layout.key_column]->name() : all[2]->name());
+  const arrow::ArrayVector sample = self->Columns(first);
+  arrow::FieldVector other_fields;
+  arrow::ArrayVector other_columns;
+  for (int i = 0; i < fields.size(); ++i) {
+    const int leaf = leaves.ColumnIndex(*leaves.group_node()->field(i));
+    self->flat_.push_back(
+        leaf < 0 ? nullptr
+                 : FlatColumnWriter::Make(*leaves.Column(leaf), *stored->field(i)->type(),
+                                          {.codec = layout.codec,
+                                           .has_dictionary = !LooksUnique(*sample[i]),
+                                           .has_statistics = fields[i]->name() != kCommitSeqno}));
+    if (self->flat_.back()) continue;
+    other_fields.push_back(fields[i]);
+    other_columns.push_back(sample[i]);
+  }
+  if (other_fields.empty()) return self;
+  self->others_ = std::make_unique<OtherColumnsWriter>();
+  ARROW_RETURN_NOT_OK(self->others_->Open(
+      layout.codec, *arrow::RecordBatch::Make(arrow::schema(other_fields), first.data->num_rows(),
+                                              other_columns)));
   return self;
 }
 
@@ -159,24 +81,31 @@ Status RowGroupEncoder::Add(const StampedRows& rows) {
   group_.min_key = std::string(min);
   group_.max_key = std::string(max);
   group_.rows += keys.length();
-  return WriteAs(schema_, Columns(rows), *writer_);
+  const arrow::ArrayVector columns = Columns(rows);
+  arrow::ArrayVector others;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (flat_[i]) {
+      ARROW_RETURN_NOT_OK(Catching([&] { return flat_[i]->Add(columns[i]); }));
+    } else {
+      others.push_back(columns[i]);
+    }
+  }
+  return others_ ? others_->Add(others) : Status::OK();
 }
 
 Result<EncodedRowGroup> RowGroupEncoder::Finish() {
-  ARROW_RETURN_NOT_OK(writer_->Close());
-  group_.metadata = writer_->metadata();
-  return std::move(group_);
-}
-
-Result<BufferPtr> EncodeParquetBlock(const BaseFileLayout& layout, const arrow::RecordBatch& rows) {
-  ARROW_ASSIGN_OR_RAISE(auto sink, arrow::io::BufferOutputStream::Create());
-  const SchemaPtr schema = ParquetSchemaOf(layout.schema->fields());
-  ARROW_ASSIGN_OR_RAISE(
-      auto writer, parquet::arrow::FileWriter::Open(*schema, arrow::default_memory_pool(), sink,
-                                                    ParquetProperties(layout.codec, &rows)));
-  ARROW_RETURN_NOT_OK(WriteAs(schema, rows.columns(), *writer));
-  ARROW_RETURN_NOT_OK(writer->Close());
-  return sink->Finish();
+  return Catching([&]() -> Result<EncodedRowGroup> {
+    std::deque<EncodedChunk> others;
+    if (others_) ARROW_RETURN_NOT_OK(others_->Finish().Value(&others));
+    for (int leaf = 0; leaf < leaves_->num_columns(); ++leaf) {
+      auto& flat = flat_[leaves_->group_node()->FieldIndex(*leaves_->GetColumnRoot(leaf))];
+      group_.chunks.push_back(
+          std::make_shared<EncodedChunk>(flat ? flat->Finish() : std::move(others.front())));
+      if (!flat) others.pop_front();
+      group_.bytes += group_.chunks.back()->bytes;
+    }
+    return std::move(group_);
+  });
 }
 
 }  // namespace cowl

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +12,10 @@
 #include "base/status.h"
 
 namespace cowl {
+
+struct EncodedChunk;
+class FlatColumnWriter;
+class OtherColumnsWriter;
 
 /// What all base files of a write share.
 struct BaseFileLayout {
@@ -36,11 +39,11 @@ struct StampedRows {
 
 /// A row group that is not yet part of any file.
 struct EncodedRowGroup {
-  /// A Parquet file of one row group, less the meta columns that need no encoding, as the buffers
-  /// that make it up, by offset.
-  std::map<int64_t, BufferPtr> buffers;
+  /// By leaf column, less the meta columns that need no encoding.
+  std::vector<std::shared_ptr<const EncodedChunk>> chunks;
   int64_t bytes = 0;
-  std::shared_ptr<parquet::FileMetaData> metadata;
+  /// The chunk of the record key: its own, or that of the column that it repeats.
+  int key_chunk = 0;
   std::optional<std::string> commit_time;
   bool repeats_key_column = false;
 
@@ -69,18 +72,10 @@ class RowGroupEncoder {
   arrow::ArrayVector Columns(const StampedRows& rows) const;
 
   EncodedRowGroup group_;
-  SchemaPtr schema_;
-  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  std::shared_ptr<parquet::SchemaDescriptor> leaves_;
+  /// By top-level column. Null for those of `others_`.
+  std::vector<std::unique_ptr<FlatColumnWriter>> flat_;
+  std::unique_ptr<OtherColumnsWriter> others_;
 };
-
-/// With times of day as plain numbers: Spark refuses a whole file that has Parquet's TIME.
-SchemaPtr ParquetSchemaOf(arrow::FieldVector fields);
-
-/// The properties under which Java both reads Parquet and copies it without harm.
-std::shared_ptr<parquet::WriterProperties> ParquetProperties(arrow::Compression::type codec,
-                                                             const arrow::RecordBatch* sample);
-
-/// A whole Parquet file, for a log block.
-Result<BufferPtr> EncodeParquetBlock(const BaseFileLayout& layout, const arrow::RecordBatch& rows);
 
 }  // namespace cowl

@@ -1,10 +1,13 @@
 #include "write/log_writer.h"
 
+#include <future>
+
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
 
 #include "base/columns.h"
 #include "format/delete_block.h"
+#include "format/parquet_writer.h"
 
 namespace cowl {
 namespace {
@@ -46,20 +49,26 @@ Status WriteLogFile(WriteContext& context, GroupPlan& group, WriteStat stat) {
   const LogBlock::Header header = {{LogBlock::kInstantTime, time},
                                    {LogBlock::kSchema, context.layout.avro_schema}};
   Stamper stamper(context);
-  for (Piece& piece : group.rows) {
-    ARROW_RETURN_NOT_OK(context.snapshot->store().context().CheckCancelled());
+  Context& process = context.snapshot->store().context();
+  const auto encode = [&](Piece& piece) -> Result<BufferPtr> {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr staged, std::exchange(piece, {}).Load());
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows,
                           WithMetaColumns(context, stamper.Stamp(staged), slice));
     stat.rows += rows->num_rows();
-    if (config.parquet_logs) {
-      ARROW_ASSIGN_OR_RAISE(const BufferPtr content, EncodeParquetBlock(context.layout, *rows));
-      ARROW_RETURN_NOT_OK(
-          WriteLogBlock(*out, LogBlock::kParquet, header, std::string_view(*content)));
-    } else {
-      ARROW_RETURN_NOT_OK(
-          WriteLogBlock(*out, LogBlock::kAvro, header, EncodeAvroBlock(*record, *rows)));
-    }
+    if (config.parquet_logs) return EncodeParquetBlock(config.codec, *rows);
+    return arrow::Buffer::FromString(EncodeAvroBlock(*record, *rows));
+  };
+  // A large log is often a write's only task, so a block is encoded while the last is written.
+  const auto launch =
+      process.threads > 1 && group.rows.size() > 8 ? std::launch::async : std::launch::deferred;
+  std::future<Result<BufferPtr>> ahead;
+  for (size_t i = 0; i < group.rows.size(); ++i) {
+    ARROW_RETURN_NOT_OK(process.CheckCancelled());
+    ARROW_ASSIGN_OR_RAISE(const BufferPtr content, i == 0 ? encode(group.rows[0]) : ahead.get());
+    if (i + 1 < group.rows.size()) ahead = std::async(launch, encode, std::ref(group.rows[i + 1]));
+    ARROW_RETURN_NOT_OK(WriteLogBlock(*out,
+                                      config.parquet_logs ? LogBlock::kParquet : LogBlock::kAvro,
+                                      header, std::string_view(*content)));
   }
   for (const Piece& piece : group.tombstones) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr deletes, piece.Load());

@@ -39,6 +39,25 @@ TEST(BloomFilterTest, HoldsEveryKeyAndFewOthersAtAnySize) {
   }
 }
 
+TEST(BloomFilterTest, KeysHashedSideBySideAreHashedAsAlone) {
+  std::mt19937 random(1);
+  TextColumn column;
+  std::multiset<uint32_t> expected;
+  for (int size = 0; size < 140; ++size) {
+    for (int count = 0; count < 11; ++count) {
+      std::string key(size, ' ');
+      std::ranges::generate(key, [&] { return static_cast<char>(random()); });
+      column.Add(key);
+      int32_t hash = 0;
+      for (int round = 0; round < 3; ++round)
+        expected.insert(std::abs(hash = HudiMurmur(key, hash)));
+    }
+  }
+  std::vector<uint32_t> hashes;
+  BloomFilterBuilder::Hash(AsStrings(column.Finish()), hashes);
+  EXPECT_EQ(std::multiset(hashes.begin(), hashes.end()), expected);
+}
+
 TEST(PropertiesTest, FollowJavasSyntax) {
   const Properties expected = {{"a", "b:c"}, {"long", "one two"}, {"k y", "é😀"}, {"empty", ""}};
   EXPECT_EQ(ParseProperties(
