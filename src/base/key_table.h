@@ -23,7 +23,7 @@ class KeyTable {
   /// What an entry costs, beside its key's bytes.
   static constexpr int64_t kEntryBytes = 56;
 
-  KeyTable() : slots_(16) {}
+  KeyTable() : slots_(16), marks_(16) {}
 
   int32_t size() const { return static_cast<int32_t>(entries_.size()); }
   void Reserve(int64_t keys);
@@ -31,6 +31,8 @@ class KeyTable {
   /// Sets `ids[i]` to the number of `keys[i]`. Null `scopes` means 0 for all.
   void Insert(const arrow::StringArray& keys, const int32_t* scopes, std::vector<int32_t>& ids);
   void Find(const arrow::StringArray& keys, const int32_t* scopes, std::vector<int32_t>& ids) const;
+  /// The places of the ids that are not kAbsent.
+  static std::vector<int32_t> RowsFound(const std::vector<int32_t>& ids);
 
  private:
   struct Slot {
@@ -45,7 +47,11 @@ class KeyTable {
 
   size_t Probe(uint32_t hash, std::string_view key, int32_t scope) const;
 
+  void Mark(uint32_t hash) { marks_[hash & (marks_.size() - 1)] |= 1 << (hash >> 29); }
+
   std::vector<Slot> slots_;
+  /// A byte a slot, with a bit for each hash that starts there. It rules out most absent keys.
+  std::vector<uint8_t> marks_;
   std::vector<Entry> entries_;
 };
 

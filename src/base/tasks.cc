@@ -29,23 +29,30 @@ void TaskGroup::Add(Task task) {
   changed_.notify_all();
 }
 
-Status TaskGroup::Wait() {
+Status TaskGroup::Wait() { return WaitForAllBut(0); }
+
+Status TaskGroup::WaitForAllBut(size_t newest) {
   std::unique_lock lock(mutex_);
-  while (!queue_.empty()) RunNext(lock);
-  changed_.wait(lock, [this] { return running_ == 0; });
+  const size_t end = started_ + queue_.size() - newest;
+  const auto is_over = [&] {
+    if (newest == 0 || !status_.ok()) return queue_.empty() && running_.empty();
+    return (running_.empty() ? started_ : *running_.begin()) >= end;
+  };
+  while (!is_over()) queue_.empty() ? changed_.wait(lock) : RunNext(lock);
   return status_;
 }
 
 void TaskGroup::RunNext(std::unique_lock<std::mutex>& lock) {
   Task task = std::move(queue_.front());
   queue_.pop_front();
-  ++running_;
+  const size_t number = started_++;
+  running_.insert(number);
   lock.unlock();
   Status status = context_.CheckCancelled();
   if (status.ok()) status = Catching(task);
   task = nullptr;  // Frees its rows before the next task starts.
   lock.lock();
-  --running_;
+  running_.erase(number);
   if (!status.ok() && status_.ok()) {
     status_ = std::move(status);
     queue_.clear();

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -24,6 +25,8 @@ class TaskGroup {
   void Add(Task task);
   /// Returns when all tasks have ended. The group can then be used again.
   Status Wait();
+  /// Returns when all but the last `newest` have ended. Meanwhile it may run those too.
+  Status WaitForAllBut(size_t newest);
 
  private:
   void RunNext(std::unique_lock<std::mutex>& lock);
@@ -33,7 +36,9 @@ class TaskGroup {
   std::condition_variable changed_;
   std::deque<Task> queue_;
   std::vector<std::thread> helpers_;
-  int running_ = 0;
+  /// Tasks are numbered as they start, which is the order that they were added in.
+  size_t started_ = 0;
+  std::set<size_t> running_;
   bool closing_ = false;
   Status status_;
 };

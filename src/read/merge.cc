@@ -40,6 +40,13 @@ std::map<std::string, Comparable> ReadDefaults(const TableSchema& schema) {
 
 }  // namespace
 
+Ordering::Ordering(const arrow::ArrayVector& columns) : columns_(columns.begin(), columns.end()) {
+  if (columns.size() != 1 || columns[0]->null_count() > 0) return;
+  const arrow::Type::type type = columns[0]->type_id();
+  if (type == arrow::Type::INT64 || type == arrow::Type::TIMESTAMP)
+    longs_ = columns[0]->data()->GetValues<int64_t>(1);
+}
+
 Result<MergeRule> MergeRule::Make(const Snapshot& snapshot) {
   TableConfig config = snapshot.config();
   const std::string& table = snapshot.store().path();

@@ -15,9 +15,16 @@ namespace cowl {
 class Ordering {
  public:
   Ordering() = default;
-  explicit Ordering(const arrow::ArrayVector& columns) : columns_(columns.begin(), columns.end()) {}
+  explicit Ordering(const arrow::ArrayVector& columns);
+
+  /// For a row that is soon to be compared.
+  void Prefetch(int64_t row) const {
+    if (longs_ != nullptr) __builtin_prefetch(longs_ + row);
+  }
 
   int Compare(int64_t row, const Ordering& other, int64_t other_row) const {
+    if (longs_ != nullptr && other.longs_ != nullptr)
+      return (longs_[row] > other.longs_[other_row]) - (longs_[row] < other.longs_[other_row]);
     for (size_t i = 0; i < std::min(columns_.size(), other.columns_.size()); ++i) {
       if (const int order = columns_[i].Compare(row, other.columns_[i], other_row)) return order;
     }
@@ -26,6 +33,8 @@ class Ordering {
 
  private:
   std::vector<Comparable> columns_;
+  /// In the usual case, of one column of 64-bit integers with no nulls.
+  const int64_t* longs_ = nullptr;
 };
 
 /// Bits that say what a row does to its key.

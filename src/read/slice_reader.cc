@@ -58,21 +58,13 @@ class MergingReader : public SliceReader {
   }
 
  private:
-  // The rows picked from one batch.
-  struct Picked {
-    RowRuns runs;
-    SliceBatch batch;
-  };
+  // Unset for a row that is gone.
+  using Fate = std::optional<RowState>;
 
-  void Track(SliceBatch& batch, int64_t position, RowState state) const {
-    if (request_.with_positions) batch.positions.push_back(position);
-    if (request_.with_history) batch.states.push_back(state);
-  }
-
-  void Pick(Picked& picked, int32_t row, int64_t position, RowState state) const {
-    if (state != RowState::kLive && !request_.with_history) return;
-    AddRow(picked.runs, 0, row);
-    Track(picked.batch, position, state);
+  void Track(SliceBatch& batch, int64_t position, int32_t count, RowState state) const {
+    for (int32_t i = 0; request_.with_positions && i < count; ++i)
+      batch.positions.push_back(position + i);
+    if (request_.with_history) batch.states.insert(batch.states.end(), count, state);
   }
 
   // The requested columns are always the first ones.
@@ -83,10 +75,21 @@ class MergingReader : public SliceReader {
         arrow::ArrayVector(first, first + request_.columns->num_fields()));
   }
 
-  Status Emit(const BatchPtr& rows, Picked picked) {
-    if (picked.runs.empty()) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(picked.batch.rows, Gather(Project(rows), picked.runs));
-    ready_.push_back(std::move(picked.batch));
+  // `position` is that of the first row.
+  Status Emit(const BatchPtr& rows, int64_t position, std::span<const Fate> fates) {
+    RowRuns runs;
+    SliceBatch batch;
+    if (request_.with_positions) batch.positions.reserve(fates.size());
+    for (int32_t row = 0, end = 0; row < fates.size(); row = end) {
+      const Fate fate = fates[row];
+      while (end < fates.size() && fates[end] == fate) ++end;
+      if (!fate || (fate != RowState::kLive && !request_.with_history)) continue;
+      runs.push_back({0, row, end - row});
+      Track(batch, position + row, end - row, *fate);
+    }
+    if (runs.empty()) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(batch.rows, Gather(Project(rows), runs));
+    ready_.push_back(std::move(batch));
     return Status::OK();
   }
 
@@ -94,7 +97,7 @@ class MergingReader : public SliceReader {
     if (stacks.empty()) return Status::OK();
     SliceBatch& batch = ready_.emplace_back();
     for (const MergedLogs::Stack& stack : stacks) {
-      Track(batch, base_rows_ + logs_->PositionOf(logs_->winners()[stack.key]), RowState::kLive);
+      Track(batch, base_rows_ + logs_->PositionOf(logs_->winners()[stack.key]), 1, RowState::kLive);
     }
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, logs_->Combine(stacks, base));
     batch.rows = Project(rows);
@@ -158,42 +161,46 @@ class MergingReader : public SliceReader {
       base_.reset();
       return Status::OK();
     }
-    Picked picked;
-    if (blocks_.empty() && !has_retractions_ && !request_.with_positions) {
-      picked.runs = {{0, 0, static_cast<int32_t>(rows->num_rows())}};
-      return Emit(rows, std::move(picked));
-    }
-    Ordering ordering;
-    ids_.assign(rows->num_rows(), KeyTable::kAbsent);
-    if (logs_) {
-      ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, rule_->Keys(*rows));
-      ARROW_ASSIGN_OR_RAISE(ordering, rule_->Order(*rows));
-      logs_->keys().Find(AsStrings(keys), nullptr, ids_);
-      for (const int32_t id : ids_) {
-        if (id != KeyTable::kAbsent) __builtin_prefetch(&logs_->winners()[id]);
+    std::vector<Fate> fates(rows->num_rows(), RowState::kLive);
+    if (!fates_.base.empty())
+      std::copy_n(fates_.base.begin() + base_->position(), fates.size(), fates.begin());
+    if (has_retractions_) {
+      const ArrayPtr operations = rows->GetColumnByName(kOperation);
+      for (int32_t row = 0; row < fates.size(); ++row) {
+        if (fates[row] != RowState::kHidden && IsRetraction(AsStrings(operations).GetView(row)))
+          fates[row].reset();
       }
     }
-    const ArrayPtr operations = has_retractions_ ? rows->GetColumnByName(kOperation) : nullptr;
     std::vector<MergedLogs::Stack> stacks;
-    for (int32_t row = 0; row < rows->num_rows(); ++row) {
-      const int64_t position = base_->position() + row;
-      const bool retracted = operations && IsRetraction(AsStrings(operations).GetView(row));
-      if (const int32_t id = ids_[row]; id != KeyTable::kAbsent) {
-        const Version logged = logs_->VersionOf(logs_->winners()[id]);
-        const bool log_wins = LaterWins({ordering, row}, logged);
-        const bool deletes = (logged.flags & kDeletes) != 0;
-        const bool combines = by_column_ && !deletes && !retracted &&
-                              (log_wins || rule_->config().partial != MergeConfig::kWholeRows);
-        if (combines) stacks.push_back({id, row, !log_wins});
-        if (combines || !log_wins) settled_[id] = true;
-        if (log_wins && deletes) Pick(picked, row, position, RowState::kHidden);
-        if (combines || log_wins) continue;
-      }
-      const auto fate = fates_.base.empty() ? RowState::kLive : fates_.base[position];
-      if (fate && (!retracted || fate == RowState::kHidden)) Pick(picked, row, position, *fate);
-    }
-    ARROW_RETURN_NOT_OK(Emit(rows, std::move(picked)));
+    if (logs_) ARROW_RETURN_NOT_OK(MeetLogs(*rows, fates, stacks));
+    ARROW_RETURN_NOT_OK(Emit(rows, base_->position(), fates));
     return EmitCombined(stacks, rows);
+  }
+
+  // Settles the base rows whose keys the logs have.
+  Status MeetLogs(const arrow::RecordBatch& rows, std::vector<Fate>& fates,
+                  std::vector<MergedLogs::Stack>& stacks) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, rule_->Keys(rows));
+    ARROW_ASSIGN_OR_RAISE(const Ordering ordering, rule_->Order(rows));
+    logs_->keys().Find(AsStrings(keys), nullptr, ids_);
+    const std::vector<int32_t> met = KeyTable::RowsFound(ids_);
+    for (const int32_t row : met) __builtin_prefetch(&logs_->winners()[ids_[row]]);
+    for (const int32_t row : met) {
+      const Version logged = logs_->VersionOf(logs_->winners()[ids_[row]]);
+      logged.ordering.Prefetch(logged.row);
+    }
+    for (const int32_t row : met) {
+      const int32_t id = ids_[row];
+      const Version logged = logs_->VersionOf(logs_->winners()[id]);
+      const bool log_wins = LaterWins({ordering, row}, logged);
+      const bool deletes = (logged.flags & kDeletes) != 0;
+      const bool combines = by_column_ && !deletes && fates[row].has_value() &&
+                            (log_wins || rule_->config().partial != MergeConfig::kWholeRows);
+      if (combines) stacks.push_back({id, row, !log_wins});
+      if (combines || !log_wins) settled_[id] = true;
+      if (combines || log_wins) fates[row] = log_wins && deletes ? RowState::kHidden : Fate();
+    }
+    return Status::OK();
   }
 
   void FindLogSurvivors() {
@@ -229,12 +236,8 @@ class MergingReader : public SliceReader {
     if (!rows || log_position_ + rows->num_rows() > fates_.logs.size()) {
       return Status::IOError(slice_.logs[0].path, " changed while it was being read");
     }
-    Picked picked;
-    for (int32_t row = 0; row < rows->num_rows(); ++row, ++log_position_) {
-      const std::optional<RowState> state = fates_.logs[log_position_];
-      if (state) Pick(picked, row, base_rows_ + log_position_, *state);
-    }
-    return Emit(rows, std::move(picked));
+    const int64_t first = std::exchange(log_position_, log_position_ + rows->num_rows());
+    return Emit(rows, base_rows_ + first, std::span(fates_.logs).subspan(first, rows->num_rows()));
   }
 
   std::shared_ptr<const Snapshot> snapshot_;

@@ -45,33 +45,78 @@ Result<BatchPtr> Piece::Load() const {
   options.max_recursion_depth = kIpcDepth;
   options.use_threads = false;
   const arrow::ipc::DictionaryMemo none;
-  return arrow::ipc::ReadRecordBatch(schema_, &none, options, &input);
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr all,
+                        arrow::ipc::ReadRecordBatch(schema_, &none, options, &input));
+  if (kept_.empty()) return all;
+  RowRuns runs;
+  for (int32_t row = 0; row < kept_.size(); ++row) {
+    if (kept_[row]) AddRow(runs, 0, row);
+  }
+  return Gather(all, runs);
 }
 
-Status Shuffle::Add(const BatchPtr& rows, std::span<const int32_t> targets) {
-  if (targets.empty()) return Status::OK();
-  const int64_t row_bytes = 1 + RowBytes(*rows) / rows->num_rows();
-  for (int32_t row = 0; row < targets.size(); ++row) {
-    if (targets[row] < 0) continue;
-    if (targets[row] >= pieces_.size()) pieces_.resize(targets[row] + 1);
-    Pieces& pieces = pieces_[targets[row]];
+Pieces& Shuffle::PiecesOf(int32_t target) {
+  if (target >= targets()) targets_.resize(target + 1);
+  return targets_[target].pieces;
+}
+
+inline void Shuffle::Place(const BatchPtr& rows, int32_t first, std::span<const int32_t> targets,
+                           int64_t row_bytes) {
+  for (int32_t i = 0; i < targets.size(); ++i) {
+    if (targets[i] < 0) continue;
+    Pieces& pieces = PiecesOf(targets[i]);
     if (pieces.empty() || pieces.back().file_ || pieces.back().bytes >= piece_bytes_) {
       if (!pieces.empty()) pieces.back().runs_.shrink_to_fit();
       pieces.emplace_back().schema_ = rows->schema();
     }
     Piece& piece = pieces.back();
     if (piece.batches_.empty() || piece.batches_.back() != rows) piece.batches_.push_back(rows);
-    AddRow(piece.runs_, static_cast<int32_t>(piece.batches_.size()) - 1, row);
+    AddRow(piece.runs_, static_cast<int32_t>(piece.batches_.size()) - 1, first + i);
     piece.rows += 1;
     piece.bytes += row_bytes;
   }
+}
+
+Status Shuffle::Add(const BatchPtr& rows, std::span<const int32_t> targets) {
+  if (targets.empty()) return Status::OK();
+  Place(rows, 0, targets, 1 + RowBytes(*rows) / rows->num_rows());
   return Hold(Cost(*rows) + sizeof(RowRun) * targets.size());
+}
+
+Status Shuffle::Add(Piece piece, std::span<const int32_t> targets) {
+  const int32_t target = std::ranges::max(targets);
+  if (target < 0) return Status::OK();
+  const int64_t kept = std::ranges::count(targets, target);
+  const int64_t row_bytes = piece.bytes / piece.rows;
+  if (!piece.file_) {
+    const int64_t cost = piece.bytes + sizeof(RowRun) * piece.rows;
+    if (kept == piece.rows) {
+      PiecesOf(target).push_back(std::move(piece));
+      return Hold(cost);
+    }
+    for (const RowRun& run : piece.runs_) {
+      Place(piece.batches_[run.batch], run.row, targets.first(run.count), row_bytes);
+      targets = targets.subspan(run.count);
+    }
+    return Hold(cost);
+  }
+  const auto is_dropped = [](int32_t one) { return one < 0; };
+  if (!piece.kept_.empty() || kept + std::ranges::count_if(targets, is_dropped) < piece.rows) {
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, piece.Load());
+    return Add(rows, targets);
+  }
+  if (kept < piece.rows) {
+    for (const int32_t one : targets) piece.kept_.push_back(one == target);
+  }
+  piece.rows = kept;
+  piece.bytes = kept * row_bytes;
+  PiecesOf(target).push_back(std::move(piece));
+  return Status::OK();
 }
 
 Status Shuffle::Add(const BatchPtr& rows, int32_t target) {
   if (rows->num_rows() == 0) return Status::OK();
-  if (target >= pieces_.size()) pieces_.resize(target + 1);
-  Piece& piece = pieces_[target].emplace_back();
+  Piece& piece = PiecesOf(target).emplace_back();
   piece.rows = rows->num_rows();
   piece.bytes = RowBytes(*rows);
   piece.schema_ = rows->schema();
@@ -92,12 +137,12 @@ Status Shuffle::Hold(int64_t bytes) {
 int64_t Shuffle::BytesOf(int32_t target) const {
   if (target >= targets()) return 0;
   int64_t bytes = 0;
-  for (const Piece& piece : pieces_[target]) bytes += piece.bytes;
+  for (const Piece& piece : targets_[target].pieces) bytes += piece.bytes;
   return bytes;
 }
 
 Pieces Shuffle::Take(int32_t target) {
-  return target < targets() ? std::exchange(pieces_[target], {}) : Pieces();
+  return target < targets() ? std::exchange(targets_[target], {}).pieces : Pieces();
 }
 
 Status Shuffle::Spill() {
@@ -105,9 +150,9 @@ Status Shuffle::Spill() {
   options.max_recursion_depth = kIpcDepth;
   options.use_threads = false;
   std::vector<Piece*> held;
-  for (Pieces& pieces : pieces_) {
-    for (auto piece = pieces.rbegin(); piece != pieces.rend() && !piece->file_; ++piece) {
-      held.push_back(&*piece);
+  for (auto& [pieces, first_held] : targets_) {
+    for (; first_held < pieces.size(); ++first_held) {
+      if (!pieces[first_held].file_) held.push_back(&pieces[first_held]);
     }
   }
   if (!file_ && !held.empty()) {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
+#include <mutex>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/buffer.h>
@@ -259,9 +259,10 @@ class LocalSpillFile : public SpillFile {
       : file_(fd), name_("a spill file in " + folder + " (TMPDIR chooses the folder)") {}
 
   Result<int64_t> Append(std::string_view bytes) override {
-    const int64_t offset = size_.fetch_add(static_cast<int64_t>(bytes.size()));
-    ARROW_RETURN_NOT_OK(WriteAt(file_.fd, bytes, offset, name_));
-    return offset;
+    // The kernel takes one write to a file at a time too, but has the others spin.
+    const std::lock_guard lock(mutex_);
+    ARROW_RETURN_NOT_OK(WriteAt(file_.fd, bytes, size_, name_));
+    return std::exchange(size_, size_ + std::ssize(bytes));
   }
 
   Result<BufferPtr> Read(int64_t offset, int64_t size) override {
@@ -281,7 +282,8 @@ class LocalSpillFile : public SpillFile {
  private:
   Descriptor file_;
   std::string name_;
-  std::atomic<int64_t> size_ = 0;
+  std::mutex mutex_;
+  int64_t size_ = 0;
 };
 
 }  // namespace

@@ -62,10 +62,17 @@ Result<ArrayPtr> ToJavaText(const ArrayPtr& values) {
 
 int32_t JavaHash(std::string_view utf8) {
   uint32_t hash = 0;
-  uint8_t all = 0;
-  for (const uint8_t byte : utf8) {
-    hash = 31 * hash + byte;
-    all |= byte;
+  uint32_t all = 0;
+  const auto* at = reinterpret_cast<const uint8_t*>(utf8.data());
+  const auto* end = at + utf8.size();
+  // Four bytes a step, to shorten the chain of multiplications.
+  for (; end - at >= 4; at += 4) {
+    hash = 923521 * hash + (29791U * at[0] + 961U * at[1] + 31U * at[2] + at[3]);
+    all |= at[0] | at[1] | at[2] | at[3];
+  }
+  for (; at != end; ++at) {
+    hash = 31 * hash + *at;
+    all |= *at;
   }
   if (all >= 0x80) {
     hash = 0;

@@ -71,6 +71,30 @@ Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
   return !has_deletes && group.tombstones.empty();
 }
 
+// A group's new base file is its slice, less the dropped rows, plus the new ones.
+Tasks RewriteTasks(WriteContext& context, GroupPlan& group) {
+  WriteStat stat = StatOf(group);
+  stat.previous_commit = group.slice.base ? group.slice.base->instant : group.slice.log_instant;
+  const auto sink = BaseSink::ForGroup(context, std::move(stat));
+  const int parts = group.slice.Parts();
+  // A few new rows join the last row group rather than start one.
+  const bool joins = TotalBytes(group.rows) < context.RowGroupBytes() / 8;
+  Tasks tasks;
+  for (int part = 0; part < parts; ++part) {
+    const bool with_new = joins && part == parts - 1;
+    tasks.emplace_back([&context, &group, sink, part, with_new] {
+      RowGroupWriter writer(context, *sink, /*mixed=*/with_new || !group.slice.logs.empty());
+      ARROW_RETURN_NOT_OK(CopyKept(context, group, part, writer));
+      if (with_new) ARROW_RETURN_NOT_OK(AddStaged(context, group.rows, writer));
+      return writer.Flush();
+    });
+  }
+  if (!joins) {
+    std::ranges::move(AppendTasks(context, sink, std::move(group.rows)), std::back_inserter(tasks));
+  }
+  return ThenFinish(std::move(tasks), sink);
+}
+
 }  // namespace
 
 Status RunTasks(Context& context, std::string_view stage, Tasks tasks) {
@@ -120,29 +144,6 @@ Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink) {
     };
   }
   return tasks;
-}
-
-Tasks RewriteTasks(WriteContext& context, GroupPlan& group) {
-  WriteStat stat = StatOf(group);
-  stat.previous_commit = group.slice.base ? group.slice.base->instant : group.slice.log_instant;
-  const auto sink = BaseSink::ForGroup(context, std::move(stat));
-  const int parts = group.slice.Parts();
-  // A few new rows join the last row group rather than start one.
-  const bool joins = TotalBytes(group.rows) < context.RowGroupBytes() / 8;
-  Tasks tasks;
-  for (int part = 0; part < parts; ++part) {
-    const bool with_new = joins && part == parts - 1;
-    tasks.emplace_back([&context, &group, sink, part, with_new] {
-      RowGroupWriter writer(context, *sink, /*mixed=*/with_new || !group.slice.logs.empty());
-      ARROW_RETURN_NOT_OK(CopyKept(context, group, part, writer));
-      if (with_new) ARROW_RETURN_NOT_OK(AddStaged(context, group.rows, writer));
-      return writer.Flush();
-    });
-  }
-  if (!joins) {
-    std::ranges::move(AppendTasks(context, sink, std::move(group.rows)), std::back_inserter(tasks));
-  }
-  return ThenFinish(std::move(tasks), sink);
 }
 
 Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups, std::string_view stage) {

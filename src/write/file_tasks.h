@@ -21,9 +21,7 @@ Tasks AppendTasks(WriteContext& context, const std::shared_ptr<BaseSink>& sink, 
 /// The same tasks, of which the last to end finishes the sink.
 Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink);
 
-/// Tasks that give a group a new base file: its slice, less the dropped rows, plus the new ones.
-Tasks RewriteTasks(WriteContext& context, GroupPlan& group);
-
+/// Gives each group a new base file.
 Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups, std::string_view stage);
 
 /// Tasks that carry out a group's plan, with a new base file or a log. None if it is untouched.

@@ -108,8 +108,13 @@ void KeyJoin::Probe(const arrow::RecordBatch& stored) {
   std::vector<int32_t> ids;
   keys_.Find(AsStrings(stored.column(kStoredKey)), scopes.data(), ids);
   std::vector<Match> found;
-  for (int32_t row = 0; row < ids.size(); ++row) {
-    if (ids[row] == KeyTable::kAbsent) continue;
+  const std::vector<int32_t> met = KeyTable::RowsFound(ids);
+  for (const int32_t row : met) __builtin_prefetch(&winners_[ids[row]]);
+  for (const int32_t row : met) {
+    const Winner& winner = winners_[ids[row]];
+    chunks_[winner.chunk].ordering.Prefetch(winner.row);
+  }
+  for (const int32_t row : met) {
     const uint8_t flags = states[row] == RowState::kUnorderedTombstone ? kUnordered : 0;
     const bool greater = !LaterWins({ordering, row, flags}, VersionOf(winners_[ids[row]]));
     found.push_back({positions[row], ids[row], groups[row], states[row], greater});

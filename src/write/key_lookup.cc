@@ -1,5 +1,6 @@
 #include "write/key_lookup.h"
 
+#include <bit>
 #include <numeric>
 
 #include <arrow/api.h>
@@ -14,6 +15,8 @@ namespace {
 
 // Rows whose targets are held in memory at once.
 constexpr int64_t kWindowRows = 1 << 20;
+// A staged row is known by its zone, above this many bits for its place there.
+constexpr int kPlaceBits = 38;
 // What a join holds for a key beside the key's own batch: its entry, winner, match and route.
 constexpr int64_t kJoinBytesPerKey = KeyTable::kEntryBytes + 44;
 
@@ -31,6 +34,40 @@ std::vector<int32_t> ShardsOf(const arrow::RecordBatch& batch, int32_t shards) {
     targets.push_back(ShardOf(key.value_or(""), shards));
   return targets;
 }
+
+// A bit for each incoming key, so that most of the stored keys that match none are never spilled.
+class KeyMarks {
+ public:
+  explicit KeyMarks(int64_t bits) : bits_(std::bit_ceil<size_t>(bits)) {}
+
+  void Add(const arrow::RecordBatch& batch) {
+    for (const size_t place : PlacesOf(batch)) bits_[place] = true;
+  }
+
+  /// Null if there are none.
+  Result<BatchPtr> MarkedRows(const BatchPtr& batch) const {
+    std::vector<size_t> places = PlacesOf(*batch);
+    // Apart from the branches below, so that the cache misses overlap.
+    for (size_t& place : places) place = bits_[place] ? 1 : 0;
+    RowRuns runs;
+    for (int32_t row = 0; row < places.size(); ++row) {
+      if (places[row] != 0) AddRow(runs, 0, row);
+    }
+    return runs.empty() ? BatchPtr() : Gather(batch, runs);
+  }
+
+ private:
+  std::vector<size_t> PlacesOf(const arrow::RecordBatch& batch) const {
+    const size_t mask = bits_.size() - 1;
+    std::vector<size_t> places;
+    places.reserve(batch.num_rows());
+    for (const auto key : AsStrings(batch.columns()[0]))
+      places.push_back(HashKey(key.value_or(""), 0) & mask);
+    return places;
+  }
+
+  std::vector<bool> bits_;
+};
 
 }  // namespace
 
@@ -55,9 +92,9 @@ Result<bool> ConsultRecordIndex(GroupPlans& groups,
   return located.has_value();
 }
 
-KeyLookup::KeyLookup(Context& context)
+KeyLookup::KeyLookup(Context& context, int64_t piece_bytes)
     : context_(context),
-      rows_(context, context.working_bytes * 50 / 100),
+      rows_(context, context.working_bytes * 50 / 100, piece_bytes),
       keys_(context, context.working_bytes * 25 / 100),
       routes_(context, context.working_bytes * 10 / 100),
       tombstones_(context, context.working_bytes * 5 / 100) {}
@@ -66,9 +103,11 @@ Status KeyLookup::Stage(const PreparedRows& rows, const BatchPtr& stored) {
   has_deletes_ |= std::ranges::any_of(rows.flags, [](uint8_t flags) { return flags & kDeletes; });
   std::vector<int64_t> numbers(rows.zones.size());
   if (stored) {
-    std::iota(numbers.begin(), numbers.end(), row_count_);
+    zone_rows_.resize(std::max<size_t>(zone_rows_.size(), std::ranges::max(rows.zones) + 1));
+    std::ranges::transform(rows.zones, numbers.begin(),
+                           [&](int64_t zone) { return zone << kPlaceBits | zone_rows_[zone]++; });
     row_count_ += stored->num_rows();
-    ARROW_RETURN_NOT_OK(rows_.Add(stored, 0));
+    ARROW_RETURN_NOT_OK(rows_.Add(stored, rows.zones));
   }
   arrow::ArrayVector columns = {rows.keys, ToArray(rows.zones), ToArray(rows.flags),
                                 ToArray(std::move(numbers))};
@@ -77,6 +116,7 @@ Status KeyLookup::Stage(const PreparedRows& rows, const BatchPtr& stored) {
 }
 
 Status KeyLookup::Route(GroupPlans& groups, const JoinRules& rules, Shuffle& routed) {
+  std::exclusive_scan(zone_rows_.begin(), zone_rows_.end(), zone_rows_.begin(), int64_t{0});
   int64_t bytes = keys_.BytesOf(0);
   Pieces incoming = keys_.Take(0);
   for (const Piece& piece : incoming) bytes += kJoinBytesPerKey * piece.rows;
@@ -202,21 +242,31 @@ Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Piece
 Status KeyLookup::JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming,
                                int32_t shards) {
   Shuffle incoming_shards(context_, context_.working_bytes / 2);
+  std::optional<KeyMarks> marks;
+  int64_t count = 0;
+  for (const Piece& piece : incoming) count += piece.rows;
+  for (int32_t id = 0; id < groups.size() && !marks; ++id) {
+    if (!groups[id].blind) marks.emplace(std::min(8 * count, context_.working_bytes / 2));
+  }
   for (Piece& piece : incoming) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, std::exchange(piece, {}).Load());
     ARROW_RETURN_NOT_OK(incoming_shards.Add(batch, ShardsOf(*batch, shards)));
+    if (marks) marks->Add(*batch);
   }
   ARROW_RETURN_NOT_OK(incoming_shards.Spill());
   Shuffle stored_shards(context_, context_.working_bytes / 3);
   std::mutex mutex;
   ARROW_RETURN_NOT_OK(ReadStoredKeys(
       groups, [](int32_t) { return nullptr; },
-      [&](const BatchPtr& stored) {
+      [&](const BatchPtr& all) -> Status {
+        ARROW_ASSIGN_OR_RAISE(const BatchPtr stored, marks->MarkedRows(all));
+        if (!stored) return Status::OK();
         const std::vector<int32_t> targets = ShardsOf(*stored, shards);
         const std::lock_guard lock(mutex);
         return stored_shards.Add(stored, targets);
       }));
   ARROW_RETURN_NOT_OK(stored_shards.Spill());
+  marks.reset();
   for (int32_t shard = 0; shard < shards; ++shard) {
     KeyJoin join(groups, rules);
     ARROW_RETURN_NOT_OK(join.Build(incoming_shards.Take(shard)));
@@ -239,7 +289,10 @@ Status KeyLookup::Keep(KeyJoin& join) {
   }
   std::vector<int32_t> windows;
   windows.reserve(outcome.rows.size());
-  for (const int64_t row : outcome.rows) windows.push_back(row / kWindowRows);
+  for (int64_t& row : outcome.rows) {
+    row = zone_rows_[row >> kPlaceBits] + row % (int64_t{1} << kPlaceBits);
+    windows.push_back(row / kWindowRows);
+  }
   return routes_.Add(
       Unnamed({ToArray(std::move(outcome.rows)), ToArray(std::move(outcome.targets))}), windows);
 }
@@ -248,7 +301,10 @@ Status KeyLookup::SortRows(Shuffle& routed) {
   std::vector<int32_t> window;
   std::vector<int32_t> targets;
   int64_t row = 0;
-  for (Piece& piece : rows_.Take(0)) {
+  Pieces pieces;
+  for (int32_t zone = 0; zone < rows_.targets(); ++zone)
+    std::ranges::move(rows_.Take(zone), std::back_inserter(pieces));
+  for (Piece& piece : pieces) {
     ARROW_RETURN_NOT_OK(context_.CheckCancelled());
     targets.clear();
     for (const int64_t end = row + piece.rows; row < end; ++row) {
@@ -263,8 +319,7 @@ Status KeyLookup::SortRows(Shuffle& routed) {
       }
       targets.push_back(window[row % kWindowRows]);
     }
-    ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, std::exchange(piece, {}).Load());
-    ARROW_RETURN_NOT_OK(routed.Add(batch, targets));
+    ARROW_RETURN_NOT_OK(routed.Add(std::exchange(piece, {}), targets));
     context_.Report("sorting rows", row, row_count_);
   }
   return Status::OK();

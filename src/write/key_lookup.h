@@ -17,10 +17,10 @@ Result<bool> ConsultRecordIndex(GroupPlans& groups,
                                 const std::function<std::vector<std::string_view>()>& keys,
                                 KeyJoin* join = nullptr);
 
-/// Staged rows wait in arrival order, with their keys apart, until all have come.
+/// Staged rows wait by zone, in arrival order, with their keys apart, until all have come.
 class KeyLookup {
  public:
-  explicit KeyLookup(Context& context);
+  KeyLookup(Context& context, int64_t piece_bytes);
 
   /// `stored` is what is to be written for the rows; null for a batch of deletes.
   Status Stage(const PreparedRows& rows, const BatchPtr& stored);
@@ -41,6 +41,8 @@ class KeyLookup {
   Context& context_;
   Shuffle rows_;
   Shuffle keys_;
+  /// By zone: how many rows it has; and once all have come, how many the zones before it have.
+  std::vector<int64_t> zone_rows_;
   int64_t row_count_ = 0;
   bool has_deletes_ = false;
   /// (row, target) pairs, by the row's window.

@@ -57,7 +57,7 @@ class TableTransaction : public Transaction {
         return Status::Invalid("truncating needs a key, and mixes only with upserts and deletes");
       truncates_ = true;
       operation_ = Operation::kUpsert;
-      lookup_.emplace(context_);
+      lookup_.emplace(context_, PieceBytes());
       return Status::OK();
     });
   }
@@ -107,7 +107,7 @@ class TableTransaction : public Transaction {
     if (drops_partitions_ || (operation_ && operation != operation_ && !mixes)) {
       return Status::Invalid("only upserts and deletes can share a transaction");
     }
-    if (!operation_ && LooksKeysUp(config_, operation)) lookup_.emplace(context_);
+    if (!operation_ && LooksKeysUp(config_, operation)) lookup_.emplace(context_, PieceBytes());
     if (operation_ != Operation::kUpsert) operation_ = operation;
     if (operation == Operation::kDelete || share_ != nullptr) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(TableSchema evolved, EvolveSchema(snapshot_, schema_, input));
@@ -184,27 +184,36 @@ class TableTransaction : public Transaction {
     return Routed().Add(stored, targets);
   }
 
+  int64_t PieceBytes() const { return std::min(2 * kMiB, config_.max_file_bytes / 32); }
+
   Shuffle& Routed() {
     // Without a lookup, one generation of rows is encoded while the next is read.
     const int64_t all = context_.working_bytes;
     const int64_t budget = lookup_ ? all * 70 / 100 : std::min(all * 45 / 100, 256 * kMiB);
-    const int64_t piece_bytes = std::min(2 * kMiB, config_.max_file_bytes / 32);
-    if (!routed_) routed_.emplace(context_, budget, piece_bytes);
+    if (!routed_) routed_.emplace(context_, budget, PieceBytes());
     return *routed_;
   }
 
   // Writes out the zones that have a row group's worth, and spills the rest.
   Status WriteAhead() {
     ARROW_RETURN_NOT_OK(Start());
-    ARROW_RETURN_NOT_OK(background_.Wait());
+    size_t added = 0;
+    std::vector<int32_t> slow_zones;
     for (int32_t zone = 0; zone < zones_.size(); ++zone) {
-      if (routed_->BytesOf(ZoneTarget(zone)) >= writing_->RowGroupBytes() / 4) {
-        for (auto& task : AppendTasks(*writing_, SinkOf(zone), routed_->Take(ZoneTarget(zone)))) {
-          background_.Add(std::move(task));
-        }
-      } else if (sinks_.contains(zone) && sinks_.size() > kMostOpenFiles) {
-        background_.Add([sink = sinks_.extract(zone).mapped()] { return sink->Finish(); });
+      if (routed_->BytesOf(ZoneTarget(zone)) < writing_->RowGroupBytes() / 4) {
+        slow_zones.push_back(zone);
+        continue;
       }
+      for (auto& task : AppendTasks(*writing_, SinkOf(zone), routed_->Take(ZoneTarget(zone)))) {
+        background_.Add(std::move(task));
+        ++added;
+      }
+    }
+    // The last generation must leave memory, but no thread need idle while it does.
+    ARROW_RETURN_NOT_OK(background_.WaitForAllBut(added));
+    for (const int32_t zone : slow_zones) {
+      if (sinks_.contains(zone) && sinks_.size() > kMostOpenFiles)
+        background_.Add([sink = sinks_.extract(zone).mapped()] { return sink->Finish(); });
     }
     return routed_->Spill();
   }
