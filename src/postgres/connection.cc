@@ -142,9 +142,13 @@ Result<std::optional<std::string_view>> Connection::ReadCopy(int wait_ms) {
   int size = PQgetCopyData(handle_, &copied_, /*async=*/1);
   for (const absl::Time start = size == 0 ? absl::Now() : absl::Time();
        size == 0 && absl::Now() - start < absl::Milliseconds(wait_ms);) {
+    // A server sends each change alone. Waking for every one costs both sides more than the change.
+    const int64_t last_read = std::exchange(bytes_since_wait_, 0);
+    if (last_read > 0 && last_read < 4096) absl::SleepFor(absl::Milliseconds(1));
     ARROW_RETURN_NOT_OK(Await(wait_ms));
     size = PQgetCopyData(handle_, &copied_, /*async=*/1);
   }
+  bytes_since_wait_ += std::max(size, 0);
   if (size >= 0) return std::string_view(copied_, size);
   if (size != -1) return Lost();
   ARROW_RETURN_NOT_OK(TakeResults());

@@ -48,6 +48,7 @@ class Connection {
   std::atomic<bool> is_interrupted_ = false;
   std::string error_;
   char* copied_ = nullptr;
+  int64_t bytes_since_wait_ = 0;
 };
 
 std::string QuoteName(std::string_view name);

@@ -43,17 +43,18 @@ Status JsonColumn::BeginRow() { return static_cast<arrow::StructBuilder*>(builde
 
 Status JsonColumn::AddMembers(simdjson::ondemand::object object, bool fills_in) {
   const int64_t rows = builder_->length();
-  int index = 0;
+  int* guess = &first_member_;
   for (auto next : object) {
     simdjson::ondemand::field member = std::move(next);
-    // Members mostly come in the declared order.
-    if (index >= children_.size() || member.escaped_key() != children_[index].plain_name_ ||
-        children_[index].plain_name_.empty()) {
+    // Members mostly come in the order that they had in the last message.
+    if (*guess >= children_.size() || member.escaped_key() != children_[*guess].plain_name_ ||
+        children_[*guess].plain_name_.empty()) {
       const int found = FindMember(member.unescaped_key());
       if (found < 0) continue;
-      index = found;
+      *guess = found;
     }
-    JsonColumn& child = children_[index++];
+    JsonColumn& child = children_[*guess];
+    guess = &child.next_member_;
     if (child.builder_->length() < rows) {
       ARROW_RETURN_NOT_OK(child.Append(member.value()));
     } else if (!fills_in) {

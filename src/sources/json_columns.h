@@ -42,6 +42,9 @@ class JsonColumn {
   absl::flat_hash_map<std::string, int> by_name_;
   /// The name, if JSON writes it without escapes.
   std::string plain_name_;
+  /// Among its own members, and among those of its struct: the last one to come first, or next.
+  int first_member_ = 0;
+  int next_member_ = 0;
 };
 
 }  // namespace cowl
