@@ -259,9 +259,13 @@ Result<std::shared_ptr<Scan>> Scan::Changes(const Table& table, const std::strin
 
 Result<std::shared_ptr<Scan>> ScanChanges(const Table& table, const std::string& begin,
                                           const std::string& end, ChangePart part,
-                                          std::optional<std::string> partition) {
+                                          std::optional<std::string> partition,
+                                          const TableSchema* schema) {
   const bool to_latest = end.empty() || absl::EqualsIgnoreCase(end, "latest");
   ARROW_ASSIGN_OR_RAISE(auto after, Snapshot::Load(table.store(), to_latest ? "" : end));
+  if (schema != nullptr && !schema->full->Equals(*after->schema().full)) {
+    ARROW_ASSIGN_OR_RAISE(after, after->AsOf(after->as_of(), schema));
+  }
   if (!after->config().has_meta_values) {
     return Status::NotImplemented(table.path(), " has hoodie.populate.meta.fields=false, so its ",
                                   "rows do not record when they changed");

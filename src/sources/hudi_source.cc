@@ -43,13 +43,17 @@ std::vector<const TimelineEntry*> SettledCommits(const Timeline& timeline,
 
 class HudiSource : public Source {
  public:
-  HudiSource(std::shared_ptr<Table> table, HudiSourceOptions options, SchemaPtr schema)
+  HudiSource(std::shared_ptr<Table> table, HudiSourceOptions options, const Snapshot& first)
       : table_(std::move(table)),
         options_(std::move(options)),
         name_("hudi:" + absl::StrReplaceAll(table_->store()->path(),
-                                            {{"s3a://", "s3://"}, {"s3n://", "s3://"}})) {
+                                            {{"s3a://", "s3://"}, {"s3n://", "s3://"}})),
+        schema_(first.schema()) {
+    for (const TimelineEntry& entry : first.timeline().entries()) {
+      if (entry.metadata) schema_time_ = entry.instant.time;
+    }
     traits_ = {.name = table_->path(),
-               .schema = std::move(schema),
+               .schema = schema_.full,
                .key = table_->key(),
                .has_changes = options_.gives_deletes,
                .has_optional_deletes = !options_.gives_each_commit};
@@ -183,7 +187,9 @@ class HudiSource : public Source {
       parts.insert(parts.begin(),
                    options_.gives_before_images ? ChangePart::kOldRows : ChangePart::kDeletes);
     for (const ChangePart part : parts) {
-      ARROW_ASSIGN_OR_RAISE(const auto scan, ScanChanges(*table_, position_, range_end_, part));
+      ARROW_ASSIGN_OR_RAISE(const auto scan,
+                            ScanChanges(*table_, position_, range_end_, part, std::nullopt,
+                                        range_end_ <= schema_time_ ? &schema_ : nullptr));
       ARROW_ASSIGN_OR_RAISE(readers_.emplace_back(), scan->Read());
     }
     return ReadAhead();
@@ -208,6 +214,9 @@ class HudiSource : public Source {
   const std::shared_ptr<Table> table_;
   const HudiSourceOptions options_;
   const std::string name_;
+  /// The stream's columns. Commits up to that time are read in them, whatever they had themselves.
+  const TableSchema schema_;
+  std::string schema_time_;
   Context* context_ = nullptr;
 
   std::string position_;
@@ -231,8 +240,7 @@ class HudiSource : public Source {
 Result<std::unique_ptr<Source>> MakeHudiSource(std::shared_ptr<Table> table,
                                                HudiSourceOptions options) {
   ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
-  return std::make_unique<HudiSource>(std::move(table), std::move(options),
-                                      snapshot->schema().full);
+  return std::make_unique<HudiSource>(std::move(table), std::move(options), *snapshot);
 }
 
 }  // namespace cowl
