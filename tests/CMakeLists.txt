@@ -17,7 +17,8 @@ if(COWL_FUZZ)
     ../src/sources/json_messages.cc ../src/sources/message_format.cc ../src/write/conversion.cc
     ../src/table/java_text.cc ../src/table/variables.cc ../src/cdc/value_column.cc ../src/mysql/charsets.cc
     ../src/mysql/columns.cc ../src/mysql/events.cc ../src/mysql/gtid_set.cc
-    ../src/mysql/packed_values.cc ../src/mysql/statement.cc ../src/mysql/table_definition.cc
+    ../src/mysql/packed_json.cc ../src/mysql/packed_values.cc
+    ../src/mysql/statement.cc ../src/mysql/table_definition.cc
     ../src/postgres/columns.cc ../src/postgres/pgoutput.cc)
   target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>
     simdjson::simdjson)

@@ -1,9 +1,9 @@
 """A database of a test's own, and a user with the least grants that docs/databases.md gives."""
 
-import socket
 import threading
 import uuid
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 from stream_support import QUICKLY, sink, with_options
@@ -162,37 +162,20 @@ class PostgresShop(Shop):
         super().close()
 
 
-class Cutter:
-    """A proxy to a port, which drops the next `cuts` connections to carry `after` bytes."""
+@contextmanager
+def traffic(db, statements, pause=0.003):
+    """Runs what `statements` gives, again and again."""
+    stopping = threading.Event()
 
-    def __init__(self, port, after):
-        self.target, self.after, self.cuts = port, after, 1
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self.listener.getsockname()[1]
-        threading.Thread(target=self.serve, daemon=True).start()
+    def work():
+        with closing(type(db)(db.server, db.cowl, db.name).admin) as session:
+            while not stopping.wait(pause):
+                db.run(*statements(), session=session)
 
-    def serve(self):
-        with suppress(OSError):
-            while True:
-                near = self.listener.accept()[0]
-                far = socket.create_connection(("127.0.0.1", self.target))
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self.carry, args=ends, daemon=True).start()
-
-    def carry(self, source, target):
-        carried = 0
-        target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with suppress(OSError):
-            while data := source.recv(65536):
-                carried += len(data)
-                if carried > self.after and self.cuts > 0:
-                    self.cuts -= 1
-                    break
-                target.sendall(data)
-        for end in (source, target):
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-
-    def close(self):
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.listener.close()
+    with ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(work)
+        try:
+            yield
+        finally:
+            stopping.set()
+        worker.result()

@@ -1,9 +1,6 @@
 """A database's mirror, and a comparison that does not go through `cowl diff`."""
 
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 
 from stream_support import eventually
 from support import META
@@ -85,22 +82,3 @@ def retype(db, table, column, to):
     if db.is_mysql:
         return f"ALTER TABLE {table} MODIFY {column} {to}"
     return f"ALTER TABLE {table} ALTER {column} TYPE {to} USING {column}::{to}"
-
-
-@contextmanager
-def traffic(db, statements, pause=0.003):
-    """Runs what `statements` gives, again and again."""
-    stopping = threading.Event()
-
-    def work():
-        with closing(type(db)(db.server, db.cowl, db.name).admin) as session:
-            while not stopping.wait(pause):
-                db.run(*statements(), session=session)
-
-    with ThreadPoolExecutor(1) as pool:
-        worker = pool.submit(work)
-        try:
-            yield
-        finally:
-            stopping.set()
-        worker.result()

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from tools.environments import CACHE, conda_packages
-from tools.loopback import free_ports, make_certificate
+from tools.loopback import await_start, free_ports, make_certificate
 
 PASSWORD = "hunter2-of-the-database"
 
@@ -64,15 +63,9 @@ class Server:
     def start(self, *extra: str) -> None:
         """With more arguments, for this run only."""
         self.process = self.launch(*self.command, *extra)
-        deadline = time.monotonic() + 180
-        while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                self.connect().close()
-                return
-            except (psycopg.OperationalError, pymysql.OperationalError):
-                time.sleep(0.05)
-        self.process.kill()
-        raise self.failure()
+        early = (psycopg.OperationalError, pymysql.OperationalError)
+        log = self.folder / "server.log"
+        await_start(self.process, log, lambda: self.connect().close(), *early)
 
     def stop(self) -> None:
         self.process.send_signal(self.stop_signal)

@@ -87,16 +87,10 @@ class Launcher:
 class Hdfs(AbstractContextManager["Hdfs"]):
     """`conf_dir` is a client's HADOOP_CONF_DIR, for `hdfs://olap`.
 
-    With `tls`, `http_ports` take only HTTPS, under `certificate`. Permissions are not checked
-    unless `settings`, which only the servers see, turns them on.
+    With `tls`, `http_ports` take only HTTPS, under `certificate`. Permissions are not checked.
     """
 
-    def __init__(
-        self,
-        kdc: Kdc | None = None,
-        tls: bool = False,
-        settings: Mapping[str, object] | None = None,
-    ) -> None:
+    def __init__(self, kdc: Kdc | None = None, tls: bool = False) -> None:
         jars = f"{maven_jars('hdfs', ARTIFACTS)}/*"
         classes = launcher_classes(jars, "Hdfs", "Commands")
         self.scratch = tempfile.TemporaryDirectory(prefix="cowl-hdfs-")
@@ -123,7 +117,7 @@ class Hdfs(AbstractContextManager["Hdfs"]):
             self.certificate = self.make_key_store()
         write_site(self.conf_dir / "core-site.xml", core)
         write_site(self.conf_dir / "hdfs-site.xml", client)
-        write_site(self.folder / "server-site.xml", {**server, **(settings or {})})
+        write_site(self.folder / "server-site.xml", server)
         self.launcher = Launcher("Hdfs", [self.conf_dir, classes, jars], self.folder, kdc)
 
     def client_settings(self) -> dict[str, object]:

@@ -13,7 +13,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tools.environments import java_environment, maven_jars
-from tools.loopback import free_ports, make_certificate
+from tools.loopback import await_start, free_ports, make_certificate
 
 ARTIFACTS = ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"]
 USER, PASSWORD = "cowl", "hunter2-of-kafka"
@@ -75,12 +75,8 @@ class Broker:
 
     def start(self) -> None:
         self.process = self.java("kafka.Kafka", "server.properties")
-        deadline = time.monotonic() + 180
-        while "Kafka Server started" not in self.log():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                self.process.kill()
-                raise RuntimeError(f"Kafka did not start:\n{self.log()[-4000:]}")
-            time.sleep(0.1)
+        log = self.folder / "server.log"
+        await_start(self.process, log, lambda: "Kafka Server started" in self.log())
         self.admin = AdminClient(self.client)
 
     def stop(self) -> None:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import socket
 import subprocess
 import tempfile
-import time
 import uuid
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from urllib.parse import quote
 
 from tools.environments import build_environment
-from tools.loopback import free_ports
+from tools.loopback import await_start, free_ports
 
 # One file serves the KDC and its clients. Nothing is looked up in DNS.
 SETTINGS = """
@@ -53,7 +52,10 @@ class Kdc(AbstractContextManager["Kdc"]):
         self.administer("kdb5_util", "create", "-s", "-P", "hunter2-of-the-kdc")
         self.process = self.launch("krb5kdc", "-n")
         try:
-            self.await_start()
+            address = ("127.0.0.1", self.port)
+            await_start(
+                self.process, self.log, lambda: socket.create_connection(address).close(), OSError
+            )
         except BaseException:
             self.close()
             raise
@@ -67,14 +69,6 @@ class Kdc(AbstractContextManager["Kdc"]):
     def administer(self, program: str, *arguments: str | Path) -> None:
         if self.launch(program, *arguments).wait() != 0:
             raise RuntimeError(f"{program} failed:\n{self.log.read_text()[-4000:]}")
-
-    def await_start(self) -> None:
-        deadline = time.monotonic() + 180
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                return
-            time.sleep(0.02)
-        raise RuntimeError(f"the KDC did not start:\n{self.log.read_text()[-4000:]}")
 
     def close(self) -> None:
         self.process.kill()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import socket
 import subprocess
-from contextlib import ExitStack
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tools.environments import build_environment
@@ -16,6 +18,23 @@ def free_ports(count: int) -> list[int]:
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         return [server.getsockname()[1] for server in servers]
+
+
+def await_start(
+    process: subprocess.Popen[bytes],
+    log: Path,
+    probe: Callable[[], object],
+    *early: type[Exception],
+) -> None:
+    """Until `probe` neither returns False nor raises one of the errors of a server not yet up."""
+    deadline = time.monotonic() + 180
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(*early):
+            if probe() is not False:
+                return
+        time.sleep(0.05)
+    process.kill()
+    raise RuntimeError(f"the server did not start:\n{log.read_text()[-4000:]}")
 
 
 def make_certificate(folder: Path) -> tuple[Path, Path]:

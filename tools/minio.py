@@ -9,14 +9,14 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, closing
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 from xml.etree import ElementTree
 
 from tools.environments import conda_packages
-from tools.loopback import free_ports
+from tools.loopback import await_start, free_ports
 
 ACCESS_KEY, SECRET_KEY, REGION = "cowl", "hunter2-of-minio", "us-east-1"
 
@@ -69,20 +69,11 @@ class Minio(AbstractContextManager["Minio"]):
                 stderr=log,
             )
         try:
-            self.await_start()
+            log = self.folder / "server.log"
+            await_start(self.process, log, lambda: self.request("GET", "/"), OSError, RuntimeError)
         except BaseException:
             self.close()
             raise
-
-    def await_start(self) -> None:
-        deadline = time.monotonic() + 180
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError, RuntimeError):
-                self.request("GET", "/")
-                return
-            time.sleep(0.05)
-        log = (self.folder / "server.log").read_text()
-        raise RuntimeError(f"MinIO did not start:\n{log[-4000:]}")
 
     def close(self) -> None:
         self.process.kill()
@@ -112,9 +103,9 @@ class Minio(AbstractContextManager["Minio"]):
     def make_bucket(self, name: str) -> None:
         self.request("PUT", f"/{name}")
 
-    def temporary_credentials(self, seconds: int = 900) -> dict[str, str]:
+    def temporary_credentials(self) -> dict[str, str]:
         """`variables`, with keys that expire. MinIO grants no less than 900 seconds."""
-        form = f"Action=AssumeRole&Version=2011-06-15&DurationSeconds={seconds}"
+        form = "Action=AssumeRole&Version=2011-06-15&DurationSeconds=900"
         reply = ElementTree.fromstring(self.request("POST", "/", form.encode(), "sts"))
         fields = {
             "AWS_ACCESS_KEY_ID": "AccessKeyId",

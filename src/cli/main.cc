@@ -54,6 +54,11 @@ int Main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty() && argc > 1 && argv[1][0] != '-' &&
+        error.get_exit_code() != 0) {
+      std::cerr << "cowl: error: there is no command `" << argv[1] << "`; see cowl --help\n";
+      return kUsage;
+    }
     return app.exit(error) == 0 ? kDone : kUsage;
   }
 

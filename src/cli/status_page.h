@@ -21,7 +21,4 @@ using History = std::map<int, std::deque<StreamSample>>;
 /// A whole HTML page, which has no script and loads nothing.
 std::string RenderPage(const std::vector<StreamStatus>& streams, const History& history);
 
-/// In Prometheus's text format.
-std::string RenderMetrics(const std::vector<StreamStatus>& streams);
-
 }  // namespace cowl::cli

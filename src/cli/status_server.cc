@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
+#include "cli/status_metrics.h"
 #include "cli/status_page.h"
 
 namespace cowl::cli {

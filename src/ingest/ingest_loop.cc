@@ -15,7 +15,6 @@
 namespace cowl {
 namespace {
 
-constexpr size_t kMostRecentCommits = 20;
 // A commit's rejects are held in memory until it ends.
 constexpr size_t kMostRejectBytes = 4 * kMiB;
 constexpr absl::Duration kGlance = absl::Milliseconds(50);
@@ -262,11 +261,9 @@ class IngestLoop {
       status.rejected_messages += sum.rejected_messages;
       status.empty_messages += sum.empty_messages;
       status.nulled_values += sum.nulled_values;
-      auto& recent = status.recent_commits;
-      if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
-      recent.push_back({commit->instant.time, std::chrono::system_clock::now(), sum.messages,
-                        sum.rows, commit->bytes_written,
-                        absl::ToDoubleSeconds(absl::Now() - filled)});
+      NoteRecent(status,
+                 {commit->instant.time, std::chrono::system_clock::now(), sum.messages, sum.rows,
+                  commit->bytes_written, absl::ToDoubleSeconds(absl::Now() - filled)});
     });
     return Status::OK();
   }

@@ -23,8 +23,7 @@ Result<std::shared_ptr<Table>> InLogOrder(std::shared_ptr<Table> table) {
   store.context().Notice(absl::StrCat(
       store.path(), " follows the order of the database's log, so it is not ordered by ",
       absl::StrJoin(config.merge.ordering, ", ")));
-  return Table::Open(store.address(),
-                     {.properties = {given.begin(), given.end()}, .runtime = store.runtime()});
+  return Table::Open(store.address(), OptionsToReopen(store));
 }
 
 }  // namespace cowl

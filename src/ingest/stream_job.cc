@@ -178,4 +178,11 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
       });
 }
 
+void NoteRecent(StreamStatus& status, StreamStatus::Commit commit) {
+  constexpr size_t kMostRecentCommits = 20;
+  auto& recent = status.recent_commits;
+  if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
+  recent.push_back(std::move(commit));
+}
+
 }  // namespace cowl

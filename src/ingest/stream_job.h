@@ -52,6 +52,9 @@ class StreamJob : public Stream {
   std::thread thread_;
 };
 
+/// Adds it to the recent commits, of which the oldest may go.
+void NoteRecent(StreamStatus& status, StreamStatus::Commit commit);
+
 /// Writes the source to the table, which must have been opened with the job's runtime.
 Status StartWriting(StreamJob& job, std::unique_ptr<Source> source,
                     std::unique_ptr<Transform> transform, std::shared_ptr<Table> table);

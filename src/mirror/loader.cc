@@ -12,6 +12,13 @@
 namespace cowl::mirror {
 namespace {
 
+void Count(const Parcel& parcel, Parcel& sum) {
+  sum.changes += parcel.changes;
+  sum.rows += parcel.rows;
+  sum.rejected += parcel.rejected;
+  sum.nulled_values += parcel.nulled_values;
+}
+
 class Loader {
  public:
   Loader(const Plan& plan, std::vector<Load> loads, const LoadHooks& hooks)
@@ -156,13 +163,6 @@ class Loader {
 
 void LoadTables(const Plan& plan, std::vector<Load> loads, const LoadHooks& hooks) {
   Loader(plan, std::move(loads), hooks).Run();
-}
-
-void Count(const Parcel& parcel, Parcel& sum) {
-  sum.changes += parcel.changes;
-  sum.rows += parcel.rows;
-  sum.rejected += parcel.rejected;
-  sum.nulled_values += parcel.nulled_values;
 }
 
 }  // namespace cowl::mirror

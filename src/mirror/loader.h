@@ -33,7 +33,4 @@ struct LoadHooks {
 /// table that is built anew changes in one commit.
 void LoadTables(const Plan& plan, std::vector<Load> loads, const LoadHooks& hooks);
 
-/// Adds the counts of `parcel`.
-void Count(const Parcel& parcel, Parcel& sum);
-
 }  // namespace cowl::mirror

@@ -21,7 +21,6 @@ void ProgressBoard::NoteLoaded(const std::string& table, int64_t rows) {
 
 void ProgressBoard::NoteCommits(int64_t count, const CommitResult& last, const Parcel& sum,
                                 absl::Duration took) {
-  constexpr size_t kMostRecentCommits = 20;
   if (count == 0) return;
   job_.Report([&](StreamStatus& status) {
     status.commits += count;
@@ -29,10 +28,8 @@ void ProgressBoard::NoteCommits(int64_t count, const CommitResult& last, const P
     status.rows += sum.rows;
     status.rejected_messages += sum.rejected;
     status.nulled_values += sum.nulled_values;
-    auto& recent = status.recent_commits;
-    if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
-    recent.push_back({last.instant.time, std::chrono::system_clock::now(), sum.changes, sum.rows,
-                      last.bytes_written, absl::ToDoubleSeconds(took)});
+    NoteRecent(status, {last.instant.time, std::chrono::system_clock::now(), sum.changes, sum.rows,
+                        last.bytes_written, absl::ToDoubleSeconds(took)});
   });
 }
 

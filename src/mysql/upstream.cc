@@ -9,6 +9,10 @@
 namespace cowl::mysql {
 namespace {
 
+Status ReplicaNeedsGtids() {
+  return Status::IOError("a snapshot from a replica needs gtid_mode=ON, to know what it has");
+}
+
 SelectedTable SelectDescribed(const Description& table, const std::vector<std::string>& columns) {
   TableDefinition definition = TableDefinition::FromJson(table.definition);
   definition.key = table.layout->key;
@@ -24,8 +28,7 @@ class BinlogCut : public Cut {
   // Chunks are read at or after the cut, wherever from.
   Status AwaitReplica() {
     if (link_.replica == nullptr) return Status::OK();
-    if (!position_.gtids)
-      return Status::IOError("a snapshot from a replica needs gtid_mode=ON, to know what it has");
+    if (!position_.gtids) return ReplicaNeedsGtids();
     ARROW_ASSIGN_OR_RAISE(const auto replica,
                           Server::Open(*link_.replica, link_.is_stopping, link_.context));
     replica_ = replica->config();
@@ -106,8 +109,7 @@ class MysqlUpstream : public Upstream {
     for (const auto& [name, table] : tables) selected.push_back(SelectDescribed(table, {}));
     ARROW_RETURN_NOT_OK(CheckLogging(*server_, selected, link_.context));
     if (link_.replica == nullptr) return Status::OK();
-    if (server_->Variable("gtid_mode") != "ON")
-      return Status::IOError("a snapshot from a replica needs gtid_mode=ON, to know what it has");
+    if (server_->Variable("gtid_mode") != "ON") return ReplicaNeedsGtids();
     return Connection::Open(*link_.replica).status();
   }
 

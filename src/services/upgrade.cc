@@ -163,11 +163,9 @@ Result<Effects> Upgrade(const Table& table, int version) {
   if (version >= 8) ARROW_RETURN_NOT_OK(RemoveLayout1(*table.store()));
   // It builds the metadata table in the new version.
   if (!snapshot->config().metadata.wanted.empty()) {
-    const TableStore& store = *table.store();
-    TableOptions options{.properties = {store.options().begin(), store.options().end()},
-                         .runtime = store.runtime()};
+    TableOptions options = OptionsToReopen(*table.store());
     options.properties.erase(option::kVersion);
-    ARROW_ASSIGN_OR_RAISE(const auto upgraded, Table::Open(store.address(), options));
+    ARROW_ASSIGN_OR_RAISE(const auto upgraded, Table::Open(table.path(), options));
     ARROW_RETURN_NOT_OK(LoadForWriting(upgraded->store()));
   }
   if (from < version) effects.push_back({"upgraded", "", absl::StrCat("version ", version)});

@@ -11,6 +11,7 @@
 #include "ingest/streams.h"
 #include "session/stream_tables.h"
 #include "sql/stream_query.h"
+#include "table/new_table.h"
 
 namespace cowl {
 namespace {
@@ -191,10 +192,9 @@ Status InsertStream(const Target& target, const Sql& query, const Placement& pla
     return Status::NotImplemented("another INSERT already writes ", route.first, " to ",
                                   target.definition.name, "; join the two in one query");
   }
-  const Properties& options = target.table->store()->options();
-  ARROW_ASSIGN_OR_RAISE(
-      auto table, Table::Open(target.table->path(), {.properties = {options.begin(), options.end()},
-                                                     .runtime = job->runtime()}));
+  TableOptions options = OptionsToReopen(*target.table->store());
+  options.runtime = job->runtime();
+  ARROW_ASSIGN_OR_RAISE(auto table, Table::Open(target.table->path(), options));
   ARROW_RETURN_NOT_OK(StartWriting(*job, std::move(plan.source),
                                    std::make_unique<QueryTransform>(plan, std::move(filler)),
                                    std::move(table)));

@@ -199,6 +199,11 @@ Result<Properties> NewTableProperties(const TableStore& store, const arrow::Sche
   return properties;
 }
 
+TableOptions OptionsToReopen(const TableStore& store) {
+  return {.properties = {store.options().begin(), store.options().end()},
+          .runtime = store.runtime()};
+}
+
 Status CreateTableFolder(const TableStore& store, const Properties& properties) {
   Storage& storage = store.storage();
   ARROW_ASSIGN_OR_RAISE(const auto self, storage.Stat(store.path()));

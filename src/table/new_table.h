@@ -12,6 +12,9 @@ Result<Properties> NewTableProperties(const TableStore& store, const arrow::Sche
 void SpellMergeRule(int version, const std::vector<std::string>& ordering, bool event_time,
                     Properties& properties);
 
+/// What a store was opened with, for opening it again once its properties have changed.
+TableOptions OptionsToReopen(const TableStore& store);
+
 /// Lays a table out in a folder that is missing or empty.
 Status CreateTableFolder(const TableStore& store, const Properties& properties);
 

@@ -300,3 +300,7 @@ def test_base_files_carry_meta_columns_and_footers(cowl):
 )
 def test_wrong_usage_exits_with_2(cowl, arguments):
     assert cowl.run(*arguments, status=2).stderr
+
+
+def test_an_unknown_command_is_named(cowl):
+    assert "no command `wirte`" in cowl.run("wirte", "t", "f", status=2).stderr

@@ -2,13 +2,10 @@
 
 import json
 import random
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 
 import pytest
-from database_support import on_all
+from database_support import on_all, traffic
 from stream_support import eventually
 
 ACCOUNTS, BALANCE = 3000, 100
@@ -63,23 +60,6 @@ class Bank:
             ]
         return ["BEGIN", debit, credit, "COMMIT"]
 
-    @contextmanager
-    def working(self):
-        stopping = threading.Event()
-
-        def work():
-            with closing(self.db.server.connect(self.db.name)) as session:
-                while not stopping.wait(0.003):
-                    self.db.run(*self.statements(), session=session)
-
-        with ThreadPoolExecutor(1) as pool:
-            worker = pool.submit(work)
-            try:
-                yield
-            finally:
-                stopping.set()
-            worker.result()
-
 
 def commits_after_the_snapshot(cowl):
     """By the positions in their files, which are JSON in version 6."""
@@ -114,7 +94,7 @@ def test_the_table_ends_equal_and_every_commit_keeps_the_sum(cowl, db, job, kill
 
     choices, bank = random.Random(kills), Bank(db, kills)
     for kill in range(kills):
-        with bank.working():
+        with traffic(db, bank.statements):
             is_in_snapshot = kill < kills // 4
             running = job("sql", "-c", script(500 if is_in_snapshot else 0)).ready()
             if is_in_snapshot:
@@ -124,7 +104,7 @@ def test_the_table_ends_equal_and_every_commit_keeps_the_sum(cowl, db, job, kill
                 running.kill()
         if kill == kills // 2:
             db.restart()
-            with bank.working():
+            with traffic(db, bank.statements):
                 commits = running.metric("commits_total")
                 eventually(lambda: running.metric("commits_total") > commits + 1)  # noqa: B023
                 eventually(lambda: len(commits_after_the_snapshot(cowl)) > kills)

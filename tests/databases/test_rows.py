@@ -5,11 +5,12 @@ import re
 from contextlib import closing
 
 import pytest
-from database_support import Cutter, on, on_all, on_both
+from database_support import on, on_all, on_both
 from stream_support import QUICKLY, eventually, sink
 from support import BINARY, SHARED, needs_shared, tree
 
 from bench.measure import measure
+from tools.cutting_proxy import Cutter
 from tools.databases import PASSWORD
 from tools.loopback import make_certificate
 

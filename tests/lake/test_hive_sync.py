@@ -22,11 +22,9 @@ def database():
     return unique("d")
 
 
-def sync(cowl, metastore, database, *more, status=0):
+def sync(cowl, metastore, database, *more):
     arguments = ["--metastore-uris", metastore.uri, "--database", database, *more]
-    return [
-        (row["action"], row["target"]) for row in cowl.verb("sync-hive", *arguments, status=status)
-    ]
+    return [(row["action"], row["target"]) for row in cowl.verb("sync-hive", *arguments)]
 
 
 @on_each

@@ -1,8 +1,8 @@
 import random
 
 import pytest
-from database_support import on_all, on_both
-from mirror_support import make_table, traffic
+from database_support import on_all, on_both, traffic
+from mirror_support import make_table
 from stream_support import eventually
 
 

@@ -4,8 +4,8 @@ import random
 import time
 
 import pytest
-from database_support import on_all
-from mirror_support import make_table, retype, traffic
+from database_support import on_all, traffic
+from mirror_support import make_table, retype
 
 KEYS = 400
 

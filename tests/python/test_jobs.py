@@ -17,8 +17,8 @@ import cowl as library
 ENDLESS = "SELECT count(*) FROM range(1e15::BIGINT) WHERE range % 7 = 9"
 
 
-def stored(path, column="id"):
-    return sorted(library.Table(path).to_arrow(column)[column].to_pylist())
+def stored(path):
+    return sorted(library.Table(path).to_arrow("id")["id"].to_pylist())
 
 
 def start(*arguments):
