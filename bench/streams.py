@@ -143,7 +143,7 @@ class Trickle:
 def freshness(
     broker: Broker, java: Java | None, folder: Path, seconds: int, rate: int
 ) -> dict[str, Cost]:
-    """A cost's wall time is the delay from send to commit."""
+    """A cost's wall time is the delay from send to commit, and its CPU time is for a minute."""
     costs: dict[str, Cost] = {}
     ours = Trickle(broker, broker.topic(4), rate)
     sql = "SET execution.checkpointing.interval=100ms;" + script(
@@ -156,6 +156,7 @@ def freshness(
         finally:
             job.terminate()
     costs[Cowl.name].wall_seconds = ours.delay(folder / "fresh")
+    costs[Cowl.name].cpu_seconds *= 60 / seconds
     tenths = [max(ours.resident[n * seconds // 10 : (n + 1) * seconds // 10]) for n in range(10)]
     print(
         "Cowl's resident MB, by tenths of the run:",
@@ -171,4 +172,5 @@ def freshness(
             theirs.run(PEER_SECONDS, java.hudi.pid)
         java.hudi.request(stops_streams=True)
         costs[java.name].wall_seconds = theirs.delay(folder / "java-fresh")
+        costs[java.name].cpu_seconds *= 60 / PEER_SECONDS
     return costs
