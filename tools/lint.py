@@ -15,7 +15,7 @@ from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
 # A folder includes only from itself and the folders before it.
-LAYERS = ["base", "storage", "format", "table", "read", "spill", "metadata", "write", "hive"]
+LAYERS = ["base", "storage", "format", "table", "spill", "read", "metadata", "write", "hive"]
 LAYERS += ["services", "sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect"]
 LAYERS += ["sql", "session", "mirror"]
 HEADER_FOLDERS = ("include", "src", "python", "tests")

@@ -2,7 +2,7 @@
 
 #include <arrow/api.h>
 
-#include "spill/sorter.h"
+#include "read/sorter.h"
 #include "table/metadata_table.h"
 
 namespace cowl {

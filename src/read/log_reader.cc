@@ -159,6 +159,16 @@ Result<bool> HasDeletes(const Snapshot& snapshot, const FileSlice& slice) {
   return found;
 }
 
+Result<ArrayPtr> LogBatch::Keys(const MergeRule& rule) const {
+  if (delete_flags.empty()) return rule.Keys(*rows);
+  return rows->GetColumnByName(kRecordKey);
+}
+
+Result<std::vector<uint8_t>> LogBatch::Flags(const MergeRule& rule) const {
+  if (delete_flags.empty()) return rule.Flags(*rows);
+  return delete_flags;
+}
+
 LogReader::LogReader(const Snapshot& snapshot, const FileSlice& slice, const MergeRule& rule,
                      const std::vector<LiveBlock>& blocks, SchemaPtr columns)
     : snapshot_(snapshot),

@@ -31,6 +31,9 @@ struct LogBatch {
   std::vector<uint8_t> delete_flags;
   /// For a partial block, the columns that it holds.
   std::vector<bool> present;
+
+  Result<ArrayPtr> Keys(const MergeRule& rule) const;
+  Result<std::vector<uint8_t>> Flags(const MergeRule& rule) const;
 };
 
 /// Streams the rows of blocks, in the table's types. Its arguments must outlive it.

@@ -3,29 +3,29 @@
 #include <arrow/api.h>
 
 #include "base/gather.h"
-#include "format/meta_columns.h"
 
 namespace cowl {
 
 Status MergedLogs::Add(LogBatch batch) {
+  ARROW_ASSIGN_OR_RAISE(ArrayPtr keys, batch.Keys(rule_));
+  ARROW_ASSIGN_OR_RAISE(std::vector<uint8_t> flags, batch.Flags(rule_));
+  return Add(std::move(batch), std::move(keys), std::move(flags));
+}
+
+Status MergedLogs::Add(LogBatch batch, ArrayPtr keys, std::vector<uint8_t> flags) {
   Chunk& chunk = chunks_.emplace_back();
   chunk.rows = std::move(batch.rows);
+  chunk.keys = std::move(keys);
+  chunk.flags = std::move(flags);
   chunk.present = std::move(batch.present);
   chunk.first_position = std::exchange(rows_, rows_ + chunk.rows->num_rows());
   ARROW_ASSIGN_OR_RAISE(chunk.ordering, rule_.Order(*chunk.rows));
-  if (batch.delete_flags.empty()) {
-    ARROW_ASSIGN_OR_RAISE(chunk.keys, rule_.Keys(*chunk.rows));
-    ARROW_ASSIGN_OR_RAISE(chunk.flags, rule_.Flags(*chunk.rows));
-  } else {
-    chunk.keys = chunk.rows->GetColumnByName(kRecordKey);
-    chunk.flags = std::move(batch.delete_flags);
-  }
   for (const FieldPtr& field : rule_.ordering_columns()) {
     if (chunk.present.empty() ||
         chunk.present[chunk.rows->schema()->GetFieldIndex(field->name())]) {
       continue;
     }
-    for (uint8_t& flags : chunk.flags) flags |= kUnordered;
+    for (uint8_t& bits : chunk.flags) bits |= kUnordered;
   }
   std::vector<int32_t> ids;
   keys_.Insert(AsStrings(chunk.keys), nullptr, ids);

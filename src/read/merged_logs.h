@@ -32,6 +32,8 @@ class MergedLogs {
   MergedLogs(const MergeRule& rule, bool by_column) : rule_(rule), by_column_(by_column) {}
 
   Status Add(LogBatch batch);
+  /// Only the batch's ordering columns are read.
+  Status Add(LogBatch batch, ArrayPtr keys, std::vector<uint8_t> flags);
 
   const std::deque<Chunk>& chunks() const { return chunks_; }
   int64_t rows() const { return rows_; }

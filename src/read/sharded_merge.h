@@ -22,7 +22,7 @@ inline RowState StateOfSurvivor(uint8_t flags) {
   return (flags & kUnordered) != 0 ? RowState::kUnorderedTombstone : RowState::kTombstone;
 }
 
-/// Merges whole rows whose keys do not fit in memory, reading the keys once for each shard of them.
+/// Merges whole rows whose keys do not fit in memory, by spilling the keys in shards that do.
 /// `keys` asks for the columns that the rule needs.
 Result<SliceFates> MergeInShards(const Snapshot& snapshot, const FileSlice& slice,
                                  const MergeRule& rule, const std::vector<LiveBlock>& blocks,

@@ -104,7 +104,7 @@ class MergingReader : public SliceReader {
     return Status::OK();
   }
 
-  // How many passes the logs' keys need to fit in `bytes`.
+  // How many shards the logs' keys need to fit in `bytes`.
   int32_t CountShards(int64_t bytes) const {
     constexpr int64_t kKeyBytes = KeyTable::kEntryBytes + 72;
     const int64_t keys = FileSlice{.logs = slice_.logs}.EstimateRows();

@@ -5,9 +5,9 @@
 
 #include "format/meta_columns.h"
 #include "read/slice_reader.h"
+#include "read/sorter.h"
 #include "services/effects.h"
 #include "services/recovery.h"
-#include "spill/sorter.h"
 #include "write/file_tasks.h"
 
 namespace cowl {

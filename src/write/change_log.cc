@@ -9,8 +9,8 @@
 #include "format/avro_model.h"
 #include "format/meta_columns.h"
 #include "read/slice_reader.h"
+#include "read/sorter.h"
 #include "read/stored_file.h"
-#include "spill/sorter.h"
 
 namespace cowl {
 namespace {

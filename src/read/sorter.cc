@@ -1,4 +1,4 @@
-#include "spill/sorter.h"
+#include "read/sorter.h"
 
 #include <random>
 
