@@ -101,8 +101,9 @@ include(cmake/dependencies.cmake)
 target_compile_definitions(cowl PRIVATE COWL_VERSION="${PROJECT_VERSION}"
   COWL_DEPENDENCIES="${COWL_DEPENDENCIES}")
 target_link_libraries(cowl PRIVATE cowl_sql CLI11::CLI11 ${EDIT_LIBRARY})
-# The loader searches libraries in order, and half of all the symbols that it looks up are these two's.
-target_link_options(cowl PRIVATE LINKER:--push-state,--no-as-needed,${DUCKDB_LIBRARY},-lstdc++,--pop-state)
+# The loader searches libraries in order. Half of all the symbols that it looks up are these two's,
+# and few are in the parts of Abseil that Cowl does not call.
+target_link_options(cowl PRIVATE LINKER:--no-as-needed,${DUCKDB_LIBRARY},-lstdc++,--as-needed)
 target_compile_options(cowl PRIVATE -O1) # Nothing here is hot, and CLI11 is slow to optimise.
 set_target_properties(cowl_table cowl_stream cowl_sql cowl PROPERTIES UNITY_BUILD_MODE GROUP)
 

@@ -21,6 +21,7 @@ LAYOUTS = {
 }
 INDEXED = Layout("MOR with a record index", "MERGE_ON_READ", record_index=True)
 TINY = "upsert of 1,000 rows"
+TIMED_LOAD = LAYOUTS["cow"]
 TIMED_SCANS = [LAYOUTS["cow"], LAYOUTS["buckets"]]
 
 
@@ -43,6 +44,12 @@ def run_layout(
         print(f"{workload}, {layout.name}: {name} {cost.wall_seconds:.2f} s", file=sys.stderr)
         return cost.output
 
+    def load() -> Cost:
+        if table.exists():
+            shutil.rmtree(table)
+        os.sync()  # One load does not pay for the last one's unwritten pages.
+        return engine.write(table, trips.base, layout, load=True)
+
     def upsert(workload: str, files: list[Path]) -> None:
         record(workload, [engine.write(table, file, layout, load=False) for file in files])
 
@@ -51,8 +58,7 @@ def run_layout(
             answers.append(engine.digest(table))
 
     answers: list[str] = []
-    os.sync()  # One engine does not pay for the last one's unwritten pages.
-    record("load", [engine.write(table, trips.base, layout, load=True)])
+    record("load", [load() for _ in range(REPEATS if layout == TIMED_LOAD else 1)])
     if not layout.record_index:
         upsert("upsert", trips.batches)
     if layout in TIMED_SCANS:
