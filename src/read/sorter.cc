@@ -1,12 +1,21 @@
 #include "read/sorter.h"
 
-#include <random>
-
 #include <arrow/api.h>
 
 namespace cowl {
 
-Status Sorter::Add(const BatchPtr& rows) { return rows_.Add(rows, 0); }
+Status Sorter::Add(const BatchPtr& rows) {
+  constexpr int64_t kSamplesPerRange = 64;
+  unsampled_bytes_ += RowBytes(*rows);
+  RowRuns picked(unsampled_bytes_ * kSamplesPerRange / share_bytes_);
+  // A single row would pin all of the batch's memory.
+  if (picked.size() > 1 && rows->num_rows() > 0) {
+    for (RowRun& run : picked) run = {0, static_cast<int32_t>(random_() % rows->num_rows()), 1};
+    ARROW_ASSIGN_OR_RAISE(samples_.emplace_back(), Gather(rows, picked));
+    unsampled_bytes_ = 0;
+  }
+  return rows_.Add(rows, 0);
+}
 
 Ordering Sorter::OrderOf(const arrow::RecordBatch& rows) const {
   arrow::ArrayVector keys;
@@ -47,29 +56,23 @@ Status Sorter::DrainRange(Pieces pieces,
   return Status::OK();
 }
 
-Status Sorter::Drain(const std::function<Status(const BatchPtr&)>& visit) {
-  constexpr int64_t kSamplesPerRange = 64;
-  const int64_t bytes = rows_.BytesOf(0);
-  const int64_t ranges = 1 + bytes / Share();
-  Pieces pieces = rows_.Take(0);
-  if (ranges == 1) return DrainRange(std::move(pieces), visit);
-
-  // Each piece gives at least two rows, since a single one would pin all of its memory.
-  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): any fixed order will do.
-  arrow::RecordBatchVector samples;
-  for (const Piece& piece : pieces) {
-    RowRuns picked(2 + piece.bytes * ranges * kSamplesPerRange / bytes);
-    for (RowRun& run : picked) run = {0, static_cast<int32_t>(random() % piece.rows), 1};
-    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, piece.Load());
-    ARROW_ASSIGN_OR_RAISE(samples.emplace_back(), Gather(rows, picked));
-  }
+Result<BatchPtr> Sorter::TakeSplitters(int64_t ranges) {
+  const arrow::RecordBatchVector samples = std::exchange(samples_, {});
   const RowRuns sorted = Sort(samples);
   RowRuns picked;
   for (int64_t i = 1; i < ranges; ++i) picked.push_back(sorted[i * sorted.size() / ranges]);
-  ARROW_ASSIGN_OR_RAISE(const BatchPtr splitters, Gather(samples[0]->schema(), samples, picked));
+  return Gather(samples[0]->schema(), samples, picked);
+}
+
+Status Sorter::Drain(const std::function<Status(const BatchPtr&)>& visit) {
+  const int64_t ranges = 1 + rows_.BytesOf(0) / share_bytes_;
+  Pieces pieces = rows_.Take(0);
+  if (ranges == 1) return DrainRange(std::move(pieces), visit);
+
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr splitters, TakeSplitters(ranges));
   const Ordering bounds = OrderOf(*splitters);
 
-  Shuffle parted(context_, Share());
+  Shuffle parted(context_, share_bytes_);
   for (Piece& piece : pieces) {
     ARROW_RETURN_NOT_OK(context_.CheckCancelled());
     ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, std::exchange(piece, {}).Load());
