@@ -60,16 +60,16 @@ class Minio(AbstractContextManager["Minio"]):
         settings = {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY}
         settings |= {f"MINIO_{name}": "off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")}
         flags = f"server --address 127.0.0.1:{self.port} --certs-dir certificates data"
-        with (self.folder / "server.log").open("w") as log:
+        log = self.folder / "server.log"
+        with log.open("w") as output:
             self.process = subprocess.Popen(
                 [prefix / "bin/minio", *flags.split()],
                 cwd=self.folder,
                 env={"PATH": os.defpath, "HOME": str(self.folder), **settings},
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
             )
         try:
-            log = self.folder / "server.log"
             await_start(self.process, log, lambda: self.request("GET", "/"), OSError, RuntimeError)
         except BaseException:
             self.close()

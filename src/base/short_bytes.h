@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <string_view>
 
 // For loops over many short values, in which calling the C library costs more than the work.
 namespace cowl {
@@ -28,9 +29,10 @@ inline void CopyBytes(char* to, const char* from, size_t size) {
   }
 }
 
-inline bool SameBytes(const char* a, const char* b, size_t size) {
-  if (size < 8 || size > 16) return size == 0 || std::memcmp(a, b, size) == 0;
-  return std::memcmp(a, b, 8) == 0 && std::memcmp(a + size - 8, b + size - 8, 8) == 0;
+inline bool SameBytes(std::string_view a, std::string_view b) {
+  const size_t size = a.size();
+  if (size != b.size() || size < 8 || size > 16) return a == b;
+  return std::memcmp(&a[0], &b[0], 8) == 0 && std::memcmp(&a[size - 8], &b[size - 8], 8) == 0;
 }
 
 }  // namespace cowl

@@ -29,9 +29,9 @@ constexpr int kLanes = 8;
 using Lanes = uint32_t __attribute__((vector_size(4 * kLanes)));
 constexpr size_t kMostLaneWords = 32;
 
-uint32_t WordAt(const char* key, size_t word) {
+uint32_t WordAt(const char* bytes) {
   uint32_t value;
-  std::memcpy(&value, key + 4 * word, 4);
+  std::memcpy(&value, bytes, 4);
   return value;
 }
 
@@ -62,7 +62,7 @@ uint32_t Magnitude(uint32_t hash) { return static_cast<int32_t>(hash) < 0 ? -has
 [[gnu::always_inline]] inline void HashLanes(const char* keys, size_t size, uint32_t* hashes) {
   std::array<Lanes, kMostLaneWords> words;
   for (size_t i = 0; i < size / 4; ++i) {
-    const auto at = [&](size_t lane) { return WordAt(keys + lane * size, i); };
+    const auto at = [&](size_t lane) { return WordAt(keys + lane * size + 4 * i); };
     words[i] = Lanes{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
     MixWord(words[i]);
   }
@@ -102,7 +102,7 @@ auto ChooseLaneHasher() {
 int32_t HudiMurmur(std::string_view key, int32_t seed) {
   uint32_t hash = seed ^ key.size();
   for (size_t i = 0; i < key.size() / 4; ++i) {
-    uint32_t word = WordAt(key.data(), i);
+    uint32_t word = WordAt(&key[4 * i]);
     MixWord(word);
     hash = hash * kMultiplier ^ word;
   }

@@ -39,9 +39,7 @@ class PageDictionary {
     for (size_t at = XXH3_64bits(value.data(), value.size());; ++at) {
       const uint32_t index = slots_[at & (slots_.size() - 1)];
       if (index == kFree) return Add(value);
-      const std::string_view known = (*this)[index];
-      if (known.size() == value.size() && SameBytes(known.data(), value.data(), value.size()))
-        return index;
+      if (SameBytes((*this)[index], value)) return index;
     }
   }
 

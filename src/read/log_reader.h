@@ -1,5 +1,7 @@
 #pragma once
 
+#include <arrow/record_batch.h>
+
 #include <memory>
 #include <vector>
 

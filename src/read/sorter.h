@@ -33,7 +33,7 @@ class Sorter {
   Shuffle rows_;
   int64_t unsampled_bytes_ = 0;
   arrow::RecordBatchVector samples_;
-  std::minstd_rand random_;  // NOLINT(bugprone-random-generator-seed): any fixed order will do.
+  std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed): any fixed order will do.
 };
 
 }  // namespace cowl

@@ -45,8 +45,7 @@ Result<BatchPtr> Piece::Load() const {
   options.max_recursion_depth = kIpcDepth;
   options.use_threads = false;
   const arrow::ipc::DictionaryMemo none;
-  ARROW_ASSIGN_OR_RAISE(const BatchPtr all,
-                        arrow::ipc::ReadRecordBatch(schema_, &none, options, &input));
+  ARROW_ASSIGN_OR_RAISE(BatchPtr all, arrow::ipc::ReadRecordBatch(schema_, &none, options, &input));
   if (kept_.empty()) return all;
   RowRuns runs;
   for (int32_t row = 0; row < kept_.size(); ++row) {

@@ -40,7 +40,7 @@ TEST(BloomFilterTest, HoldsEveryKeyAndFewOthersAtAnySize) {
 }
 
 TEST(BloomFilterTest, KeysHashedSideBySideAreHashedAsAlone) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must replay.
   TextColumn column;
   std::multiset<uint32_t> expected;
   for (int size = 0; size < 140; ++size) {
