@@ -313,13 +313,8 @@ def test_a_changelog_gives_every_commits_changes(cowl, version):
 @pytest.mark.parametrize("layout", ["cow", "mor"])
 def test_a_changelog_gives_older_commits_in_todays_columns(cowl, layout):
     options = {**LAYOUTS[layout], "changelog.enabled": "true", "read.start-commit": "earliest"}
-    change(
-        cowl,
-        source_table(options),
-        "INSERT INTO s VALUES (1, 'a', 1); UPDATE s SET n = 2;"
-        "ALTER TABLE s ADD COLUMNS (note STRING); ALTER TABLE s ALTER COLUMN n TYPE BIGINT;"
-        "INSERT INTO s (id, city, n, note) VALUES (2, 'a', 5000000000, 'new')",
-    )
+    change(cowl, source_table(options), "INSERT INTO s VALUES (1, 'a', 1); UPDATE s SET n = 2")
+    cowl.run("write", "source", cowl.file("id,city,n,note\n2,a,5000000000,new\n"))
     options |= {"connector": "hudi", "path": "source", "read.streaming.enabled": "true"}
     script = f"CREATE TABLE s WITH ({with_options(options)}); SELECT id, n, note FROM s"
     assert cowl.sql(script, "--drain") == [
