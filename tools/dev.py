@@ -29,8 +29,10 @@ from tools.environments import ROOT
 
 NO_TESTS_MATCHED = 5  # pytest's exit status
 # These take about as long as all the others.
-SECOND_LANE = ["tests/java", "tests/lake", "tests/python", "tests/streams"]
-LANES = [[f"--ignore={folder}" for folder in SECOND_LANE], SECOND_LANE]
+SECOND_LANE = [
+    f"tests/{name}" for name in ("cli/test_corpus.py", "java", "lake", "python", "sql", "streams")
+]
+LANES = [[f"--ignore={path}" for path in SECOND_LANE], SECOND_LANE]
 # They cannot follow Arrow's own allocator.
 SEEN_BY_SANITIZERS = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 
