@@ -28,15 +28,16 @@ on_both = on("mysql-8.4", "postgres")
 class Shop:
     """Its table `s` is the source, and the Hudi table `t` the sink."""
 
-    def __init__(self, server, cowl, name=None):
+    def __init__(self, server, cowl, name=None, is_new=None):
+        is_new = not name if is_new is None else is_new
         self.server, self.cowl = server, cowl
         self.name = name or f"d{uuid.uuid4().hex[:10]}"
         self.admin = None
-        if not name:
+        if is_new:
             with closing(server.connect()) as admin:
                 admin.cursor().execute(f"CREATE DATABASE {self.name}")
         self.reconnect()
-        if not name:
+        if is_new:
             self.grant()
 
     def reconnect(self):

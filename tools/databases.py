@@ -21,6 +21,17 @@ from tools.loopback import await_start, free_ports, make_certificate
 PASSWORD = "hunter2-of-the-database"
 
 
+def mysql_prefix(version: str) -> Path:
+    package = "mysql" if version.startswith("5.") else "mysql-server"
+    return conda_packages(f"mysql-{version}", [f"{package}={version}"])
+
+
+def postgres_prefix(version: str) -> Path:
+    # PostgreSQL refuses to run as root, whose home others cannot read.
+    cache = Path("/var/cache/cowl") if os.geteuid() == 0 else CACHE
+    return conda_packages(f"postgres-{version}", [f"postgresql={version}"], cache)
+
+
 class Server:
     """Its settings are the defaults, but for logging changes, TLS and not waiting for the disk."""
 
@@ -78,8 +89,7 @@ class Server:
 
 class Mysql(Server):
     def __init__(self, version: str, gtids: bool = False, extra: Sequence[str] = ()) -> None:
-        package = "mysql" if version.startswith("5.") else "mysql-server"
-        super().__init__(conda_packages(f"mysql-{version}", [f"{package}={version}"]))
+        super().__init__(mysql_prefix(version))
         self.version, self.gtids = version, gtids
         base = ["mysqld", "--no-defaults", "--user=root", f"--datadir={self.folder}/data"]
         self.prepare(*base, "--initialize-insecure")
@@ -115,17 +125,18 @@ class Mysql(Server):
 class Postgres(Server):
     stop_signal = signal.SIGINT
 
-    def __init__(self, version: str = "18") -> None:
-        # It refuses to run as root, whose home others cannot read.
-        is_root = os.geteuid() == 0
-        cache = Path("/var/cache/cowl") if is_root else CACHE
-        prefix = conda_packages(f"postgres-{version}", [f"postgresql={version}"], cache)
-        super().__init__(prefix, "nobody" if is_root else None)
+    def __init__(self, version: str = "18", cluster: Path | None = None) -> None:
+        """`cluster` is the data folder of a stopped server, to start from a copy of."""
+        super().__init__(postgres_prefix(version), "nobody" if os.geteuid() == 0 else None)
         self.version = version
-        initdb = (
-            "initdb -D data -U postgres -A scram-sha-256 --pwfile=password -E UTF8 --no-locale -N"
-        )
-        self.prepare(*initdb.split())
+        if cluster:
+            data = shutil.copytree(cluster, self.folder / "data")
+            data.chmod(0o700)
+            for path in [data, *data.rglob("*")]:
+                shutil.chown(path, self.user or os.geteuid())
+        else:
+            initdb = "initdb -D data -U postgres -A scram-sha-256 --pwfile=password -E UTF8"
+            self.prepare(*initdb.split(), "--no-locale", "--no-sync", "--wal-segsize=1")
         flags = (
             f"-D data -p {self.port} -h 127.0.0.1 -k {self.folder} --wal_level=logical --fsync=off"
         )
