@@ -21,6 +21,7 @@ CACHE = Path(
 
 DUCKDB_VERSION = "1.5.1"
 DUCKDB_SOURCE_SHA256 = "b370d1620a34a4538ef66524fcee9de8171fa263c701036a92bc0b4c1f2f9c6d"
+NEWEST_DUCKDB = "duckdb==2.0.1"
 NATIVE_PEERS = ["deltalake==1.7.0", "hudi==0.5.0", "duckdb==1.5.1", "pyarrow==25.0.0"]
 CHARTS = ["matplotlib==3.10.7"]
 
@@ -95,6 +96,16 @@ def peer_environment() -> Path:
     return virtual_environment("peers", NATIVE_PEERS + CHARTS, build_environment() / "bin/python")
 
 
+def python_prefix(version: str) -> Path:
+    return conda_packages(f"python-{version}", [f"python={version}"])
+
+
+def newest_duckdb() -> Path:
+    """The Python that has the DuckDB which judges Cowl's own."""
+    python = build_environment() / "bin/python"
+    return virtual_environment("duckdb", [NEWEST_DUCKDB], python) / "bin/python"
+
+
 def duckdb_headers() -> Path:
     """conda-forge's libduckdb has no headers, so they come from DuckDB's source package."""
 
@@ -128,7 +139,8 @@ def java_variables() -> dict[str, str]:
 
 def maven(*arguments: str) -> None:
     # The machine's own Maven comes first: it knows the machine's mirrors and certificates.
-    variables = None if shutil.which("mvn") else java_variables()
+    variables = dict(os.environ) if shutil.which("mvn") else java_variables()
+    variables["MAVEN_OPTS"] = f"{variables.get('MAVEN_OPTS', '')} -XX:TieredStopAtLevel=1"
     run(["mvn", "--quiet", "--batch-mode", *arguments], variables)
 
 

@@ -14,6 +14,7 @@
 
 #include "dialect/diagnostics.h"
 #include "dialect/function_table.h"
+#include "sql/duckdb_faults.h"
 
 namespace cowl {
 namespace {
@@ -48,6 +49,7 @@ Result<std::shared_ptr<Engine>> Engine::Make(std::shared_ptr<Runtime> runtime, i
                                                           "/cowl-sql-", std::random_device()()));
     config.SetOptionByName("autoinstall_known_extensions", false);
     config.SetOptionByName("autoload_known_extensions", false);
+    AvoidDuckDbFaults(config);
     self->database_ = std::make_unique<duckdb::DuckDB>(nullptr, &config);
     self->connection_ = std::make_unique<duckdb::Connection>(*self->database_);
     return self;
