@@ -219,8 +219,21 @@ const AvroType& AvroType::NonNull() const {
 }
 
 Result<AvroTypePtr> ParseAvroSchema(std::string_view text) {
+  // Every instant and log block repeats one of a few schemas.
+  constexpr size_t kMostKeptBytes = 256 << 10;
+  thread_local std::map<std::string, AvroTypePtr, std::less<>> kept;
+  thread_local size_t kept_bytes = 0;
+  if (const auto found = kept.find(text); found != kept.end()) return found->second;
   ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(text));
-  return Parser().Parse(json, "");
+  ARROW_ASSIGN_OR_RAISE(AvroTypePtr type, Parser().Parse(json, ""));
+  kept_bytes += text.size();
+  if (kept_bytes > kMostKeptBytes) {
+    kept.clear();
+    kept_bytes = 0;
+  } else {
+    kept.emplace(text, type);
+  }
+  return type;
 }
 
 Result<SchemaPtr> AvroToArrow(const AvroType& record) {

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMaxSegmentBytes = 255;
 constexpr size_t kMaxSegments = 32;
 constexpr size_t kMaxPathBytes = 2048;
+constexpr std::string_view kEncode =
+    ", or use a table with URL encoding, hoodie.datasource.write.partitionpath.urlencode=true";
 
 std::string Unescape(std::string_view text) {
   std::string out;
@@ -23,6 +25,11 @@ std::string Unescape(std::string_view text) {
     if (escaped) i += 2;
   }
   return out;
+}
+
+Status RefusePath(std::string_view path, std::string_view cause, std::string_view remedy) {
+  return Status::Invalid("\"", path.substr(0, 80), "\" cannot be a partition's folder, as ", cause,
+                         "; change the value", remedy);
 }
 
 }  // namespace
@@ -48,12 +55,7 @@ void AppendPartitionValue(const TableConfig& config, size_t field, std::string_v
 
 Status CheckPartitionPath(std::string_view path) {
   const std::vector<std::string_view> segments = absl::StrSplit(path, '/');
-  const auto refuse = [&](std::string_view cause, std::string_view remedy) {
-    return Status::Invalid("\"", path.substr(0, 80), "\" cannot be a partition's folder, as ",
-                           cause, "; change the value", remedy);
-  };
-  constexpr std::string_view kEncode =
-      ", or use a table with hoodie.datasource.write.partitionpath.urlencode=true";
+  const auto refuse = std::bind_front(RefusePath, path);
   if (segments.size() > kMaxSegments || path.size() > kMaxPathBytes) {
     return refuse("it is over 32 levels deep or 2048 bytes long", "");
   }
@@ -68,6 +70,11 @@ Status CheckPartitionPath(std::string_view path) {
     }
   }
   return Status::OK();
+}
+
+Status CheckPartitionPathForJava(std::string_view path) {
+  if (!absl::StrContains(path, ':')) return Status::OK();
+  return RefusePath(path, "Java Hudi and Hive cannot open a table with a colon in one", kEncode);
 }
 
 std::optional<std::vector<std::string>> ParsePartitionPath(const TableConfig& config,

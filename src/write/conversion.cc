@@ -97,6 +97,12 @@ Result<ArrayPtr> ConvertPrimitive(const ArrayPtr& values, const TypePtr& target)
 
 Result<ArrayPtr> ConvertField(const ArrayPtr& values, const arrow::Field& field, int64_t excused);
 
+// DuckDB gives the type INTEGER to a bare NULL within a struct or a list.
+ArrayPtr WithoutGuessedType(const ArrayPtr& values) {
+  if (values->type_id() != Type::INT32 || values->null_count() < values->length()) return values;
+  return std::make_shared<arrow::NullArray>(values->length());
+}
+
 Result<ArrayPtr> ConvertStruct(const arrow::StructArray& values, const TypePtr& target) {
   std::vector<int> places = MatchColumns(target->fields(), values.type()->fields());
   arrow::ArrayVector members;
@@ -105,9 +111,9 @@ Result<ArrayPtr> ConvertStruct(const arrow::StructArray& values, const TypePtr& 
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr member,
                           places[i] < 0 ? arrow::MakeArrayOfNull(field.type(), values.length())
                                         : values.GetFlattenedField(places[i]));
-    ARROW_ASSIGN_OR_RAISE(
-        members.emplace_back(),
-        At(ConvertField(member, field, values.null_count()), "`", field.name(), "`"));
+    ARROW_ASSIGN_OR_RAISE(members.emplace_back(),
+                          At(ConvertField(WithoutGuessedType(member), field, values.null_count()),
+                             "`", field.name(), "`"));
   }
   return std::make_shared<arrow::StructArray>(target, values.length(), members,
                                               values.null_bitmap(), values.null_count());
@@ -126,8 +132,9 @@ Result<ArrayPtr> ConvertNested(const ArrayPtr& values, const TypePtr& target) {
     const arrow::FieldVector& pair = items->type->fields();
     items->type = arrow::struct_({pair[0]->WithName("key"), pair[1]->WithName("value")});
   }
-  ARROW_ASSIGN_OR_RAISE(const ArrayPtr converted,
-                        ConvertField(arrow::MakeArray(items), *target->field(0), 0));
+  ARROW_ASSIGN_OR_RAISE(
+      const ArrayPtr converted,
+      ConvertField(WithoutGuessedType(arrow::MakeArray(items)), *target->field(0), 0));
   data->child_data = {converted->data()};
   return arrow::MakeArray(data);
 }

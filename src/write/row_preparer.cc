@@ -1,11 +1,13 @@
 #include "write/row_preparer.h"
 
+#include <absl/strings/str_join.h>
 #include <arrow/api.h>
 
 #include "base/columns.h"
 #include "format/meta_columns.h"
 #include "read/merge.h"
 #include "table/java_text.h"
+#include "table/partition_path.h"
 #include "write/conversion.h"
 
 namespace cowl {
@@ -105,7 +107,16 @@ Result<PreparedRows> RowPreparer::Prepare(const arrow::RecordBatch& input, Zones
   }
   std::vector<int32_t> ids;
   ids.reserve(partitions.paths.size());
-  for (const std::string& path : partitions.paths) ids.push_back(zones.AddPartition(path));
+  for (const std::string& path : partitions.paths) {
+    if (const Status status = deleting_ ? Status::OK() : CheckPartitionPathForJava(path);
+        !status.ok()) {
+      const auto first = std::ranges::find(partitions.of_row, std::ssize(ids));
+      return AtRow(
+          At(status, "the partition column `", absl::StrJoin(config.partition_fields, "`, `"), "`"),
+          first - partitions.of_row.begin());
+    }
+    ids.push_back(zones.AddPartition(path));
+  }
   rows.zones.resize(count);
   const bool has_buckets = config.index == IndexType::kBucket;
   for (int64_t row = 0; row < count; ++row) {

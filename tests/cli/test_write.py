@@ -304,3 +304,30 @@ def test_wrong_usage_exits_with_2(cowl, arguments):
 
 def test_an_unknown_command_is_named(cowl):
     assert "no command `wirte`" in cowl.run("wirte", "t", "f", status=2).stderr
+
+
+@pytest.mark.parametrize("version", [6, 9])
+@pytest.mark.parametrize("kind", ["COPY_ON_WRITE", "MERGE_ON_READ"])
+def test_a_null_struct_may_have_required_members(cowl, kind, version):
+    member = "ROW<n BIGINT NOT NULL, m ROW<s STRING NOT NULL> NOT NULL, t TIME(6)>"
+    table = f"CREATE TABLE t (id INT PRIMARY KEY, a {member}, l ARRAY<ROW<n INT NOT NULL>>, "
+    table += "p MAP<STRING, ROW<n INT NOT NULL>>) WITH ('connector' = 'hudi', 'path' = 't', "
+    table += f"'table.type' = '{kind}', 'write.table.version' = '{version}'); INSERT INTO t VALUES "
+    whole = "{'n': 5, 'm': {'s': 'x'}, 't': NULL}"
+    cowl.sql(table + f"(1, NULL, NULL, NULL), (2, {whole}, [NULL, {{'n': 6}}], MAP {{'k': NULL}})")
+    cowl.sql(table + "(1, NULL, [NULL], NULL), (3, NULL, [], NULL)")
+    expected = [
+        {"id": 1, "a": None, "l": [None], "p": None},
+        {
+            "id": 2,
+            "a": {"n": 5, "m": {"s": "x"}, "t": None},
+            "l": [None, {"n": 6}],
+            "p": [("k", None)],
+        },
+        {"id": 3, "a": None, "l": [], "p": None},
+    ]
+    for verb in (["check"], ["compact"], ["cluster", "--sort-by=id"]):
+        cowl.verb(*verb)
+        assert cowl.arrow().sort_by("id").to_pylist() == expected
+    refused = cowl.sql_error(table + "(4, {'n': NULL, 'm': {'s': 'x'}, 't': NULL}, NULL, NULL)")
+    assert "NOT NULL" in refused

@@ -249,6 +249,21 @@ def test_avro_by_a_schema_file_or_as_flink_derives_it(cowl, kafka):
     )
 
 
+def test_an_optional_avro_record_may_have_a_required_field(cowl, kafka):
+    inner = {**record_of(n="long"), "name": "inner"}
+    schema = record_of(
+        id="long", a=["null", inner], l={"type": "array", "items": ["null", "inner"]}
+    )
+    rows = [{"id": 1, "a": None, "l": [None, {"n": 4}]}, {"id": 2, "a": {"n": 5}, "l": []}]
+    topic = Topic(kafka)
+    topic.send(*(avro(schema, row) for row in rows))
+    columns = "id BIGINT, a ROW<n BIGINT NOT NULL>, l ARRAY<ROW<n BIGINT NOT NULL>>"
+    options = {"format": "avro", "avro.schema.file": cowl.file(json.dumps(schema), "avsc")}
+    script = topic.table(columns, options) + sink(cowl, columns + ", PRIMARY KEY (id) NOT ENFORCED")
+    cowl.sql(script + "INSERT INTO t SELECT * FROM k", "--drain")
+    assert cowl.arrow().sort_by("id").to_pylist() == rows
+
+
 def test_each_avro_message_is_read_with_its_writers_schema(cowl, kafka, registry):
     topic = Topic(kafka)
     registry.schemas = {1: record_of(id="int"), 300: record_of(note="string", id="long")}
