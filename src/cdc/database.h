@@ -99,7 +99,7 @@ struct DatabaseProduct {
   std::string scheme;
   int default_port;
   bool has_schemas;
-  /// Connects, and checks that nothing would be lost. It changes nothing.
+  /// Connects, and checks that nothing would be lost. It makes nothing on the server.
   Result<std::unique_ptr<Database>> (*open)(const Database::Opening&);
 };
 

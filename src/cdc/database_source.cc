@@ -101,7 +101,7 @@ class DatabaseSource : public Source {
     return changes;
   }
 
-  Json Describe(int64_t message) const override { return RowDecoder::Describe(queue_[message]); }
+  Json Describe(int64_t message) const override { return decoder_.Describe(queue_[message]); }
 
   bool CanResumeAfter(int64_t count) const override {
     return std::ranges::binary_search(marks_, first_ + count, {}, &Mark::after);
@@ -240,7 +240,8 @@ class DatabaseSource : public Source {
     if (!piece.reached) return Status::OK();
     if (piece.reached->table == database_->tables().size()) return EndSnapshot();
     const RowLayout& table = *database_->tables()[piece.reached->table];
-    AddMark({{"table", table.Name()}, {"key", table.key}, {"after", piece.reached->after}});
+    if (piece.reached->after.empty() || decoder_.ShowsKey(table))
+      AddMark({{"table", table.Name()}, {"key", table.key}, {"after", piece.reached->after}});
     return Status::OK();
   }
 

@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 #include <arrow/api.h>
 
+#include "base/columns.h"
 #include "cdc/database_config.h"
 #include "table/options.h"
 #include "write/conversion.h"
@@ -195,17 +196,21 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
         place.size < 0 ? column.AppendNull() : AppendCell(source, block.BytesAt(place), column);
     const bool is_null = place.size == RowBlock::kNull ||
                          (rules_.nulled > nulled && column.type() != arrow::Type::LIST);
+    const auto shown = [&] {
+      return MayShow(i) ? Shown(source, block.BytesAt(place)) : "that it is given";
+    };
     if (status.IsInvalid()) {
-      return Status::Invalid("column `", field.name(), "` (", SuggestType(*field.type()),
-                             ") cannot take the value ", Shown(source, block.BytesAt(place)), ": ",
-                             status.message(), "; declare a wider type or STRING, or set '",
-                             option::kUnholdable, "' = 'null'");
+      // The cause may quote the value too.
+      return Status::Invalid(
+          "column `", field.name(), "` (", SuggestType(*field.type()), ") cannot take the value ",
+          shown(), MayShow(i) ? ": " + status.message() : "",
+          "; declare a wider type or STRING, or set '", option::kUnholdable, "' = 'null'");
     }
     ARROW_RETURN_NOT_OK(status);
     if (!is_needed) continue;
     if (is_null && !field.nullable()) {
       return Status::Invalid("column `", field.name(), "` is declared NOT NULL, and is given ",
-                             place.size < 0 ? "null" : Shown(source, block.BytesAt(place)),
+                             place.size < 0 ? "null" : "the value " + shown(),
                              place.size >= 0 && arrow::is_temporal(column.type())
                                  ? absl::StrCat("; give ", option::kZeroDate, " for zero dates")
                                  : "");
@@ -263,7 +268,19 @@ Result<Changes> RowDecoder::Decode(Range changes) {
   return out;
 }
 
-Json RowDecoder::Describe(const RowChange& change) {
+int RowDecoder::FindDeclared(const std::string& name) const {
+  const int column = FindField(schema_->fields(), name);
+  return column >= 0 && metadata_[column].empty() ? column : -1;
+}
+
+bool RowDecoder::ShowsKey(const RowLayout& layout) const {
+  return sink_ == nullptr || std::ranges::all_of(layout.key, [this](const std::string& name) {
+           const int column = FindDeclared(name);
+           return column >= 0 && sink_->copies[column] != nullptr;
+         });
+}
+
+Json RowDecoder::Describe(const RowChange& change) const {
   const RowBlock& block = *change.block;
   Json facts = {{"place", absl::StrCat(block.layout->Name(), ", ", block.origin)},
                 {"table", block.layout->Name()},
@@ -273,7 +290,10 @@ Json RowDecoder::Describe(const RowChange& change) {
     for (int i = 0; row >= 0 && i < block.layout->columns.size(); ++i) {
       const SourceColumn& source = block.layout->columns[i];
       const RowBlock::Place place = block.At(row, i);
-      if (place.size < RowBlock::kNull) continue;
+      const int declared = FindDeclared(source.name);
+      if (place.size < RowBlock::kNull || declared < 0 || !MayShow(declared) ||
+          FindColumn(*block.layout, schema_->field(declared)->name()) != i)
+        continue;
       facts[name][source.name] =
           place.size < 0 ? Json() : Json(Shown(source, block.BytesAt(place)));
       facts[name + "_base64"][source.name] =

@@ -43,8 +43,10 @@ class RowDecoder {
   bool ChangesKey(const RowChange& change) const;
 
   Result<Changes> Decode(Range changes);
-  /// Its cells in Base64, for the reject output.
-  static Json Describe(const RowChange& change);
+  /// For the reject output: the cells that the sink would have had, as text and in Base64.
+  Json Describe(const RowChange& change) const;
+  /// Whether the sink has the layout's key as it is. If not, a key must not go into a position.
+  bool ShowsKey(const RowLayout& layout) const;
 
   /// Those that older rows may lack, and are then null in.
   std::set<std::string> new_columns;
@@ -57,6 +59,9 @@ class RowDecoder {
   };
 
   Status CheckColumn(const RowLayout& layout, const SourceColumn& source, int column) const;
+  bool MayShow(int column) const { return sink_ == nullptr || sink_->MayShow(column); }
+  /// The declared column that holds a source's, or -1.
+  int FindDeclared(const std::string& name) const;
   Status CheckKey(const Binding& binding) const;
   Status AppendMetadata(const RowBlock& block, RowKind kind, int column, ValueColumn& out) const;
   Status AppendRow(const RowBlock& block, int32_t row, RowKind kind,

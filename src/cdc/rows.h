@@ -28,6 +28,8 @@ struct SourceColumn {
   bool may_be_omitted = false;
   /// Another that its values can be taken as, or null.
   TypePtr other_type;
+  /// PostgreSQL logs a generated column only for some publications, so it is never read.
+  bool is_generated = false;
 };
 
 /// Of a server's column of numbers; 0 for null.

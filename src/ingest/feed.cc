@@ -221,7 +221,7 @@ Status KeepRejects(Context& context, const std::string& folder, const std::strin
   const std::string path = JoinPath(
       location.path, absl::StrFormat("rejects-%016x.jsonl", XXH64(name.data(), name.size(), 0)));
   return rejects.empty() ? location.storage->Delete(path)
-                         : location.storage->Replace(path, rejects);
+                         : location.storage->ReplacePrivately(path, rejects);
 }
 
 }  // namespace cowl

@@ -76,6 +76,8 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
   }
   self->Survey(source, table);
   ARROW_RETURN_NOT_OK(self->Route({none}));
+  for (int column = 0; source.is_log && column < source.schema->num_fields(); ++column)
+    self->hides_values_ |= !self->facts_.MayShow(column);
   return self;
 }
 
@@ -92,9 +94,17 @@ void Router::Survey(const SourceTraits& source, const Table& table) {
   carrier_.emplace(table, facts_.copies, [this](const BatchPtr& rows) { return RecordKeys(rows); });
 }
 
+template <typename T>
+Result<T> Router::Discreetly(Result<T> transformed) const {
+  if (!hides_values_ || !transformed.status().IsInvalid()) return transformed;
+  return Status::Invalid(
+      "the query fails on this row, for a cause that is withheld as it may quote a value that the "
+      "table does not get; look for a cast or a function that cannot take the row");
+}
+
 Result<ArrayPtr> Router::RecordKeys(const BatchPtr& rows) {
   ARROW_ASSIGN_OR_RAISE(const BatchPtr found,
-                        transform_->ApplyToAll(rows, generator_.config().key_fields));
+                        Discreetly(transform_->ApplyToAll(rows, generator_.config().key_fields)));
   return KeysOf(*found);
 }
 
@@ -162,7 +172,8 @@ Result<Transform::Output> Router::FindDeletes(const Changes& changes,
                               std::back_inserter(gone));
   if (gone.empty()) return Transform::Output();
   ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, RowsAt(changes.rows, gone));
-  ARROW_ASSIGN_OR_RAISE(const BatchPtr found, transform_->ApplyToAll(rows, delete_columns_));
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr found,
+                        Discreetly(transform_->ApplyToAll(rows, delete_columns_)));
   Transform::Output deletes;
   std::vector<int32_t> kept;
   for (int32_t row = 0; row < gone.size(); ++row) {
@@ -190,7 +201,7 @@ Result<Writes> Router::ToWrites(const Changes& changes) {
   std::vector<int32_t> live = FirstNumbers(changes.rows->num_rows());
   std::erase_if(live, [&](int32_t row) { return IsRetraction(changes.kinds[row]); });
   ARROW_ASSIGN_OR_RAISE(const BatchPtr input, RowsAt(changes.rows, live));
-  ARROW_ASSIGN_OR_RAISE(Transform::Output upserts, transform_->Apply(input));
+  ARROW_ASSIGN_OR_RAISE(Transform::Output upserts, Discreetly(transform_->Apply(input)));
   Zones zones;
   ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared,
                         Prepare(*upserts.rows, /*deleting=*/false, zones));

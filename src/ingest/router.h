@@ -37,6 +37,9 @@ class Router {
  private:
   Status PlanDeletes(const SourceTraits& source, const Table& table);
   void Survey(const SourceTraits& source, const Table& table);
+  /// Takes the transform's own words out of its error, if they could quote a hidden value.
+  template <typename T>
+  Result<T> Discreetly(Result<T> transformed) const;
   Result<ArrayPtr> RecordKeys(const BatchPtr& rows);
   Result<Writes> ToWrites(const Changes& changes);
   Result<PreparedRows> Prepare(const arrow::RecordBatch& rows, bool deleting, Zones& zones) const;
@@ -55,6 +58,8 @@ class Router {
   /// The key's come first. Empty if nothing is deleted.
   std::vector<std::string> delete_columns_;
   bool finds_keys_anywhere_ = false;
+  /// A database's rows have values that the table does not get.
+  bool hides_values_ = false;
 };
 
 }  // namespace cowl

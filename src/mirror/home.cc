@@ -9,9 +9,11 @@
 
 namespace cowl::mirror {
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HiddenTable, name, columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hiding, hidden, earlier_tables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, tables, patterns, has_config, has_started,
                                                 owns_publication, is_lenient, text_columns,
-                                                source_options)
+                                                source_options, hiding)
 
 namespace {
 

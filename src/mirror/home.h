@@ -2,6 +2,7 @@
 
 #include "format/json.h"
 #include "format/properties.h"
+#include "mirror/hiding.h"
 #include "storage/lease.h"
 #include "storage/location.h"
 
@@ -21,6 +22,7 @@ struct Settings {
   bool is_lenient = false;
   std::vector<std::string> text_columns;
   Properties source_options;
+  Hiding hiding;
 };
 
 /// A table that has no changes is not committed to, so this says how far it is good for.

@@ -136,6 +136,10 @@ class Judgement {
       now.columns = ColumnsOf(plan_, exam_.table, use, *described.layout, now.key);
       Drift drift = std::exchange(now.drift, {});
       const auto old = old_.sources.find(name);
+      if (next_.signature == old_.signature)
+        ARROW_RETURN_NOT_OK(CheckStaysHidden(
+            plan_, *exam_.rule, name,
+            old == old_.sources.end() ? old_.columns : old->second.columns, now.columns));
       if (old == old_.sources.end() || old->second.place.is_null()) continue;
       drift.Add(upstream.Compare(old->second.facts, now.facts));
       if (!drift.missed.empty() && !exam_.resyncs)
@@ -246,7 +250,7 @@ std::vector<Column> ColumnsOf(const Plan& plan, const std::string& table, const 
                               const RowLayout& layout, const std::vector<std::string>& key) {
   std::vector<Column> columns;
   for (const SourceColumn& column : layout.columns) {
-    if (!use.Reads(column.name) && !IsAmong(column.name, key)) continue;
+    if (column.is_generated || (!use.Reads(column.name) && !IsAmong(column.name, key))) continue;
     columns.push_back(
         {column.name, plan.IsText(table, column.name) ? "STRING" : SuggestType(*column.type)});
   }

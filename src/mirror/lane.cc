@@ -119,7 +119,7 @@ Status Lane::Hold(const Writes& writes) {
 }
 
 Status Lane::Reject(const RowChange& change, const Status& cause) {
-  Json record = RowDecoder::Describe(change);
+  Json record = decoder_.Describe(change);
   const std::string complaint = absl::StrCat(TextOf(record["place"]), ": ", cause.message());
   if (!sets_rows_aside)
     return Status::Invalid(complaint, "; to keep such rows aside and go on, give --reject-path");

@@ -33,6 +33,7 @@ class Lane {
 
   /// The table's columns as the rule makes them.
   const SchemaPtr& schema() const { return schema_; }
+  const RowDecoder& decoder() const { return decoder_; }
   Router& router() { return *router_; }
   /// Those whose values are decided by a source's row alone.
   const std::vector<std::string>& repeatable_columns() const { return repeatable_; }

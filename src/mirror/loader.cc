@@ -137,7 +137,8 @@ class Loader {
       SourceState& state = next.sources.at(name);
       if (state.is_loaded) continue;
       if (state.place.is_null()) state.place = cut.PlaceOf(described);
-      const bool commits_midway = !is_atomic && CanResume(described);
+      const bool commits_midway =
+          !is_atomic && CanResume(described) && lane->decoder().ShowsKey(*described.layout);
       ARROW_RETURN_NOT_OK(reader.Read(described, state, [&](const ChunkedSnapshot::Piece& piece) {
         if (piece.rows) hooks_.on_progress(table.name, rows += piece.rows->rows());
         if (piece.rows) return lane->AddAll(piece.rows);

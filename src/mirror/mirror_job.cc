@@ -4,6 +4,7 @@
 #include "mirror/mirror_run.h"
 #include "mirror/review.h"
 #include "mirror/roster.h"
+#include "postgres/publication_guard.h"
 
 namespace cowl {
 namespace mirror {
@@ -14,6 +15,12 @@ class MirrorJob {
   MirrorJob(std::unique_ptr<Plan> plan, StreamJob& job) : plan_(std::move(plan)), job_(job) {}
 
   Status Run() {
+    // The source's writes come before any refusal of the mirror's own.
+    std::unique_ptr<postgres::PublicationGuard> guard;
+    if (!plan_->is_mysql) {
+      ARROW_ASSIGN_OR_RAISE(guard, postgres::PublicationGuard::Start(
+                                       plan_->config, plan_->config.publication, plan_->context()));
+    }
     ARROW_ASSIGN_OR_RAISE(const MirrorPreview preview,
                           Review(*plan_, [this] { return job_.is_stopping(); }));
     ARROW_RETURN_NOT_OK(preview.check);

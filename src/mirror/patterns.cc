@@ -61,6 +61,13 @@ bool TableList::Has(const SourceName& table) const {
          std::ranges::any_of(items_, [&](const Item& item) { return item.Matches(table); });
 }
 
+bool TableList::TellsApart(const SourceName& table, const std::vector<SourceName>& others) const {
+  return std::ranges::any_of(items_, [&](const Item& item) {
+    return item.Matches(table) &&
+           std::ranges::none_of(others, std::bind_front(&Item::Matches, &item));
+  });
+}
+
 Status TableList::CheckEachMatches(const std::vector<SourceName>& tables) const {
   for (const Item& item : items_) {
     if (std::ranges::none_of(tables, std::bind_front(&Item::Matches, &item)))
@@ -101,6 +108,14 @@ bool TableIds::Id::Matches(const std::string& database, const SourceName& table)
 
 bool TableIds::Has(const std::string& database, const SourceName& table) const {
   return std::ranges::any_of(ids_, [&](const Id& id) { return id.Matches(database, table); });
+}
+
+bool TableIds::TellsApart(const std::string& database, const SourceName& table,
+                          const std::vector<SourceName>& others) const {
+  return std::ranges::any_of(ids_, [&](const Id& id) {
+    return id.Matches(database, table) &&
+           std::ranges::none_of(others, std::bind_front(&Id::Matches, &id, database));
+  });
 }
 
 std::string TableIds::CommonDatabase(size_t parts) const {

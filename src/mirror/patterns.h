@@ -12,6 +12,8 @@ class TableList {
   bool empty() const { return items_.empty(); }
   /// An empty list has every table.
   bool Has(const SourceName& table) const;
+  /// Whether some item matches `table` and none of the `others`.
+  bool TellsApart(const SourceName& table, const std::vector<SourceName>& others) const;
   /// Refuses an item that matches none of them.
   Status CheckEachMatches(const std::vector<SourceName>& tables) const;
 
@@ -35,6 +37,9 @@ class TableIds {
   bool empty() const { return ids_.empty(); }
   /// `database` is PostgreSQL's.
   bool Has(const std::string& database, const SourceName& table) const;
+  /// Whether some id matches `table` and none of the `others`.
+  bool TellsApart(const std::string& database, const SourceName& table,
+                  const std::vector<SourceName>& others) const;
   /// The first of each id's `parts` parts, if that is one and the same name; or else empty.
   std::string CommonDatabase(size_t parts) const;
   Status CheckEachMatches(const std::string& database, const std::vector<SourceName>& tables) const;

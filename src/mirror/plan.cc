@@ -173,11 +173,15 @@ Status Plan::FindHome(Use use, Properties& source) {
     source.emplace(kPublication, SlotNameOf(database, lake.address));
   }
   if (use == kRun) {
-    has_new_patterns = !settings.has_started || settings.tables != options.tables ||
+    // Leaving --tables out must not copy every other table through a slip.
+    const std::string tables = options.tables.empty() ? settings.tables : options.tables;
+    if (tables != options.tables)
+      context().Notice("the mirror keeps its --tables " + tables + "; --tables '*' chooses all");
+    has_new_patterns = !settings.has_started || settings.tables != tables ||
                        settings.patterns != pipeline.tables.text() ||
                        settings.text_columns != options.text_columns;
     settings.is_lenient = schema_change == SchemaChange::kLenient;
-    settings.tables = options.tables;
+    settings.tables = tables;
     settings.patterns = pipeline.tables.text();
     settings.has_config = !options.config_file.empty();
     settings.text_columns = options.text_columns;
@@ -238,16 +242,25 @@ bool Plan::Selects(const SourceName& table) const {
          !pipeline.excluded.Has(database, table) && !(is_mysql && IsWorkingCopy(table.second));
 }
 
+const Rule* Plan::TransformOf(const SourceName& table) const {
+  const auto found = std::ranges::find_if(
+      pipeline.rules, [&](const Rule& rule) { return rule.sources.Has(database, table); });
+  return found == pipeline.rules.end() ? nullptr : &*found;
+}
+
 Status Plan::CheckPatterns(const std::vector<SourceName>& tables) const {
-  if (tables.empty() && !database.empty())
+  if (has_new_patterns && tables.empty() && !database.empty())
     return Status::Invalid(SourceText(), " has no table that ", config.user,
                            " can see; check the database's name, and GRANT SELECT on it");
+  // A transform's table may have been renamed, and would then be copied as it is.
+  for (const Rule& rule : pipeline.rules)
+    ARROW_RETURN_NOT_OK(At(rule.sources.CheckEachMatches(database, tables), "a transform"));
+  // Any other table that has been dropped since must not stop the mirror from starting again.
+  if (!has_new_patterns) return Status::OK();
   ARROW_RETURN_NOT_OK(selected_.CheckEachMatches(tables));
   ARROW_RETURN_NOT_OK(pipeline.tables.CheckEachMatches(database, tables));
   for (const Route& route : pipeline.routes)
     ARROW_RETURN_NOT_OK(At(route.sources.CheckEachMatches(database, tables), "a route"));
-  for (const Rule& rule : pipeline.rules)
-    ARROW_RETURN_NOT_OK(At(rule.sources.CheckEachMatches(database, tables), "a transform"));
   return Status::OK();
 }
 
@@ -281,18 +294,22 @@ Result<Groups> Plan::Choose(Groups groups) const {
   return groups;
 }
 
-Groups Plan::Group(const Listing& listing, std::vector<SourceName>* keyless) const {
+Groups Plan::Group(const Listing& listing, LeftOut* left_out) const {
   Groups groups;
+  LeftOut reasons;
   for (const auto& [table, listed] : listing) {
-    const auto gives_key = [&](const Rule& rule) {
-      return !rule.key.empty() && rule.sources.Has(database, table);
-    };
-    if (listed.has_key || std::ranges::any_of(pipeline.rules, gives_key)) {
+    const Rule* rule = TransformOf(table);
+    if (!IsTrusted(*this, table)) {
+      reasons[table] =
+          "it is newer than the pipeline, and may have what that hides; to copy it, name it in a "
+          "transform or among the source's tables";
+    } else if (!listed.has_key && (rule == nullptr || rule->key.empty())) {
+      reasons[table] = "it has no primary key; add one, or give it primary-keys in --config";
+    } else {
       for (const std::string& name : LakeNamesOf(table)) groups[name].push_back(table);
-    } else if (keyless != nullptr) {
-      keyless->push_back(table);
     }
   }
+  if (left_out != nullptr) *left_out = std::move(reasons);
   return groups;
 }
 
@@ -309,8 +326,8 @@ Result<const Rule*> Plan::RuleOf(const std::string& name,
       return Status::NotImplemented("routes lead ", Dotted(table), " to several tables; keep one");
     if (std::ranges::count_if(pipeline.rules, has_it) > 1)
       return Status::NotImplemented("several transforms match ", Dotted(table), "; make them one");
-    const auto found = std::ranges::find_if(pipeline.rules, has_it);
-    const Rule* rule = found == pipeline.rules.end() ? &none : &*found;
+    const Rule* rule = TransformOf(table);
+    if (rule == nullptr) rule = &none;
     if (common != nullptr && rule != common)
       return Status::NotImplemented(Dotted(sources[0]), " and ", Dotted(table), " go into ", name,
                                     ", so one transform must match both");

@@ -9,6 +9,9 @@ namespace cowl::mirror {
 /// The sources of each of the lake's tables.
 using Groups = std::map<std::string, std::vector<SourceName>>;
 
+/// Why each of some source tables is not mirrored, with the remedy.
+using LeftOut = std::map<SourceName, std::string>;
+
 /// What a mirror is to do, by its options, its pipeline file and how it last ran. Its const methods
 /// are thread-safe.
 class Plan {
@@ -42,15 +45,20 @@ class Plan {
 
   bool IsInDatabase(const SourceName& table) const;
   bool Selects(const SourceName& table) const;
-  /// Of `tables`, which are all of the database's.
+  /// What `--tables` gave, in this run or an earlier one.
+  const TableList& selected() const { return selected_; }
+  /// The first that matches, or null.
+  const Rule* TransformOf(const SourceName& table) const;
+  /// Refuses a pattern that matches none of `tables`, which are all of the database's.
   Status CheckPatterns(const std::vector<SourceName>& tables) const;
 
   std::set<std::string> LakeNamesOf(const SourceName& table) const;
   bool Feeds(const SourceName& source, const std::string& table) const;
   /// Those that `tables` names, or names a source of. It is not for kRun.
   Result<Groups> Choose(Groups groups) const;
-  /// Leaves out those that have no key, unless a transform gives them one.
-  Groups Group(const Listing& listing, std::vector<SourceName>* keyless = nullptr) const;
+  /// Leaves out those that are not trusted to hide nothing, and those that have no key, unless a
+  /// transform gives them one.
+  Groups Group(const Listing& listing, LeftOut* left_out = nullptr) const;
   /// Refuses tables that would share a name by chance, or have different transforms.
   Result<const Rule*> RuleOf(const std::string& name, const std::vector<SourceName>& sources) const;
 

@@ -84,11 +84,9 @@ void ProgressBoard::Show(const TrackedTables& tables, const Upstream& upstream, 
     is_sync_behind |= table.lake.table->store()->is_sync_behind;
     sync_failures += table.lake.table->store()->sync_failures;
   }
-  for (const SourceName& name : keyless)
-    shown_.push_back({{.name = Dotted(name),
-                       .source = Dotted(name),
-                       .phase = "left out",
-                       .error = kKeylessNote}});
+  for (const auto& [name, reason] : left_out)
+    shown_.push_back(
+        {{.name = Dotted(name), .source = Dotted(name), .phase = "left out", .error = reason}});
   job_.Report([&](StreamStatus& status) {
     status.tables.assign(shown_.begin(), shown_.end());
     status.lag = read == 0 ? 0 : upstream.BytesAfter(read);

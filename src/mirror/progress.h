@@ -38,7 +38,7 @@ class ProgressBoard {
   /// What was last shown, unless the file has that already.
   Status Store();
 
-  std::vector<SourceName> keyless;
+  LeftOut left_out;
 
  private:
   void NoteEnd(uint64_t end, uint64_t earliest);

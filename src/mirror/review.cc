@@ -20,11 +20,10 @@ class Reviewer {
   Result<MirrorPreview> Run(Listing listing) {
     const auto names = std::views::keys(listing);
     const std::vector<SourceName> all(names.begin(), names.end());
-    // A table that has been dropped since must not stop the mirror from starting again.
-    if (plan_.has_new_patterns) ARROW_RETURN_NOT_OK(plan_.CheckPatterns(all));
+    ARROW_RETURN_NOT_OK(plan_.CheckPatterns(all));
     std::erase_if(listing, [this](const auto& one) { return !plan_.Selects(one.first); });
-    std::vector<SourceName> keyless;
-    const Groups groups = plan_.Group(listing, &keyless);
+    LeftOut left_out;
+    const Groups groups = plan_.Group(listing, &left_out);
     MirrorPreview preview;
     for (const auto& [name, sources] : groups) {
       std::vector<Cell>& row = rows_.emplace_back(6);
@@ -36,13 +35,13 @@ class Reviewer {
       // One that has run is first brought up to its fault.
       if (!plan_.options.pauses_tables && !is_known) preview.check &= At(status, name);
     }
-    for (const SourceName& name : keyless)
-      rows_.push_back({{}, Dotted(name), {}, {}, {}, absl::StrCat("left out: ", kKeylessNote)});
+    for (const auto& [name, reason] : left_out)
+      rows_.push_back({{}, Dotted(name), {}, {}, {}, "left out: " + reason});
     if (groups.empty() && plan_.has_new_patterns)
-      preview.check &=
-          Status::Invalid("no table is left to mirror",
-                          keyless.empty() ? "; check the patterns"
-                                          : "; " + Dotted(keyless[0]) + ": " + kKeylessNote);
+      preview.check &= Status::Invalid("no table is left to mirror",
+                                       left_out.empty() ? "; check the patterns"
+                                                        : "; " + Dotted(left_out.begin()->first) +
+                                                              ": " + left_out.begin()->second);
     if (preview.check.ok()) preview.check = CheckTextColumns();
     ARROW_ASSIGN_OR_RAISE(const bool is_running, plan_.home.IsRunning());
     preview.check = upstream_.Check(is_running ? Descriptions() : described_) & preview.check;
@@ -120,7 +119,7 @@ Status CheckRejectPath(const Plan& plan) {
 
 }  // namespace
 
-Result<MirrorPreview> Review(const Plan& plan, std::function<bool()> is_stopping) {
+Result<MirrorPreview> Review(Plan& plan, std::function<bool()> is_stopping) {
   ARROW_ASSIGN_OR_RAISE(const bool is_table,
                         Table::Exists(plan.home.lake().address, plan.OptionsOf({})));
   if (is_table)
@@ -130,6 +129,7 @@ Result<MirrorPreview> Review(const Plan& plan, std::function<bool()> is_stopping
   config.chooses = std::bind_front(&Plan::IsInDatabase, &plan);
   ARROW_ASSIGN_OR_RAISE(const auto upstream, plan.Connect(config, std::move(is_stopping)));
   ARROW_ASSIGN_OR_RAISE(Listing listing, upstream->Survey());
+  ARROW_ASSIGN_OR_RAISE(plan.checkpoint.settings.hiding, FindHiding(plan, *upstream, listing));
   return Reviewer(plan, *upstream).Run(std::move(listing));
 }
 

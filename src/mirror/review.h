@@ -4,11 +4,9 @@
 
 namespace cowl::mirror {
 
-/// The check before a start. It changes nothing, on the server or in the lake.
-Result<MirrorPreview> Review(const Plan& plan, std::function<bool()> is_stopping);
-
-constexpr const char* kKeylessNote =
-    "it has no primary key; add one, or give it primary-keys in --config";
+/// The check before a start. It brings the plan's hiding up to date, and changes nothing on the
+/// server or in the lake.
+Result<MirrorPreview> Review(Plan& plan, std::function<bool()> is_stopping);
 
 /// For people: one name, or the first and how many more.
 std::string ListSources(const std::vector<SourceName>& sources);

@@ -17,10 +17,10 @@ bool IsPassing(const Status& status) {
 Status Roster::Survey() {
   ARROW_ASSIGN_OR_RAISE(end_, upstream_.End(/*is_exact=*/false));
   ARROW_ASSIGN_OR_RAISE(const Listing listing, upstream_.Survey());
-  board_.keyless.clear();
-  Groups groups = plan_.Group(listing, &board_.keyless);
-  for (const SourceName& name : board_.keyless)
-    plan_.context().Notice(absl::StrCat(Dotted(name), " is left out: ", kKeylessNote));
+  Groups groups = plan_.Group(listing, &board_.left_out);
+  KeepUnfollowable(groups);
+  for (const auto& [name, reason] : board_.left_out)
+    plan_.context().Notice(absl::StrCat(Dotted(name), " is left out: ", reason));
   if (!std::exchange(has_surveyed_, true)) {
     // A table that has been dropped may still have changes in the log.
     for (const auto& [name, entry] : entries.items()) {
@@ -39,6 +39,22 @@ Status Roster::Survey() {
   ARROW_ASSIGN_OR_RAISE(const uint64_t after, upstream_.End(/*is_exact=*/false));
   for (TrackedTable& table : std::views::values(tables)) table.Compare(listing, after);
   return Status::OK();
+}
+
+// A mirrored source that can no longer be published is its table's error, which its exam raises.
+void Roster::KeepUnfollowable(Groups& groups) {
+  std::erase_if(board_.left_out, [&](const auto& one) {
+    const SourceName& source = one.first;
+    const std::string name = *plan_.LakeNamesOf(source).begin();
+    const auto table = tables.find(name);
+    const bool is_mirrored =
+        table != tables.end()
+            ? table->second.lake.record.sources.contains(source)
+            : std::ranges::count(SourcesOfEntry(Member(entries, name)), source) > 0;
+    if (!is_mirrored || upstream_.Describe(source).ok()) return false;
+    groups[name].push_back(source);
+    return true;
+  });
 }
 
 Status Roster::OpenNew(const std::vector<TrackedTable*>& added) {

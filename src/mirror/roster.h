@@ -53,6 +53,7 @@ class Roster {
   bool has_news = true;
 
  private:
+  void KeepUnfollowable(Groups& groups);
   Status OpenNew(const std::vector<TrackedTable*>& added);
   Status CheckReplay(const TrackedTable& table, std::map<std::string, Status>& known);
   Status TakeBack(Load load);

@@ -111,8 +111,12 @@ Result<ColumnUse> ColumnUse::Of(const Rule& rule) {
       if (token.is_name()) use.mentioned_.push_back(token.value);
     }
   }
-  for (TokenCursor in(list); !in.AtEnd(); in.Accept(","))
-    use.takes_all_ |= use.items_.emplace_back(SourceOf(in.TakeUntil(","))) == "*";
+  for (TokenCursor in(list); !in.AtEnd(); in.Accept(",")) {
+    const Tokens item = in.TakeUntil(",");
+    use.takes_all_ |= use.items_.emplace_back(SourceOf(item)) == "*";
+    if (!item.empty() && item.back().is_name())
+      (item.size() == 1 ? use.bare_ : use.aliases_).push_back(item.back().value);
+  }
   return use;
 }
 

@@ -13,6 +13,12 @@ class ColumnUse {
 
   bool Mentions(const std::string& name) const { return IsAmong(name, mentioned_); }
   bool Reads(const std::string& column) const { return takes_all_ || Mentions(column); }
+  /// The projection has a `*`.
+  bool takes_all() const { return takes_all_; }
+  /// Whether the result has the column's values as they are.
+  bool Copies(const std::string& column) const {
+    return IsAmong(column, bare_) || (takes_all_ && !IsAmong(column, aliases_));
+  }
   /// The projection, with that in place of its `*`.
   std::string Expand(const std::string& all) const;
 
@@ -20,6 +26,9 @@ class ColumnUse {
   bool takes_all_ = false;
   std::vector<std::string> mentioned_;
   std::vector<std::string> items_;
+  /// The items that are a column alone, and the names that the other items are given.
+  std::vector<std::string> bare_;
+  std::vector<std::string> aliases_;
 };
 
 /// How a table's rows are made of its sources'.

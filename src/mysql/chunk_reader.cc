@@ -66,8 +66,9 @@ Result<std::string> Compare(const TableDefinition& table, const ChunkBound& boun
 
 class RangeReader : public ChunkReader {
  public:
-  RangeReader(std::unique_ptr<Connection> connection, const std::vector<SelectedTable>& tables)
-      : connection_(std::move(connection)), tables_(tables) {}
+  RangeReader(std::unique_ptr<Connection> connection, const std::vector<SelectedTable>& tables,
+              LockWatcher& watcher)
+      : connection_(std::move(connection)), tables_(tables), watcher_(watcher) {}
 
   Result<ChunkBound> FindBound(int index, const ChunkBound& after, int64_t rows) override {
     const TableDefinition& table = tables_[index].definition;
@@ -82,11 +83,11 @@ class RangeReader : public ChunkReader {
           " AS BINARY)"));
     }
     ARROW_ASSIGN_OR_RAISE(const std::string condition, Compare(table, after, /*is_lower=*/true));
-    ARROW_ASSIGN_OR_RAISE(auto found,
-                          Checked(connection_->Query(absl::StrCat(
-                              "SELECT ", absl::StrJoin(values, ", "), " FROM ",
-                              QuoteTable(tables_[index].name), " WHERE ", condition, " ORDER BY ",
-                              absl::StrJoin(order, ", "), " LIMIT 2 OFFSET ", rows - 1))));
+    const std::string name = QuoteTable(tables_[index].name);
+    const std::string sql =
+        absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM ", name, " WHERE ", condition,
+                     " ORDER BY ", absl::StrJoin(order, ", "), " LIMIT 2 OFFSET ", rows - 1);
+    ARROW_ASSIGN_OR_RAISE(auto found, Checked(watcher_.Query(*connection_, name, sql)));
     if (found.size() < 2) return ChunkBound();
     for (std::string& value : found[0]) value = absl::BytesToHexString(value);
     return found[0];
@@ -100,9 +101,10 @@ class RangeReader : public ChunkReader {
     ARROW_ASSIGN_OR_RAISE(const std::string upper,
                           Compare(table.definition, last, /*is_lower=*/false));
     std::shared_ptr<RowBlock> block;
-    ARROW_RETURN_NOT_OK(Checked(connection_->Stream(
-        absl::StrCat("SELECT ", table.list, " FROM ", QuoteTable(table.name), " WHERE ", lower,
-                     " AND ", upper),
+    const std::string name = QuoteTable(table.name);
+    ARROW_RETURN_NOT_OK(Checked(watcher_.Stream(
+        *connection_, name,
+        absl::StrCat("SELECT ", table.list, " FROM ", name, " WHERE ", lower, " AND ", upper),
         [&](Connection::Cells cells) {
           if (!block) block = NewBlock(table.selected);
           for (const std::string_view cell : cells)
@@ -125,6 +127,7 @@ class RangeReader : public ChunkReader {
 
   const std::unique_ptr<Connection> connection_;
   const std::vector<SelectedTable> tables_;
+  LockWatcher& watcher_;
 };
 
 }  // namespace
@@ -145,11 +148,12 @@ SelectedTable SelectTable(TableName name, TableDefinition definition,
 }
 
 Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
-                                                     const std::vector<SelectedTable>& tables) {
+                                                     const std::vector<SelectedTable>& tables,
+                                                     LockWatcher& watcher) {
   ARROW_ASSIGN_OR_RAISE(auto connection, Connection::Open(config, absl::Minutes(30)));
   ARROW_RETURN_NOT_OK(
       connection->Query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"));
-  return std::make_unique<RangeReader>(std::move(connection), tables);
+  return std::make_unique<RangeReader>(std::move(connection), tables, watcher);
 }
 
 }  // namespace cowl::mysql

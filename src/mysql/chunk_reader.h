@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cdc/database.h"
+#include "mysql/lock_watcher.h"
 #include "mysql/table_definition.h"
 
 namespace cowl::mysql {
@@ -21,6 +22,7 @@ SelectedTable SelectTable(TableName name, TableDefinition definition,
 
 /// Each chunk is a statement of its own, so no lock or transaction outlasts it.
 Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
-                                                     const std::vector<SelectedTable>& tables);
+                                                     const std::vector<SelectedTable>& tables,
+                                                     LockWatcher& watcher);
 
 }  // namespace cowl::mysql

@@ -133,6 +133,12 @@ Result<Connection::Rows> Connection::Query(const std::string& sql) {
   return rows;
 }
 
+Status Connection::RunTogether(const std::string& first, const std::string& second) {
+  if (mysql_set_server_option(handle_, MYSQL_OPTION_MULTI_STATEMENTS_ON) != 0) return Failure();
+  ARROW_RETURN_NOT_OK(Query(first + "; " + second));
+  return mysql_next_result(handle_) > 0 ? Failure() : Status::OK();
+}
+
 // The client's own replication calls know neither GTIDs nor compressed transactions.
 Status Connection::SendCommand(int command, std::string_view bytes) {
   const int failed =

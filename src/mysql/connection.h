@@ -26,6 +26,9 @@ class Connection {
   /// Does not hold the result. After an error from `take`, the connection is of no further use.
   Status Stream(const std::string& sql, const std::function<Status(Cells)>& take);
 
+  /// Sends both statements in one message, so that no delay of the client's comes between them.
+  Status RunTogether(const std::string& first, const std::string& second);
+
   Status SendCommand(int command, std::string_view bytes);
   /// It lasts until the next.
   Result<std::string_view> ReadPacket();

@@ -29,16 +29,18 @@ class MysqlDatabase : public Database {
     ARROW_RETURN_NOT_OK(CheckNoGap(*server_, position_));
     if (server_->Variable("gtid_mode") != "ON") position_.gtids.reset();
     stored_file_ = position_.place.file;
+    if (snapshots_) watcher_.emplace(server_->config(), context_);
     return Status::OK();
   }
 
   const std::vector<LayoutPtr>& tables() const override { return tables_; }
   std::optional<absl::TimeZone> zone() const override { return zone_; }
   Result<std::unique_ptr<ChunkReader>> MakeChunkReader() override {
-    return OpenChunkReader(server_->config(), selected_);
+    return OpenChunkReader(server_->config(), selected_, *watcher_);
   }
 
   Status StartLog() override {
+    watcher_.reset();
     ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server_->ReadLogState());
     horizon_ = log.end;
     ARROW_ASSIGN_OR_RAISE(auto dump, Dump::Start(server_->config(), position_.place,
@@ -122,6 +124,8 @@ class MysqlDatabase : public Database {
   std::vector<SelectedTable> selected_;
   std::vector<LayoutPtr> tables_;
   std::optional<absl::TimeZone> zone_;
+  /// It lasts for the snapshot.
+  std::optional<LockWatcher> watcher_;
 
   BinlogPosition position_;
   std::string stored_file_;

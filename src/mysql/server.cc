@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "base/bytes.h"
+#include "mysql/lock_watcher.h"
 
 namespace cowl::mysql {
 Result<std::unique_ptr<Dump>> Dump::Start(const DatabaseConfig& config, const BinlogPlace& from,
@@ -168,7 +169,9 @@ Status Server::RestoreLabels(const TableName& name, TableDefinition& table) {
               : absl::StrCat("SELECT SUBSTRING_INDEX(SUBSTRING_INDEX(", quoted, ", ',', BIT_COUNT(",
                              quoted, " << ", 63 - i, ")), ',', -1) FROM ", QuoteTable(name),
                              " WHERE ", quoted, " >> ", i, " & 1");
-      ARROW_ASSIGN_OR_RAISE(const auto rows, connection_->Query(sql + " LIMIT 1"));
+      LockWatcher watcher(config_, *context_);
+      ARROW_ASSIGN_OR_RAISE(const auto rows,
+                            watcher.Query(*connection_, QuoteTable(name), sql + " LIMIT 1"));
       if (!rows.empty()) column.labels[i] = rows[0].at(0);
       if (rows.empty())
         context_->Notice(absl::StrCat("`", column.name, "` of ", name.first, ".", name.second,

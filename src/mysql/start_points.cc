@@ -1,36 +1,35 @@
 #include "mysql/start_points.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
 namespace cowl::mysql {
 namespace {
 
 // A transaction is in the binlog a moment before a SELECT can see it. GTIDs count only those that
-// it can; without them, a lock that is taken and dropped at once waits for the others.
+// it can; without them, a lock that is taken and dropped at once waits for the others. A read lock
+// that waits holds up no writer, but one that is held meanwhile would, so tables are taken singly.
 Status AwaitLoggedTransactions(Server& server, const std::vector<TableName>& tables,
                                Context& context) {
-  Connection& connection = server.connection();
-  ARROW_RETURN_NOT_OK(connection.Query("SET lock_wait_timeout = 1"));
-  const auto for_reading = [](std::string* out, const TableName& table) {
-    *out += QuoteTable(table) + " READ";
-  };
-  if (!connection.Query("LOCK TABLES " + absl::StrJoin(tables, ", ", for_reading)).ok()) {
-    constexpr unsigned kLockTimedOut = 1205;
-    // The lock's holder may be waiting for a semi-synchronous replica, by default for 10 s.
-    const int seconds = connection.error() == kLockTimedOut ? 12 : 1;
-    context.Notice(absl::StrCat(
-        "without GTIDs or a lock, the snapshot allows ", seconds,
-        " s for transactions that are committing",
-        seconds > 1
-            ? ""
-            : absl::StrCat("; to be sure of them, GRANT LOCK TABLES ON ",
-                           QuoteName(tables[0].first), ".* TO ", QuoteName(server.config().user))));
-    absl::SleepFor(absl::Seconds(seconds));
-  }
-  ARROW_RETURN_NOT_OK(connection.Query("UNLOCK TABLES"));
-  return connection.Query("SET lock_wait_timeout = DEFAULT").status();
+  constexpr unsigned kLockTimedOut = 1205;
+  ARROW_ASSIGN_OR_RAISE(const auto connection, Connection::Open(server.config()));
+  ARROW_RETURN_NOT_OK(connection->Query("SET lock_wait_timeout = 1"));
+  const auto unlocked = std::ranges::find_if(tables, [&](const TableName& table) {
+    return !connection->RunTogether("LOCK TABLES " + QuoteTable(table) + " READ", "UNLOCK TABLES")
+                .ok();
+  });
+  if (unlocked == tables.end()) return Status::OK();
+  // The lock's holder may be waiting for a semi-synchronous replica, by default for 10 s.
+  const int seconds = connection->error() == kLockTimedOut ? 12 : 1;
+  context.Notice(absl::StrCat(
+      "without GTIDs or a lock, the snapshot allows ", seconds,
+      " s for transactions that are committing",
+      seconds > 1
+          ? ""
+          : absl::StrCat("; to be sure of them, GRANT LOCK TABLES ON ", QuoteName(unlocked->first),
+                         ".* TO ", QuoteName(server.config().user))));
+  absl::SleepFor(absl::Seconds(seconds));
+  return Status::OK();
 }
 
 // Before the first transaction that committed at or after the time.

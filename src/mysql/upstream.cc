@@ -25,6 +25,12 @@ class BinlogCut : public Cut {
   BinlogCut(UpstreamLink link, DatabaseConfig primary, BinlogPosition position)
       : link_(std::move(link)), primary_(std::move(primary)), position_(std::move(position)) {}
 
+  Status Prepare() {
+    ARROW_RETURN_NOT_OK(AwaitReplica());
+    watcher_.emplace(replica_.value_or(primary_), link_.context);
+    return Status::OK();
+  }
+
   // Chunks are read at or after the cut, wherever from.
   Status AwaitReplica() {
     if (link_.replica == nullptr) return Status::OK();
@@ -51,7 +57,8 @@ class BinlogCut : public Cut {
 
   Result<std::unique_ptr<ChunkReader>> Read(const Description& table,
                                             const std::vector<std::string>& columns) override {
-    return OpenChunkReader(replica_.value_or(primary_), {SelectDescribed(table, columns)});
+    return OpenChunkReader(replica_.value_or(primary_), {SelectDescribed(table, columns)},
+                           *watcher_);
   }
 
   Result<std::unique_ptr<LogFollower>> Follow(const Bookmarks& tables) override {
@@ -65,6 +72,7 @@ class BinlogCut : public Cut {
   const DatabaseConfig primary_;
   std::optional<DatabaseConfig> replica_;
   const BinlogPosition position_;
+  std::optional<LockWatcher> watcher_;
 };
 
 class MysqlUpstream : public Upstream {
@@ -136,7 +144,7 @@ class MysqlUpstream : public Upstream {
     ARROW_ASSIGN_OR_RAISE(BinlogPosition position,
                           PositionForSnapshot(*server_, names, link_.context));
     auto cut = std::make_unique<BinlogCut>(link_, server_->config(), std::move(position));
-    ARROW_RETURN_NOT_OK(cut->AwaitReplica());
+    ARROW_RETURN_NOT_OK(cut->Prepare());
     return cut;
   }
 

@@ -5,6 +5,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
+#include "postgres/write_hazards.h"
+
 namespace cowl::postgres {
 
 Result<std::vector<CapturedTable>> Catalog::ListCaptured() {
@@ -118,9 +120,7 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
   ARROW_ASSIGN_OR_RAISE(
       const auto leaves,
       connection_.Query(absl::StrCat(
-          "SELECT oid::regclass, relpersistence = 'p' AND relkind = 'r', relreplident, EXISTS "
-          "(SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND CASE relreplident "
-          "WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END), "
+          "SELECT oid::regclass, relpersistence = 'p' AND relkind = 'r', relreplident, "
           "coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0) > 0 FROM pg_class c WHERE oid = "
           "ANY ('{",
           absl::StrJoin(table.leaves, ","), "}')")));
@@ -130,14 +130,13 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
     if (leaf[1] != "t")
       return Status::IOError(leaf[0], " is not in the write-ahead log; ALTER TABLE ", leaf[0],
                              " SET LOGGED");
-    if (leaf[2] != "f" && leaf[3] != "t")
-      return Status::IOError(leaf[0],
-                             " has no replica identity, so publishing it would make its updates "
-                             "and deletes fail; add a primary key, or ALTER TABLE ",
-                             leaf[0], " REPLICA IDENTITY FULL");
     layout.has_bare_old_rows |= leaf[2] != "f";
-    has_large_values |= leaf[2] != "f" && leaf[4] == "t";
+    has_large_values |= leaf[2] != "f" && leaf[3] == "t";
   }
+  ARROW_ASSIGN_OR_RAISE(const auto hazards,
+                        FindWriteHazards(connection_, absl::StrCat("SELECT ", table.oid, "::oid")));
+  if (!hazards.empty() && hazards[0].kind != WriteHazard::kStoredColumn)
+    return Status::IOError(hazards[0].ToText());
   ARROW_ASSIGN_OR_RAISE(const auto deferred,
                         IndexedColumns(table.oid, "indisprimary AND NOT indimmediate"));
   if (!deferred.empty())
@@ -167,7 +166,9 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
           "`", column[0], "` of ", layout.Name(),
           " is generated, so the log does not have it; declare it as a computed column");
     ARROW_ASSIGN_OR_RAISE(const ColumnType type, TypeOf(NumberIn(column[1]), NumberIn(column[2])));
-    layout.columns.emplace_back(ColumnOf(column[0], type)).may_be_omitted =
+    SourceColumn& added = layout.columns.emplace_back(ColumnOf(column[0], type));
+    added.is_generated = !column[3].empty();
+    added.may_be_omitted =
         has_large_values && type.can_be_large && std::ranges::count(layout.key, column[0]) == 0;
   }
   table.layout = std::make_shared<RowLayout>(std::move(layout));
@@ -180,9 +181,14 @@ Result<LayoutPtr> Catalog::LayOut(const CapturedTable& table, const Relation& re
                    {},
                    relation.has_full_identity ? table.primary_key : std::vector<std::string>(),
                    !relation.has_full_identity};
+  ARROW_ASSIGN_OR_RAISE(const auto generated,
+                        connection_.Query(absl::StrCat("SELECT attname FROM pg_attribute WHERE "
+                                                       "attgenerated <> '' AND attrelid = ",
+                                                       table.oid)));
   for (const Relation::Column& column : relation.columns) {
     ARROW_ASSIGN_OR_RAISE(const ColumnType type, TypeOf(column.type, column.modifier));
-    layout.columns.push_back(ColumnOf(column.name, type));
+    layout.columns.emplace_back(ColumnOf(column.name, type)).is_generated =
+        std::ranges::count(generated, std::vector{column.name}) > 0;
     if (column.is_identity && !relation.has_full_identity) layout.key.push_back(column.name);
   }
   return std::make_shared<const RowLayout>(std::move(layout));

@@ -164,7 +164,7 @@ Status Connection::WriteCopy(std::string_view message) {
 
 void Connection::EndCopy() {
   if (PQputCopyEnd(handle_, nullptr) != 1) return;
-  is_stopping_ = [end = absl::Now() + absl::Seconds(2)] { return absl::Now() > end; };
+  StopWaitingIf([end = absl::Now() + absl::Seconds(2)] { return absl::Now() > end; });
   while (ReadCopy(50).ValueOr(std::nullopt)) continue;
 }
 

@@ -31,6 +31,9 @@ class Connection {
   /// Waits a moment for the server to take what has been written.
   void EndCopy();
 
+  /// Replaces `is_stopping`.
+  void StopWaitingIf(std::function<bool()> is_stopping) { is_stopping_ = std::move(is_stopping); }
+
   int version() const;
   /// The SQLSTATE of the last error.
   const std::string& error() const { return error_; }

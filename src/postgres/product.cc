@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "postgres/publication.h"
+#include "postgres/publication_guard.h"
 #include "postgres/slot_stream.h"
 #include "postgres/slots.h"
 #include "postgres/snapshot_session.h"
@@ -23,6 +25,7 @@ class PostgresDatabase : public Database {
 
   Status Open() {
     const Json& stored = opening_.position;
+    ARROW_ASSIGN_OR_RAISE(guard_, PublicationGuard::Start(config_, publication_, opening_.context));
     ARROW_RETURN_NOT_OK(CheckReplication(config_, *control_, opening_.context));
     ARROW_ASSIGN_OR_RAISE(stream_.connection,
                           Connection::Open(config_, opening_.is_stopping, /*replicates=*/true));
@@ -40,6 +43,8 @@ class PostgresDatabase : public Database {
   Status Claim() override {
     const Json& stored = opening_.position;
     if (config_.start != StartMode::kSnapshot) ARROW_RETURN_NOT_OK(Publish());
+    if (opening_.snapshots)
+      ARROW_RETURN_NOT_OK(watcher_.emplace(config_, opening_.context).Watch(*stream_.connection));
     slot_ = config_.slot.empty() ? TextOf(Member(stored, "slot")) : config_.slot;
     if (stored.is_null() && slot_.empty()) slot_ = SlotNameFor(config_, opening_.sink);
     if (stored.is_null() && opening_.sink.empty()) slot_ = TemporarySlotName();
@@ -48,8 +53,7 @@ class PostgresDatabase : public Database {
                                                : Resume(ParseLsn(TextOf(Member(stored, "lsn")))));
     stream_.decoder.NoteSent(start);
     if (!opening_.snapshots) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(replay_session_,
-                          SnapshotSession::Open(opening_, snapshot_.snapshot, tracked_.tables()));
+    ARROW_ASSIGN_OR_RAISE(replay_session_, OpenSnapshot());
     return Status::OK();
   }
 
@@ -58,9 +62,7 @@ class PostgresDatabase : public Database {
     return config_.zone.value_or(absl::UTCTimeZone());
   }
 
-  Result<std::unique_ptr<ChunkReader>> MakeChunkReader() override {
-    return SnapshotSession::Open(opening_, snapshot_.snapshot, tracked_.tables());
-  }
+  Result<std::unique_ptr<ChunkReader>> MakeChunkReader() override { return OpenSnapshot(); }
 
   Status StartLog() override {
     exporter_.reset();
@@ -75,7 +77,10 @@ class PostgresDatabase : public Database {
 
   Result<Step> Read(RowChanges& changes) override {
     ARROW_ASSIGN_OR_RAISE(const Step step, stream_.Read(changes));
-    if (replay_session_ && HasReachedHorizon()) replay_session_.reset();
+    if (replay_session_ && HasReachedHorizon()) {
+      replay_session_.reset();
+      watcher_.reset();
+    }
     for (RowChange& change : changes) {
       if (replay_session_) ARROW_RETURN_NOT_OK(replay_session_->FillOmitted(change));
     }
@@ -114,11 +119,25 @@ class PostgresDatabase : public Database {
   }
 
  private:
+  Result<std::unique_ptr<SnapshotSession>> OpenSnapshot() {
+    return SnapshotSession::Open(opening_, snapshot_.snapshot, tracked_.tables(), *watcher_);
+  }
+
+  // A user who may not make one is left to the usual publication, which an owner can make.
+  Status TryTemporaryPublication() {
+    auto made = TemporaryPublication::Make(config_, *control_, tracked_.tables(), opening_.context);
+    if (!made.ok()) return Status::OK();
+    temporary_publication_ = std::move(*made);
+    publication_ = temporary_publication_->name();
+    return PublicationGuard::Start(config_, publication_, opening_.context).Value(&guard_);
+  }
+
   Status Publish() {
     const Json& stored = opening_.position;
-    ARROW_ASSIGN_OR_RAISE(publication_,
-                          EnsurePublication(config_, *control_, tracked_.tables(),
-                                            /*may_change=*/stored.is_null(), opening_.context));
+    if (opening_.sink.empty() && config_.publication.empty() && stored.is_null())
+      ARROW_RETURN_NOT_OK(TryTemporaryPublication());
+    ARROW_RETURN_NOT_OK(EnsurePublication(config_, *control_, publication_, tracked_.tables(),
+                                          /*may_change=*/stored.is_null(), opening_.context));
     ARROW_ASSIGN_OR_RAISE(published_, ReadPublication(*control_, publication_));
     for (const CapturedTable& table : tracked_.tables()) {
       const std::string name = table.layout->Name();
@@ -136,6 +155,7 @@ class PostgresDatabase : public Database {
   Status TakeLaterSnapshot() {
     ARROW_ASSIGN_OR_RAISE(exporter_,
                           Connection::Open(config_, opening_.is_stopping, /*replicates=*/true));
+    if (watcher_) ARROW_RETURN_NOT_OK(watcher_->Watch(*exporter_));
     return CreateSlot(*exporter_, TemporarySlotName(), /*is_temporary=*/true).Value(&snapshot_);
   }
 
@@ -181,7 +201,9 @@ class PostgresDatabase : public Database {
   TrackedTables tracked_;
   std::vector<LayoutPtr> layouts_;
   LogIdentity identity_;
-  std::string publication_;
+  std::string publication_ = PublicationName(config_);
+  std::unique_ptr<TemporaryPublication> temporary_publication_;
+  std::unique_ptr<PublicationGuard> guard_;
   PublicationState published_;
   /// For each table, what tells that it has been in the publication all along.
   Properties entries_;
@@ -191,7 +213,8 @@ class PostgresDatabase : public Database {
   SlotStream stream_;
   std::unique_ptr<Connection> exporter_;
   NewSlot snapshot_{};
-  /// Until the log has reached the snapshot.
+  /// These two last until the log has reached the snapshot.
+  std::optional<LockWatcher> watcher_;
   std::unique_ptr<SnapshotSession> replay_session_;
 
   Lsn horizon_ = 0;

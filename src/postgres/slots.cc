@@ -8,7 +8,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 
@@ -18,46 +17,6 @@ namespace {
 constexpr const char* kLogEnd =
     "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() "
     "END";
-
-std::string MakeName(const DatabaseConfig& config, const std::string& salt) {
-  std::string name = absl::AsciiStrToLower(config.tables.text().substr(0, 40));
-  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
-  const std::string all = config.Tables() + salt;
-  return absl::StrFormat("cowl_%s_%08x", name,
-                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
-}
-
-// Those that the publication does not have whole.
-Result<std::vector<std::string>> Unpublished(Connection& connection, const std::string& name,
-                                             const std::vector<CapturedTable>& tables) {
-  ARROW_ASSIGN_OR_RAISE(const auto rows,
-                        connection.Query(absl::StrCat(
-                            "SELECT c.oid, to_jsonb(p) ->> 'rowfilter' FROM pg_publication_tables "
-                            "p JOIN pg_namespace n ON nspname = schemaname JOIN pg_class c ON "
-                            "relnamespace = n.oid AND relname = tablename WHERE pubname = ",
-                            QuoteText(name))));
-  std::map<Oid, std::string> filters;
-  for (const auto& row : rows) filters[NumberIn(row[0])] = row[1];
-  ARROW_ASSIGN_OR_RAISE(const PublicationState state, ReadPublication(connection, name));
-  const auto is_listed = [&](Oid oid) { return state.entries.contains(oid); };
-  std::vector<std::string> missing;
-  for (const CapturedTable& table : tables) {
-    const std::set<Oid> members = filters.contains(table.oid) ? std::set{table.oid} : table.leaves;
-    for (const Oid member : members) {
-      if (filters.contains(member) && !filters[member].empty())
-        return Status::IOError("the publication ", name, " has only some rows of ",
-                               table.QuotedName(), "; filter them in the query instead");
-    }
-    // Partitions that are listed one by one would leave the next one out.
-    const bool lacks_parent =
-        !is_listed(table.oid) &&
-        (table.leaves.empty() || std::ranges::any_of(table.leaves, is_listed));
-    if (lacks_parent ||
-        !std::ranges::all_of(members, [&](Oid member) { return filters.contains(member); }))
-      missing.push_back(table.OwnRows());
-  }
-  return missing;
-}
 
 }  // namespace
 
@@ -88,59 +47,6 @@ Status CheckReplication(const DatabaseConfig& config, Connection& connection, Co
   return Status::OK();
 }
 
-Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& connection,
-                                      const std::vector<CapturedTable>& tables, bool may_change,
-                                      Context& context) {
-  std::string name = config.publication.empty() ? MakeName(config, "") : config.publication;
-  ARROW_ASSIGN_OR_RAISE(const auto found,
-                        connection.Query(absl::StrCat(
-                            "SELECT pubinsert AND pubupdate AND pubdelete",
-                            config.ignores_truncates ? "" : " AND pubtruncate",
-                            ", pubviaroot FROM pg_publication WHERE pubname = ", QuoteText(name))));
-  if (!found.empty() && found[0][0] != "t")
-    return Status::IOError("the publication ", name,
-                           " leaves some kinds of change out; ALTER PUBLICATION ", QuoteName(name),
-                           " SET (publish = 'insert, update, delete, truncate')");
-  if (!found.empty() && found[0][1] == "t")
-    context.Notice(absl::StrCat("the publication ", name,
-                                " does not show the truncating of a partition; ALTER PUBLICATION ",
-                                QuoteName(name), " SET (publish_via_partition_root = false)"));
-  ARROW_ASSIGN_OR_RAISE(auto missing, Unpublished(connection, name, tables));
-  if (missing.empty() && !found.empty()) return name;
-  if (!may_change)
-    return Status::IOError("the publication ", name, " has been dropped, or has lost ",
-                           missing.empty() ? "a table" : missing[0],
-                           ", so changes have been missed; ", ResnapshotRemedy());
-  if (found.empty()) {
-    missing.clear();
-    std::ranges::transform(tables, std::back_inserter(missing), &CapturedTable::OwnRows);
-  }
-  const std::string sql =
-      absl::StrCat(found.empty() ? "CREATE" : "ALTER", " PUBLICATION ", QuoteName(name),
-                   found.empty() ? " FOR" : " ADD", " TABLE ", absl::StrJoin(missing, ", "));
-  const Status status = connection.Query(sql).status();
-  if (status.ok()) return name;
-  // Another job has just made it.
-  if (connection.error() == "42710" || connection.error() == "23505")
-    return Unavailable(status.message());
-  return status.WithMessage(status.message(), "; have the tables' owner run ", sql);
-}
-
-Result<PublicationState> ReadPublication(Connection& connection, const std::string& name) {
-  ARROW_ASSIGN_OR_RAISE(
-      const auto rows,
-      connection.Query("SELECT p.oid, p::text, prrelid, r.oid FROM pg_publication p LEFT JOIN "
-                       "pg_publication_rel r ON prpubid = p.oid WHERE pubname = " +
-                       QuoteText(name)));
-  PublicationState state;
-  for (const auto& row : rows) {
-    state.oid = row[0];
-    state.settings = row[1];
-    state.entries[NumberIn(row[2])] = row[3];
-  }
-  return state;
-}
-
 Result<LogIdentity> Identify(Connection& replication) {
   ARROW_ASSIGN_OR_RAISE(const auto rows, replication.Query("IDENTIFY_SYSTEM"));
   return LogIdentity{rows.at(0).at(0), rows[0].at(1), ParseLsn(rows[0].at(2))};
@@ -169,7 +75,11 @@ Status CheckSameLog(Connection& replication, const LogIdentity& stored, const Lo
 }
 
 std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink) {
-  return MakeName(config, sink);
+  std::string name = absl::AsciiStrToLower(config.tables.text().substr(0, 40));
+  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  const std::string all = config.Tables() + sink;
+  return absl::StrFormat("cowl_%s_%08x", name,
+                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
 }
 
 Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::string& name) {

@@ -2,29 +2,11 @@
 
 #include "postgres/catalog.h"
 
-// Publications and replication slots. Each refusal gives the statement that mends it.
+// Replication slots and the log. Each refusal gives the statement that mends it.
 namespace cowl::postgres {
 
 /// That the server and the user can replicate, and that a slot would be kept.
 Status CheckReplication(const DatabaseConfig& config, Connection& connection, Context& context);
-
-/// Gives the name of one that has all the tables' changes. With `may_change`, it is made or added
-/// to if need be; it then has only those tables, so that no other needs a replica identity.
-Result<std::string> EnsurePublication(const DatabaseConfig& config, Connection& connection,
-                                      const std::vector<CapturedTable>& tables, bool may_change,
-                                      Context& context);
-
-struct PublicationState {
-  bool operator==(const PublicationState&) const = default;
-
-  std::string oid;
-  std::string settings;
-  /// By table, the oid of its entry, which is new each time that it is added.
-  std::map<Oid, std::string> entries;
-};
-
-/// It takes no lock.
-Result<PublicationState> ReadPublication(Connection& connection, const std::string& name);
 
 struct LogIdentity {
   std::string system;

@@ -33,15 +33,40 @@ void AddCopiedCell(std::string_view cell, RowBlock& block) {
   block.Add(text);
 }
 
+void AddCopiedRow(std::string_view line, RowBlock& block) {
+  for (size_t left = block.layout->columns.size(); left > 0; --left) {
+    const std::string_view cell = line.substr(0, line.find('\t'));
+    AddCopiedCell(cell, block);
+    line.remove_prefix(std::min(cell.size() + 1, line.size()));
+  }
+}
+
+// The catalog's tables show the snapshot's state, and its functions the present one. A rewritten
+// table would look empty, and a name may have passed to another table or column.
+std::string CheckUnchanged(const CapturedTable& table) {
+  const std::string leaves = absl::StrCat("'{", absl::StrJoin(table.leaves, ","), "}'::oid[]");
+  std::string sql = absl::StrCat(
+      "SELECT 1 WHERE ", QuoteText(table.QuotedName()), "::regclass::oid <> ", table.oid,
+      " UNION ALL SELECT 1 FROM pg_class WHERE relfilenode IS DISTINCT FROM "
+      "pg_relation_filenode(oid) AND oid = ANY (",
+      leaves,
+      ") UNION ALL SELECT 1 FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attname IS "
+      "DISTINCT FROM (pg_identify_object_as_address('pg_class'::regclass, attrelid, "
+      "attnum)).object_names[3] AND attrelid = ",
+      table.oid);
+  if (table.is_partitioned)
+    absl::StrAppend(&sql, " UNION ALL SELECT 1 WHERE NOT ", leaves,
+                    " <@ ARRAY(SELECT relid::oid FROM pg_partition_tree(", table.oid, "))");
+  return sql;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
     const Database::Opening& opening, const std::string& snapshot,
-    const std::vector<CapturedTable>& tables) {
+    const std::vector<CapturedTable>& tables, LockWatcher& watcher) {
   auto self = std::make_unique<SnapshotSession>();
   self->chunk_rows_ = opening.config.chunk_rows;
-  std::vector<std::string> relations;
-  std::set<Oid> leaves;
   for (const CapturedTable& table : tables) {
     RowLayout layout = *table.layout;
     std::erase_if(layout.columns, [&](const SourceColumn& column) {
@@ -50,24 +75,36 @@ Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
     const std::string list = absl::StrJoin(
         layout.columns, ", ",
         [](std::string* out, const SourceColumn& column) { *out += QuoteName(column.name); });
-    self->selections_.push_back(
-        {table.OwnRows(), std::make_shared<RowLayout>(std::move(layout)), list});
-    relations.push_back(table.OwnRows());
-    leaves.insert(table.leaves.begin(), table.leaves.end());
+    self->selections_.push_back({table.OwnRows(), std::make_shared<RowLayout>(std::move(layout)),
+                                 list, CheckUnchanged(table)});
   }
   ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(opening.config, opening.is_stopping));
-  // The lock must not wait behind DDL that is itself waiting for another session of the snapshot.
-  ARROW_ASSIGN_OR_RAISE(
-      const auto rewritten,
-      self->connection_->Query(absl::StrCat(
-          "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ",
-          QuoteText(snapshot), "; SET lock_timeout = '2s';  LOCK ", absl::StrJoin(relations, ", "),
-          " IN ACCESS SHARE MODE; SELECT relname FROM pg_class WHERE relfilenode <> "
-          "pg_relation_filenode(oid) AND oid = ANY ('{",
-          absl::StrJoin(leaves, ","), "}')")));
-  if (!rewritten.empty())
-    return Unavailable(rewritten[0][0] + " was rewritten just as its snapshot began");
+  ARROW_RETURN_NOT_OK(watcher.Watch(*self->connection_));
+  const Status began =
+      self->connection_
+          ->Query(absl::StrCat(
+              "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ",
+              QuoteText(snapshot), "; SET lock_timeout = '10s'; SAVEPOINT unlocked"))
+          .status();
+  // The session that held the snapshot has ended, perhaps to give way.
+  if (!began.ok() && !began.IsCancelled()) return Unavailable(began.message());
+  ARROW_RETURN_NOT_OK(began);
   return self;
+}
+
+Status SnapshotSession::WhileLocked(const Selection& selection,
+                                    const std::function<Status()>& read) {
+  constexpr std::array kUndefinedTableOrSchema = {"42P01", "3F000"};
+  const Result<Connection::Rows> changes = connection_->Query(
+      absl::StrCat("LOCK ", selection.rows, " IN ACCESS SHARE MODE; ", selection.check));
+  if (changes.ok() ? !changes->empty()
+                   : std::ranges::count(kUndefinedTableOrSchema, connection_->error()) > 0) {
+    ARROW_RETURN_NOT_OK(connection_->Query("ROLLBACK TO unlocked"));
+    return Unavailable(selection.layout->Name() + " was altered or rewritten during its snapshot");
+  }
+  ARROW_RETURN_NOT_OK(changes);
+  ARROW_RETURN_NOT_OK(read());
+  return connection_->Query("ROLLBACK TO unlocked").status();
 }
 
 Result<ChunkBound> SnapshotSession::FindBound(int table, const ChunkBound& after, int64_t rows) {
@@ -75,32 +112,32 @@ Result<ChunkBound> SnapshotSession::FindBound(int table, const ChunkBound& after
   const std::vector<std::string>& key = selection.layout->key;
   if (key.empty()) return ChunkBound();
   const std::string list = ListOf(key, QuoteName);
-  ARROW_ASSIGN_OR_RAISE(const auto found, connection_->Query(absl::StrCat(
-                                              "SELECT ", list, " FROM ", selection.rows, " WHERE ",
-                                              Compare(key, ">", after), " ORDER BY ", list,
-                                              " LIMIT 2 OFFSET ", rows - 1)));
+  const std::string sql =
+      absl::StrCat("SELECT ", list, " FROM ", selection.rows, " WHERE ", Compare(key, ">", after),
+                   " ORDER BY ", list, " LIMIT 2 OFFSET ", rows - 1);
+  Connection::Rows found;
+  ARROW_RETURN_NOT_OK(
+      WhileLocked(selection, [&] { return connection_->Query(sql).Value(&found); }));
   return found.size() < 2 ? ChunkBound() : found[0];
 }
 
 Status SnapshotSession::Copy(const Selection& selection, const std::string& condition,
                              const Take& take) {
-  ARROW_RETURN_NOT_OK(
-      connection_->Query(absl::StrCat("COPY (SELECT ", selection.list, " FROM ", selection.rows,
-                                      " WHERE ", condition, ") TO STDOUT")));
   std::shared_ptr<RowBlock> block;
-  while (true) {
-    ARROW_ASSIGN_OR_RAISE(const auto next, connection_->ReadCopy(50));
-    if (!next) return block ? take(std::move(block)) : Status::OK();
-    if (next->empty()) continue;
-    if (!block) block = NewBlock(selection.layout);
-    std::string_view line = next->substr(0, next->size() - 1);
-    for (size_t left = selection.layout->columns.size(); left > 0; --left) {
-      const std::string_view cell = line.substr(0, line.find('\t'));
-      AddCopiedCell(cell, *block);
-      line.remove_prefix(std::min(cell.size() + 1, line.size()));
+  ARROW_RETURN_NOT_OK(WhileLocked(selection, [&]() -> Status {
+    ARROW_RETURN_NOT_OK(
+        connection_->Query(absl::StrCat("COPY (SELECT ", selection.list, " FROM ", selection.rows,
+                                        " WHERE ", condition, ") TO STDOUT")));
+    while (true) {
+      ARROW_ASSIGN_OR_RAISE(const auto next, connection_->ReadCopy(50));
+      if (!next) return Status::OK();
+      if (next->empty()) continue;
+      if (!block) block = NewBlock(selection.layout);
+      AddCopiedRow(next->substr(0, next->size() - 1), *block);
+      if (IsFull(*block)) ARROW_RETURN_NOT_OK(take(std::exchange(block, nullptr)));
     }
-    if (IsFull(*block)) ARROW_RETURN_NOT_OK(take(std::exchange(block, nullptr)));
-  }
+  }));
+  return block ? take(std::move(block)) : Status::OK();
 }
 
 Status SnapshotSession::Read(int table, const ChunkBound& after, const ChunkBound& last,

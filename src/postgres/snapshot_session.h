@@ -2,16 +2,19 @@
 
 #include "cdc/database.h"
 #include "postgres/catalog.h"
+#include "postgres/lock_watcher.h"
 
 namespace cowl::postgres {
 
-/// A connection that sees the tables as a slot's snapshot has them. It keeps them from being
-/// rewritten meanwhile, which would make them look empty.
+/// A connection that sees the tables as a slot's snapshot has them. It locks a table for one
+/// statement at a time, so DDL can pass. DDL that hides the snapshot's rows or columns gives an
+/// error that IsUnavailable.
 class SnapshotSession : public ChunkReader {
  public:
   static Result<std::unique_ptr<SnapshotSession>> Open(const Database::Opening& opening,
                                                        const std::string& snapshot,
-                                                       const std::vector<CapturedTable>& tables);
+                                                       const std::vector<CapturedTable>& tables,
+                                                       LockWatcher& watcher);
 
   Result<ChunkBound> FindBound(int table, const ChunkBound& after, int64_t rows) override;
   Status Read(int table, const ChunkBound& after, const ChunkBound& last,
@@ -29,8 +32,12 @@ class SnapshotSession : public ChunkReader {
     std::string rows;
     LayoutPtr layout;
     std::string list;
+    /// A query that gives a row if the table is no longer the snapshot's.
+    std::string check;
   };
 
+  /// Runs `read` under the table's lock.
+  Status WhileLocked(const Selection& selection, const std::function<Status()>& read);
   Status Copy(const Selection& selection, const std::string& condition, const Take& take);
 
   std::unique_ptr<Connection> connection_;

@@ -70,11 +70,6 @@ CapturedTable TableOfFacts(const SourceName& name, const Json& facts) {
   return table;
 }
 
-bool IsGenerated(const Json& facts, const std::string& column) {
-  const Json& found = Member(Member(facts, "columns"), column);
-  return found.is_array() && found.at(kIsGenerated) == true;
-}
-
 Drift CompareFacts(const Json& earlier, const Json& facts) {
   Drift drift{.is_altered = earlier != facts};
   if (Member(earlier, "oid") != Member(facts, "oid")) {
@@ -100,10 +95,10 @@ Drift CompareFacts(const Json& earlier, const Json& facts) {
       return one.at(kNumber) == column.at(kNumber);
     };
     const bool is_rewritten =
-        old.is_null()
-            ? has_new_file || column.at(kIsFilled) == true ||
-                  std::any_of(old_columns.begin(), old_columns.end(), has_its_number)
-            : !has_its_number(old) || (has_new_file && old.at(kVersion) != column.at(kVersion));
+        old.is_null() ? has_new_file || column.at(kIsFilled) == true ||
+                            std::any_of(old_columns.begin(), old_columns.end(), has_its_number)
+                      : !has_its_number(old) || old.at(kIsGenerated) != column.at(kIsGenerated) ||
+                            (has_new_file && old.at(kVersion) != column.at(kVersion));
     if (is_rewritten) drift.rewritten.insert(name);
   }
   return drift;

@@ -12,7 +12,6 @@ Result<Listing> SurveyTables(Connection& connection, const std::vector<CapturedT
 
 /// It has no layout.
 CapturedTable TableOfFacts(const SourceName& name, const Json& facts);
-bool IsGenerated(const Json& facts, const std::string& column);
 
 Drift CompareFacts(const Json& earlier, const Json& facts);
 

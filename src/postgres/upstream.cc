@@ -4,6 +4,7 @@
 #include <absl/time/clock.h>
 
 #include "postgres/follower.h"
+#include "postgres/publication.h"
 #include "postgres/snapshot_session.h"
 #include "postgres/table_facts.h"
 #include "table/options.h"
@@ -43,6 +44,7 @@ class SlotCut : public Cut {
     ARROW_ASSIGN_OR_RAISE(replication_,
                           Connection::Open(link_.config, link_.is_stopping, /*replicates=*/true));
     ARROW_ASSIGN_OR_RAISE(identity_, Identify(*replication_));
+    ARROW_RETURN_NOT_OK(watcher_.emplace(link_.config, link_.context).Watch(*replication_));
     ARROW_ASSIGN_OR_RAISE(slot_, CreateSlot(*replication_, name_, /*is_temporary=*/true));
     return link_.replica != nullptr ? AwaitStandby() : Status::OK();
   }
@@ -64,17 +66,21 @@ class SlotCut : public Cut {
                                   .context = link_.context,
                                   .is_stopping = link_.is_stopping},
                                  from_standby ? standby_snapshot_ : slot_.snapshot,
-                                 {TableOfDescription(table)});
+                                 {TableOfDescription(table)},
+                                 from_standby ? *standby_watcher_ : *watcher_);
   }
 
   Result<std::unique_ptr<LogFollower>> Follow(const Bookmarks& tables) override {
     standby_.reset();
+    standby_watcher_.reset();
+    watcher_.reset();
     return FollowSlot(link_.config, control_, std::move(replication_), name_, tables);
   }
 
  private:
   Status AwaitStandby() {
     ARROW_ASSIGN_OR_RAISE(standby_, OpenStandby(link_, identity_.system));
+    standby_watcher_.emplace(*link_.replica, link_.context);
     for (int tries = 0;; ++tries, absl::SleepFor(absl::Milliseconds(50))) {
       if (link_.is_stopping()) return Status::Cancelled("interrupted");
       ARROW_ASSIGN_OR_RAISE(const Lsn replayed, ReadLogEnd(*standby_, /*is_exact=*/false));
@@ -96,6 +102,8 @@ class SlotCut : public Cut {
   /// Each holds its snapshot.
   std::unique_ptr<Connection> replication_;
   std::unique_ptr<Connection> standby_;
+  std::optional<LockWatcher> watcher_;
+  std::optional<LockWatcher> standby_watcher_;
   LogIdentity identity_;
   NewSlot slot_{};
   std::string standby_snapshot_;
@@ -125,7 +133,7 @@ class PostgresUpstream : public Upstream {
     RowLayout layout = *table.layout;
     if (layout.columns.empty()) return Unavailable(Dotted(name) + " has just been dropped");
     std::erase_if(layout.columns, [&](const SourceColumn& column) {
-      if (!IsGenerated(facts, column.name)) return false;
+      if (!column.is_generated) return false;
       link_.context.Notice(
           absl::StrCat("`", column.name, "` of ", Dotted(name),
                        " is generated, so the log does not have it, and it is left "
@@ -274,9 +282,8 @@ class PostgresUpstream : public Upstream {
   }
 
   Status Publish(const Descriptions& tables, bool may_change) {
-    return EnsurePublication(config_, *control_, TablesOfDescriptions(tables), may_change,
-                             link_.context)
-        .status();
+    return EnsurePublication(config_, *control_, config_.publication, TablesOfDescriptions(tables),
+                             may_change, link_.context);
   }
 
   Status DropSlot() {

@@ -4,8 +4,6 @@
 #include <arrow/io/interfaces.h>
 
 #include "base/cells.h"
-#include "base/gather.h"
-#include "base/key_table.h"
 #include "base/tasks.h"
 #include "base/utf16.h"
 #include "cowl/services.h"
@@ -14,6 +12,7 @@
 #include "metadata/audit.h"
 #include "read/base_reader.h"
 #include "read/slice_reader.h"
+#include "services/repeated_keys.h"
 
 namespace cowl {
 namespace {
@@ -38,13 +37,13 @@ class Checker {
     }
     // Only slices that can be read are searched for duplicates: together, if keys are global.
     const bool global = snapshot_->config().index == IndexType::kGlobal;
-    std::map<std::string, std::vector<Counted>> scopes;
+    std::map<std::string, CountedSlices> scopes;
     ARROW_RETURN_NOT_OK(ParallelFor(store_.context(), "checking", slices.size(), [&](size_t i) {
       const FileSlice& slice = slices[i];
       const Result<int64_t> rows = Catching([&] { return ReadAll(slice); });
       if (!rows.ok()) return AddFailure(rows.status(), slice.partition, slice.file_id);
       const std::lock_guard lock(mutex_);
-      scopes[global ? "" : slice.partition].push_back({&slice, *rows});
+      scopes[global ? "" : slice.partition].Add(slice, *rows);
       return Status::OK();
     }));
     for (const auto& [scope, counted] : scopes) {
@@ -61,11 +60,6 @@ class Checker {
   }
 
  private:
-  struct Counted {
-    const FileSlice* slice;
-    int64_t rows;
-  };
-
   bool HasKeys() const { return snapshot_->config().has_meta_values; }
   SchemaPtr KeyColumn() const {
     return arrow::schema({snapshot_->schema().full->GetFieldByName(kRecordKey)});
@@ -209,45 +203,12 @@ class Checker {
     return Status::OK();
   }
 
-  Status FindDuplicates(const std::string& scope, const std::vector<Counted>& counted) {
-    constexpr int64_t kKeyBytes = KeyTable::kEntryBytes + 72;
-    constexpr size_t kMostNamed = 100;
-    int64_t total = 0;
-    for (const Counted& one : counted) total += one.rows;
-    const auto shards =
-        static_cast<int32_t>(1 + total * kKeyBytes / store_.context().working_bytes);
-    std::set<std::string> named;
-    int64_t repeats = 0;
-    for (int32_t shard = 0; shard < shards; ++shard) {
-      KeyTable seen;
-      arrow::RecordBatchVector held;
-      std::vector<int32_t> ids;
-      const auto visit = [&](const SliceBatch& batch) {
-        RowRuns runs;
-        for (int32_t row = 0; row < batch.rows->num_rows(); ++row) {
-          const std::string_view key = AsStrings(batch.rows->column(0)).GetView(row);
-          if (ShardOf(key, shards) == shard) AddRow(runs, 0, row);
-        }
-        ARROW_ASSIGN_OR_RAISE(held.emplace_back(), Gather(batch.rows, runs));
-        const arrow::StringArray& keys = AsStrings(held.back()->column(0));
-        int32_t next_id = seen.size();
-        seen.Insert(keys, nullptr, ids);
-        for (int64_t row = 0; row < keys.length(); ++row) {
-          const bool is_new = ids[row] == next_id;
-          next_id += is_new ? 1 : 0;
-          repeats += is_new ? 0 : 1;
-          if (!is_new && named.size() < kMostNamed) named.insert(keys.GetString(row));
-        }
-        return Status::OK();
-      };
-      for (const Counted& one : counted) {
-        ARROW_RETURN_NOT_OK(VisitSlice(snapshot_, *one.slice, {KeyColumn()}, visit));
-      }
-    }
-    for (const std::string& key : named) {
+  Status FindDuplicates(const std::string& scope, const CountedSlices& counted) {
+    ARROW_ASSIGN_OR_RAISE(const RepeatedKeys repeated, FindRepeatedKeys(snapshot_, counted));
+    for (const std::string& key : repeated.examples) {
       Add("duplicate key", store_.PathOf(scope),
           absl::StrCat("the key ", key, " has several rows, and an upsert of it leaves one; ",
-                       repeats, " of the rows here repeat a key"));
+                       repeated.rows, " of the rows here repeat a key"));
     }
     return Status::OK();
   }

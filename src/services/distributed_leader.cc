@@ -1,9 +1,11 @@
 #include <arrow/type.h>
 
 #include "hive/hive_sync.h"
+#include "read/stored_file.h"
 #include "services/compaction.h"
 #include "services/distributed_plan.h"
 #include "services/recovery.h"
+#include "services/repeated_keys.h"
 #include "services/upkeep.h"
 #include "write/evolution.h"
 #include "write/operations.h"
@@ -58,6 +60,9 @@ class Leader : public DistributedWrite {
     if (compacts_ && shares.size() != plan_.slots)
       return Status::Invalid("a group of the compaction has no report");
     ARROW_RETURN_NOT_OK(commit_->CloseToTasks());
+    if (!compacts_ && !needs_routing() && shares.size() > 1 &&
+        LooksKeysUp(snapshot.config(), plan_.operation))
+      ARROW_RETURN_NOT_OK(RefuseKeysOfSeveralTasks());
 
     CommitMetadata metadata{.operation = "COMPACT"};
     Footprint footprint;
@@ -71,6 +76,26 @@ class Leader : public DistributedWrite {
                           commit_->Complete(std::move(metadata), footprint, positions_));
     AddCounts(commit_->stats(), result);
     return result;
+  }
+
+  // A task merges only the rows that it sees, and without routing it writes only new file groups.
+  Status RefuseKeysOfSeveralTasks() const {
+    const auto& snapshot = commit_->snapshot();
+    std::map<std::string, CountedSlices> scopes;
+    for (const WriteStat& stat : commit_->stats()) {
+      scopes[plan_.is_global ? "" : stat.partition].Add(
+          {stat.partition, stat.file_id, StoredFileOf(snapshot->store(), stat).file}, stat.rows);
+    }
+    for (const auto& [partition, scope] : scopes) {
+      if (scope.slices.size() < 2) continue;
+      ARROW_ASSIGN_OR_RAISE(const RepeatedKeys repeated, FindRepeatedKeys(snapshot, scope));
+      if (repeated.rows == 0) continue;
+      return Status::Invalid(
+          "the key ", *repeated.examples.begin(),
+          " is in the rows of several tasks, which a data source cannot merge; "
+          "nothing was written, so use cowl.spark.write, or repartition by the key");
+    }
+    return Status::OK();
   }
 
   Footprint FootprintOf(std::set<std::string> partitions) const {

@@ -1,5 +1,6 @@
 #include <arrow/api.h>
 
+#include "base/periodic.h"
 #include "services/compaction.h"
 #include "services/distributed_plan.h"
 #include "write/operations.h"
@@ -180,7 +181,7 @@ Result<std::string> WriteRows(const Table& table, const std::string& plan, int t
       std::ignore = store.storage().Replace(heartbeat, "");
   };
   beat();
-  const Renewer renewer(beat);
+  const Periodic renewer(kRenewalPeriod, beat);
   ARROW_RETURN_NOT_OK(WriteShare(planned, task, report, [&](Transaction& write, Share&) {
     return WriteCounted(write, planned, rows, /*echoes=*/false, report);
   }));

@@ -63,6 +63,12 @@ struct SourceTraits {
 
 /// What a table makes of a source's columns.
 struct SinkFacts {
+  /// Whether a value of the source's column may appear in an error or a reject. A row that fails
+  /// may be one that the filter would have dropped, so under a filter only its key does.
+  bool MayShow(int column) const {
+    return copies[column] != nullptr && (has_every_row || key_sources.contains(column));
+  }
+
   std::string path;
   /// Those that its key is made of.
   std::set<int> key_sources;

@@ -1,11 +1,11 @@
 #include "storage/lease.h"
 
-#include <condition_variable>
 #include <mutex>
 
 #include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 
+#include "base/periodic.h"
 #include "storage/presence.h"
 
 namespace cowl {
@@ -28,7 +28,7 @@ class FileLease : public Lease {
 
   // After an outage it may be as good as expired, though no one has taken it yet.
   Status Confirm() const override {
-    if (absl::Now() - renewed_ > absl::Seconds(15)) {
+    if (absl::Now() - renewed_ > kRenewalPeriod) {
       claim_->Renew();
       renewed_ = absl::Now();
     }
@@ -41,7 +41,7 @@ class FileLease : public Lease {
   std::string path_;
   std::unique_ptr<FileClaim> claim_;
   mutable absl::Time renewed_ = absl::Now();
-  Renewer renewer_{[this] { claim_->Renew(); }};
+  Periodic renewer_{kRenewalPeriod, [this] { claim_->Renew(); }};
 };
 
 struct LockRecord {
@@ -105,21 +105,10 @@ class ConditionalLease : public Lease {
   absl::Duration validity_;
   std::unique_ptr<Presence> presence_;
   mutable std::mutex mutex_;
-  Renewer renewer_{[this] { std::ignore = Rewrite(/*expired=*/false); }};
+  Periodic renewer_{kRenewalPeriod, [this] { std::ignore = Rewrite(/*expired=*/false); }};
 };
 
 }  // namespace
-
-Renewer::Renewer(std::function<void()> renew)
-    : thread_([renew = std::move(renew)](const std::stop_token& stop) {
-        // A quarter of the shortest expiry that Java can be given.
-        constexpr std::chrono::seconds kInterval(15);
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any never;
-        while (!never.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); }))
-          renew();
-      }) {}
 
 Result<std::unique_ptr<Lease>> Lease::Take(Storage& storage, const std::string& path,
                                            const Context& context) {

@@ -1,21 +1,12 @@
 #pragma once
 
-#include <thread>
-
 #include "base/context.h"
 #include "storage/storage.h"
 
 namespace cowl {
 
-/// Calls `renew` often enough to keep a lease, until it is stopped or destroyed.
-class Renewer {
- public:
-  explicit Renewer(std::function<void()> renew);
-  void Stop() { thread_ = {}; }
-
- private:
-  std::jthread thread_;
-};
+/// Keeps a lease alive: a quarter of the shortest expiry that Java can be given.
+constexpr absl::Duration kRenewalPeriod = absl::Seconds(15);
 
 /// A file that says its maker is alive, as Hudi's lock and heartbeat files do. Other hosts judge
 /// by time, so it is renewed in the background. Destroying it gives it up.

@@ -165,11 +165,11 @@ class LocalStorage : public Storage {
   }
 
   Status Replace(const std::string& path, std::string_view content) override {
-    const std::string draft = DraftBeside(path, RandomToken());
-    Status status = WriteDraft(draft, path, content);
-    if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = Failure("write", path);
-    unlink(draft.c_str());
-    return status.ok() ? SyncFolder(ParentPath(path)) : status;
+    return ReplaceWithMode(path, content, kUsualMode);
+  }
+
+  Status ReplacePrivately(const std::string& path, std::string_view content) override {
+    return ReplaceWithMode(path, content, S_IRUSR | S_IWUSR);
   }
 
   Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
@@ -235,17 +235,29 @@ class LocalStorage : public Storage {
   }
 
  private:
-  Status WriteDraft(const std::string& draft, const std::string& path, std::string_view content) {
-    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
+  /// The process's umask narrows it.
+  static constexpr mode_t kUsualMode = 0666;
+
+  Status ReplaceWithMode(const std::string& path, std::string_view content, mode_t mode) {
+    const std::string draft = DraftBeside(path, RandomToken());
+    Status status = WriteDraft(draft, path, content, mode);
+    if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = Failure("write", path);
+    unlink(draft.c_str());
+    return status.ok() ? SyncFolder(ParentPath(path)) : status;
+  }
+
+  Status WriteDraft(const std::string& draft, const std::string& path, std::string_view content,
+                    mode_t mode = kUsualMode) {
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL, mode));
     DurableFile file(fd, path);
     ARROW_RETURN_NOT_OK(file.Write(content.data(), static_cast<int64_t>(content.size())));
     return file.Close();
   }
 
-  Result<int> OpenNew(const std::string& path, int flags) {
+  Result<int> OpenNew(const std::string& path, int flags, mode_t mode = kUsualMode) {
     // A writer that gives up may remove an empty folder just after we made it.
     for (int attempt = 0;; ++attempt) {
-      const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+      const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, mode);
       if (fd >= 0) return fd;
       if (errno != ENOENT || attempt == 3) return Failure("create", path);
       ARROW_RETURN_NOT_OK(MakeFolder(ParentPath(path)));

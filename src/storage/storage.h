@@ -82,6 +82,10 @@ class Storage {
 
   /// The same, whatever was there.
   virtual Status Replace(const std::string& path, std::string_view content) = 0;
+  /// The same, and only the file's owner may read it. In an object store, the bucket decides that.
+  virtual Status ReplacePrivately(const std::string& path, std::string_view content) {
+    return Replace(path, content);
+  }
   /// These two are for object stores. False if the file has changed since that version.
   virtual Result<bool> ReplaceIfMatch(const std::string& path, std::string_view content,
                                       const std::string& version);

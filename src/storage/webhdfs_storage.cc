@@ -89,11 +89,11 @@ class WebHdfsStorage : public RemoteStorage {
   }
 
   Status Replace(const std::string& path, std::string_view content) override {
-    ARROW_ASSIGN_OR_RAISE(const bool replaced,
-                          Publish(DraftBeside(path, RandomToken()), path, content, "OVERWRITE"));
-    return replaced
-               ? Status::OK()
-               : Status::IOError("cannot write ", path, ": the name node did not rename its draft");
+    return Overwrite(path, content, "");
+  }
+
+  Status ReplacePrivately(const std::string& path, std::string_view content) override {
+    return Overwrite(path, content, "&permission=600");
   }
 
   Status MakeFolder(const std::string& folder) override {
@@ -159,13 +159,22 @@ class WebHdfsStorage : public RemoteStorage {
     return Publish(DraftBeside(path, std::to_string(number)), path, content, "NONE");
   }
 
-  // An attempt that broke off may have left part of the file.
+  Status Overwrite(const std::string& path, std::string_view content, const char* parameters) {
+    ARROW_ASSIGN_OR_RAISE(const bool replaced, Publish(DraftBeside(path, RandomToken()), path,
+                                                       content, "OVERWRITE", parameters));
+    return replaced
+               ? Status::OK()
+               : Status::IOError("cannot write ", path, ": the name node did not rename its draft");
+  }
+
+  // An attempt that broke off may have left part of the file. `parameters` are CREATE's.
   Result<WebHdfsReply> SendFile(const std::string& path, const StagedBytes& content,
-                                bool overwrites) {
+                                bool overwrites, const char* parameters = "") {
     return Retrying([&] {
       const bool replaces = std::exchange(overwrites, true);
       return client_.Send(
-          {"PUT", path, replaces ? "CREATE&overwrite=true" : "CREATE&overwrite=false", &content});
+          {"PUT", path, absl::StrCat("CREATE&overwrite=", replaces ? "true" : "false", parameters),
+           &content});
     });
   }
 
@@ -176,9 +185,9 @@ class WebHdfsStorage : public RemoteStorage {
 
   // A draft is swept away only by the holder of a lock, who has therefore won the race.
   Result<bool> Publish(const std::string& draft, const std::string& path, std::string_view content,
-                       const char* mode) {
+                       const char* mode, const char* parameters = "") {
     ARROW_ASSIGN_OR_RAISE(WebHdfsReply reply,
-                          SendFile(draft, StagedBytes(content), /*overwrites=*/true));
+                          SendFile(draft, StagedBytes(content), /*overwrites=*/true, parameters));
     if (reply.exception == kNotFound || reply.exception == "LeaseExpiredException") return false;
     ARROW_RETURN_NOT_OK(reply.ToStatus("create", path));
     const std::string rename =

@@ -201,3 +201,20 @@ def test_a_detached_write_outlasts_a_rival_and_minds_it_only_if_it_must(path, op
             _core.Leader.resume(core(path), plan)
     assert sorted(cowl.Table(path).to_arrow()["id"].to_pylist()) == [1, 2, *[3] * commits, 4]
     assert cowl.Table(path).check().to_pylist() == []
+
+
+@pytest.mark.parametrize("op", ["insert", "overwrite", "overwrite_table"])
+def test_a_key_in_two_detached_tasks_is_refused_before_the_commit(path, op):
+    table = open_table(path, table_options(None, {"hoodie.datasource.insert.dup.policy": "fail"}))
+
+    def write(*parts):
+        plan = _core.begin_detached(table, operation(op), SCHEMA)
+        reports = [_core.write_rows(table, plan, n, batch(ids)) for n, ids in enumerate(parts)]
+        _core.Leader.resume(table, plan).commit(reports)
+
+    before = rows_of(path)
+    with pytest.raises(cowl.InvalidError, match="the key 4 is in the rows of several tasks"):
+        write([3, 4], [4, 5])
+    assert rows_of(path) == before
+    write([3, 4], [5])
+    assert cowl.Table(path).check().to_pylist() == []

@@ -170,6 +170,9 @@ def test_the_data_source_loads_appends_and_refuses_what_needs_a_shuffle(twins):
     for op, words in [(None, "in the table twice"), ("upsert", "cowl.spark.write")]:
         with pytest.raises(Exception, match=words):
             save(more, op=op)
+    new = twins.spark.createDataFrame(pa.table(cowl.generate_trips(1, seed=3)))
+    with pytest.raises(Exception, match="in the rows of several tasks"):
+        save(new.union(new))
     twins.agree()
     assert cowl.Table(twins.many).timeline().num_rows == 2
     save(twins.frame(cowl.generate_trips(50, seed=2), "overwrite_table"), "overwrite")

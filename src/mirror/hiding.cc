@@ -1,0 +1,108 @@
+#include "mirror/hiding.h"
+
+#include <ranges>
+
+#include <absl/strings/str_join.h>
+
+#include "mirror/lake_table.h"
+
+namespace cowl::mirror {
+namespace {
+
+std::vector<std::string> NamesOfColumns(const auto& columns) {
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const auto& column : columns) names.push_back(column.name);
+  return names;
+}
+
+// Unset if the pipeline hides nothing of the table.
+Result<std::optional<HiddenTable>> FindHidden(const Plan& plan, Upstream& upstream,
+                                              const SourceName& table) {
+  if (plan.pipeline.excluded.Has(plan.database, table)) return HiddenTable{table};
+  const Rule* rule = plan.TransformOf(table);
+  if (rule == nullptr || (rule->projection.empty() && rule->filter.empty())) return std::nullopt;
+  const Result<ColumnUse> use = ColumnUse::Of(*rule);
+  const Result<Description> described = upstream.Describe(table);
+  if (IsUnavailable(described.status()) || described.status().IsCancelled())
+    return described.status();
+  // The table's own review reports either fault.
+  if (!use.ok() || !described.ok()) return HiddenTable{table};
+  HiddenTable hidden{table, NamesOfColumns(described->layout->columns)};
+  std::erase_if(hidden.columns, [&](const std::string& column) { return use->Copies(column); });
+  if (hidden.columns.empty() && rule->filter.empty() && use->takes_all()) return std::nullopt;
+  return hidden;
+}
+
+}  // namespace
+
+Result<Hiding> FindHiding(const Plan& plan, Upstream& upstream, const Listing& listing) {
+  const Settings& settings = plan.checkpoint.settings;
+  Hiding hiding;
+  for (const SourceName& table : std::views::keys(listing)) {
+    ARROW_ASSIGN_OR_RAISE(auto hidden, FindHidden(plan, upstream, table));
+    if (hidden) hiding.hidden.push_back(std::move(*hidden));
+  }
+  // A hidden table that is gone may live on under another name.
+  for (const HiddenTable& old : settings.hiding.hidden) {
+    const bool is_covered = plan.pipeline.excluded.Has(plan.database, old.name) ||
+                            plan.TransformOf(old.name) != nullptr;
+    if (is_covered && !listing.contains(old.name)) hiding.hidden.push_back(old);
+  }
+  if (hiding.hidden.empty()) return hiding;
+  hiding.earlier_tables = settings.hiding.earlier_tables;
+  for (const SourceName& table : std::views::keys(listing)) {
+    if (!settings.has_started) hiding.earlier_tables.insert(table);
+  }
+  for (const Json& entry : plan.checkpoint.tables) {
+    for (SourceName& table : SourcesOfEntry(entry)) hiding.earlier_tables.insert(std::move(table));
+  }
+  return hiding;
+}
+
+bool IsNamedByUser(const Plan& plan, const SourceName& table) {
+  if (plan.TransformOf(table) != nullptr) return true;
+  std::vector<SourceName> hidden;
+  for (const HiddenTable& one : plan.checkpoint.settings.hiding.hidden) hidden.push_back(one.name);
+  const auto routes_it = [&](const Route& route) {
+    return route.sources.TellsApart(plan.database, table, hidden);
+  };
+  return plan.selected().TellsApart(table, hidden) ||
+         plan.pipeline.tables.TellsApart(plan.database, table, hidden) ||
+         std::ranges::any_of(plan.pipeline.routes, routes_it);
+}
+
+bool IsTrusted(const Plan& plan, const SourceName& table) {
+  const Hiding& hiding = plan.checkpoint.settings.hiding;
+  return hiding.hidden.empty() || hiding.earlier_tables.contains(table) ||
+         IsNamedByUser(plan, table);
+}
+
+Status CheckStaysHidden(const Plan& plan, const Rule& rule, const SourceName& table,
+                        const std::vector<Column>& before, const std::vector<Column>& now) {
+  const std::vector<std::string> old_names = NamesOfColumns(before);
+  const std::vector<std::string> names = NamesOfColumns(now);
+  const auto was_there = [&](const std::string& name) { return IsAmong(name, old_names); };
+  const auto is_there = [&](const std::string& name) { return IsAmong(name, names); };
+  const auto gained = std::ranges::find_if_not(names, was_there);
+  if (before.empty() || gained == names.end()) return Status::OK();
+
+  ARROW_ASSIGN_OR_RAISE(const ColumnUse use, ColumnUse::Of(rule));
+  for (const std::string& name : old_names) {
+    if (!use.takes_all() || use.Copies(name) || is_there(name)) continue;
+    return Status::Invalid(Dotted(table), " has lost `", name,
+                           "`, which its transform hides, and gained `", *gained,
+                           "`, which may have the same values; change the transform to suit");
+  }
+  for (const HiddenTable& hidden : plan.checkpoint.settings.hiding.hidden) {
+    if (!std::ranges::all_of(hidden.columns, is_there) ||
+        std::ranges::all_of(hidden.columns, was_there) || plan.TransformOf(table) != nullptr)
+      continue;
+    return Status::Invalid(Dotted(table), " now has the columns that the pipeline hides of ",
+                           Dotted(hidden.name), " (", absl::StrJoin(hidden.columns, ", "),
+                           "); give it a transform, which says what the lake may have");
+  }
+  return Status::OK();
+}
+
+}  // namespace cowl::mirror
