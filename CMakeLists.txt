@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.29)
+cmake_minimum_required(VERSION 4.0)
 project(cowl VERSION 0.1.0 LANGUAGES CXX)
 
 option(COWL_BUILD_TESTS "Build the unit tests" OFF)
@@ -41,6 +41,7 @@ find_path(DUCKDB_INCLUDE_DIR duckdb.hpp REQUIRED)
 # Every .cc file under the given folders. They are compiled five at a time, since most of a
 # file's cost is Arrow's headers; so file-local names must be unique within a folder.
 set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON) # A clone in another folder can then use the compile cache.
 function(cowl_sources variable)
   set(all)
   foreach(folder IN LISTS ARGN)

@@ -50,5 +50,6 @@ dependencies:
   - pymysql=1.1
   - psycopg=3
   - pytest=9.1
+  - pytest-xdist=3.8
   - ruff=0.16.9
   - mypy=1.20

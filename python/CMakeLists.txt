@@ -23,10 +23,11 @@ function(cowl_extension target headers suffix)
 endfunction()
 
 cowl_extension(cowl_python ${PYTHON_HEADERS} abi3 Py_LIMITED_API=0x030C0000)
+add_custom_target(cowl_python_modules DEPENDS cowl_python) # All that a wheel has.
 foreach(headers IN LISTS COWL_OLDER_PYTHONS)
   string(REGEX MATCH "[0-9]+$" minor ${headers})
   cowl_extension(cowl_python3${minor} ${headers} cpython-3${minor}-${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
-  add_dependencies(cowl_python cowl_python3${minor})
+  add_dependencies(cowl_python_modules cowl_python3${minor})
 endforeach()
 
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cowl cowl/*)

@@ -4,7 +4,6 @@ cowl_sources(unit_sources ${CMAKE_CURRENT_SOURCE_DIR}/unit)
 add_executable(cowl_tests ${unit_sources} fuzz/targets.cc fuzz/database_targets.cc)
 target_include_directories(cowl_tests PRIVATE . ../src)
 target_compile_options(cowl_tests PRIVATE -O0)
-target_compile_definitions(cowl_tests PRIVATE COWL_SHARED="${PROJECT_SOURCE_DIR}/../shared")
 target_link_libraries(cowl_tests PRIVATE cowl_sql GTest::gmock_main)
 set_target_properties(cowl_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 

@@ -18,6 +18,32 @@ from tools.kerberos import Kdc
 from tools.metastore import Metastore
 from tools.minio import Minio
 
+# The tests of one of these run in one worker, which starts the server once. The longest come first.
+GROUPS = ["java-1.2.0", "mysql-8.4", "java-0.15.0", "cluster", "kafka", "packages", "mysql-8.0"]
+
+
+def group_of(test):
+    """None for a test whose servers, if it has any, start quickly."""
+    given = test.callspec.params if hasattr(test, "callspec") else {}
+    uses = set(test.fixturenames)
+    if "dist" in uses:
+        return "packages"
+    if uses & {"hdfs", "metastores"} or given.get("lake", "disk") != "disk":
+        return "cluster"
+    if "releases" in uses:
+        return f"java-{given.get('release', '1.2.0')}"
+    if given.get("db") in GROUPS:
+        return given["db"]
+    return "kafka" if "kafka" in uses else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for test in items:
+        if group := group_of(test):
+            test.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda test: [*GROUPS, None].index(group_of(test)))
+
 
 @pytest.fixture(autouse=True)
 def no_cluster_of_the_developers(monkeypatch, tmp_path):

@@ -2,7 +2,7 @@
 
 run ARGS...        build if needed, then run `cowl ARGS...`
 build              the release build, at build/release/bin/cowl
-test [FILTER]      what CI runs: unit, command-line, corpus, Kafka and Java Hudi tests
+test [FILTER]      what CI runs: the unit tests, and those with servers, Java Hudi and packages
 test unit [FILTER] the unit tests alone: the quick loop
 test full [FILTER] the unit tests under sanitizers, and the long runs
 lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
@@ -17,8 +17,10 @@ fuzz [NAME] [SECS] the parsers' fuzz targets
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,17 +30,26 @@ from tools.build import build, variables
 from tools.environments import ROOT
 
 NO_TESTS_MATCHED = 5  # pytest's exit status
-# These take about as long as all the others.
-SECOND_LANE = [
-    f"tests/{name}" for name in ("cli/test_corpus.py", "java", "lake", "python", "sql", "streams")
-]
-LANES = [[f"--ignore={path}" for path in SECOND_LANE], SECOND_LANE]
-# They cannot follow Arrow's own allocator.
+# The sanitizers cannot follow Arrow's own allocator.
 SEEN_BY_SANITIZERS = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 def call(*command: str | Path, **extra: str) -> int:
     return subprocess.call(command, cwd=ROOT, env={**variables(), **extra})
+
+
+def quick_variables() -> dict[str, str]:
+    """For the tests that CI runs. Files in memory spare them half of their time."""
+    chosen = {}
+    memory = Path("/dev/shm")
+    if memory.is_dir():
+        is_roomy = shutil.disk_usage(memory).free > 8 << 30
+        if is_roomy and not os.statvfs(memory).f_flag & os.ST_NOEXEC:
+            chosen["TMPDIR"] = str(memory)
+    head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).stdout
+    chosen["COWL_SEED"] = os.environ.get("COWL_SEED", str(zlib.crc32(head) % 100_000))
+    print(f"dev: COWL_SEED={chosen['COWL_SEED']} repeats this run's cases", file=sys.stderr)
+    return chosen
 
 
 def run_cowl(arguments: list[str]) -> int:
@@ -68,49 +79,50 @@ def unit_tests(preset: str, pattern: str, only: str = "", **extra: str) -> int:
         return int(any(list(pool.map(run_shard, range(shards)))))
 
 
-def built(preset: str) -> dict[str, str]:
+def built() -> dict[str, str]:
     """The variables by which tests and benchmarks find the command and the Python package."""
-    folder = build(preset, "cowl", "cowl_python").parent
+    folder = build("release", "cowl", "cowl_python").parent
     path = f"{ROOT}{os.pathsep}{folder / 'python'}"
     return {"COWL_BINARY": str(folder / "bin/cowl"), "PYTHONPATH": path}
 
 
-def command_tests(preset: str, marks: str, pattern: str, lanes: list[list[str]]) -> int:
-    """Each lane is a pytest of its own, with its own servers, and they run at once."""
-    settings = {**variables(), **built(preset)}
+def command_tests(marks: str, pattern: str, workers: int, **extra: str) -> int:
+    """Each worker starts the servers that its tests need, and conftest.py groups tests by them."""
+    spread = [f"--numprocesses={workers}", "--dist=loadgroup", "--no-loadscope-reorder"]
+    status = call("python", "-m", "pytest", "-m", marks, "-k", pattern, *spread, **built(), **extra)
+    # A filter may name unit tests alone.
+    return 0 if pattern and status == NO_TESTS_MATCHED else status
 
-    def run_lane(choice: list[str]) -> int:
-        command = ["python", "-m", "pytest", "-m", marks, "-k", pattern, *choice]
-        output = None if choice is lanes[0] else subprocess.PIPE
-        result = subprocess.run(command, cwd=ROOT, env=settings, stdout=output, text=True)
-        reports.append(result.stdout or "")
-        # A filter may name unit tests alone, or those of one lane.
-        return 0 if pattern and result.returncode == NO_TESTS_MATCHED else result.returncode
 
-    reports: list[str] = []
-    with ThreadPoolExecutor(len(lanes)) as pool:
-        failed = any(list(pool.map(run_lane, lanes)))
-    print(*reports, sep="", end="")
-    return int(failed)
+def build_and_prefetch() -> None:
+    with subprocess.Popen(["python", "-m", "tools.prefetch"], cwd=ROOT, env=variables()):
+        build("release", "cowl", "cowl_python", "cowl_tests")
 
 
 def test(arguments: list[str]) -> int:
     suite = arguments.pop(0) if arguments[:1] in (["unit"], ["full"]) else "default"
     pattern = arguments[0] if arguments else ""
     if suite == "unit":
-        return unit_tests("test", pattern)
+        return unit_tests("release", pattern, **quick_variables())
     if suite == "full":
         return (
             unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS)
             or unit_tests("threads", pattern, only="Threaded", **SEEN_BY_SANITIZERS)
-            or unit_tests("test", pattern, COWL_LONG="1")
-            or command_tests("release", "long", pattern, [[]])
+            or unit_tests("release", pattern, COWL_LONG="1")
+            or command_tests("long", pattern, workers=0)
         )
-    return unit_tests("test", pattern) or command_tests("test", "not long", pattern, LANES)
+    if not pattern:
+        build_and_prefetch()
+    # Tests spend about half of their time waiting for servers and intervals.
+    workers = min(2 * len(os.sched_getaffinity(0)), 8)
+    extra = quick_variables()
+    return unit_tests("release", pattern, **extra) or command_tests(
+        "not long", pattern, workers, **extra
+    )
 
 
 def bench(arguments: list[str]) -> int:
-    return call("python", "-m", "bench.main", *arguments, **built("release"))
+    return call("python", "-m", "bench.main", *arguments, **built())
 
 
 def packager(*arguments: str) -> int:
@@ -126,7 +138,7 @@ def demo(arguments: list[str]) -> int:
 
 
 def docs(_: list[str]) -> int:
-    (ROOT / "docs/options.md").write_text(options_doc.render(build("test", "cowl") / "cowl"))
+    (ROOT / "docs/options.md").write_text(options_doc.render(build("release", "cowl") / "cowl"))
     return 0
 
 

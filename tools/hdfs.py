@@ -29,6 +29,10 @@ log4j.appender.console.layout=org.apache.log4j.SimpleLayout
 """
 
 
+def hdfs_jars() -> Path:
+    return maven_jars("hdfs", ARTIFACTS)
+
+
 def write_site(path: Path, settings: Mapping[str, object]) -> None:
     line = "  <property>\n    <name>{}</name>\n    <value>{}</value>\n  </property>\n"
     lines = "".join(line.format(name, escape(str(value))) for name, value in settings.items())
@@ -91,7 +95,7 @@ class Hdfs(AbstractContextManager["Hdfs"]):
     """
 
     def __init__(self, kdc: Kdc | None = None, tls: bool = False) -> None:
-        jars = f"{maven_jars('hdfs', ARTIFACTS)}/*"
+        jars = f"{hdfs_jars()}/*"
         classes = launcher_classes(jars, "Hdfs", "Commands")
         self.scratch = tempfile.TemporaryDirectory(prefix="cowl-hdfs-")
         self.folder = Path(self.scratch.name)

@@ -28,6 +28,10 @@ KAFKA_ARTIFACTS = [
 ]
 
 
+def spark_kafka_jars() -> Path:
+    return maven_jars("spark-kafka", KAFKA_ARTIFACTS, with_dependencies=False)
+
+
 def location(kind: str, path: Path, options: Mapping[str, str] | None = None) -> dict[str, Any]:
     return {"format": kind, "path": str(path), "options": dict(options or {})}
 
@@ -50,7 +54,7 @@ class JavaHudi:
         python = java_environment() / "bin/python"
         jars = str(hudi_jar(release))
         if with_kafka:
-            jars += f":{maven_jars('spark-kafka', KAFKA_ARTIFACTS, with_dependencies=False)}/*"
+            jars += f":{spark_kafka_jars()}/*"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [python, ROOT / "tools/spark_worker.py", jars, heap, json.dumps(settings or {})],

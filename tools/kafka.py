@@ -44,6 +44,10 @@ listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\\
 """
 
 
+def kafka_jars() -> Path:
+    return maven_jars("kafka", ARTIFACTS)
+
+
 class Broker:
     """`servers` is plain; `secure_servers` takes SCRAM over TLS, under `certificate`."""
 
@@ -65,7 +69,7 @@ class Broker:
 
     def java(self, *arguments: str) -> subprocess.Popen[bytes]:
         flags = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-        flags += ["-Djava.net.preferIPv4Stack=true", "-cp", f"{maven_jars('kafka', ARTIFACTS)}/*"]
+        flags += ["-Djava.net.preferIPv4Stack=true", "-cp", f"{kafka_jars()}/*"]
         with (self.folder / "server.log").open("w") as log:
             command = [str(java_environment() / "bin/java"), *flags, *arguments]
             return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)

@@ -51,8 +51,9 @@ def layers_point_down() -> bool:
 def included_files(path: Path, found: set[Path]) -> set[Path]:
     found.add(path)
     for name in INCLUDE.findall(path.read_text()):
-        for folder in HEADER_FOLDERS:
-            header = ROOT / folder / name  # A unit names its files by their full paths.
+        # A unit names its files by their paths from its target's folder, which may be the root.
+        for folder in ("", *HEADER_FOLDERS):
+            header = ROOT / folder / name
             if header.exists() and header not in found:
                 included_files(header, found)
     return found
@@ -95,7 +96,7 @@ def tidy(path: Path, flags: list[str]) -> bool:
 
 def all_tidy() -> bool:
     """Checks the units that the build compiles, each of which includes a few source files."""
-    entries = json.loads((configure("test") / "compile_commands.json").read_text())
+    entries = json.loads((configure("release") / "compile_commands.json").read_text())
     units = {Path(e["file"]): e["command"] for e in entries if "cmake_pch" not in e["file"]}
     units = {unit: command for unit, command in units.items() if unit.is_relative_to(ROOT)}
     covered = {file for unit in units for file in included_files(unit, set())}

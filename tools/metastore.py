@@ -42,6 +42,10 @@ def server_jars(version: str) -> str:
     return ":".join(map(str, [hive / "*", *sorted(spark.glob("hadoop-client-*")), hdfs / "*"]))
 
 
+def s3a_jars() -> Path:
+    return maven_jars("s3a", S3A_ARTIFACTS, with_dependencies=False)
+
+
 def read_site(path: Path) -> dict[str, object]:
     properties = ElementTree.parse(path).iter("property")
     return {one.findtext("name", ""): one.findtext("value") for one in properties}
@@ -86,8 +90,7 @@ class Metastore(AbstractContextManager["Metastore"]):
             core |= read_site(hadoop_conf / "core-site.xml")
             self.class_path.append(hadoop_conf)
         if minio:
-            s3a = maven_jars("s3a", S3A_ARTIFACTS, with_dependencies=False)
-            self.class_path.append(s3a / "*")
+            self.class_path.append(s3a_jars() / "*")
             core |= s3a_settings(minio)
         if kdc:
             self.principal = f"hive/127.0.0.1@{kdc.realm}"

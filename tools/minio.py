@@ -21,6 +21,10 @@ from tools.loopback import await_start, free_ports
 ACCESS_KEY, SECRET_KEY, REGION = "cowl", "hunter2-of-minio", "us-east-1"
 
 
+def minio_prefix() -> Path:
+    return conda_packages("minio", ["minio-server=2025.01.20.14.49.07"])
+
+
 def authorization(method: str, target: str, headers: Mapping[str, str], service: str = "s3") -> str:
     """The administrator's signature over all of `headers`, whose names are in lower case."""
     path, _, query = target.partition("?")
@@ -44,7 +48,6 @@ class Minio(AbstractContextManager["Minio"]):
     access_key, secret_key, region = ACCESS_KEY, SECRET_KEY, REGION
 
     def __init__(self) -> None:
-        prefix = conda_packages("minio", ["minio-server=2025.01.20.14.49.07"])
         self.scratch = tempfile.TemporaryDirectory(prefix="cowl-minio-")
         self.folder = Path(self.scratch.name)
         [self.port] = free_ports(1)
@@ -63,7 +66,7 @@ class Minio(AbstractContextManager["Minio"]):
         log = self.folder / "server.log"
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [prefix / "bin/minio", *flags.split()],
+                [minio_prefix() / "bin/minio", *flags.split()],
                 cwd=self.folder,
                 env={"PATH": os.defpath, "HOME": str(self.folder), **settings},
                 stdout=output,

@@ -208,6 +208,20 @@ def test_bad_requests_change_nothing(cowl):
     assert "no Hudi table" in cowl.run("table", "describe", "u", status=1).stderr
 
 
+# `upgrade` must accept every other table.
+NOT_UPGRADED = {
+    "v0_cow_trips",
+    "v6_cow_customers_5k",
+    "v6_cow_simplekeygen_hivestyle_no_metafields",
+    "v8_cow_simplekeygen_hivestyle_no_metafields",
+    "v8_cow_slash_in_partition_value",
+    "v8_cow_stock_ticks",
+    "v8_mor_people_two_level",
+    "v9_cow_variant",
+    "v9_mor_variant_avro_log",
+}
+
+
 @needs_shared
 @pytest.mark.parametrize("description", sorted(SHARED.glob("tables/*.json")), ids=lambda p: p.stem)
 def test_javas_tables_keep_their_answers_through_the_services(cowl, description):
@@ -222,7 +236,7 @@ def test_javas_tables_keep_their_answers_through_the_services(cowl, description)
     assert len(rows) == known["row_count"]
     [health] = cowl.verb("describe")
     before = tree(cowl.table)
-    result = cowl.run("table", "upgrade", "t", status=None)
+    result = cowl.run("table", "upgrade", "t", status=int(description.stem in NOT_UPGRADED))
     if result.returncode != 0:
         assert "upgrade it to 8" in result.stderr or health["advice"] in result.stderr
         assert tree(cowl.table) == before

@@ -148,6 +148,24 @@ def test_thirty_turns(cowl, releases, release, version, kind, more):
     assert (cowl.table / ".hoodie/metadata/.hoodie/hoodie.properties").stat().st_mtime_ns == birth
 
 
+@pytest.mark.parametrize("release", ["1.2.0"])
+def test_turns_past_a_compaction_of_the_metadata_table_by_each(cowl, releases, release):
+    soon = "hoodie.metadata.compact.max.delta.commits"
+    turns = Turns(cowl, releases(release), 9, "mor", RECORD_INDEX | STATISTICS | {soon: "3"})
+    turns.write(by_java=True)
+    turns.write(False, "upsert", "-o", f"{soon}=1")
+    assert turns.compactors()[1] == "cowl"
+    for by_java, operation in [
+        (True, "upsert"),
+        (False, "delete"),
+        (False, "upsert"),
+        (True, "upsert"),
+    ]:
+        turns.write(by_java, operation, "-o", f"{soon}=99")
+    assert turns.compactors()[1] == "java"
+    turns.write(False)
+
+
 @pytest.mark.parametrize(
     ("release", "version"),
     [("0.15.0", 6), ("1.2.0", 9), pytest.param("1.2.0", 8, marks=pytest.mark.long)],

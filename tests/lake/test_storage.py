@@ -31,7 +31,7 @@ def rows(count, value, partitions=3):
     "suite", ["StorageTest.*", SOME_CRASHES, pytest.param("*CrashTest*", marks=pytest.mark.long)]
 )
 def test_the_suites_of_local_disk_pass(lake, suite):
-    command = [ROOT / "build/test/bin/cowl_tests", "--gtest_brief=1", f"--gtest_filter={suite}"]
+    command = [ROOT / "build/release/bin/cowl_tests", "--gtest_brief=1", f"--gtest_filter={suite}"]
     variables = {**os.environ, "COWL_TEST_ROOT": lake}
     result = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr

@@ -1,4 +1,6 @@
 // Every operation and service, with a fault at each of its calls to storage in turn.
+#include <random>
+
 #include "table/table_store.h"
 #include "unit/faulty_disk.h"
 #include "unit/support.h"
@@ -198,11 +200,13 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
 
 TEST_P(CrashTest, TheTableIsAsBeforeOrAfterAndTakesTheNextWrite) {
   using enum Fault;
+  SCOPED_TRACE(absl::StrCat("COWL_SEED=", RunSeed()));
+  std::seed_seq seeds{RunSeed(), std::get<0>(GetParam()), static_cast<int>(is_indexed())};
+  std::mt19937 random(seeds);
   for (const Fault fault : {kError, kLostReply, kKill, kPowerCut}) {
     const int step = Sized(fault == kError || is_indexed() ? 41 : 7, 1);
-    int seed = (std::get<0>(GetParam()) + static_cast<int>(fault)) % std::min(step, 3);
+    int seed = std::uniform_int_distribution(0, step - 1)(random);
     for (bool struck = true; struck && !HasFailure(); seed += step) {
-      // These and the test's name replay it.
       SCOPED_TRACE(absl::StrCat("fault ", fault, ", seed ", seed));
       EXPECT_NO_THROW(struck = RunWithFault(fault, seed));
       EXPECT_TRUE(struck || seed >= 3) << "the job made hardly any call";
@@ -210,13 +214,22 @@ TEST_P(CrashTest, TheTableIsAsBeforeOrAfterAndTakesTheNextWrite) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Jobs, CrashTest,
-                         ::testing::Combine(::testing::Range<int>(0, Jobs().size()),
-                                            ::testing::Values(std::tuple("mor", "6", false),
-                                                              std::tuple("mor", "8", false),
-                                                              std::tuple("cow", "9", false),
-                                                              std::tuple("mor", "6", true),
-                                                              std::tuple("cow", "9", true))),
+// A quick run gives each job one layout without a metadata table, and every other job one with.
+std::vector<CrashCase> CrashCases() {
+  using Layout = std::tuple_element_t<1, CrashCase>;
+  const std::vector<Layout> plain = {{"mor", "6", false}, {"mor", "8", false}, {"cow", "9", false}};
+  const std::vector<Layout> indexed = {{"mor", "6", true}, {"cow", "9", true}};
+  std::vector<CrashCase> cases;
+  for (int job = 0; job < Jobs().size(); ++job) {
+    const int turn = RunSeed() + job;
+    for (int i = 0; i < Sized(1, 3); ++i) cases.emplace_back(job, plain[(turn + i) % 3]);
+    for (int i = 0; i < Sized(turn % 2, 2); ++i)
+      cases.emplace_back(job, indexed[(turn / 2 + i) % 2]);
+  }
+  return cases;
+}
+
+INSTANTIATE_TEST_SUITE_P(Jobs, CrashTest, ::testing::ValuesIn(CrashCases()),
                          [](const ::testing::TestParamInfo<CrashCase>& info) {
                            const auto& layout = std::get<1>(info.param);
                            return absl::StrCat(Jobs()[std::get<0>(info.param)].name, "_",

@@ -151,7 +151,7 @@ TEST(DeleteBlockTest, ReadsKryo) {
 }
 
 TEST(DeleteBlockTest, ReadsKryoThatHudiWrote) {
-  const std::string path = COWL_SHARED "/data/kryo-delete-block-v2.bin";
+  const std::string path = "../shared/data/kryo-delete-block-v2.bin";  // From the checkout.
   if (!std::filesystem::exists(path)) GTEST_SKIP() << "../shared is absent";
   std::set<std::string> keys;
   for (const DeleteRecord& record : Must(DecodeDeleteBlock(ReadFile(path))))

@@ -103,6 +103,17 @@ TEST_P(MetadataTest, IndexesSkipSlicesAndADamagedOneIsPassedOver) {
   EXPECT_EQ(Findings(), "");
 }
 
+TEST_P(MetadataTest, StatisticsSkipSlicesAfterACompaction) {
+  Write(R"([["a", 2, "x", 40], ["d", 1, "w", 50], ["e", 1, "w", 51]])");
+  Write(OneRow("d", 50, "w"), Operation::kDelete);
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 1);
+  Must(Compact(*table_));
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[99]")), 0);
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[40]")), 1);
+  // The old value is gone from the compacted file, and so from its statistics.
+  EXPECT_EQ(Tasks("v", Values(arrow::int32(), "[10]")), 0);
+}
+
 TEST_P(MetadataTest, AnUpsertOpensOnlyTheGroupsThatLoseKeys) {
   for (const std::string& path : Files(".parquet")) {
     if (absl::StrContains(path, "/y/"))

@@ -224,8 +224,21 @@ TEST_P(ModelTest, SnapshotsFiltersTimeTravelAndChangesMatchTheModel) {
 }
 
 // Three times through every index, merge mode, table type and version: the last with a metadata
-// table.
-INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, ::testing::Range(0, 108));
+// table. A quick run takes each combination in one of its three rounds.
+std::vector<int> ModelSeeds() {
+  constexpr int kCombinations = 36;
+  std::mt19937 random(RunSeed());
+  std::vector<int> seeds;
+  for (int combination = 0; combination < kCombinations; ++combination) {
+    const auto first = static_cast<int>(random() % 3);
+    for (int round = first; round < first + Sized(1, 3); ++round)
+      seeds.push_back(round % 3 * kCombinations + combination);
+  }
+  return seeds;
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, ::testing::ValuesIn(ModelSeeds()),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace cowl::testing

@@ -40,6 +40,13 @@ T Must(Result<T> result) {
 /// `./dev test full` runs the long form of a test.
 inline int Sized(int quick, int full) { return std::getenv("COWL_LONG") != nullptr ? full : quick; }
 
+/// Chooses the cases of a quick run among those of the long one. `./dev` derives it from the
+/// commit, so that each commit tries others.
+inline int RunSeed() {
+  const char* seed = std::getenv("COWL_SEED");
+  return seed != nullptr ? std::stoi(seed) : 0;
+}
+
 inline ArrayPtr Values(const TypePtr& type, const std::string& json) {
   return Must(arrow::json::ArrayFromJSONString(type, json));
 }

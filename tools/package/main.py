@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from tools.build import build, cmake, configure
-from tools.environments import ROOT, conda_packages
+from tools.environments import ROOT, python_prefix
 from tools.package.prefix import install_command, install_library, make_archive
 from tools.package.wheels import make_wheel
 
@@ -16,11 +16,9 @@ OLDER_PYTHONS = ("3.10", "3.11")
 
 
 def build_for_older_pythons() -> None:
-    headers = [
-        conda_packages(f"python-{v}", [f"python={v}"]) / f"include/python{v}" for v in OLDER_PYTHONS
-    ]
+    headers = [python_prefix(version) / f"include/python{version}" for version in OLDER_PYTHONS]
     cmake(f"-DCOWL_OLDER_PYTHONS={';'.join(map(str, headers))}", configure("release"), quiet=True)
-    build("release", "cowl_python")
+    build("release", "cowl_python_modules")
 
 
 def main() -> None:
