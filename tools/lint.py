@@ -20,6 +20,10 @@ LAYERS += ["services", "sources", "cdc", "mysql", "postgres", "ingest", "catalog
 LAYERS += ["sql", "session", "mirror"]
 HEADER_FOLDERS = ("include", "src", "python", "tests")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
+REAL_TIME = re.compile(r"absl::Now\(|absl::SleepFor\(|_clock::now\(|std::random_device")
+# The clients of real servers, which no simulated job runs, and the code outside the library.
+MAY_USE_REAL_TIME = ("src/base/clock.cc", "src/mysql/", "src/postgres/", "src/sources/kafka_client")
+MAY_USE_REAL_TIME += ("src/storage/", "src/cli/", "tests/")
 
 
 def sources() -> list[Path]:
@@ -45,6 +49,14 @@ def layers_point_down() -> bool:
         faults += [f"{path.relative_to(ROOT)} may not include {name}" for name in names]
     for fault in faults:
         print(fault)
+    return not faults
+
+
+def time_is_passed_in() -> bool:
+    paths = [path.relative_to(ROOT) for path in sources() if REAL_TIME.search(path.read_text())]
+    faults = [path for path in paths if not str(path).startswith(MAY_USE_REAL_TIME)]
+    for path in faults:
+        print(f"{path} must take the time and random numbers from its Context")
     return not faults
 
 
@@ -116,6 +128,7 @@ def main(arguments: list[str]) -> int:
         "ruff": passes("ruff", "check", "--quiet", *(["--fix"] if fix else [])),
         "mypy": passes("mypy", "--cache-dir", CACHE / "mypy"),
         "layers": layers_point_down(),
+        "clock": time_is_passed_in(),
         "clang-tidy": all_tidy(),
     }
     failed = [name for name, clean in results.items() if not clean]

@@ -58,6 +58,7 @@ struct StreamStatus {
     int64_t rows = 0;
     int64_t bytes = 0;
     double seconds = 0;
+    std::string table;
   };
 
   struct Event {
@@ -117,6 +118,13 @@ struct StreamStatus {
   int64_t hive_sync_failures = 0;
 
   std::vector<TableProgress> tables;
+
+  /// What `lag` counts, for people.
+  std::string lag_unit;
+  /// Failed tries at compaction, clustering, cleaning or archival, which stop no commit.
+  int64_t upkeep_failures = 0;
+  /// One for each of those services whose last try failed.
+  std::vector<std::string> upkeep_errors;
 };
 
 /// A running job. Each commit holds the source's position, so a job that is started again goes on

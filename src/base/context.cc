@@ -7,9 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
-#include <random>
 
-#include <absl/time/clock.h>
 #include <arrow/compute/initialize.h>
 
 namespace cowl {
@@ -32,15 +30,14 @@ int64_t DefaultLimit() {
 }
 
 std::string HostName() {
-  std::string boot = std::to_string(std::random_device()());
+  std::string boot = std::to_string((*Random::Real())());
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   return "cowl " + boot + "\n";
 }
 
 }  // namespace
 
-Context::Context(RuntimeOptions options)
-    : clock(absl::Now), host(HostName()), options_(std::move(options)) {
+Context::Context(RuntimeOptions options) : host(HostName()), options_(std::move(options)) {
   memory_limit_bytes =
       options_.memory_limit_bytes > 0 ? options_.memory_limit_bytes : DefaultLimit();
   const int64_t spare = memory_limit_bytes - kFixedBytes;
@@ -72,6 +69,16 @@ void Context::Report(std::string_view stage, int64_t done, int64_t total) {
 
 Status Context::CheckCancelled() const {
   return cancelled ? Status::Cancelled("interrupted") : Status::OK();
+}
+
+Status Context::Sleep(absl::Duration pause) const {
+  clock->SleepUntil(Now() + pause, [this] { return cancelled.load(); });
+  return CheckCancelled();
+}
+
+std::string Context::RandomName() const {
+  const uint64_t high = (*random)();
+  return std::to_string(high << 32 | (*random)());
 }
 
 Result<std::shared_ptr<Runtime>> Runtime::Make(RuntimeOptions options) {

@@ -10,6 +10,7 @@
 
 #include <absl/time/time.h>
 
+#include "base/pacing.h"
 #include "base/remotes.h"
 #include "base/status.h"
 #include "cowl/runtime.h"
@@ -32,6 +33,15 @@ class Context {
   void Report(std::string_view stage, int64_t done, int64_t total);
   Status CheckCancelled() const;
 
+  absl::Time Now() const { return clock->Now(); }
+  /// Ends early, with Cancelled, once the context is cancelled.
+  Status Sleep(absl::Duration pause) const;
+  Backoff MakeBackoff(absl::Duration first, absl::Duration most) const {
+    return {first, most, *clock, *random};
+  }
+  /// Digits for a name that no other process will choose.
+  std::string RandomName() const;
+
   int threads;
   int64_t memory_limit_bytes;
   /// What is left for rows and indexes after the libraries and each thread's buffers.
@@ -49,7 +59,8 @@ class Context {
   std::mutex streams_mutex;
 
   /// Tests replace these.
-  std::function<absl::Time()> clock;
+  std::shared_ptr<Clock> clock = Clock::Real();
+  std::shared_ptr<Random> random = Random::Real();
   /// The same for all processes that share a kernel, until it restarts.
   std::string host;
   std::function<std::shared_ptr<Storage>(std::shared_ptr<Storage>)> wrap_storage;

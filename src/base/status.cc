@@ -5,67 +5,84 @@
 namespace cowl {
 namespace {
 
-enum class Kind { kConflict, kOutcomeUnknown, kPositionMismatch, kUnavailable, kRewind, kRow };
-
 struct Detail : arrow::StatusDetail {
-  explicit Detail(Kind kind, int64_t row = 0) : kind(kind), row(row) {}
   const char* type_id() const override { return "cowl"; }
   std::string ToString() const override {
-    return kind == Kind::kRow ? "input row " + std::to_string(row + 1) : "see cowl/errors.h";
+    return row ? "input row " + std::to_string(*row + 1) : "see cowl/errors.h";
   }
-  Kind kind;
-  int64_t row;
+
+  ErrorKind kind = ErrorKind::kOther;
+  Remedy remedy = Remedy::kNone;
+  std::optional<int64_t> row;
 };
 
-const Detail* Find(const Status& status, Kind kind) {
+Detail DetailOf(const Status& status) {
   const auto* detail = dynamic_cast<const Detail*>(status.detail().get());
-  return detail != nullptr && detail->kind == kind ? detail : nullptr;
+  return detail != nullptr ? *detail : Detail();
+}
+
+template <typename Member, typename Value>
+Status With(const Status& status, Member Detail::* member, Value value) {
+  Detail detail = DetailOf(status);
+  if (status.ok() || detail.*member == value) return status;
+  detail.*member = value;
+  return status.WithDetail(std::make_shared<Detail>(std::move(detail)));
 }
 
 }  // namespace
 
+ErrorKind KindOf(const Status& status) { return DetailOf(status).kind; }
+
+Status WithKind(const Status& status, ErrorKind kind) { return With(status, &Detail::kind, kind); }
+
+Remedy RemedyOf(const Status& status) { return DetailOf(status).remedy; }
+
+Status WithRemedy(const Status& status, Remedy remedy) {
+  return With(status, &Detail::remedy, remedy);
+}
+
+Status AtRow(const Status& status, int64_t row) { return With(status, &Detail::row, row); }
+
+std::optional<int64_t> RowOfError(const Status& status) { return DetailOf(status).row; }
+
 Status CommitConflict(const std::string& message) {
-  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kConflict)};
+  return WithKind(Status::IOError(message), ErrorKind::kCommitConflict);
 }
 
 Status CommitOutcomeUnknown(const std::string& message) {
-  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kOutcomeUnknown)};
+  return WithKind(Status::IOError(message), ErrorKind::kCommitOutcomeUnknown);
 }
 
 Status PositionMismatch(const std::string& message) {
-  return {arrow::StatusCode::Invalid, message, std::make_shared<Detail>(Kind::kPositionMismatch)};
+  return WithKind(Status::Invalid(message), ErrorKind::kPositionMismatch);
 }
 
 Status Unavailable(const std::string& message) {
-  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kUnavailable)};
+  return WithKind(Status::IOError(message), ErrorKind::kUnavailable);
 }
 
-Status Rewind(const std::string& message) {
-  return {arrow::StatusCode::IOError, message, std::make_shared<Detail>(Kind::kRewind)};
+Status Restart(const std::string& message) {
+  return WithKind(Status::IOError(message), ErrorKind::kRestart);
 }
 
-bool IsRewind(const Status& status) { return Find(status, Kind::kRewind) != nullptr; }
-
-Status AtRow(const Status& status, int64_t row) {
-  if (status.ok()) return status;
-  return status.WithDetail(std::make_shared<Detail>(Kind::kRow, row));
+Status SourceChanged(const std::string& message) {
+  return WithKind(Status::IOError(message), ErrorKind::kSourceChanged);
 }
 
-bool IsCommitConflict(const Status& status) { return Find(status, Kind::kConflict) != nullptr; }
+Status AsLostPosition(const Status& cause) {
+  return WithRemedy(WithKind(cause, ErrorKind::kLostPosition), Remedy::kNewSnapshot);
+}
+
+bool IsCommitConflict(const Status& status) { return KindOf(status) == ErrorKind::kCommitConflict; }
 
 bool IsCommitOutcomeUnknown(const Status& status) {
-  return Find(status, Kind::kOutcomeUnknown) != nullptr;
+  return KindOf(status) == ErrorKind::kCommitOutcomeUnknown;
 }
 
 bool IsPositionMismatch(const Status& status) {
-  return Find(status, Kind::kPositionMismatch) != nullptr;
+  return KindOf(status) == ErrorKind::kPositionMismatch;
 }
 
-bool IsUnavailable(const Status& status) { return Find(status, Kind::kUnavailable) != nullptr; }
-
-std::optional<int64_t> RowOfError(const Status& status) {
-  const Detail* detail = Find(status, Kind::kRow);
-  return detail != nullptr ? std::optional(detail->row) : std::nullopt;
-}
+bool IsUnavailable(const Status& status) { return KindOf(status) == ErrorKind::kUnavailable; }
 
 }  // namespace cowl

@@ -23,13 +23,61 @@ using FieldPtr = std::shared_ptr<arrow::Field>;
 using SchemaPtr = std::shared_ptr<arrow::Schema>;
 using TypePtr = std::shared_ptr<arrow::DataType>;
 
+/// What code may branch on, besides Arrow's status code. Nothing branches on a message's words. A
+/// kind lasts through At, and through DuckDB.
+enum class ErrorKind {
+  kOther,
+  /// cowl/errors.h describes these four.
+  kCommitConflict,
+  kCommitOutcomeUnknown,
+  kPositionMismatch,
+  kUnavailable,
+  /// What was read since the last commit must be read again. Any message says what went wrong.
+  kRestart,
+  /// A source table is no longer as it was described, so work that rests on that is void.
+  kSourceChanged,
+  /// The database's log no longer has all of a table's changes.
+  kLostPosition,
+  /// A stored table could not be read. No row of a stream that joins to it is to blame.
+  kUnreadableTable,
+  /// A name or a pattern matches no input file.
+  kNoSuchFile,
+};
+
+/// What a user can do about an error, where the words depend on the kind of job. It is kept apart
+/// from the message until cdc/remedies.h spells it.
+enum class Remedy { kNone, kNewSnapshot, kWiderType, kFullReplicaIdentity };
+
+ErrorKind KindOf(const Status& status);
+Status WithKind(const Status& status, ErrorKind kind);
+Remedy RemedyOf(const Status& status);
+Status WithRemedy(const Status& status, Remedy remedy);
+
 Status CommitConflict(const std::string& message);
 Status CommitOutcomeUnknown(const std::string& message);
 Status PositionMismatch(const std::string& message);
 Status Unavailable(const std::string& message);
-/// A stream must start again from its last commit. Any message says what went wrong.
-Status Rewind(const std::string& message = "");
-bool IsRewind(const Status& status);
+Status Restart(const std::string& message = "");
+Status SourceChanged(const std::string& message = "");
+
+/// Gives the error the kind kLostPosition, and a new snapshot as its remedy.
+Status AsLostPosition(const Status& cause);
+template <typename... Words>
+Status LostPosition(const Words&... words) {
+  return AsLostPosition(Status::IOError(words...));
+}
+
+inline bool IsRestart(const Status& status) { return KindOf(status) == ErrorKind::kRestart; }
+inline bool IsSourceChanged(const Status& status) {
+  return KindOf(status) == ErrorKind::kSourceChanged;
+}
+inline bool IsLostPosition(const Status& status) {
+  return KindOf(status) == ErrorKind::kLostPosition;
+}
+/// Whether the error can be the fault of one of the rows at hand, which may then be rejected.
+inline bool IsRowFault(const Status& status) {
+  return status.IsInvalid() && KindOf(status) == ErrorKind::kOther;
+}
 
 /// Blames an input row, or moves the blame when a batch's place in its stream becomes known.
 Status AtRow(const Status& status, int64_t row);

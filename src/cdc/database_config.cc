@@ -146,9 +146,4 @@ std::string DatabaseConfig::Tables() const {
   return absl::StrCat(database, database.empty() ? "" : ".", schemas.text(), ".", tables.text());
 }
 
-std::string ResnapshotRemedy() {
-  return absl::StrCat("to empty the table and read the source anew, give the source '", kResnapshot,
-                      "' with a new value");
-}
-
 }  // namespace cowl

@@ -96,7 +96,4 @@ struct DatabaseConfig {
   bool owns_publication = false;
 };
 
-/// The end of a message about changes that can no longer be read.
-std::string ResnapshotRemedy();
-
 }  // namespace cowl

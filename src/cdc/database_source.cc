@@ -5,11 +5,11 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 #include <arrow/type.h>
 
 #include "base/columns.h"
 #include "cdc/chunked_snapshot.h"
+#include "cdc/remedies.h"
 #include "table/options.h"
 
 namespace cowl {
@@ -19,8 +19,8 @@ constexpr int kPositionFormat = 1;
 constexpr int64_t kMostQueuedBytes = 4 * kMiB;
 
 // A lost connection takes with it what had been read of a transaction or a chunk.
-Status AsRewind(const Status& status) {
-  return IsUnavailable(status) ? Rewind(status.message()) : status;
+Status AsRestart(const Status& status) {
+  return IsUnavailable(status) ? Restart(status.message()) : status;
 }
 
 class DatabaseSource : public Source {
@@ -39,7 +39,8 @@ class DatabaseSource : public Source {
         .has_changes = true,
         .has_bare_deletes = true,
         .is_log = true,
-        .is_bounded = config_.start == StartMode::kSnapshot};
+        .is_bounded = config_.start == StartMode::kSnapshot,
+        .lag_unit = "bytes of log"};
   }
 
   Result<bool> Start(const SourceStart& start, Context& context) override {
@@ -75,14 +76,14 @@ class DatabaseSource : public Source {
     const bool was_settled = CanResumeAfter(at_hand_);
     Release();
     if (marks_.empty() || marks_.back().after <= first_) ARROW_RETURN_NOT_OK(failure_);
-    const absl::Time deadline = absl::Now() + absl::Milliseconds(50);
+    const absl::Time deadline = context_->Now() + absl::Milliseconds(50);
     const auto is_full = [&] {
       return std::ssize(queue_) >= most || queued_bytes_ >= kMostQueuedBytes;
     };
     for (is_idle_ = false;
-         failure_.ok() && !has_ended_ && !is_idle_ && !is_full() && absl::Now() < deadline;)
-      failure_ = AsRewind(snapshot_ ? ReadSnapshot() : ReadLog());
-    if (failure_.ok() && absl::Now() >= next_inspection_) failure_ = AsRewind(Inspect());
+         failure_.ok() && !has_ended_ && !is_idle_ && !is_full() && context_->Now() < deadline;)
+      failure_ = AsRestart(snapshot_ ? ReadSnapshot() : ReadLog());
+    if (failure_.ok() && context_->Now() >= next_inspection_) failure_ = AsRestart(Inspect());
     // Whole transactions if there are any, since a commit can only follow one.
     const int64_t limit = std::min(std::ssize(queue_), most);
     const auto beyond = std::ranges::upper_bound(marks_, first_ + limit, {}, &Mark::after);
@@ -91,13 +92,13 @@ class DatabaseSource : public Source {
     if (at_hand_ == 0 && !has_just_settled && is_full() &&
         (failure_.ok() || beyond != marks_.end()))
       at_hand_ = limit;
-    if (at_hand_ > 0) next_idle_commit_ = absl::Now() + config_.idle_interval;
+    if (at_hand_ > 0) next_idle_commit_ = context_->Now() + config_.idle_interval;
     return at_hand_;
   }
 
   Result<Changes> Decode(int64_t begin, int64_t end) override {
     Result<Changes> changes = decoder_.Decode({queue_.begin() + begin, queue_.begin() + end});
-    if (!changes.ok()) return AsRewind(changes.status());
+    if (!changes.ok()) return AsRestart(changes.status());
     return changes;
   }
 
@@ -118,9 +119,9 @@ class DatabaseSource : public Source {
 
   bool CanPositionWait() override {
     if (!database_->PressesForPosition() && !std::exchange(is_news_, false) &&
-        absl::Now() < next_idle_commit_)
+        context_->Now() < next_idle_commit_)
       return true;
-    next_idle_commit_ = absl::Now() + config_.idle_interval;
+    next_idle_commit_ = context_->Now() + config_.idle_interval;
     return false;
   }
 
@@ -162,7 +163,7 @@ class DatabaseSource : public Source {
     context_ = &context;
     drains_ = start.drains;
     has_sink_ = start.sink != nullptr;
-    next_idle_commit_ = absl::Now() + config_.idle_interval;
+    next_idle_commit_ = context_->Now() + config_.idle_interval;
   }
 
   Result<Json> StoredPosition(const Positions& stored) const {
@@ -206,7 +207,7 @@ class DatabaseSource : public Source {
       context_->Notice(absl::StrCat("`", name,
                                     "` is newly declared, so rows that do not change again will "
                                     "lack the value that they have in the source; ",
-                                    ResnapshotRemedy()));
+                                    RemedyText(Remedy::kNewSnapshot, JobKind::kSql)));
     }
   }
 
@@ -281,10 +282,9 @@ class DatabaseSource : public Source {
     } else if (is_all && config_.schemas.IsLiteral() && config_.tables.IsLiteral()) {
       Enqueue(std::move(change));
     } else {
-      return Status::IOError(
+      return LostPosition(
           what, is_all ? ", and its rows cannot be told from those of other tables" : "",
-          "; to keep the rows and go on, set '", option::kSkippedOperations, "' = 't'; or ",
-          ResnapshotRemedy());
+          "; to keep the rows and go on, set '", option::kSkippedOperations, "' = 't'");
     }
     return Status::OK();
   }
@@ -327,7 +327,7 @@ class DatabaseSource : public Source {
   }
 
   Status Inspect() {
-    next_inspection_ = absl::Now() + absl::Seconds(2);
+    next_inspection_ = context_->Now() + absl::Seconds(2);
     ARROW_ASSIGN_OR_RAISE(backlog_, database_->Inspect());
     return Status::OK();
   }

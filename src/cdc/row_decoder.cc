@@ -201,10 +201,10 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
     };
     if (status.IsInvalid()) {
       // The cause may quote the value too.
-      return Status::Invalid(
-          "column `", field.name(), "` (", SuggestType(*field.type()), ") cannot take the value ",
-          shown(), MayShow(i) ? ": " + status.message() : "",
-          "; declare a wider type or STRING, or set '", option::kUnholdable, "' = 'null'");
+      return WithRemedy(Status::Invalid("column `", field.name(), "` (", SuggestType(*field.type()),
+                                        ") cannot take the value ", shown(),
+                                        MayShow(i) ? ": " + status.message() : ""),
+                        Remedy::kWiderType);
     }
     ARROW_RETURN_NOT_OK(status);
     if (!is_needed) continue;
@@ -216,10 +216,9 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
                                  : "");
     }
     if (place.size == RowBlock::kAbsent || (place.size == RowBlock::kOmitted && is_old)) {
-      return Status::TypeError(
+      return AsLostPosition(Status::TypeError(
           block.origin, ": a row of ", block.layout->Name(), " was logged without `", source.name,
-          "`, as with a minimal row image; keep binlog_row_image=FULL in every session, and ",
-          ResnapshotRemedy());
+          "`, as with a minimal row image; keep binlog_row_image=FULL in every session"));
     }
     if (place.size == RowBlock::kOmitted)
       out.omitted[i].push_back(static_cast<int32_t>(out.kinds.size()));

@@ -44,6 +44,10 @@ constexpr auto kMetrics = std::to_array<Metric>({
      Field<&StreamStatus::pending_messages>},
     {"compaction_backlog_commits", "Delta commits since the last compaction.",
      Field<&StreamStatus::uncompacted_commits>},
+    {"upkeep_failing", "Services, such as cleaning and archival, whose last try failed.",
+     [](const StreamStatus& stream) -> int64_t { return std::ssize(stream.upkeep_errors); }},
+    {"upkeep_failures_total", "Failed tries at those services.",
+     Field<&StreamStatus::upkeep_failures>},
     {"hive_sync_behind", "Whether its last try at Hive sync failed.",
      [](const StreamStatus& stream) -> int64_t { return stream.is_hive_sync_behind; }},
     {"hive_sync_failures_total", "Failed tries at Hive sync.",
@@ -71,7 +75,7 @@ constexpr auto kTableMetrics = std::to_array<TableMetric>({
      [](const auto& table) -> int64_t {
        return table.phase == "snapshot" || table.phase == "waiting";
      }},
-    {"left_out", "Whether it is not mirrored, for want of a key.",
+    {"left_out", "Whether it is not mirrored, for want of a key or of a rule that names it.",
      [](const auto& table) -> int64_t { return table.phase == "left out"; }},
     {"rows", "Rows written since it was last built.", [](const auto& table) { return table.rows; }},
     {"lag_seconds", "The age of the oldest log that it has not committed.",

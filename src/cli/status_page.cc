@@ -18,7 +18,7 @@ constexpr const char* kPageHead = R"(<!doctype html>
 :root { color-scheme: light dark; --faint: #8884; --dim: light-dark(#59636e, #9aa4af); }
 body { font: 14px/1.4 system-ui, sans-serif; max-width: 64em; margin: 1.5em auto; padding: 0 1em; }
 section { border: 1px solid var(--faint); border-radius: 8px; padding: 0 1.2em 1.2em; margin: 1em 0; }
-h2, td { overflow-wrap: anywhere; }
+h2, .words, .events td:last-child { overflow-wrap: anywhere; } td:not(.words) { white-space: nowrap; }
 h2 { font-size: 1.15em; } h3 { font-size: 1em; margin: 1.2em 0 .3em; }
 .state { color: #fff; background: #59636e; border-radius: 1em; padding: .1em .7em; font-size: .8em; white-space: nowrap; }
 .running, .streaming { background: #1a7f37; } .retrying, .snapshot, .waiting { background: #9a6700; } .failed, .paused { background: #cf222e; }
@@ -30,8 +30,8 @@ svg { width: 100%; height: 6em; border-bottom: 1px solid var(--faint); }
 polygon { fill: #2f81f730; } polyline { fill: none; stroke: #2f81f7; stroke-width: 2; vector-effect: non-scaling-stroke; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { text-align: right; padding: .2em .6em; border-bottom: 1px solid var(--faint); vertical-align: top; }
-th:first-child, td:first-child, .events td, .words { text-align: left; } td:first-child { white-space: nowrap; }
-.events td:last-child { width: 100%; }
+th:first-child, td:first-child, .events td, .words { text-align: left; }
+.events td:last-child { width: 100%; white-space: normal; }
 </style>
 <h1>Cowl</h1>
 )";
@@ -61,7 +61,7 @@ std::string Chart(std::string_view title, const std::vector<int64_t>& values) {
   for (size_t i = 0; i < values.size(); ++i)
     absl::StrAppend(&points, i, ",", 100 - values[i] * 96 / std::max<int64_t>(most, 1), " ");
   return absl::StrFormat(
-      R"(<figure><figcaption>%s over the last %d s: now %s, at most %s</figcaption>)"
+      R"(<figure><figcaption>%s, over the last %d s: now %s, at most %s</figcaption>)"
       R"(<svg role="img" aria-label="%s" viewBox="0 0 %d 101" preserveAspectRatio="none">)"
       R"(<polygon points="0,101 %s%d,101"/><polyline points="%s"/></svg></figure>)",
       title, values.size(), Grouped(values.empty() ? 0 : values.back()), Grouped(most), title,
@@ -72,7 +72,7 @@ std::string TablesOf(const StreamStatus& stream) {
   if (stream.tables.empty()) return "";
   std::vector<StreamStatus::TableProgress> tables = stream.tables;
   std::ranges::stable_partition(tables, [](const auto& one) { return one.phase != "streaming"; });
-  std::string html = R"(<h3>Tables</h3><table><tr><th>Table<th class="words">Phase<th>Rows)"
+  std::string html = R"(<h3>Tables</h3><table><tr><th>Table<th class="words">Phase<th>Rows written)"
                      R"(<th>Seconds behind<th>Log bytes held<th class="words">Last error)";
   for (const auto& table : tables) {
     absl::StrAppendFormat(
@@ -91,37 +91,47 @@ std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& 
       absl::StrFormat(R"(<section><h2>%s &rarr; %s <span class="state %s">%s</span></h2><dl>)",
                       AsHtml(stream.source),
                       stream.table.empty() ? "the terminal" : AsHtml(stream.table), state, state);
-  for (const auto& [name, value] : {std::pair("Rows committed", stream.rows),
-                                    {"Commits", stream.commits},
-                                    {"Not read yet", stream.lag},
-                                    {"Not committed yet", stream.pending_messages},
-                                    {"Compaction backlog", stream.uncompacted_commits},
-                                    {"Rejected", stream.rejected_messages},
-                                    {"Without a row", stream.empty_messages}}) {
+  const std::string unread = absl::StrCat("Not read yet, in ", stream.lag_unit);
+  for (const auto& [name, value] :
+       {std::pair<std::string_view, int64_t>("Rows committed", stream.rows),
+        {"Commits", stream.commits},
+        {unread, stream.lag},
+        {"Messages not committed yet", stream.pending_messages},
+        {"Commits not compacted", stream.uncompacted_commits},
+        {"Messages rejected", stream.rejected_messages},
+        {"Messages without a row", stream.empty_messages}}) {
     absl::StrAppend(&html, "<div><dt>", name, "<dd>", Grouped(value), "</div>");
   }
   if (stream.is_hive_sync_behind)
     html += R"(<div><dt>Hive sync<dd><span class="state failed">behind</span></div>)";
+  if (!stream.upkeep_errors.empty())
+    html += R"(<div><dt>Upkeep<dd><span class="state failed">failing</span></div>)";
   std::vector<int64_t> rates;
   std::vector<int64_t> lags;
   for (size_t i = 1; i < samples.size(); ++i) {
     rates.push_back(samples[i].rows_read - samples[i - 1].rows_read);
-    lags.push_back(samples[i].behind);
+    lags.push_back(samples[i].lag);
   }
   absl::StrAppend(&html, R"(</dl><div class="charts">)", Chart("Rows a second", rates),
-                  Chart("Lag", lags), "</div>", TablesOf(stream), "<h3>Recent commits</h3>",
-                  "<table><tr><th>Time<th>Instant<th>Messages<th>Rows<th>Bytes written<th>Seconds");
+                  Chart(unread, lags), "</div>", TablesOf(stream), "<h3>Recent commits</h3>",
+                  R"(<table><tr><th>Time<th class="words">Table<th>Instant<th>Messages)"
+                  "<th>Rows written<th>Bytes written<th>Seconds taken");
   for (const auto& commit :
        stream.recent_commits | std::views::reverse | std::views::take(kShownCommits)) {
-    absl::StrAppendFormat(&html, "<tr><td>%s<td>%s<td>%s<td>%s<td>%s<td>%.2f", Clock(commit.time),
-                          commit.instant, Grouped(commit.messages), Grouped(commit.rows),
-                          Grouped(commit.bytes), commit.seconds);
+    absl::StrAppendFormat(
+        &html, R"(<tr><td>%s<td class="words">%s<td>%s<td>%s<td>%s<td>%s<td>%.2f)",
+        Clock(commit.time), AsHtml(commit.table.substr(commit.table.rfind('/') + 1)),
+        commit.instant, Grouped(commit.messages), Grouped(commit.rows), Grouped(commit.bytes),
+        commit.seconds);
   }
   html += R"(</table><h3>Errors and notices</h3><table class="events">)";
+  for (const std::string& error : stream.upkeep_errors)
+    absl::StrAppend(&html, "<tr><td>Now<td>", AsHtml(error));
   for (const auto& event : stream.events | std::views::reverse)
     absl::StrAppend(&html, "<tr><td>", Clock(event.time), "<td>", AsHtml(event.text));
-  return html + (stream.events.empty() ? R"(<tr><td class="none">None<td></table></section>)"
-                                       : "</table></section>");
+  return html + (stream.events.empty() && stream.upkeep_errors.empty()
+                     ? R"(<tr><td class="none">None<td></table></section>)"
+                     : "</table></section>");
 }
 
 }  // namespace

@@ -11,8 +11,7 @@ namespace cowl::cli {
 
 struct StreamSample {
   int64_t rows_read;
-  /// Not yet committed.
-  int64_t behind;
+  int64_t lag;
 };
 
 /// One a second, oldest first, by stream.

@@ -13,11 +13,14 @@ namespace cowl::cli {
 namespace {
 
 constexpr size_t kMostSamples = 300;
+constexpr size_t kMostThreads = 256;
 
 class HttpStatusServer : public StatusServer {
  public:
   explicit HttpStatusServer(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {
-    server_.new_task_queue = [] { return new httplib::ThreadPool(4); };
+    // A request that is half sent holds a thread until it times out, so the pool grows.
+    server_.new_task_queue = [] { return new httplib::ThreadPool(2, kMostThreads); };
+    server_.set_read_timeout(2);
     // The library would let a second process share the port.
     server_.set_socket_options([](socket_t socket) {
       const int yes = 1;
@@ -39,9 +42,12 @@ class HttpStatusServer : public StatusServer {
                         "text/plain; version=0.0.4; charset=utf-8");
     });
     server_.Get("/healthz", [this](const auto&, httplib::Response& reply) {
-      Answer(std::ranges::count(ListStreams(*runtime_), StreamStatus::kFailed,
-                                &StreamStatus::state) == 0,
-             reply);
+      const std::vector<StreamStatus> streams = ListStreams(*runtime_);
+      Answer(std::ranges::count(streams, StreamStatus::kFailed, &StreamStatus::state) == 0, reply);
+      // A restart would not mend these, so they leave the status as it is.
+      for (const StreamStatus& stream : streams) {
+        for (const std::string& error : stream.upkeep_errors) reply.body += error + "\n";
+      }
     });
     server_.Get("/readyz", [this](const auto&, httplib::Response& reply) {
       const std::vector<StreamStatus> streams = ListStreams(*runtime_);
@@ -90,7 +96,7 @@ class HttpStatusServer : public StatusServer {
       for (const StreamStatus& stream : ListStreams(*runtime_)) {
         auto& samples = kept[stream.id] = std::move(history_[stream.id]);
         if (samples.size() > kMostSamples) samples.pop_front();
-        samples.push_back({stream.rows_read, stream.lag + stream.pending_messages});
+        samples.push_back({stream.rows_read, stream.lag});
       }
       history_ = std::move(kept);
     }

@@ -14,7 +14,6 @@ namespace cowl {
 namespace {
 
 constexpr size_t kUnclosed = std::string_view::npos;
-constexpr std::string_view kUnclosedMessage = "this quote or comment is never closed";
 
 bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || (c & 0x80) != 0; }
 
@@ -202,7 +201,9 @@ Status Tokenizer::Scan(const ReadingState& state, bool takes_raw_value,
   } else {
     length = ScanToken(text, state.dialect, token.emplace());
   }
-  if (length == kUnclosed) return AtPlace(Status::Invalid(kUnclosedMessage), text.begin());
+  is_unclosed_ = length == kUnclosed;
+  if (is_unclosed_)
+    return AtPlace(Status::Invalid("this quote or comment is never closed"), text.begin());
   at_line_start_ = text[0] == '\n' || (at_line_start_ && space > 0);
   rest_.remove_prefix(length);
   if (token) token->text = text.substr(0, length);
@@ -235,7 +236,7 @@ bool EndsStatement(std::string_view text, const ReadingState& state) {
   Result<std::vector<Token>> last;
   while (!tokenizer.AtEnd()) {
     last = tokenizer.Next(state);
-    if (last.status().message() == kUnclosedMessage) return false;
+    if (tokenizer.is_unclosed()) return false;
   }
   return last.ok() && last->size() == 1;
 }

@@ -54,6 +54,8 @@ class Tokenizer {
   explicit Tokenizer(std::string_view script);
 
   bool AtEnd() const { return rest_.empty(); }
+  /// Whether Next has failed at a quote or a comment that the script never closes.
+  bool is_unclosed() const { return is_unclosed_; }
   /// Without comments and the semicolon. It may be empty.
   Result<std::vector<Token>> Next(const ReadingState& state);
 
@@ -63,6 +65,7 @@ class Tokenizer {
   std::string_view rest_;
   bool at_line_start_ = true;
   bool in_hint_ = false;
+  bool is_unclosed_ = false;
 };
 
 /// Whether the text ends outside quotes and comments, with a semicolon or with no statement begun.

@@ -18,9 +18,8 @@ void SyncThread::Wake() {
 }
 
 void SyncThread::Work() {
-  constexpr std::chrono::seconds kLeastRest{1};
-  constexpr std::chrono::seconds kMostRest{30};
-  std::chrono::seconds rest = kLeastRest;
+  constexpr absl::Duration kLeastRest = absl::Seconds(1);
+  Backoff backoff = store_.context().MakeBackoff(2 * kLeastRest, absl::Seconds(30));
   std::unique_lock lock(mutex_);
   for (bool last = false; !last;) {
     woken_.wait(lock, [this] { return due_ || ending_; });
@@ -28,12 +27,12 @@ void SyncThread::Work() {
     if (!std::exchange(due_, false)) return;
     lock.unlock();
     const bool is_done = sync_->Try();
-    store_.is_sync_behind = !is_done;
-    store_.sync_failures += is_done ? 0 : 1;
-    rest = is_done ? kLeastRest : std::min(2 * rest, kMostRest);
+    store_.health.NoteSync(is_done);
+    if (is_done) backoff.Reset();
+    const absl::Duration rest = is_done ? kLeastRest : backoff.NextPause();
     lock.lock();
     due_ |= !is_done;
-    woken_.wait_for(lock, rest, [this] { return ending_; });
+    woken_.wait_for(lock, absl::ToChronoMilliseconds(rest), [this] { return ending_; });
   }
 }
 

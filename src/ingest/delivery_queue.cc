@@ -1,7 +1,6 @@
 #include "ingest/delivery_queue.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <absl/time/clock.h>
 
 namespace cowl {
 
@@ -58,10 +57,9 @@ DeliveryQueue::View DeliveryQueue::Look() const {
 }
 
 DeliveryQueue::View DeliveryQueue::Await(const std::function<bool(const View&)>& is_enough,
-                                         absl::Time deadline) {
+                                         absl::Duration most) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, absl::ToChronoMicroseconds(deadline - absl::Now()),
-                    [&] { return is_enough(Look()); });
+  changed_.wait_for(lock, absl::ToChronoMicroseconds(most), [&] { return is_enough(Look()); });
   return Look();
 }
 

@@ -27,8 +27,8 @@ class DeliveryQueue {
     std::optional<Status> end;
   };
 
-  /// Waits until `is_enough` or the deadline.
-  View Await(const std::function<bool(const View&)>& is_enough, absl::Time deadline);
+  /// Waits until `is_enough` or the time is over.
+  View Await(const std::function<bool(const View&)>& is_enough, absl::Duration most);
   Delivery Pop();
 
  private:

@@ -3,13 +3,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/gather.h"
+#include "cdc/remedies.h"
 #include "storage/location.h"
 
 namespace cowl {
@@ -40,35 +40,33 @@ void Delivery::Add(const Delivery& next) {
 }
 
 Feed::Feed(Source& source, StreamOptions options, Hooks hooks, Context& context)
-    : source_(source), options_(std::move(options)), hooks_(std::move(hooks)), context_(context) {}
-
-void Feed::SleepUntil(absl::Time time) const {
-  while (absl::Now() < time && !hooks_.is_stopping())
-    absl::SleepFor(std::min(time - absl::Now(), absl::Milliseconds(20)));
-}
+    : source_(source),
+      options_(std::move(options)),
+      hooks_(std::move(hooks)),
+      context_(context),
+      pacer_(*context.clock, options_.messages_per_second),
+      restarts_(context.MakeBackoff(absl::Milliseconds(500), absl::Seconds(1))) {}
 
 template <typename Call>
 auto Feed::Retrying(absl::Duration patience, const Call& call) -> decltype(call()) {
-  const absl::Time start = absl::Now();
+  Backoff backoff = context_.MakeBackoff(absl::Milliseconds(100), absl::Seconds(5));
+  const absl::Time start = context_.Now();
   absl::Time next_notice = start;
-  for (absl::Duration pause = absl::Milliseconds(100);;
-       pause = std::min(2 * pause, absl::Seconds(5))) {
+  while (true) {
     auto result = call();
-    const bool has_retried = next_notice > start;
     if (!IsUnavailable(result.status())) {
-      if (has_retried) hooks_.on_retrying(false);
-      if (has_retried && result.ok())
+      if (backoff.failures() > 0) hooks_.on_retrying(false);
+      if (backoff.failures() > 0 && result.ok())
         context_.Announce(source_.traits().name + " can be read again");
       return result;
     }
-    if (options_.drain && absl::Now() - start > patience) return result;
-    if (absl::Now() >= next_notice) {
+    if (options_.drain && context_.Now() - start > patience) return result;
+    if (context_.Now() >= next_notice) {
       context_.Announce(result.status().message() + "; trying again");
-      next_notice = absl::Now() + absl::Minutes(1);
+      next_notice = context_.Now() + absl::Minutes(1);
     }
     hooks_.on_retrying(true);
-    SleepUntil(absl::Now() + pause);
-    if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
+    if (!backoff.Wait(hooks_.is_stopping)) return Status::Cancelled("interrupted");
   }
 }
 
@@ -76,47 +74,46 @@ Result<bool> Feed::Start(SourceStart start, bool waits) {
   messages_ = 0;
   ends_.clear();
   failure_ = Status::OK();
-  if (std::exchange(started_at_, start.stored) != start.stored) fruitless_rewinds_ = 0;
+  if (std::exchange(started_at_, start.stored) != start.stored) restarts_.Reset();
   start.is_stopping = hooks_.is_stopping;
   return Retrying(kPatienceAtStart, [&]() -> Result<bool> {
     const Result<bool> chose = source_.Start(start, context_);
-    return !waits && IsUnavailable(chose.status()) ? Rewind(chose.status().message()) : chose;
+    return !waits && IsUnavailable(chose.status()) ? Restart(chose.status().message()) : chose;
   });
 }
 
-Status Feed::NoteRewind(const Status& rewind) {
-  constexpr int kMostFruitlessRewinds = 10;
-  if (rewind.message().empty()) return Status::OK();
-  if (options_.drain && ++fruitless_rewinds_ > kMostFruitlessRewinds)
-    return Unavailable(rewind.message());
-  context_.Announce(rewind.message() + "; going back to the last commit");
+Status Feed::NoteRestart(const Status& restart) {
+  constexpr int kMostFruitlessRestarts = 10;
+  if (restart.message().empty()) return Status::OK();
+  if (options_.drain && restarts_.failures() >= kMostFruitlessRestarts)
+    return Unavailable(restart.message());
+  context_.Announce(restart.message() + "; going back to the last commit");
   hooks_.on_retrying(true);
-  SleepUntil(absl::Now() + absl::Milliseconds(500));
+  restarts_.Wait(hooks_.is_stopping);
   return Status::OK();
 }
 
 Status Feed::Poll() {
-  SleepUntil(next_poll_);
-  if (hooks_.is_stopping()) return Status::Cancelled("interrupted");
+  context_.clock->SleepUntil(next_poll_, hooks_.is_stopping);
+  if (!pacer_.Wait(hooks_.is_stopping)) return Status::Cancelled("interrupted");
   int64_t most = kMostMessagesAtOnce;
   const int64_t rate = options_.messages_per_second;
   if (rate > 0) most = std::clamp<int64_t>(rate / 10, 1, most);
   // So that deliveries add up to full commits.
   if (const int64_t cap = source_.traits().most_per_commit; cap > 0)
     most = std::min(most, cap - messages_ % cap);
-  const absl::Time start = absl::Now();
+  const absl::Time start = context_.Now();
   ARROW_ASSIGN_OR_RAISE(const int64_t count,
                         Retrying(kPatienceLater, [&] { return source_.Poll(most); }));
   done_ = 0;
   if (count > 0) ends_ = {count};
   messages_ += count;
-  if (rate > 0)
-    next_poll_ = std::max(next_poll_, start - absl::Milliseconds(10)) + absl::Seconds(count) / rate;
+  pacer_.Count(count);
   // A trickle is left to gather, since each delivery has a cost of its own.
   if (count > 0 && count < most && !options_.drain && source_.Lag() == 0) {
     const absl::Duration pause =
         std::min(absl::FromChrono(options_.interval) / 10, absl::Milliseconds(100));
-    next_poll_ = std::max(next_poll_, start + pause);
+    next_poll_ = start + pause;
   }
   return Status::OK();
 }
@@ -124,7 +121,7 @@ Status Feed::Poll() {
 Result<Delivery> Feed::Next() {
   ARROW_RETURN_NOT_OK(failure_);
   if (ends_.empty()) ARROW_RETURN_NOT_OK(Poll());
-  Delivery delivery{.time = absl::Now()};
+  Delivery delivery{.time = context_.Now()};
   // What follows the last point of resuming is lost with an error, so that the rest can be kept.
   Delivery unsettled;
   int64_t settled = done_;
@@ -157,7 +154,10 @@ Status Feed::DeliverRange(Delivery& delivery) {
   const int64_t end = ends_.back();
   const Result<Changes> changes =
       Retrying(kPatienceLater, [&] { return source_.Decode(done_, end); });
-  const Result<Writes> writes = changes.ok() ? hooks_.shape(*changes) : changes.status();
+  // The query may join to a table whose storage is down.
+  const Result<Writes> writes =
+      changes.ok() ? Retrying(kPatienceLater, [&] { return hooks_.shape(*changes); })
+                   : changes.status();
   const Status& status = writes.status();
   if (status.ok()) {
     for (const auto& [operation, rows] : *writes) {
@@ -170,14 +170,14 @@ Status Feed::DeliverRange(Delivery& delivery) {
     delivery.empty_messages += changes->empty_messages;
     delivery.nulled_values += changes->nulled_values;
   } else if (end - done_ > 1 &&
-             (status.IsInvalid() || status.IsTypeError() || status.IsCapacityError())) {
+             (IsRowFault(status) || status.IsTypeError() || status.IsCapacityError())) {
     ends_.push_back(SplitPoint(done_, end));
     return hooks_.is_stopping() ? Status::Cancelled("interrupted") : Status::OK();
   } else {
-    if (!status.IsInvalid()) return status;
+    if (!IsRowFault(status)) return status;
     // What fails with no rows at all, such as a join to a table that is gone, is no row's fault.
     if (changes.ok()) ARROW_RETURN_NOT_OK(hooks_.shape({changes->rows->Slice(0, 0)}));
-    ARROW_RETURN_NOT_OK(Reject(done_, status, !changes.ok(), delivery));
+    ARROW_RETURN_NOT_OK(Reject(done_, SpellRemedy(status, JobKind::kSql), !changes.ok(), delivery));
   }
   done_ = end;
   ends_.pop_back();
@@ -200,10 +200,10 @@ Status Feed::Reject(int64_t message, const Status& cause, bool is_undecodable, D
   delivery.bytes += std::ssize(line);
   ++delivery.messages;
   ++delivery.rejected_messages;
-  if (absl::Now() >= next_complaint_) {
+  if (context_.Now() >= next_complaint_) {
     context_.Announce(absl::StrCat(complaint, "; it and any like it are ",
                                    keeps ? "kept in " + options_.reject_path : "skipped"));
-    next_complaint_ = absl::Now() + absl::Seconds(10);
+    next_complaint_ = context_.Now() + absl::Seconds(10);
   }
   return Status::OK();
 }

@@ -38,7 +38,7 @@ struct Delivery {
 class Feed {
  public:
   struct Hooks {
-    /// An Invalid error is some row's fault, and a CapacityError asks for fewer rows at once.
+    /// An error that IsRowFault is some row's, and a CapacityError asks for fewer rows at once.
     std::function<Result<Writes>(const Changes&)> shape;
     /// From then on, waits end with Cancelled.
     std::function<bool()> is_stopping;
@@ -47,11 +47,11 @@ class Feed {
 
   Feed(Source& source, StreamOptions options, Hooks hooks, Context& context);
 
-  /// As Source::Start. Unless it `waits` for a source that is out of reach, that gives a Rewind.
+  /// As Source::Start. Unless it `waits` for a source that is out of reach, that gives a Restart.
   Result<bool> Start(SourceStart start, bool waits = true);
-  /// Says why a Rewind came, and leaves the source a moment's peace. A drain that keeps coming back
-  /// to one position gives up.
-  Status NoteRewind(const Status& rewind);
+  /// Says why a Restart came, and leaves the source a moment's peace. A drain that keeps coming
+  /// back to one position gives up.
+  Status NoteRestart(const Status& restart);
 
   /// It may hold nothing. The messages before one that ends the stream come before its error.
   Result<Delivery> Next();
@@ -64,7 +64,6 @@ class Feed {
  private:
   template <typename Call>
   auto Retrying(absl::Duration patience, const Call& call) -> decltype(call());
-  void SleepUntil(absl::Time time) const;
   Status Poll();
   /// Delivers the next range; or if that fails, splits it, until the message to blame is found.
   Status DeliverRange(Delivery& delivery);
@@ -75,6 +74,9 @@ class Feed {
   const StreamOptions options_;
   const Hooks hooks_;
   Context& context_;
+  Pacer pacer_;
+  /// Counts the restarts since the position last moved.
+  Backoff restarts_;
 
   /// Of the messages at hand: those delivered, and where the ranges of the rest end, last first.
   int64_t done_ = 0;
@@ -84,7 +86,6 @@ class Feed {
   absl::Time next_complaint_;
   Status failure_;
   Positions started_at_;
-  int fruitless_rewinds_ = 0;
 };
 
 /// Durably puts a commit's rejects in a file that is named for the positions before it. A commit

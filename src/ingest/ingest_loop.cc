@@ -3,7 +3,6 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #include "cowl/services.h"
@@ -46,7 +45,7 @@ class IngestLoop {
     feed_.emplace(*source_, job_.options(), std::move(hooks), context_);
     const absl::Cleanup close = [this] { Close(); };
     ARROW_RETURN_NOT_OK(Open());
-    due_ = absl::Now() + Interval();
+    due_ = context_.Now() + Interval();
     while (true) {
       // A transaction begins late, to give rivals little time, but before the source is held back.
       const auto is_ready = [&](const DeliveryQueue::View& view) {
@@ -54,16 +53,17 @@ class IngestLoop {
         return view.end || (view.first != nullptr && (view.is_filling || IsDue()));
       };
       const DeliveryQueue::View view = queue_->Await(is_ready, NextGlance());
-      if (absl::Now() >= next_backlog_) MeasureBacklog();
+      if (context_.Now() >= next_backlog_) MeasureBacklog();
       if (!is_ready(view)) continue;
       const bool is_last = job_.is_stopping();
       Status status = view.first != nullptr ? CommitBatch() : view.end.value_or(Status::OK());
       if (view.first != nullptr && !is_last) status = OutlastStorage(status);
-      if (!IsRewind(status) && (!status.ok() || view.first == nullptr)) return status;
+      if (!IsRestart(status) && (!status.ok() || view.first == nullptr)) return status;
       if (is_last) return Status::Cancelled("interrupted");
-      if (status.ok()) continue;
-      ARROW_RETURN_NOT_OK(feed_->NoteRewind(status));
-      ARROW_RETURN_NOT_OK(Open());
+      // The storage may be down as well as the source.
+      for (; IsRestart(status); status = OutlastStorage(Open()))
+        ARROW_RETURN_NOT_OK(feed_->NoteRestart(status));
+      ARROW_RETURN_NOT_OK(status);
     }
   }
 
@@ -78,9 +78,9 @@ class IngestLoop {
 
   absl::Duration Interval() const { return absl::FromChrono(job_.options().interval); }
   int64_t QueueBytes() const { return std::min(context_.working_bytes / 4, 64 * kMiB); }
-  bool IsDue() const { return absl::Now() >= due_ || job_.is_stopping(); }
-  absl::Time NextGlance() const {
-    return IsDue() ? absl::Now() + kGlance : std::min(due_, absl::Now() + kGlance);
+  bool IsDue() const { return context_.Now() >= due_ || job_.is_stopping(); }
+  absl::Duration NextGlance() const {
+    return IsDue() ? kGlance : std::min(due_ - context_.Now(), kGlance);
   }
 
   void Close() {
@@ -97,17 +97,17 @@ class IngestLoop {
         !(IsUnavailable(failure) || IsCommitOutcomeUnknown(failure)))
       return failure;
     Close();
+    Backoff backoff = context_.MakeBackoff(absl::Seconds(1), absl::Seconds(5));
     do {
       context_.Announce(failure.message() + "; trying again");
       job_.Report([](StreamStatus& status) {
         status.state = StreamStatus::kRetrying;
         ++status.retries;
       });
-      if (job_.is_stopping()) return failure;
-      absl::SleepFor(absl::Seconds(1));
+      if (!backoff.Wait([this] { return job_.is_stopping(); })) return failure;
       failure = table_->ReadPositions().status();
     } while (IsUnavailable(failure));
-    return failure.ok() ? Rewind() : failure;
+    return failure.ok() ? Restart() : failure;
   }
 
   // Reads from where the table stands, which after the first time must be where this job left it.
@@ -133,6 +133,7 @@ class IngestLoop {
                               return Status::OK();
                             }).status();
       if (IsPositionMismatch(status)) return Open(waits);
+      if (IsCommitOutcomeUnknown(status)) doubted_ = *start;
       ARROW_RETURN_NOT_OK(status);
       committed_ = *start;
     }
@@ -217,8 +218,8 @@ class IngestLoop {
       if (batch.held) std::ranges::copy(next->writes, std::back_inserter(*batch.held));
     }
     if (!batch.sum.positions) {
-      const Status end =
-          queue_->Await([](const auto&) { return true; }, absl::Now()).end.value_or(Status::OK());
+      const Status end = queue_->Await([](const auto&) { return true; }, absl::ZeroDuration())
+                             .end.value_or(Status::OK());
       return end.ok() ? Status::Cancelled("interrupted") : end;
     }
     SetPositions(transaction, *batch.sum.positions);
@@ -234,15 +235,15 @@ class IngestLoop {
 
   Status CommitBatch() {
     Batch batch;
-    const absl::Time begun = absl::Now();
+    const absl::Time begun = context_.Now();
     absl::Time filled;
     const Result<CommitResult> commit = Transaction::Run(*table_, [&](Transaction& transaction) {
       ARROW_RETURN_NOT_OK(Fill(transaction, batch, begun));
-      filled = absl::Now();
+      filled = context_.Now();
       return Status::OK();
     });
     // It may only be that a job on another topic has taken the Streamer's key.
-    if (IsPositionMismatch(commit.status())) return Rewind();
+    if (IsPositionMismatch(commit.status())) return Restart();
     Positions reached = batch.sum.positions.value_or(Positions());
     reached.insert(committed_.begin(), committed_.end());
     if (IsCommitOutcomeUnknown(commit.status())) doubted_ = reached;
@@ -261,19 +262,17 @@ class IngestLoop {
       status.rejected_messages += sum.rejected_messages;
       status.empty_messages += sum.empty_messages;
       status.nulled_values += sum.nulled_values;
-      NoteRecent(status,
-                 {commit->instant.time, std::chrono::system_clock::now(), sum.messages, sum.rows,
-                  commit->bytes_written, absl::ToDoubleSeconds(absl::Now() - filled)});
+      NoteRecent(status, {commit->instant.time, absl::ToChronoTime(context_.Now()), sum.messages,
+                          sum.rows, commit->bytes_written,
+                          absl::ToDoubleSeconds(context_.Now() - filled), table_->path()});
     });
     return Status::OK();
   }
 
   void MeasureBacklog() {
-    next_backlog_ = absl::Now() + absl::Seconds(2);
-    job_.Report([&](StreamStatus& status) {
-      status.is_hive_sync_behind = table_->store()->is_sync_behind;
-      status.hive_sync_failures = table_->store()->sync_failures;
-    });
+    next_backlog_ = context_.Now() + absl::Seconds(2);
+    job_.Report(
+        [&](StreamStatus& status) { ShowUpkeep(table_->store()->health.Summarize(), status); });
     if (table_->type() != TableType::kMergeOnRead) return;
     const auto timeline = Timeline::Load(table_->store(), table_->store()->opened);
     if (timeline.ok())

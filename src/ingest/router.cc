@@ -96,7 +96,7 @@ void Router::Survey(const SourceTraits& source, const Table& table) {
 
 template <typename T>
 Result<T> Router::Discreetly(Result<T> transformed) const {
-  if (!hides_values_ || !transformed.status().IsInvalid()) return transformed;
+  if (!hides_values_ || !IsRowFault(transformed.status())) return transformed;
   return Status::Invalid(
       "the query fails on this row, for a cause that is withheld as it may quote a value that the "
       "table does not get; look for a cast or a function that cannot take the row");

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "cdc/remedies.h"
+
 namespace cowl {
 namespace {
 
@@ -26,6 +28,7 @@ Result<std::shared_ptr<StreamJob>> StreamJob::Make(std::shared_ptr<Runtime> pare
                                                        outer.spill_dir, tell}));
   Context& inner = self->runtime_->context();
   inner.clock = outer.clock;
+  inner.random = outer.random;
   inner.host = outer.host;
   inner.wrap_storage = outer.wrap_storage;
   inner.remotes.CopyFrom(outer.remotes);
@@ -58,6 +61,7 @@ Status StreamJob::Start(const SourceTraits& source, const std::string& table,
   options_.drain |= source.is_bounded;
   status_.source = source.name;
   status_.table = table;
+  status_.lag_unit = source.lag_unit;
   {
     Context& outer = parent_->context();
     const std::lock_guard lock(outer.streams_mutex);
@@ -66,7 +70,7 @@ Status StreamJob::Start(const SourceTraits& source, const std::string& table,
   }
   ShareMemory();
   thread_ = std::thread([this, work = std::move(work)]() mutable {
-    Status result = Catching(work);
+    Status result = SpellRemedy(Catching(work), JobKind::kSql);
     work = nullptr;
     if (result.IsCancelled() && !options_.drain) result = Status::OK();
     const bool has_failed = !result.ok() && !result.IsCancelled();
@@ -115,7 +119,7 @@ void StreamJob::Report(const std::function<void(StreamStatus&)>& change) {
 void StreamJob::Record(std::string_view event) {
   Report([&](StreamStatus& status) {
     if (status.events.size() == kMostEvents) status.events.erase(status.events.begin());
-    status.events.push_back({std::chrono::system_clock::now(), std::string(event)});
+    status.events.push_back({absl::ToChronoTime(parent_->context().Now()), std::string(event)});
   });
 }
 
@@ -155,8 +159,8 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
         ARROW_RETURN_NOT_OK(open());
         while (!feed.HasEnded()) {
           const Result<Delivery> next = feed.Next();
-          if (IsRewind(next.status())) {
-            ARROW_RETURN_NOT_OK(feed.NoteRewind(next.status()));
+          if (IsRestart(next.status())) {
+            ARROW_RETURN_NOT_OK(feed.NoteRestart(next.status()));
             ARROW_RETURN_NOT_OK(open());
             continue;
           }
@@ -176,6 +180,13 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
         }
         return Status::OK();
       });
+}
+
+void ShowUpkeep(UpkeepHealth::Summary upkeep, StreamStatus& status) {
+  status.upkeep_failures = upkeep.service_failures;
+  status.upkeep_errors = std::move(upkeep.service_errors);
+  status.hive_sync_failures = upkeep.sync_failures;
+  status.is_hive_sync_behind = upkeep.is_sync_behind;
 }
 
 void NoteRecent(StreamStatus& status, StreamStatus::Commit commit) {

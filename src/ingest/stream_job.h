@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "ingest/feed.h"
+#include "table/upkeep_health.h"
 
 namespace cowl {
 
@@ -51,6 +52,8 @@ class StreamJob : public Stream {
   std::optional<Status> result_;
   std::thread thread_;
 };
+
+void ShowUpkeep(UpkeepHealth::Summary upkeep, StreamStatus& status);
 
 /// Adds it to the recent commits, of which the oldest may go.
 void NoteRecent(StreamStatus& status, StreamStatus::Commit commit);

@@ -52,9 +52,9 @@ Result<ArrayPtr> ReadValue(const BufferPtr& bytes, const TypePtr& type) {
 }  // namespace
 
 Status OmittedValueIsLost(const arrow::Field& column, std::string_view why) {
-  return Status::Invalid("it leaves out the unchanged value of `", column.name(), "`, and ", why,
-                         "; leave the column out of the source's declaration, or set REPLICA "
-                         "IDENTITY FULL on its table and read it anew");
+  return WithRemedy(
+      Status::Invalid("it leaves out the unchanged value of `", column.name(), "`, and ", why),
+      Remedy::kFullReplicaIdentity);
 }
 
 ValueCarrier::Id ValueCarrier::IdOf(int column, std::string_view key) {
@@ -179,7 +179,7 @@ Result<ArrayPtr> ValueCarrier::Filled(const Changes& changes, int column, const 
 Status ValueCarrier::Fill(Changes& changes) {
   const size_t known = columns_.size();
   for (const auto& [column, rows] : changes.omitted) columns_.insert(column);
-  if (columns_.size() > known) return Rewind();
+  if (columns_.size() > known) return Restart();
   if (columns_.empty()) return Status::OK();
   ARROW_RETURN_NOT_OK(Turn());
   if (changes.omitted.empty()) return Status::OK();

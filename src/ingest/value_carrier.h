@@ -15,7 +15,7 @@ namespace cowl {
 /// changed: from the rows that are not committed yet, or else from the table.
 ///
 /// It keeps a column's values, on disk, only once one has been left out. That first time it gives a
-/// Rewind, to see the uncommitted rows again.
+/// Restart, to see the uncommitted rows again.
 class ValueCarrier {
  public:
   /// `copies` is as in SinkFacts. `keys_of` gives the record keys of a source's rows.

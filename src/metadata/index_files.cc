@@ -15,7 +15,7 @@ Result<std::unique_ptr<IndexFileWriter>> IndexFileWriter::Make(const Snapshot& s
                                                                bool is_log) {
   const TableStore& store = snapshot.store();
   // Each build has the same instants, and no cache may take its files for the last one's.
-  const std::string now = FormatInstantTime(store.context().clock(), absl::UTCTimeZone());
+  const std::string now = FormatInstantTime(store.context().Now(), absl::UTCTimeZone());
   DataFileName name{slice.file_id, time, DataFileName::TokenOf(now), "hfile"};
   if (is_log) name = {slice.file_id, time, "0-0-0", "log", 1};
   if (is_log && !snapshot.config().has_completion_times)

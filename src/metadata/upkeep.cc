@@ -126,7 +126,7 @@ Status CompactMetadata(LockedTable& table) {
   ARROW_RETURN_NOT_OK(ParallelFor(context, "", groups.size(), [&](size_t i) {
     return CompactIndexGroup(*metadata, groups[i].slice, instant.time).Value(&commit.stats[i]);
   }));
-  instant.completion_time = NextInstantTime(context.clock(), table.timeline().zone(), instant.time);
+  instant.completion_time = NextInstantTime(context.Now(), table.timeline().zone(), instant.time);
   ARROW_RETURN_NOT_OK(CompleteMetadataInstant(table, instant, commit));
 
   FilesByPartition old;

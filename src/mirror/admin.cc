@@ -1,10 +1,10 @@
 // The commands that look after a mirror: status, resync and drop.
 #include <ranges>
 
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #include "base/cells.h"
+#include "cdc/remedies.h"
 #include "mirror/loader.h"
 #include "mirror/progress.h"
 #include "mirror/review.h"
@@ -40,8 +40,7 @@ Result<bool> ResyncThroughMirror(const Plan& plan, Groups& groups, Effects& effe
   }
   plan.context().Notice("the running mirror has been asked; this waits for it, but need not");
   while (!groups.empty()) {
-    absl::SleepFor(absl::Milliseconds(200));
-    ARROW_RETURN_NOT_OK(plan.context().CheckCancelled());
+    ARROW_RETURN_NOT_OK(plan.context().Sleep(absl::Milliseconds(200)));
     ARROW_ASSIGN_OR_RAISE(const bool is_running, plan.home.IsRunning());
     ARROW_ASSIGN_OR_RAISE(const Home::Requests requests, plan.home.ListRequests());
     ARROW_ASSIGN_OR_RAISE(const auto progress, ReadProgress(plan.home));
@@ -79,8 +78,8 @@ Status ResyncAlone(const Plan& plan, const Groups& groups, Effects& effects) {
       if (load.result.ok()) {
         effects.push_back({"resynced", load.commit.instant.time, name});
         done[name];
-      } else if (!IsRewind(load.result)) {
-        status &= At(Reworded(load.result), name);
+      } else if (!IsSourceChanged(load.result)) {
+        status &= At(SpellRemedy(load.result, JobKind::kMirror), name);
       } else if (tries == kMostTries) {
         status &= Unavailable(name + " kept changing its columns while it was read; try again");
       } else {

@@ -2,8 +2,6 @@
 
 #include <ranges>
 
-#include <absl/time/clock.h>
-
 #include "base/tasks.h"
 
 namespace cowl::mirror {
@@ -29,9 +27,9 @@ Status Committer::Begin(const LogFollower& follower) {
   round_ = std::async(std::launch::async, [this] {
     const auto commit = [this](size_t i) {
       Commit& one = commits_[i];
-      const absl::Time start = absl::Now();
+      const absl::Time start = plan_.context().Now();
       one.result = one.table.Commit(plan_, std::move(one.next), one.columns, one.parcel);
-      one.took = absl::Now() - start;
+      one.took = plan_.context().Now() - start;
       return Status::OK();
     };
     // A remote commit is mostly waiting.
@@ -61,7 +59,7 @@ Status Committer::Finish() {
     }
     table.Adopt(std::move(commit.table), upstream_);
     if (table.lane) table.lane->router().carrier().NoteCommitted(commit.parcel.rows);
-    board_.NoteCommits(1, *commit.result, commit.parcel, commit.took);
+    board_.NoteCommits(table.lake.name, 1, *commit.result, commit.parcel, commit.took);
   }
   return status;
 }

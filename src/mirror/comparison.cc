@@ -22,10 +22,10 @@ Result<std::unique_ptr<Comparison>> Comparison::Make(const Plan& plan, Upstream&
   exam.is_caught_up = true;
   ARROW_ASSIGN_OR_RAISE(self->lake_, LakeTable::Open(plan, name, *exam.rule, {}));
   const Record& record = self->lake_.record;
-  if (!self->lake_.stored) return Rewind("the lake does not have this table");
-  if (record.NeedsLoad()) return Rewind("its snapshot is not complete");
+  if (!self->lake_.stored) return SourceChanged("the lake does not have this table");
+  if (record.NeedsLoad()) return SourceChanged("its snapshot is not complete");
   if (record.signature != SignatureOf(plan, name, *exam.rule))
-    return Rewind("it was made by another transform than the given one");
+    return SourceChanged("it was made by another transform than the given one");
   // What changes no column shows in the rows.
   Record calm = record;
   for (auto& [source, state] : calm.sources) {
@@ -33,8 +33,9 @@ Result<std::unique_ptr<Comparison>> Comparison::Make(const Plan& plan, Upstream&
     if (exam.sources.contains(source)) state.facts = exam.sources.at(source).facts;
   }
   ARROW_ASSIGN_OR_RAISE(const Verdict verdict, Judge(plan, upstream, calm, exam));
-  if (!verdict.news.empty()) return Rewind(verdict.news.substr(0, verdict.news.find(", so it")));
-  if (verdict.record.NeedsLoad()) return Rewind("it lacks one of its sources");
+  if (!verdict.news.empty())
+    return SourceChanged(verdict.changes.empty() ? "its sources have changed" : verdict.changes);
+  if (verdict.record.NeedsLoad()) return SourceChanged("it lacks one of its sources");
 
   const Table& table = *self->lake_.table;
   ARROW_ASSIGN_OR_RAISE(self->lane_, Lane::Make(plan, *exam.rule, record, table));
@@ -43,7 +44,7 @@ Result<std::unique_ptr<Comparison>> Comparison::Make(const Plan& plan, Upstream&
   arrow::FieldVector columns;
   for (const std::string& column : self->lane_->repeatable_columns()) {
     const int index = FindField(scan->schema()->fields(), column);
-    if (index < 0) return Rewind("it lacks the column `" + column + "`");
+    if (index < 0) return SourceChanged("it lacks the column `" + column + "`");
     self->compared_.push_back(columns.emplace_back(scan->schema()->field(index))->name());
   }
   ARROW_ASSIGN_OR_RAISE(const int64_t rows, scan->EstimateRows());
@@ -92,7 +93,7 @@ Status Comparison::ReadLake() {
   ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*lake_.table));
   ARROW_ASSIGN_OR_RAISE(const LakeTable now, LakeTable::Open(plan_, lake_.name, *exam_.rule, {}));
   if (now.record.columns != record().columns || now.record.NeedsLoad())
-    return Rewind("its columns changed while it was compared");
+    return SourceChanged("its columns changed while it was compared");
   lake_.record.keeps_rows = now.record.keeps_rows;
   std::vector<std::string> columns = compared_;
   columns.emplace_back(kRecordKey);
@@ -131,7 +132,8 @@ Status Comparison::ReadAgain(SnapshotReader& reader) {
 }
 
 Status Comparison::Excuse(const RowChange& change) {
-  if (change.kind == RowChange::kTruncate) return Rewind("it was truncated while it was compared");
+  if (change.kind == RowChange::kTruncate)
+    return SourceChanged("it was truncated while it was compared");
   if (change.kind != RowChange::kRow || differences.empty()) return Status::OK();
   // As deletes, of which only the key is decoded.
   for (const int32_t row : {change.before, change.after}) {

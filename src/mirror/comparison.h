@@ -7,7 +7,8 @@
 
 namespace cowl::mirror {
 
-/// One table against its sources at a cut. A Rewind says why they cannot be compared just now.
+/// One table against its sources at a cut. An error that IsSourceChanged says why they cannot be
+/// compared just now.
 class Comparison {
  public:
   static Result<std::unique_ptr<Comparison>> Make(const Plan& plan, Upstream& upstream,

@@ -3,10 +3,10 @@
 #include <list>
 #include <ranges>
 
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #include "base/cells.h"
+#include "cdc/remedies.h"
 #include "mirror/comparison.h"
 #include "mirror/progress.h"
 
@@ -28,7 +28,7 @@ class Differ {
     for (const std::string& name : std::views::keys(chosen)) pending_.insert(name);
     while (!pending_.empty()) {
       ARROW_RETURN_NOT_OK(CompareOnce());
-      if (!pending_.empty()) absl::SleepFor(absl::Seconds(1));
+      if (!pending_.empty()) ARROW_RETURN_NOT_OK(plan_.context().Sleep(absl::Seconds(1)));
     }
     std::ranges::sort(rows_);
     ARROW_ASSIGN_OR_RAISE(
@@ -54,18 +54,20 @@ class Differ {
 
   // A running mirror gets time to follow a change of a whole table.
   Status Postpone(const std::string& name, const Status& status) {
-    if (!IsRewind(status) && !status.IsCapacityError()) return At(Reworded(status), name);
+    if (!IsSourceChanged(status) && !status.IsCapacityError())
+      return At(SpellRemedy(status, JobKind::kMirror), name);
     ARROW_ASSIGN_OR_RAISE(const auto progress, ReadProgress(plan_.home));
     const StoredProgress table = ProgressOf(progress, name);
-    const absl::Time patience = absl::Now() + absl::Minutes(2) + 2 * plan_.interval;
+    const absl::Time patience = plan_.context().Now() + absl::Minutes(2) + 2 * plan_.interval;
     absl::Time& deadline = deadlines_.try_emplace(name, patience).first->second;
     if (table.phase == "waiting" || table.phase == "snapshot") deadline = patience;
-    if (is_running_ && IsRewind(status) && absl::Now() < deadline &&
+    if (is_running_ && IsSourceChanged(status) && plan_.context().Now() < deadline &&
         (table.phase.empty() || table.is_moving())) {
       plan_.context().Notice(name + ": " + status.message() + "; waiting for the mirror");
     } else {
       List(name, {},
-           status.message() + (IsRewind(status) ? "" : "; run `cowl mirror resync` for it"), false);
+           status.message() + (IsSourceChanged(status) ? "" : "; run `cowl mirror resync` for it"),
+           false);
       pending_.erase(name);
     }
     return Status::OK();
@@ -74,8 +76,9 @@ class Differ {
   Status CheckUnchanged(const Comparison& comparison) {
     const std::string& name = comparison.exam().table;
     ARROW_ASSIGN_OR_RAISE(const Exam now, Exam::Take(plan_, *upstream_, name, groups_[name]));
-    return now.HasSameTables(comparison.exam()) ? Status::OK()
-                                                : Rewind("it was altered while it was compared");
+    return now.HasSameTables(comparison.exam())
+               ? Status::OK()
+               : SourceChanged("it was altered while it was compared");
   }
 
   // Takes out those for which `step` fails.
@@ -86,7 +89,7 @@ class Differ {
         ++at;
         continue;
       }
-      if (!IsRewind(status) && Survey().ok()) status = CheckUnchanged(**at) & status;
+      if (!IsSourceChanged(status) && Survey().ok()) status = CheckUnchanged(**at) & status;
       ARROW_RETURN_NOT_OK(Postpone((*at)->exam().table, status));
       std::erase_if(routes_, [&](const auto& route) { return route.second == at->get(); });
       at = comparisons_.erase(at);
@@ -118,7 +121,8 @@ class Differ {
   }
 
   Status AwaitMirror(const std::string& name, uint64_t offset) {
-    for (; is_running_; absl::SleepFor(std::min(plan_.interval / 10, absl::Seconds(2)))) {
+    for (; is_running_;
+         plan_.context().clock->SleepFor(std::min(plan_.interval / 10, absl::Seconds(2)))) {
       if (ProgressOf(progress_, name).reached >= offset) break;
       ARROW_RETURN_NOT_OK(plan_.context().CheckCancelled());
       ARROW_ASSIGN_OR_RAISE(progress_, ReadProgress(plan_.home));
@@ -148,7 +152,7 @@ class Differ {
       }
       for (const SourceName& name : std::views::keys(drifts)) {
         if (routes_.contains(name))
-          faults_[routes_.at(name)] &= Rewind("it was altered while it was compared");
+          faults_[routes_.at(name)] &= SourceChanged("it was altered while it was compared");
       }
     }
     return Status::OK();
@@ -252,7 +256,7 @@ Result<MirrorDifferences> DiffMirror(const MirrorOptions& options, bool repair) 
   using namespace mirror;
   ARROW_ASSIGN_OR_RAISE(const auto plan, Plan::Make(options, Plan::kShapeRows));
   Result<MirrorDifferences> found = Differ(*plan, repair).Run();
-  return found.ok() ? found : Reworded(found.status());
+  return found.ok() ? found : SpellRemedy(found.status(), JobKind::kMirror);
 }
 
 }  // namespace cowl

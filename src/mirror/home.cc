@@ -1,9 +1,6 @@
 #include "mirror/home.h"
 
-#include <random>
-
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "table/table_lock.h"
 
@@ -64,8 +61,8 @@ Status Home::WriteStatus(const Json& status) const {
 
 Result<std::unique_ptr<Lease>> Home::Lock() const {
   ARROW_RETURN_NOT_OK(lake_.storage->MakeFolder(PathOf("")));
-  for (const absl::Time end = absl::Now() + absl::Seconds(3); absl::Now() < end;
-       absl::SleepFor(absl::Milliseconds(200))) {
+  for (Backoff backoff = context_->MakeBackoff(absl::Milliseconds(50), absl::Milliseconds(300));
+       backoff.elapsed() < absl::Seconds(3); backoff.Wait()) {
     ARROW_ASSIGN_OR_RAISE(const auto turn, lake_.storage->Lock(PathOf("")));
     ARROW_ASSIGN_OR_RAISE(auto lease,
                           TryLockFile(*lake_.storage, PathOf("lock"), *context_, kLeaseExpiry));
@@ -87,7 +84,7 @@ Result<bool> Home::IsRunning() const {
 }
 
 Result<std::string> Home::RequestResync(const std::string& table) const {
-  std::string file = absl::StrCat(std::random_device()(), "-", table);
+  std::string file = absl::StrCat(context_->RandomName(), "-", table);
   ARROW_RETURN_NOT_OK(lake_.storage->Replace(PathOf("resync/" + file), ""));
   return file;
 }

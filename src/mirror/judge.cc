@@ -109,7 +109,7 @@ class Judgement {
           "its configuration has changed, and it keeps rows or columns that its ",
           "source has lost; to give those up, run `cowl mirror resync` for it");
     }
-    const std::string news = absl::StrJoin(findings_.events, "; ");
+    const std::string news = Changes();
     if (plan_.schema_change == SchemaChange::kException && !news.empty())
       return Status::Invalid(news, "; to follow that, run with --schema-change evolve or lenient, ",
                              "or run `cowl mirror resync` for it");
@@ -121,6 +121,8 @@ class Judgement {
       return Rebuild(news.empty() ? "its sources have changed" : news);
     return Verdict{next_, news};
   }
+
+  std::string Changes() const { return absl::StrJoin(findings_.events, "; "); }
 
  private:
   static bool KeepsAnything(const Record& record) {
@@ -143,7 +145,7 @@ class Judgement {
       if (old == old_.sources.end() || old->second.place.is_null()) continue;
       drift.Add(upstream.Compare(old->second.facts, now.facts));
       if (!drift.missed.empty() && !exam_.resyncs)
-        return Status::IOError(Dotted(name), ": ", drift.missed);
+        return LostPosition(Dotted(name), ": ", drift.missed);
       CompareSource(name, old->second, now, drift, findings_);
       // A bound means nothing by another key.
       if (now.key != old->second.key) now.cursor.clear();
@@ -243,7 +245,10 @@ bool Exam::HasSameTables(const Exam& other) const {
 
 Result<Verdict> Judge(const Plan& plan, const Upstream& upstream, const Record& record,
                       const Exam& exam) {
-  return Judgement(plan, record, exam).Make(upstream);
+  Judgement judgement(plan, record, exam);
+  ARROW_ASSIGN_OR_RAISE(Verdict verdict, judgement.Make(upstream));
+  verdict.changes = judgement.Changes();
+  return verdict;
 }
 
 std::vector<Column> ColumnsOf(const Plan& plan, const std::string& table, const ColumnUse& use,

@@ -25,6 +25,8 @@ struct Verdict {
   Record record;
   /// For people. Empty if nothing of note has changed.
   std::string news;
+  /// The part of the news that says what has happened to the sources.
+  std::string changes;
 };
 
 /// What a table is to become, by the plan's way with schema changes.

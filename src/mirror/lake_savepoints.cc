@@ -2,7 +2,6 @@
 #include <ranges>
 
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 
 #include "mirror/lake_table.h"
 #include "table/instant_time.h"
@@ -61,9 +60,9 @@ class Lake {
       if (snapshot->commits().empty()) continue;
       // A running mirror's compaction or commit ends soon.
       Result<Effects> saved = Savepoint(*table);
-      for (int tries = 0; tries < 600 && IsCommitConflict(saved.status()); ++tries) {
-        ARROW_RETURN_NOT_OK(context().CheckCancelled());
-        absl::SleepFor(absl::Milliseconds(200));
+      Backoff backoff = context().MakeBackoff(absl::Milliseconds(50), absl::Milliseconds(300));
+      while (IsCommitConflict(saved.status()) && backoff.elapsed() < absl::Minutes(2)) {
+        ARROW_RETURN_NOT_OK(context().Sleep(backoff.NextPause()));
         saved = Savepoint(*table);
       }
       ARROW_RETURN_NOT_OK(saved);
@@ -75,7 +74,7 @@ class Lake {
       effects.push_back({"saved", saved->at(0).instant, name});
     }
     if (tables.empty()) return Status::Invalid(place_.address, " has no table with a commit");
-    const std::string name = FormatInstantTime(context().clock(), absl::UTCTimeZone());
+    const std::string name = FormatInstantTime(context().Now(), absl::UTCTimeZone());
     ARROW_RETURN_NOT_OK(place_.storage->Replace(FileOf(name), ToStored({{"tables", tables}})));
     effects.push_back({"saved", name, place_.address});
     return effects;
@@ -210,10 +209,8 @@ class Lake {
     ARROW_ASSIGN_OR_RAISE(const auto plan, Plan::ForHome(options, home, settings));
     DatabaseConfig config = plan->config;
     const auto refuse = [&](const Status& status) {
-      const std::string& cause = status.message();
       return status.WithMessage(
-          "nothing was restored: ",
-          cause.substr(0, cause.rfind(';', cause.find(ResnapshotRemedy()))),
+          "nothing was restored: ", status.message(),
           IsLostPosition(status) ? "" : "; give the source's password in MYSQL_PWD or PGPASSWORD",
           "; --force restores all the same, and a table that cannot replay then needs `cowl mirror "
           "resync`");

@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 
+#include "cdc/remedies.h"
+
 namespace cowl::mirror {
 namespace {
 
@@ -92,8 +94,8 @@ Status Lane::ShapeRange(RowDecoder::Range changes) {
     parcel_.nulled_values += decoded->nulled_values;
     return Hold(*writes);
   }
-  if (changes.size() == 1 || !(status.IsInvalid() || status.IsCapacityError()))
-    return status.IsInvalid() ? Reject(changes.front(), status) : status;
+  if (changes.size() == 1 || !(IsRowFault(status) || status.IsCapacityError()))
+    return IsRowFault(status) ? Reject(changes.front(), status) : status;
   const auto middle = changes.begin() + std::ssize(changes) / 2;
   ARROW_RETURN_NOT_OK(ShapeRange({changes.begin(), middle}));
   return ShapeRange({middle, changes.end()});
@@ -120,14 +122,15 @@ Status Lane::Hold(const Writes& writes) {
 
 Status Lane::Reject(const RowChange& change, const Status& cause) {
   Json record = decoder_.Describe(change);
-  const std::string complaint = absl::StrCat(TextOf(record["place"]), ": ", cause.message());
+  const std::string error = SpellRemedy(cause, JobKind::kMirror).message();
+  const std::string complaint = absl::StrCat(TextOf(record["place"]), ": ", error);
   if (!sets_rows_aside)
     return Status::Invalid(complaint, "; to keep such rows aside and go on, give --reject-path");
   if (parcel_.rejects.size() > kMostRejectBytes)
     return Status::CapacityError(complaint,
                                  "; over 64 MiB of such rows cannot be set aside at once");
   record.erase("place");
-  record["error"] = Reworded(cause).message();
+  record["error"] = error;
   parcel_.rejects += ToText(record) + "\n";
   ++parcel_.rejected;
   return Status::OK();

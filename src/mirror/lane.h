@@ -38,7 +38,7 @@ class Lane {
   /// Those whose values are decided by a source's row alone.
   const std::vector<std::string>& repeatable_columns() const { return repeatable_; }
 
-  /// A change of kRow or kTruncate. After any error, only Clear may follow. A Rewind asks for the
+  /// A change of kRow or kTruncate. After any error, only Clear may follow. A Restart asks for the
   /// changes since the last commit once more.
   Status Add(RowChange change);
   Status AddAll(const std::shared_ptr<RowBlock>& rows);

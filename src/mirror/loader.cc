@@ -3,7 +3,6 @@
 #include <list>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "hive/hive_sync.h"
 #include "mirror/judge.h"
@@ -55,7 +54,7 @@ class Loader {
 
   Result<Exam> Examine(const Task& task) {
     const std::string& name = task.load.table.name;
-    if (groups_[name].empty()) return Rewind();
+    if (groups_[name].empty()) return SourceChanged();
     ARROW_ASSIGN_OR_RAISE(Exam exam, Exam::Take(plan_, *upstream_, name, groups_[name]));
     exam.resyncs = task.load.resyncs;
     exam.is_caught_up = task.load.is_caught_up;
@@ -70,7 +69,7 @@ class Loader {
 
   Status CheckUnchanged(const Task& task) {
     ARROW_ASSIGN_OR_RAISE(const Exam now, Examine(task));
-    return now.HasSameTables(task.exam) ? Status::OK() : Rewind();
+    return now.HasSameTables(task.exam) ? Status::OK() : SourceChanged();
   }
 
   Descriptions AllSources() const {
@@ -96,7 +95,8 @@ class Loader {
       Status& result = task.load.result = LoadOne(task.load, task.exam, *cut, reader);
       const bool may_be_ddl =
           !result.ok() && !result.IsCancelled() && !IsCommitOutcomeUnknown(result);
-      if (may_be_ddl && Survey().ok() && IsRewind(CheckUnchanged(task))) result = Rewind();
+      if (may_be_ddl && Survey().ok() && IsSourceChanged(CheckUnchanged(task)))
+        result = SourceChanged();
       hooks_.on_done(std::move(task.load));
     }
     return Status::OK();
@@ -121,7 +121,7 @@ class Loader {
     }
     ARROW_ASSIGN_OR_RAISE(const auto lane, Lane::Make(plan_, *exam.rule, next, *table.table));
 
-    absl::Time due = absl::Now() + 10 * plan_.interval;
+    absl::Time due = plan_.context().Now() + 10 * plan_.interval;
     int64_t rows = 0;
     const auto commit = [&]() -> Status {
       ARROW_ASSIGN_OR_RAISE(const Parcel parcel, lane->Take());
@@ -130,7 +130,7 @@ class Loader {
       Count(parcel, load.sum);
       next.rows = table.record.rows;
       next.rebuilds = load.resyncs = false;
-      due = absl::Now() + 10 * plan_.interval;
+      due = plan_.context().Now() + 10 * plan_.interval;
       return Status::OK();
     };
     for (const auto& [name, described] : exam.sources) {
@@ -142,7 +142,7 @@ class Loader {
       ARROW_RETURN_NOT_OK(reader.Read(described, state, [&](const ChunkedSnapshot::Piece& piece) {
         if (piece.rows) hooks_.on_progress(table.name, rows += piece.rows->rows());
         if (piece.rows) return lane->AddAll(piece.rows);
-        if (!piece.reached || !commits_midway || absl::Now() < due) return Status::OK();
+        if (!piece.reached || !commits_midway || plan_.context().Now() < due) return Status::OK();
         state.cursor = piece.reached->after;
         return commit();
       }));

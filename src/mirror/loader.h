@@ -12,7 +12,7 @@ struct Load {
   bool is_caught_up = false;
   std::shared_ptr<BackgroundUpkeep> upkeep;
 
-  /// A Rewind says that its sources changed meanwhile.
+  /// It IsSourceChanged if its sources changed meanwhile.
   Status result;
   /// The last.
   CommitResult commit;

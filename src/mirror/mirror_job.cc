@@ -1,6 +1,6 @@
 // A mirror as a stream: the check before the start, and a new run after each lost connection.
-#include <absl/time/clock.h>
 
+#include "cdc/remedies.h"
 #include "mirror/mirror_run.h"
 #include "mirror/review.h"
 #include "mirror/roster.h"
@@ -28,28 +28,24 @@ class MirrorJob {
       ARROW_ASSIGN_OR_RAISE(const Location folder, Locate(plan_->reject_path, plan_->context()));
       ARROW_RETURN_NOT_OK(folder.storage->MakeFolder(folder.path));
     }
-    for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, absl::Seconds(5))) {
-      const absl::Time start = absl::Now();
+    const Context& context = plan_->context();
+    Backoff backoff = context.MakeBackoff(absl::Milliseconds(100), absl::Seconds(5));
+    while (true) {
+      const absl::Time start = context.Now();
       Status status = RunOnce();
       // Another mirror has the lake.
       if (!IsPassing(status) || (!lock_ && (!has_run_ || IsCommitConflict(status)))) return status;
       if (job_.is_stopping()) return Status::Cancelled("interrupted");
-      if (absl::Now() - start > absl::Minutes(1)) {
-        pause = kFirstPause;
-        troubled_since_.reset();
-      }
-      if (!troubled_since_) troubled_since_ = absl::Now();
-      if (plan_->options.drain && absl::Now() - *troubled_since_ > absl::Minutes(5))
+      if (context.Now() - start > absl::Minutes(1)) backoff.Reset();
+      if (plan_->options.drain && backoff.elapsed() > absl::Minutes(5))
         return Unavailable(status.message());
       Complain(status);
-      for (const absl::Time end = absl::Now() + pause; absl::Now() < end && !job_.is_stopping();)
-        absl::SleepFor(absl::Milliseconds(20));
+      if (!backoff.Wait([this] { return job_.is_stopping(); }))
+        return Status::Cancelled("interrupted");
     }
   }
 
  private:
-  static constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
-
   Status RunOnce() {
     // A long outage of the storage outlasts the lock.
     if (!lock_ || !lock_->Confirm().ok()) {
@@ -81,7 +77,6 @@ class MirrorJob {
   std::unique_ptr<Lease> lock_;
   std::unique_ptr<Lease> running_;
   bool has_run_ = false;
-  std::optional<absl::Time> troubled_since_;
   std::string complaint_;
 };
 
@@ -94,11 +89,11 @@ Result<std::shared_ptr<Stream>> StartMirror(const MirrorOptions& options) {
   MirrorOptions own = options;
   own.runtime = job->runtime();
   ARROW_ASSIGN_OR_RAISE(auto plan, Plan::Make(own, Plan::kRun));
-  const SourceTraits source{.name = plan->SourceText()};
+  const SourceTraits source{.name = plan->SourceText(), .lag_unit = "bytes of log"};
   const std::string lake = plan->home.lake().address;
   ARROW_RETURN_NOT_OK(
       job->Start(source, lake, [work = std::make_shared<MirrorJob>(std::move(plan), *job)] {
-        return Reworded(work->Run());
+        return SpellRemedy(work->Run(), JobKind::kMirror);
       }));
   return job;
 }

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "mirror/committer.h"
 #include "table/options.h"
@@ -65,13 +64,15 @@ class MirrorRun {
   }
 
  private:
+  absl::Time Now() const { return plan_.context().Now(); }
+
   Status Step() {
     if (follower_) {
       ARROW_RETURN_NOT_OK(Read());
     } else {
-      absl::SleepFor(next_tick_ - absl::Now());
+      plan_.context().clock->SleepFor(next_tick_ - Now());
     }
-    const absl::Time now = absl::Now();
+    const absl::Time now = Now();
     if (now >= next_tick_) {
       next_tick_ = now + kTick;
       is_due_ = true;
@@ -103,7 +104,7 @@ class MirrorRun {
       table->drifts[name].Add(drift);
       table->needs_exam = is_due_ = true;
       if (!drift.missed.empty())
-        ARROW_RETURN_NOT_OK(roster_.Blame(*table, Status::IOError(drift.missed)));
+        ARROW_RETURN_NOT_OK(roster_.Blame(*table, LostPosition(drift.missed)));
     }
     return Status::OK();
   }
@@ -144,7 +145,7 @@ class MirrorRun {
   }
 
   Status Report(bool must_store) {
-    shown_at_ = absl::Now();
+    shown_at_ = Now();
     roster_.has_news = false;
     ARROW_ASSIGN_OR_RAISE(const uint64_t end, upstream_.End(/*is_exact=*/false));
     board_.Show(roster_.tables, upstream_, end, follower_ ? follower_->offset() : 0);
@@ -180,10 +181,9 @@ class MirrorRun {
   }
 
   Status Survey() {
-    const absl::Time start = absl::Now();
+    const absl::Time start = Now();
     ARROW_RETURN_NOT_OK(roster_.Survey());
-    next_survey_ =
-        absl::Now() + std::clamp(100 * (absl::Now() - start), absl::Seconds(2), absl::Minutes(1));
+    next_survey_ = Now() + std::clamp(100 * (Now() - start), absl::Seconds(2), absl::Minutes(1));
     return Status::OK();
   }
 
@@ -201,7 +201,7 @@ class MirrorRun {
   }
 
   Status WriteCheckpoint() {
-    next_checkpoint_ = absl::Now() + std::max(plan_.interval, absl::Seconds(10));
+    next_checkpoint_ = Now() + std::max(plan_.interval, absl::Seconds(10));
     ARROW_RETURN_NOT_OK(lock_.Confirm());
     AdvanceIdleTables();
     bool has_moved = !std::exchange(has_checkpoint_, true);
@@ -241,7 +241,7 @@ class MirrorRun {
     read_before_ = std::exchange(boundary_, 0);
     follower_.reset();
     routes_.clear();
-    reopened_at_ = absl::Now();
+    reopened_at_ = Now();
     next_reopen_.reset();
     Bookmarks bookmarks;
     for (TrackedTable& table : std::views::values(roster_.tables)) {
@@ -256,7 +256,7 @@ class MirrorRun {
     if (bookmarks.empty()) return Status::OK();
     const Status status = upstream_.Follow(bookmarks).Value(&follower_);
     // A new start finds which of the tables it is that cannot go on.
-    if (std::exchange(has_followed_, true) && IsLostPosition(status)) return Rewind();
+    if (std::exchange(has_followed_, true) && IsLostPosition(status)) return Restart();
     return status.ok() ? status : LoseLog(status);
   }
 
@@ -285,7 +285,7 @@ class MirrorRun {
 
   Status End() {
     // The transaction at hand is waited for only briefly, as a new run would read it again.
-    for (const absl::Time end = absl::Now() + absl::Seconds(2); !is_between_ && absl::Now() < end;)
+    for (const absl::Time end = Now() + absl::Seconds(2); !is_between_ && Now() < end;)
       ARROW_RETURN_NOT_OK(Read());
     ARROW_RETURN_NOT_OK(is_between_ ? Flush() : committer_.Finish());
     ARROW_RETURN_NOT_OK(roster_.TendLoads());
@@ -313,8 +313,8 @@ class MirrorRun {
   bool is_due_ = false;
   bool is_full_ = false;
   absl::Time next_tick_;
-  absl::Time next_commit_ = absl::Now() + plan_.interval;
-  absl::Time next_survey_ = absl::Now() + absl::Seconds(2);
+  absl::Time next_commit_ = Now() + plan_.interval;
+  absl::Time next_survey_ = Now() + absl::Seconds(2);
   absl::Time next_checkpoint_;
   absl::Time shown_at_;
   absl::Time next_store_;

@@ -357,18 +357,4 @@ bool Plan::IsText(const std::string& table, const std::string& column) const {
   return IsAmong(table + "." + column, checkpoint.settings.text_columns);
 }
 
-Status Reworded(const Status& status) {
-  if (status.ok()) return status;
-  return status.WithMessage(absl::StrReplaceAll(
-      status.message(),
-      {{ResnapshotRemedy(), "run `cowl mirror resync` for it, or give --on-lost-position resync"},
-       {"declare a wider type or STRING", "name it with --text"},
-       {"leave the column out of the source's declaration",
-        "leave the column out by a transform"}}));
-}
-
-bool IsLostPosition(const Status& status) {
-  return absl::StrContains(status.message(), ResnapshotRemedy());
-}
-
 }  // namespace cowl::mirror

@@ -92,9 +92,4 @@ class Plan {
   TableList chosen_;
 };
 
-/// Puts a mirror's remedies in place of those for SQL.
-Status Reworded(const Status& status);
-/// The log no longer has all of a table's changes.
-bool IsLostPosition(const Status& status);
-
 }  // namespace cowl::mirror

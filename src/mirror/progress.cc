@@ -2,8 +2,6 @@
 
 #include <ranges>
 
-#include <absl/time/clock.h>
-
 #include "mirror/review.h"
 #include "table/table_store.h"
 
@@ -19,8 +17,8 @@ void ProgressBoard::NoteLoaded(const std::string& table, int64_t rows) {
   job_.Report([&](StreamStatus& status) { status.rows_read += more; });
 }
 
-void ProgressBoard::NoteCommits(int64_t count, const CommitResult& last, const Parcel& sum,
-                                absl::Duration took) {
+void ProgressBoard::NoteCommits(const std::string& table, int64_t count, const CommitResult& last,
+                                const Parcel& sum, absl::Duration took) {
   if (count == 0) return;
   job_.Report([&](StreamStatus& status) {
     status.commits += count;
@@ -28,8 +26,8 @@ void ProgressBoard::NoteCommits(int64_t count, const CommitResult& last, const P
     status.rows += sum.rows;
     status.rejected_messages += sum.rejected;
     status.nulled_values += sum.nulled_values;
-    NoteRecent(status, {last.instant.time, std::chrono::system_clock::now(), sum.changes, sum.rows,
-                        last.bytes_written, absl::ToDoubleSeconds(took)});
+    NoteRecent(status, {last.instant.time, absl::ToChronoTime(plan_.context().Now()), sum.changes,
+                        sum.rows, last.bytes_written, absl::ToDoubleSeconds(took), table});
   });
 }
 
@@ -39,13 +37,13 @@ void ProgressBoard::NoteEnd(uint64_t end, uint64_t earliest) {
   // A paused table may stand for days, and the middle of that time matters least.
   if (ends_.size() == kMostEnds) ends_.erase(ends_.begin() + kMostEnds / 2);
   if (end > earliest && (ends_.empty() || end > ends_.back().first))
-    ends_.emplace_back(end, absl::Now());
+    ends_.emplace_back(end, plan_.context().Now());
 }
 
 int64_t ProgressBoard::SecondsBehind(uint64_t offset) const {
   const auto first =
       std::ranges::upper_bound(ends_, offset, {}, [](auto& one) { return one.first; });
-  return first == ends_.end() ? 0 : absl::ToInt64Seconds(absl::Now() - first->second);
+  return first == ends_.end() ? 0 : absl::ToInt64Seconds(plan_.context().Now() - first->second);
 }
 
 void ProgressBoard::Show(const TrackedTables& tables, const Upstream& upstream, uint64_t end,
@@ -58,8 +56,7 @@ void ProgressBoard::Show(const TrackedTables& tables, const Upstream& upstream, 
   NoteEnd(end, earliest);
   shown_.clear();
   int64_t held = 0;
-  int64_t sync_failures = 0;
-  bool is_sync_behind = false;
+  UpkeepHealth::Summary upkeep;
   const std::lock_guard lock(mutex_);
   for (const auto& [name, table] : tables) {
     if (table.phase == TrackedTable::kGone && !table.lake.stored) continue;
@@ -80,9 +77,7 @@ void ProgressBoard::Show(const TrackedTables& tables, const Upstream& upstream, 
       held = std::max(held, upstream.BytesAfter(table.offset));
       if (table.phase != TrackedTable::kStreaming) shown.held_log_bytes = shown.lag_bytes;
     }
-    if (!table.lake.table) continue;
-    is_sync_behind |= table.lake.table->store()->is_sync_behind;
-    sync_failures += table.lake.table->store()->sync_failures;
+    if (table.lake.table) upkeep.Add(table.lake.table->store()->health.Summarize());
   }
   for (const auto& [name, reason] : left_out)
     shown_.push_back(
@@ -91,8 +86,7 @@ void ProgressBoard::Show(const TrackedTables& tables, const Upstream& upstream, 
     status.tables.assign(shown_.begin(), shown_.end());
     status.lag = read == 0 ? 0 : upstream.BytesAfter(read);
     status.retained_log_bytes = plan_.is_mysql ? 0 : held;
-    status.is_hive_sync_behind = is_sync_behind;
-    status.hive_sync_failures = sync_failures;
+    ShowUpkeep(std::move(upkeep), status);
   });
 }
 

@@ -31,7 +31,8 @@ class ProgressBoard {
   ProgressBoard(const Plan& plan, StreamJob& job) : plan_(plan), job_(job) {}
 
   void NoteLoaded(const std::string& table, int64_t rows);
-  void NoteCommits(int64_t count, const CommitResult& last, const Parcel& sum, absl::Duration took);
+  void NoteCommits(const std::string& table, int64_t count, const CommitResult& last,
+                   const Parcel& sum, absl::Duration took);
 
   /// `end` and `read` are the log's end and the follower's offset.
   void Show(const TrackedTables& tables, const Upstream& upstream, uint64_t end, uint64_t read);

@@ -7,6 +7,7 @@
 #include <arrow/api.h>
 
 #include "base/cells.h"
+#include "cdc/remedies.h"
 #include "mirror/judge.h"
 #include "table/new_table.h"
 
@@ -30,7 +31,8 @@ class Reviewer {
       row[0] = name;
       row[1] = ListSources(sources);
       bool is_known = false;
-      const Status status = Reworded(ReviewTable(name, sources, row, is_known));
+      const Status status =
+          SpellRemedy(ReviewTable(name, sources, row, is_known), JobKind::kMirror);
       if (!status.ok()) row[5] = status.message();
       // One that has run is first brought up to its fault.
       if (!plan_.options.pauses_tables && !is_known) preview.check &= At(status, name);

@@ -3,15 +3,15 @@
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "cdc/remedies.h"
 #include "mirror/review.h"
 
 namespace cowl::mirror {
 
 bool IsPassing(const Status& status) {
   return IsUnavailable(status) || IsCommitOutcomeUnknown(status) || IsPositionMismatch(status) ||
-         IsCommitConflict(status) || IsRewind(status);
+         IsCommitConflict(status) || IsRestart(status);
 }
 
 Status Roster::Survey() {
@@ -172,7 +172,7 @@ Status Roster::TendLoads() {
 
   for (TrackedTable& table : std::views::values(tables)) {
     if (table.phase != TrackedTable::kWaiting || table.needs_exam || table.is_committing ||
-        loads.size() == kMostTablesAtOnce || absl::Now() < table.next_try)
+        loads.size() == kMostTablesAtOnce || plan_.context().Now() < table.next_try)
       continue;
     table.phase = TrackedTable::kLoading;
     loads.push_back({table.lake, table.resyncs, table.IsCaughtUp(), std::move(table.upkeep)});
@@ -198,7 +198,7 @@ Status Roster::TakeBack(Load load) {
   constexpr int kMostFailuresOfDrain = 10;
   TrackedTable& table = tables.at(load.table.name);
   has_news = true;
-  board_.NoteCommits(load.commits, load.commit, load.sum, absl::ZeroDuration());
+  board_.NoteCommits(load.table.name, load.commits, load.commit, load.sum, absl::ZeroDuration());
   table.Adopt(std::move(load.table), upstream_);
   table.upkeep = std::move(load.upkeep);
   table.lane.reset();
@@ -208,20 +208,20 @@ Status Roster::TakeBack(Load load) {
   if (result.ok()) {
     table.phase = TrackedTable::kStreaming;
     table.is_lost = false;
-    table.failures = 0;
+    table.load_retries.Reset();
     table.error.clear();
     table.ForgetLayouts();
     Answer(table);
     return Status::OK();
   }
   if (result.IsCancelled()) return Status::OK();
-  if (!IsRewind(result) && !IsUnavailable(result)) return Blame(table, result);
+  if (!IsSourceChanged(result) && !IsUnavailable(result)) return Blame(table, result);
   // The others go on meanwhile, as it may be only the replica that is down.
-  if (++table.failures > kMostFailuresOfDrain && plan_.options.drain && IsUnavailable(result))
+  if (table.load_retries.failures() >= kMostFailuresOfDrain && plan_.options.drain &&
+      IsUnavailable(result))
     return result;
   table.needs_exam = true;
-  table.next_try =
-      absl::Now() + std::min(table.failures * absl::Milliseconds(250), absl::Seconds(10));
+  table.next_try = plan_.context().Now() + table.load_retries.NextPause();
   if (IsUnavailable(result) && std::exchange(table.error, result.message()) != result.message())
     plan_.context().Announce(
         absl::StrCat(table.lake.name, ": ", result.message(), "; trying again"));
@@ -229,7 +229,7 @@ Status Roster::TakeBack(Load load) {
 }
 
 Status Roster::BlameLane(TrackedTable& table, const Status& status) {
-  if (!IsRewind(status)) return Blame(table, status);
+  if (!IsRestart(status)) return Blame(table, status);
   table.Detach();
   return Status::OK();
 }
@@ -239,11 +239,10 @@ Status Roster::Blame(TrackedTable& table, const Status& status) {
   has_news = true;
   table.Detach();
   table.lane.reset();
-  table.error = Reworded(status).message();
+  table.error = SpellRemedy(status, JobKind::kMirror).message();
   table.is_lost |= IsLostPosition(status);
   if (IsLostPosition(status) && plan_.options.resyncs_lost_tables && !table.resyncs) {
-    const std::string& cause = status.message();
-    table.error = cause.substr(0, cause.rfind(';', cause.find(ResnapshotRemedy())));
+    table.error = status.message();
     plan_.context().Announce(
         absl::StrCat(table.lake.name, " has lost its position: ", table.error));
     table.phase = TrackedTable::kWaiting;
@@ -256,7 +255,7 @@ Status Roster::Blame(TrackedTable& table, const Status& status) {
   if (plan_.options.pauses_tables) {
     plan_.context().Announce(absl::StrCat(table.lake.name, " is paused: ", table.error));
   } else {
-    failure &= At(Reworded(status), table.lake.name);
+    failure &= At(SpellRemedy(status, JobKind::kMirror), table.lake.name);
   }
   return Status::OK();
 }

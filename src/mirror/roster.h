@@ -39,7 +39,7 @@ class Roster {
 
   /// Pauses or resyncs the table, or sets `failure`. Returns an error that is not the table's own.
   Status Blame(TrackedTable& table, const Status& status);
-  /// The same, but that a Rewind only has the table wait for the log to be opened again.
+  /// Like Blame, but an error that IsRestart is no failure: the table waits for the log to reopen.
   Status BlameLane(TrackedTable& table, const Status& status);
   /// For after the status has been stored, where their makers then look.
   Status RemoveAnsweredRequests();

@@ -1,7 +1,5 @@
 #include "mirror/snapshot_reader.h"
 
-#include <absl/time/clock.h>
-
 namespace cowl::mirror {
 
 Status SnapshotReader::Read(const Description& table, const SourceState& state,
@@ -14,18 +12,11 @@ Status SnapshotReader::Read(const Description& table, const SourceState& state,
       std::min(plan_.config.chunk_rows, rate > 0 ? std::max<int64_t>(rate / 4, 1) : INT64_MAX);
   ChunkedSnapshot snapshot([&] { return cut_.Read(table, columns); }, 1, {0, state.cursor},
                            chunk_rows, plan_.config.connections);
-  while (!is_stopping_()) {
-    const absl::Time now = absl::Now();
-    if (now < next_piece_) {
-      absl::SleepFor(std::min(next_piece_ - now, absl::Milliseconds(50)));
-      continue;
-    }
+  while (pacer_.Wait(is_stopping_)) {
     ARROW_ASSIGN_OR_RAISE(const ChunkedSnapshot::Piece piece, snapshot.Next());
     if (piece.reached && piece.reached->table > 0) return Status::OK();
     ARROW_RETURN_NOT_OK(take(piece));
-    if (piece.rows && rate > 0)
-      next_piece_ = std::max(next_piece_, now - absl::Milliseconds(100)) +
-                    absl::Seconds(piece.rows->rows()) / rate;
+    if (piece.rows) pacer_.Count(piece.rows->rows());
   }
   return Status::Cancelled("interrupted");
 }

@@ -20,7 +20,7 @@ class SnapshotReader {
   const Plan& plan_;
   Cut& cut_;
   const std::function<bool()> is_stopping_;
-  absl::Time next_piece_;
+  Pacer pacer_{*plan_.context().clock, plan_.options.snapshot_rate};
 };
 
 }  // namespace cowl::mirror

@@ -12,7 +12,10 @@ class TrackedTable {
  public:
   enum Phase { kWaiting, kLoading, kStreaming, kPaused, kGone };
 
-  TrackedTable(const Plan& plan, const std::string& name) : lake{name}, plan_(plan) {}
+  TrackedTable(const Plan& plan, const std::string& name)
+      : lake{name},
+        load_retries(plan.context().MakeBackoff(absl::Milliseconds(250), absl::Seconds(4))),
+        plan_(plan) {}
 
   /// Reads where it stands. `sources` choose its rule.
   Status Open(const std::vector<SourceName>& sources, const Json& entry);
@@ -62,7 +65,7 @@ class TrackedTable {
   /// The files that ask for that.
   std::vector<std::string> requests;
   absl::Time next_try;
-  int failures = 0;
+  Backoff load_retries;
 
   /// Since its last commit.
   Drifts drifts;

@@ -101,8 +101,7 @@ Status BinlogReader::Apply(const Event& event, RowChanges& changes) {
       if (position_.gtids || server_.Variable("gtid_mode") != "ON") return Status::OK();
       return AdoptGtids(event);
     case kIncident:
-      return Status::IOError("the server reports that it could not log some changes; ",
-                             ResnapshotRemedy());
+      return LostPosition("the server reports that it could not log some changes");
     default:
       break;
   }
@@ -166,9 +165,8 @@ Status BinlogReader::MapTable(const Event& event) {
     }
     if (!layout.ok())
       ARROW_RETURN_NOT_OK(
-          Miss(name, Status::IOError("the columns that ", name.first, ".", name.second,
-                                     " had here are not known, as ", layout.status().message(),
-                                     "; ", ResnapshotRemedy())));
+          Miss(name, LostPosition("the columns that ", name.first, ".", name.second,
+                                  " had here are not known, as ", layout.status().message())));
     mapped.layout = layout.ok() ? *layout : nullptr;
   }
 
@@ -185,10 +183,9 @@ Status BinlogReader::AddRows(const Event& event, RowChanges& changes) {
   if (event.type == Event::kPartialUpdate) {
     return Miss(
         {table.layout->schema, table.layout->table},
-        Status::NotImplemented(
+        AsLostPosition(Status::NotImplemented(
             table.layout->Name(),
-            " has a partial JSON update; keep binlog_row_value_options='' in every session, and ",
-            ResnapshotRemedy()));
+            " has a partial JSON update; keep binlog_row_value_options='' in every session")));
   }
   ++row_events_;
   return ReadRows(
@@ -213,10 +210,9 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
     case kRollback:
     case kRollbackToSavepoint:
       if (row_events_ > (statement.kind == kRollback ? 0 : savepoints_[statement.id]))
-        return Status::NotImplemented(
+        return AsLostPosition(Status::NotImplemented(
             "a transaction was logged with rows that it then rolled back, as happens when it also "
-            "makes a temporary table; keep binlog_format=ROW in every session, and ",
-            ResnapshotRemedy());
+            "makes a temporary table; keep binlog_format=ROW in every session"));
       has_begun_ = statement.kind != kRollback;
       break;
     case kCommit:
@@ -243,10 +239,9 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
       for (const TableName& name : statement.tables) {
         if (!server_.Captures(name)) continue;
         ARROW_RETURN_NOT_OK(Miss(
-            name, Status::NotImplemented(
+            name, AsLostPosition(Status::NotImplemented(
                       "a change of ", name.first, ".", name.second,
-                      " was logged as a statement; keep binlog_format=ROW in every session, and ",
-                      ResnapshotRemedy())));
+                      " was logged as a statement; keep binlog_format=ROW in every session"))));
       }
       context_.Notice(
           "some session logs its changes of other tables as statements; what their triggers, views "

@@ -65,8 +65,8 @@ Status CheckNoGap(Server& server, const BinlogPosition& position) {
   if (position.gtids && log.gtids) {
     ARROW_ASSIGN_OR_RAISE(const GtidSet purged, GtidSet::Parse(server.Variable("gtid_purged")));
     if (const GtidSet gap = purged.Without(*position.gtids); !gap.empty())
-      return Status::IOError(where, " has purged the transactions ", gap.ToText(),
-                             " before they were read; ", ResnapshotRemedy());
+      return LostPosition(where, " has purged the transactions ", gap.ToText(),
+                          " before they were read");
     // A transaction is sent a moment before it counts as executed.
     GtidSet ahead = position.gtids->Without(*log.gtids);
     if (!ahead.empty()) {
@@ -75,20 +75,19 @@ Status CheckNoGap(Server& server, const BinlogPosition& position) {
       ahead = ahead.Without(later.gtids.value_or(GtidSet()));
     }
     if (ahead.empty()) return Status::OK();
-    return Status::IOError(where, " lacks the transactions ", ahead.ToText(),
-                           ", which have been read; let it catch up if it is a replica, or else ",
-                           ResnapshotRemedy());
+    return LostPosition(where, " lacks the transactions ", ahead.ToText(),
+                        ", which have been read; let it catch up if it is a replica");
   }
   if (position.server_uuid != server.Variable("server_uuid"))
-    return Status::IOError("the position ", position.place.ToText(),
-                           " is in the binlog of the server ", position.server_uuid, ", and ",
-                           where, " is another, with no GTIDs to go by; ", ResnapshotRemedy());
+    return LostPosition("the position ", position.place.ToText(),
+                        " is in the binlog of the server ", position.server_uuid, ", and ", where,
+                        " is another, with no GTIDs to go by");
   ARROW_ASSIGN_OR_RAISE(const auto logs, server.ListLogs());
   const auto found = std::ranges::find(logs, position.place.file, &BinlogPlace::file);
   if (found != logs.end() && found->offset >= position.place.offset) return Status::OK();
-  return Status::IOError("the binlog is to be read from ", position.place.ToText(),
-                         ", but that of ", where, " has been purged or reset, and runs from ",
-                         logs[0].file, " to ", logs.back().ToText(), "; ", ResnapshotRemedy());
+  return LostPosition("the binlog is to be read from ", position.place.ToText(), ", but that of ",
+                      where, " has been purged or reset, and runs from ", logs[0].file, " to ",
+                      logs.back().ToText());
 }
 
 Result<std::optional<absl::TimeZone>> ChooseZone(Server& server, Context& context) {

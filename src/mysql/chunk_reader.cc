@@ -27,8 +27,7 @@ Result<std::string> LiteralOf(const ColumnDefinition& column, const std::string&
                          column.type == "double";
   if (!absl::HexStringToBytes(hex, &value) ||
       (is_number && value.find_first_not_of("0123456789+-.e") != std::string::npos))
-    return Status::IOError("the stored bound of a snapshot does not suit `", column.name, "`; ",
-                           ResnapshotRemedy());
+    return LostPosition("the stored bound of a snapshot does not suit `", column.name, "`");
   return is_number ? value : QuoteBytes(value, column.charset.empty() ? "utf8mb4" : column.charset);
 }
 
@@ -49,8 +48,7 @@ std::string Beyond(const ColumnDefinition& column, bool is_above, const std::str
 Result<std::string> Compare(const TableDefinition& table, const ChunkBound& bound, bool is_lower) {
   if (bound.empty()) return "TRUE";
   if (bound.size() != table.key.size())
-    return Status::IOError("the stored bound of a snapshot does not suit the key; ",
-                           ResnapshotRemedy());
+    return LostPosition("the stored bound of a snapshot does not suit the key");
   std::string condition;
   for (size_t part = bound.size(); part-- > 0;) {
     const ColumnDefinition& column = KeyColumn(table, part);

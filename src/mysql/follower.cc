@@ -73,8 +73,7 @@ class BinlogFollower : public LogFollower {
       if (position_.gtids && other.at.gtids) {
         position_.gtids = position_.gtids->Without(position_.gtids->Without(*other.at.gtids));
       } else if (other.at.server_uuid != uuid || other.at.place.file.empty()) {
-        return Status::IOError("some tables stand at GTIDs and some in this server's files; ",
-                               ResnapshotRemedy());
+        return LostPosition("some tables stand at GTIDs and some in this server's files");
       }
     }
     return Status::OK();

@@ -55,9 +55,7 @@ Result<HeldEvents> FindPrepared(Server& server, const std::string& id, const Bin
                                     }));
     if (found) return *std::move(found);
   }
-  return Status::IOError(
-      "an XA transaction commits whose rows were in a binlog that has been purged; ",
-      ResnapshotRemedy());
+  return LostPosition("an XA transaction commits whose rows were in a binlog that has been purged");
 }
 
 }  // namespace cowl::mysql

@@ -34,8 +34,7 @@ Result<std::unique_ptr<Dump>> Dump::Start(const DatabaseConfig& config, const Bi
     request += set;
   } else {
     if (from.offset > UINT32_MAX)
-      return Status::IOError("MySQL cannot give its binlog from ", from.ToText(), "; ",
-                             ResnapshotRemedy());
+      return LostPosition("MySQL cannot give its binlog from ", from.ToText());
     PutLittleEndian<uint32_t>(request, from.offset);
     PutLittleEndian<uint16_t>(request, 0);
     PutLittleEndian(request, server_id);
@@ -53,7 +52,7 @@ Result<Event> Dump::Next() {
     if (*event) return **event;
     const Result<std::string_view> packet = connection_->ReadPacket();
     if (!packet.ok() && connection_->error() == kCannotReadLog)
-      return Status::IOError(packet.status().message(), "; ", ResnapshotRemedy());
+      return LostPosition(packet.status().message());
     ARROW_RETURN_NOT_OK(packet);
     if (!packet->starts_with('\0')) return Unavailable("MySQL has stopped sending its binlog");
     splitter_.Offer(packet->substr(1));

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 
 #include "postgres/write_hazards.h"
 
@@ -46,11 +45,10 @@ Result<std::vector<CapturedTable>> Catalog::ListCaptured() {
 }
 
 Result<bool> Catalog::AwaitVisible(Oid relation) {
-  for (const absl::Time end = absl::Now() + absl::Seconds(10);;
-       absl::SleepFor(absl::Milliseconds(20))) {
+  for (Backoff backoff(absl::Milliseconds(5), absl::Milliseconds(200));; backoff.Wait()) {
     ARROW_ASSIGN_OR_RAISE(const auto rows, connection_.Query(absl::StrCat(
                                                "SELECT FROM pg_class WHERE oid = ", relation)));
-    if (!rows.empty() || absl::Now() > end) return !rows.empty();
+    if (!rows.empty() || backoff.elapsed() > absl::Seconds(10)) return !rows.empty();
   }
 }
 

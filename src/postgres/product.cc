@@ -145,8 +145,8 @@ class PostgresDatabase : public Database {
           absl::StrCat(published_.oid, "/",
                        published_.entries.contains(table.oid) ? published_.entries[table.oid] : "");
       if (stored.is_null() || Member(Member(stored, "published"), name) == entries_[name]) continue;
-      return Status::IOError(name, " has been out of the publication ", publication_,
-                             " for a time, so changes have been missed; ", ResnapshotRemedy());
+      return LostPosition(name, " has been out of the publication ", publication_,
+                          " for a time, so changes have been missed");
     }
     return Status::OK();
   }

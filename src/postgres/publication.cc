@@ -113,9 +113,8 @@ Status EnsurePublication(const DatabaseConfig& config, Connection& connection,
   const bool exists = !state.oid.empty();
   if (missing.empty() && exists) return Status::OK();
   if (!may_change)
-    return Status::IOError("the publication ", name, " has been dropped, or has lost ",
-                           missing.empty() ? "a table" : missing[0],
-                           ", so changes have been missed; ", ResnapshotRemedy());
+    return LostPosition("the publication ", name, " has been dropped, or has lost ",
+                        missing.empty() ? "a table" : missing[0], ", so changes have been missed");
   std::string sql;
   if (exists && !state.has_generated_columns) {
     ARROW_ASSIGN_OR_RAISE(sql, PrepareForTables(config, connection, name, tables));

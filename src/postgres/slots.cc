@@ -9,7 +9,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 
 namespace cowl::postgres {
 namespace {
@@ -54,8 +53,7 @@ Result<LogIdentity> Identify(Connection& replication) {
 
 Status CheckSameLog(Connection& replication, const LogIdentity& stored, const LogIdentity& now) {
   if (stored.system != now.system)
-    return Status::IOError("the table's position is in the log of another cluster; ",
-                           ResnapshotRemedy());
+    return LostPosition("the table's position is in the log of another cluster");
   Lsn shared = stored.timeline == now.timeline ? now.end : 0;
   if (NumberIn(stored.timeline) < NumberIn(now.timeline)) {
     ARROW_ASSIGN_OR_RAISE(const auto history,
@@ -67,11 +65,9 @@ Status CheckSameLog(Connection& replication, const LogIdentity& stored, const Lo
     }
   }
   if (stored.end <= shared) return Status::OK();
-  return Status::IOError(
-      "the table has changes up to ", LsnText(stored.end), ", and the server only up to ",
-      LsnText(shared),
-      ", as after a restore or a failover; let it catch up if it is a standby, or else ",
-      ResnapshotRemedy());
+  return LostPosition("the table has changes up to ", LsnText(stored.end),
+                      ", and the server only up to ", LsnText(shared),
+                      ", as after a restore or a failover; let it catch up if it is a standby");
 }
 
 std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink) {
@@ -100,23 +96,20 @@ Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::str
 }
 
 Result<std::optional<SlotState>> AwaitSlot(Connection& connection, const std::string& name) {
-  for (const absl::Time end = absl::Now() + absl::Seconds(3);;
-       absl::SleepFor(absl::Milliseconds(20))) {
+  for (Backoff backoff(absl::Milliseconds(5), absl::Milliseconds(100));; backoff.Wait()) {
     ARROW_ASSIGN_OR_RAISE(auto slot, ReadSlot(connection, name));
-    if (!slot || !slot->is_active || absl::Now() > end) return slot;
+    if (!slot || !slot->is_active || backoff.elapsed() > absl::Seconds(3)) return slot;
   }
 }
 
 Status CheckSlot(const std::string& name, const std::optional<SlotState>& slot, Lsn position) {
   if (!slot || slot->is_lost)
-    return Status::IOError("the slot ", name, slot ? " has lost its log" : " is gone",
-                           ", and with it the changes after ", LsnText(position), "; ",
-                           ResnapshotRemedy());
+    return LostPosition("the slot ", name, slot ? " has lost its log" : " is gone",
+                        ", and with it the changes after ", LsnText(position));
   if (slot->confirmed <= position) return Status::OK();
-  return Status::IOError("the slot ", name, " is at ", LsnText(slot->confirmed),
-                         ", past the table's position ", LsnText(position),
-                         ", as after a restore or if another job has used it; ",
-                         ResnapshotRemedy());
+  return LostPosition("the slot ", name, " is at ", LsnText(slot->confirmed),
+                      ", past the table's position ", LsnText(position),
+                      ", as after a restore or if another job has used it");
 }
 
 std::string TemporarySlotName() { return absl::StrCat("cowl_temporary_", std::random_device()()); }
@@ -127,8 +120,9 @@ Result<Lsn> ReadLogEnd(Connection& connection, bool is_exact) {
                    ", CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() END");
   ARROW_ASSIGN_OR_RAISE(auto rows, connection.Query(sql));
   const Lsn written = is_exact ? ParseLsn(rows.at(0).at(1)) : 0;
-  for (int tries = 0; tries < 35 && ParseLsn(rows.at(0).at(0)) < written; ++tries) {
-    absl::SleepFor(absl::Milliseconds(20));
+  Backoff backoff(absl::Milliseconds(5), absl::Milliseconds(40));
+  while (ParseLsn(rows.at(0).at(0)) < written && backoff.elapsed() < absl::Milliseconds(700)) {
+    backoff.Wait();
     ARROW_ASSIGN_OR_RAISE(rows, connection.Query(sql));
   }
   return ParseLsn(rows.at(0).at(0));

@@ -77,8 +77,7 @@ Drift CompareFacts(const Json& earlier, const Json& facts) {
     return drift;
   }
   if (Member(earlier, "published") != Member(facts, "published"))
-    drift.missed = "it has been out of its publication for a time, so changes have been missed; " +
-                   ResnapshotRemedy();
+    drift.missed = "it has been out of its publication for a time, so changes have been missed";
   bool has_new_file = false;
   for (const auto& [leaf, file] : Member(earlier, "leaves").items()) {
     const Json& now = Member(Member(facts, "leaves"), leaf);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "cdc/remedies.h"
 #include "table/options.h"
 
 namespace cowl::postgres {
@@ -50,15 +51,15 @@ Status TrackedTables::Compare(const std::vector<CapturedTable>& live) {
       continue;
     const std::string what = name + " has been dropped or renamed, or has lost a partition";
     if (!config_.ignores_truncates)
-      return Status::IOError(what, "; to keep its rows and go on, set '",
-                             option::kSkippedOperations, "' = 't'; or ", ResnapshotRemedy());
+      return LostPosition(what, "; to keep its rows and go on, set '", option::kSkippedOperations,
+                          "' = 't'");
     context_.Notice(what + "; that is ignored");
   }
   for (const std::string& name : gone) tracked_.erase(name);
   for (const CapturedTable& table : live) {
     if (!tracked_.contains(NameOf(table)))
       context_.Notice(absl::StrCat(NameOf(table), " is newer than the job, and is not followed; ",
-                                   ResnapshotRemedy()));
+                                   RemedyText(Remedy::kNewSnapshot, JobKind::kSql)));
   }
   return ReportRewrites(live);
 }
@@ -69,7 +70,7 @@ Status TrackedTables::ReportPartition(const std::string& table, Oid leaf) {
   if (was_attached)
     context_.Announce(absl::StrCat("a partition has been attached to ", table,
                                    ", and any rows that it had are not in the log; ",
-                                   ResnapshotRemedy()));
+                                   RemedyText(Remedy::kNewSnapshot, JobKind::kSql)));
   return Status::OK();
 }
 
@@ -87,7 +88,7 @@ Status TrackedTables::ReportRewrites(const std::vector<CapturedTable>& live) {
         context_.Announce(
             absl::StrCat("`", column, "` of ", NameOf(table),
                          " has been altered, and any values that this changed are not in the log; ",
-                         ResnapshotRemedy()));
+                         RemedyText(Remedy::kNewSnapshot, JobKind::kSql)));
       tracked.columns[column] = version;
     }
   }

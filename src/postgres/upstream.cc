@@ -1,7 +1,6 @@
 #include "postgres/upstream.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "postgres/follower.h"
 #include "postgres/publication.h"
@@ -81,13 +80,13 @@ class SlotCut : public Cut {
   Status AwaitStandby() {
     ARROW_ASSIGN_OR_RAISE(standby_, OpenStandby(link_, identity_.system));
     standby_watcher_.emplace(*link_.replica, link_.context);
-    for (int tries = 0;; ++tries, absl::SleepFor(absl::Milliseconds(50))) {
-      if (link_.is_stopping()) return Status::Cancelled("interrupted");
+    for (Backoff backoff(absl::Milliseconds(10), absl::Milliseconds(200));;) {
       ARROW_ASSIGN_OR_RAISE(const Lsn replayed, ReadLogEnd(*standby_, /*is_exact=*/false));
       if (replayed >= slot_.start) break;
-      if (tries == 100)
-        link_.context.Announce("waiting for " + link_.replica->Address() + " to catch up with " +
-                               link_.config.Address());
+      if (!backoff.Wait(link_.is_stopping)) return Status::Cancelled("interrupted");
+      if (backoff.elapsed() > absl::Seconds(5))
+        link_.context.Notice("waiting for " + link_.replica->Address() + " to catch up with " +
+                             link_.config.Address());
     }
     ARROW_ASSIGN_OR_RAISE(const auto rows,
                           standby_->Query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT "

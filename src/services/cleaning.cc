@@ -37,7 +37,7 @@ Result<std::string> RetainedSince(const Snapshot& snapshot) {
   if (times.size() < config.commits) return "";
   const std::string& by_count = *std::prev(times.end(), config.commits);
   if (config.window == absl::ZeroDuration()) return by_count;
-  const absl::Time start = snapshot.store().context().clock() - config.window;
+  const absl::Time start = snapshot.store().context().Now() - config.window;
   const std::string by_time =
       FormatInstantTime(std::max(start, absl::UnixEpoch()), snapshot.timeline().zone());
   return config.commits == 1 ? by_time : std::min(by_count, by_time);

@@ -48,7 +48,7 @@ Result<Slices> SlicesWithLogs(const Snapshot& snapshot, bool everywhere) {
 }
 
 absl::Duration AgeOf(const Snapshot& snapshot, const std::string& time) {
-  const absl::Time now = snapshot.store().context().clock();
+  const absl::Time now = snapshot.store().context().Now();
   return now - ParseInstantTime(time, snapshot.timeline().zone()).value_or(now);
 }
 

@@ -118,7 +118,7 @@ Result<Effects> Savepoint(const Table& table, const std::string& instant) {
   }
   ARROW_ASSIGN_OR_RAISE(const auto slices, SlicesAsOf(snapshot, time));
   Json record = {{"savepointedBy", "cowl"},
-                 {"savepointedAt", absl::ToUnixMillis(locked.store().context().clock())},
+                 {"savepointedAt", absl::ToUnixMillis(locked.store().context().Now())},
                  {"version", 1}};
   for (const FileSlice& slice : slices) {
     Json& partition = record["partitionMetadata"][slice.partition];

@@ -1,7 +1,4 @@
 // A write, with recovery before it, retries around it and upkeep after it.
-#include <random>
-
-#include <absl/time/clock.h>
 
 #include "hive/hive_sync.h"
 #include "services/recovery.h"
@@ -84,14 +81,14 @@ Result<CommitResult> Transaction::Run(const Table& table,
   ARROW_RETURN_NOT_OK(AwaitTurn(store));
   Result<CommitResult> result = Attempt(table, stage);
   std::unique_ptr<StorageLock> turn;
+  Backoff backoff = store.context().MakeBackoff(absl::Milliseconds(10), absl::Seconds(1));
   for (int64_t retries = 0;
        IsCommitConflict(result.status()) && retries < store.opened.lock.conflict_retries;
        ++retries) {
     ARROW_RETURN_NOT_OK(store.context().CheckCancelled());
     if (turn) {
       // The rival is on another host, or began before this writer took its turn.
-      const int64_t most_ms = int64_t{5} << std::min<int64_t>(retries, 8);
-      absl::SleepFor(absl::Milliseconds(std::random_device()() % most_ms));
+      backoff.Wait();
     } else {
       ARROW_ASSIGN_OR_RAISE(turn, TakeTurn(store));
     }

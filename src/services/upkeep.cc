@@ -4,7 +4,6 @@
 #include <thread>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "hive/sync_thread.h"
 #include "metadata/upkeep.h"
@@ -46,10 +45,12 @@ class Upkeep {
       if (!snapshot_) ARROW_RETURN_NOT_OK(Look());
       return (this->*step)();
     });
+    const std::string name = absl::StrCat("the ", service, " of ", store_->path());
+    // A service that rests has not shown that it works again.
+    if (!status.ok() || !resting_) store_->health.NoteService(name, status);
     if (status.ok()) return;
     snapshot_.reset();
-    context.Notice(absl::StrCat("the ", service, " of ", store_->path(),
-                                " is left for the next commit: ", status.message()));
+    context.Notice(absl::StrCat(name, " is left for the next commit: ", status.message()));
   }
 
   Status Look() {
@@ -143,7 +144,7 @@ class UpkeepThread : public BackgroundUpkeep {
   }
 
   /// These two need the store's job mutex.
-  bool IsResting() const { return absl::Now() < rests_until_; }
+  bool IsResting() const { return store_->context().Now() < rests_until_; }
 
   void Wake(bool resting) {
     due_ = true;
@@ -165,15 +166,15 @@ class UpkeepThread : public BackgroundUpkeep {
       if (is_full) rests_until_ = absl::InfiniteFuture();
       lock.unlock();
       const std::lock_guard turn(store_->context().upkeep_turn);
-      const absl::Time start = absl::Now();
+      const absl::Time start = store_->context().Now();
       Upkeep upkeep(store_, /*resting=*/!is_full);
       // A compaction that was running may have held the next one's plan back.
       if (last) upkeep.BetweenCommits();
       upkeep.BesideCommits();
       lock.lock();
       if (is_full)
-        rests_until_ =
-            absl::Now() + std::min(kRestPerWork * (absl::Now() - start), absl::Minutes(1));
+        rests_until_ = store_->context().Now() +
+                       std::min(kRestPerWork * (store_->context().Now() - start), absl::Minutes(1));
     }
   }
 

@@ -1,6 +1,5 @@
 // The `filesystem` connector, through DuckDB's readers and writers.
 #include <filesystem>
-#include <random>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
@@ -31,8 +30,7 @@ bool Among(const std::vector<std::string>& names, const std::string& name) {
 Result<std::vector<std::string>> FilesAt(const std::string& location) {
   Result<std::vector<std::string>> paths = ExpandInputName(location);
   std::error_code error;
-  if (paths.status().IsIOError() && fs::is_directory(location, error) &&
-      absl::StrContains(paths.status().message(), "no such file;")) {
+  if (KindOf(paths.status()) == ErrorKind::kNoSuchFile && fs::is_directory(location, error)) {
     return std::vector<std::string>();
   }
   return paths;
@@ -153,7 +151,7 @@ Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const P
   ARROW_ASSIGN_OR_RAISE(const auto old,
                         found ? FilesAt(table.location) : std::vector<std::string>());
   const std::string format = GetOr(options, option::kFileFormat);
-  const std::string name = absl::StrCat("part-", std::random_device()(), std::random_device()());
+  const std::string name = "part-" + workspace.context().RandomName();
   const std::string draft = JoinPath(table.location, "." + name);
   ARROW_RETURN_NOT_OK(storage->MakeFolder(draft));
   const absl::Cleanup remove_draft = [&] {

@@ -4,7 +4,6 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #include "base/columns.h"
@@ -209,7 +208,7 @@ Status AwaitStreams(Workspace& workspace, StreamJob* only) {
   while (!workspace.context().cancelled && std::ranges::none_of(jobs, has_failed) &&
          std::ranges::any_of(
              jobs, [&](const auto& job) { return is_awaited(job) && !job->HasEnded(); })) {
-    absl::SleepFor(absl::Milliseconds(only != nullptr ? 5 : 50));
+    workspace.context().clock->SleepFor(absl::Milliseconds(only != nullptr ? 5 : 50));
   }
   for (const auto& job : jobs) {
     if (is_awaited(job)) job->Stop();

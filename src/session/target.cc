@@ -4,7 +4,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #include "base/columns.h"
@@ -42,15 +41,6 @@ Result<ArrayPtr> ConvertGiven(const ArrayPtr& values, const arrow::Field& column
                                                 "column `", column.name(), "`"));
   ARROW_ASSIGN_OR_RAISE(const ArrayPtr renamed, values->View(named));
   return Convert(renamed, column);
-}
-
-Status KeepToRate(Context& context, absl::Time start, int64_t rows, int64_t rows_per_second) {
-  const absl::Time due = start + absl::Seconds(rows) / rows_per_second;
-  while (absl::Now() < due) {
-    ARROW_RETURN_NOT_OK(context.CheckCancelled());
-    absl::SleepFor(std::min(due - absl::Now(), absl::Milliseconds(50)));
-  }
-  return Status::OK();
 }
 
 }  // namespace
@@ -182,7 +172,7 @@ Status Target::Stage(Transaction& transaction, Operation operation, const Sql& q
                                 " rows a second"));
   const SchemaPtr schema = arrow::schema(columns);
   const ColumnFiller filler{columns, places, placement.fixed};
-  const absl::Time start = absl::Now();
+  Pacer pacer(*context.clock, rate);
   int64_t done = 0;
   auto next = [&]() -> Result<BatchPtr> {
     ARROW_ASSIGN_OR_RAISE(BatchPtr rows, source->Next());
@@ -191,7 +181,8 @@ Status Target::Stage(Transaction& transaction, Operation operation, const Sql& q
     if (const auto row = RowOfError(filled.status())) return AtRow(filled.status(), done + *row);
     done += rows->num_rows();
     context.Report("reading rows", done, 0);
-    if (rate > 0) ARROW_RETURN_NOT_OK(KeepToRate(context, start, done, rate));
+    pacer.Count(rows->num_rows());
+    if (!pacer.Wait([&] { return context.cancelled.load(); })) return context.CheckCancelled();
     return filled;
   };
   ARROW_ASSIGN_OR_RAISE(const auto converted, arrow::RecordBatchReader::MakeFromIterator(

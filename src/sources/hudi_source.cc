@@ -5,7 +5,6 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
-#include <absl/time/clock.h>
 #include <arrow/api.h>
 
 #include "base/columns.h"
@@ -56,7 +55,8 @@ class HudiSource : public Source {
                .schema = schema_.full,
                .key = table_->key(),
                .has_changes = options_.gives_deletes,
-               .has_optional_deletes = !options_.gives_each_commit};
+               .has_optional_deletes = !options_.gives_each_commit,
+               .lag_unit = "commits"};
   }
 
   Result<bool> Start(const SourceStart& start, Context& context) override {
@@ -82,9 +82,10 @@ class HudiSource : public Source {
 
   Result<int64_t> Poll(int64_t most) override {
     held_ = nullptr;
-    if (!ahead_ && absl::Now() >= next_look_) ARROW_RETURN_NOT_OK(OpenRange());
+    if (!ahead_ && context_->Now() >= next_look_) ARROW_RETURN_NOT_OK(OpenRange());
     if (!ahead_) {
-      if (!HasEnded()) absl::SleepFor(std::min(next_look_ - absl::Now(), absl::Milliseconds(50)));
+      if (!HasEnded())
+        context_->clock->SleepFor(std::min(next_look_ - context_->Now(), absl::Milliseconds(50)));
       return 0;
     }
     held_ = ahead_->Slice(0, most);
@@ -177,7 +178,7 @@ class HudiSource : public Source {
     const bool steps =
         options_.gives_each_commit && !(is_first && timeline.LatestClean() != nullptr);
     is_caught_up_ = !steps || commits.size() <= 1;
-    if (is_caught_up_) next_look_ = absl::Now() + options_.check_interval;
+    if (is_caught_up_) next_look_ = context_->Now() + options_.check_interval;
     if (commits.empty()) return Status::OK();
     range_end_ = (steps ? commits.front() : commits.back())->instant.time;
     range_commits_ = steps ? 1 : waiting_commits_;

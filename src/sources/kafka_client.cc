@@ -171,6 +171,27 @@ Result<Offsets> KafkaClient::OffsetsAt(const std::set<TopicPartition>& partition
   return offsets;
 }
 
+// Only the admin call can ask with another isolation level than the consumer's own.
+Result<int64_t> KafkaClient::UncommittedEnd(const TopicPartition& partition) {
+  rd_kafka_queue_t* const queue = rd_kafka_queue_new(handle_);
+  const absl::Cleanup release = [queue] { rd_kafka_queue_destroy(queue); };
+  rd_kafka_ListOffsets(handle_, ListOf({partition}, RD_KAFKA_OFFSET_SPEC_LATEST).get(), nullptr,
+                       queue);
+  const std::unique_ptr<rd_kafka_event_t, decltype(&rd_kafka_event_destroy)> reply(
+      rd_kafka_queue_poll(queue, kRequestWaitMs), rd_kafka_event_destroy);
+  const rd_kafka_resp_err_t code =
+      reply ? rd_kafka_event_error(reply.get()) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return Failure(code);
+  size_t count = 0;
+  const auto* const* infos =
+      rd_kafka_ListOffsets_result_infos(rd_kafka_event_ListOffsets_result(reply.get()), &count);
+  if (count == 0) return Failure(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE);
+  const rd_kafka_topic_partition_t& item =
+      *rd_kafka_ListOffsetsResultInfo_topic_partition(infos[0]);
+  if (item.err != RD_KAFKA_RESP_ERR_NO_ERROR) return Failure(item.err);
+  return item.offset;
+}
+
 Result<Offsets> KafkaClient::GroupOffsets(const std::set<TopicPartition>& partitions) {
   Offsets offsets;
   if (partitions.empty()) return offsets;

@@ -28,6 +28,8 @@ class KafkaClient {
   Result<std::map<std::string, int32_t>> CountPartitions(const std::vector<std::string>& topics);
   /// The first offsets at or after a time, or at one of the two ends.
   Result<Offsets> OffsetsAt(const std::set<TopicPartition>& partitions, int64_t time);
+  /// The high watermark. It lies past the latest offset while a transaction is open.
+  Result<int64_t> UncommittedEnd(const TopicPartition& partition);
   /// Of those for which the group has one.
   Result<Offsets> GroupOffsets(const std::set<TopicPartition>& partitions);
   /// As of the last fetch, or -1.

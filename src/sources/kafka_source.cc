@@ -5,7 +5,6 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "sources/kafka_positions.h"
 #include "sources/kafka_rows.h"
@@ -63,7 +62,7 @@ class KafkaSource : public Source {
     reading_.clear();
     ARROW_RETURN_NOT_OK(Read(partitions));
     before_ = next_;
-    next_look_ = absl::Now() + config_.discovery_interval;
+    next_look_ = context_->Now() + config_.discovery_interval;
     return own.empty() && (config_.start_time != kEarliestOffset || config_.starts_at_group ||
                            !config_.start_offsets.empty());
   }
@@ -222,15 +221,18 @@ class KafkaSource : public Source {
     ARROW_ASSIGN_OR_RAISE(const Offsets ends, client_->OffsetsAt(partitions, kLatestOffset));
     for (const auto& [partition, first] : firsts) {
       int64_t& next = next_.try_emplace(partition, first).first->second;
+      // An offset within an open transaction is there, and is read once that ends.
+      int64_t end = ends.at(partition);
+      if (next > end) ARROW_RETURN_NOT_OK(client_->UncommittedEnd(partition).Value(&end));
       if (next < first) {
         ARROW_RETURN_NOT_OK(
             Lost(absl::StrCat(NameOf(partition), ": the ", first - next, " offsets from ", next,
                               " to ", first - 1, " expired before they were read")));
         next = first;
-      } else if (next > ends.at(partition)) {
-        ARROW_RETURN_NOT_OK(Lost(absl::StrCat(NameOf(partition), " is to be read from offset ",
-                                              next, " but ends at ", ends.at(partition),
-                                              ", as if it had been made anew")));
+      } else if (next > end) {
+        ARROW_RETURN_NOT_OK(
+            Lost(absl::StrCat(NameOf(partition), " is to be read from offset ", next,
+                              " but ends at ", end, ", as if it had been made anew")));
         next = first;
       }
       if (IsDrained(partition)) continue;
@@ -270,7 +272,7 @@ class KafkaSource : public Source {
   // librdkafka reconnects by itself; this finds out whether it can, and what is new.
   Status Tend() {
     is_in_doubt_ |= client_->SawTrouble();
-    if (is_in_doubt_ || absl::Now() >= next_look_) {
+    if (is_in_doubt_ || context_->Now() >= next_look_) {
       is_in_doubt_ = true;
       ARROW_ASSIGN_OR_RAISE(auto partitions, ListPartitions(/*at_start=*/false));
       std::erase_if(partitions, [&](const TopicPartition& partition) {
@@ -278,7 +280,7 @@ class KafkaSource : public Source {
       });
       ARROW_RETURN_NOT_OK(Read(partitions));
       is_in_doubt_ = false;
-      next_look_ = absl::Now() + config_.discovery_interval;
+      next_look_ = context_->Now() + config_.discovery_interval;
     }
     ARROW_RETURN_NOT_OK(Read(out_of_range_));
     out_of_range_.clear();

@@ -59,6 +59,8 @@ struct SourceTraits {
   bool skips_undecodable = false;
   /// Messages; 0 for no limit.
   int64_t most_per_commit = 0;
+  /// What Source::Lag counts, for people.
+  const char* lag_unit = "messages";
 };
 
 /// What a table makes of a source's columns.
@@ -91,7 +93,7 @@ struct SourceStart {
 
 /// An ordered supply of messages that can be resumed at a position. One thread uses it, but for the
 /// methods that say otherwise. After an error that IsUnavailable, the same call may be repeated;
-/// after one that IsRewind, it must be started again.
+/// after one that IsRestart, it must be started again.
 class Source {
  public:
   virtual ~Source() = default;

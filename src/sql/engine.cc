@@ -1,7 +1,5 @@
 #include "sql/engine.h"
 
-#include <random>
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -18,6 +16,17 @@
 
 namespace cowl {
 namespace {
+
+// DuckDB keeps an exception's extra information across its threads and its own rethrowing.
+constexpr const char* kKindInfo = "cowl_kind";
+
+ErrorKind KindCarriedBy(const duckdb::ErrorData& error) {
+  const auto found = error.ExtraInfo().find(kKindInfo);
+  int kind = 0;
+  return found != error.ExtraInfo().end() && absl::SimpleAtoi(found->second, &kind)
+             ? static_cast<ErrorKind>(kind)
+             : ErrorKind::kOther;
+}
 
 Result<SchemaPtr> ToArrowSchema(duckdb::ClientContext& client,
                                 const duckdb::vector<duckdb::LogicalType>& types,
@@ -45,8 +54,9 @@ Result<std::shared_ptr<Engine>> Engine::Make(std::shared_ptr<Runtime> runtime, i
     duckdb::DBConfig config;
     config.options.maximum_threads = threads;
     config.options.maximum_memory = memory_bytes;
-    config.SetOptionByName("temp_directory", absl::StrCat(self->runtime_->context().spill_dir,
-                                                          "/cowl-sql-", std::random_device()()));
+    config.SetOptionByName("temp_directory",
+                           absl::StrCat(self->runtime_->context().spill_dir, "/cowl-sql-",
+                                        self->runtime_->context().RandomName()));
     config.SetOptionByName("autoinstall_known_extensions", false);
     config.SetOptionByName("autoload_known_extensions", false);
     AvoidDuckDbFaults(config);
@@ -159,15 +169,18 @@ Status ToStatus(const duckdb::ErrorData& error, const Sql& sql) {
   using enum duckdb::ExceptionType;
   const bool is_about_files =
       error.Type() == IO || error.Type() == FATAL || error.Type() == INTERNAL;
-  return AtPlace(Status(is_about_files ? arrow::StatusCode::IOError : arrow::StatusCode::Invalid,
-                        std::string(absl::StripTrailingAsciiWhitespace(message))),
-                 is_placed ? sql.PlaceOf(offset) : nullptr);
+  const Status status(is_about_files ? arrow::StatusCode::IOError : arrow::StatusCode::Invalid,
+                      std::string(absl::StripTrailingAsciiWhitespace(message)));
+  return AtPlace(WithKind(status, KindCarriedBy(error)), is_placed ? sql.PlaceOf(offset) : nullptr);
 }
 
 void ThrowIfError(const Status& status) {
   if (status.IsCancelled()) throw duckdb::InterruptException();
-  if (status.IsIOError()) throw duckdb::IOException("%s", status.message());
-  if (!status.ok()) throw duckdb::InvalidInputException("%s", status.message());
+  if (status.ok()) return;
+  const auto type =
+      status.IsIOError() ? duckdb::ExceptionType::IO : duckdb::ExceptionType::INVALID_INPUT;
+  throw duckdb::Exception({{kKindInfo, absl::StrCat(static_cast<int>(KindOf(status)))}}, type,
+                          status.message());
 }
 
 std::string WithoutFunctionPrefix(const std::string& text) {

@@ -62,7 +62,7 @@ auto CatchingDuckDb(Function&& function, const Sql& sql = {}) -> decltype(functi
   }
 }
 
-/// For code that DuckDB calls.
+/// For code that DuckDB calls. ToStatus gives the error's kind back.
 void ThrowIfError(const Status& status);
 
 template <typename T>

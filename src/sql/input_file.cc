@@ -163,7 +163,8 @@ Result<std::vector<std::string>> ExpandInputName(const std::string& name) {
     }
   }
   if (paths.empty())
-    return Status::IOError(name, ": no such file; check the name and the current folder");
+    return WithKind(Status::IOError(name, ": no such file; check the name and the current folder"),
+                    ErrorKind::kNoSuchFile);
   return paths;
 }
 
@@ -179,7 +180,8 @@ Result<std::vector<std::string>> ExpandRemoteName(Storage& storage, const std::s
   const int flags = FNM_LEADING_DIR | (pattern == uri ? FNM_PATHNAME : 0);
   std::erase_if(
       paths, [&](const auto& path) { return fnmatch(pattern.c_str(), path.c_str(), flags) != 0; });
-  if (paths.empty()) return Status::IOError(uri, ": no such file; check the name");
+  if (paths.empty())
+    return WithKind(Status::IOError(uri, ": no such file; check the name"), ErrorKind::kNoSuchFile);
   return paths;
 }
 

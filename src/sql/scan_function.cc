@@ -60,6 +60,12 @@ void Describe(ClientContext& client, const arrow::Schema& schema,
   duckdb::ArrowTableFunction::PopulateArrowTableSchema(client, columns, exported.arrow_schema);
 }
 
+template <typename T>
+T ReadOrThrow(Result<T> read) {
+  if (IsRowFault(read.status())) ThrowIfError(WithKind(read.status(), ErrorKind::kUnreadableTable));
+  return OrThrow(std::move(read));
+}
+
 unique_ptr<duckdb::FunctionData> Bind(ClientContext& client, duckdb::TableFunctionBindInput& input,
                                       duckdb::vector<duckdb::LogicalType>& types,
                                       duckdb::vector<std::string>& names) {
@@ -98,7 +104,7 @@ unique_ptr<duckdb::GlobalTableFunctionState> PlanTasks(ClientContext& client,
     state->places.push_back(place);
   }
   Describe(client, arrow::Schema(fields), state->columns);
-  state->tasks = OrThrow(bound.scan->Plan(request));
+  state->tasks = ReadOrThrow(bound.scan->Plan(request));
   return state;
 }
 
@@ -133,9 +139,9 @@ bool NextBatch(const BoundScan& bound, SharedState& shared, ThreadState& state) 
       const size_t task = shared.next_task++;
       if (task >= shared.tasks.size()) return false;
       state.task = task;
-      state.reader = OrThrow(shared.tasks[task]());
+      state.reader = ReadOrThrow(shared.tasks[task]());
     }
-    const BatchPtr batch = OrThrow(state.reader->Next());
+    const BatchPtr batch = ReadOrThrow(state.reader->Next());
     if (!batch) {
       state.reader.reset();
       bound.runtime->context().Report("reading", ++shared.tasks_done, shared.tasks.size());

@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 
 #include "base/periodic.h"
@@ -17,8 +16,12 @@ Status TakenForExpired(const std::string& path) {
 
 class FileLease : public Lease {
  public:
-  FileLease(Storage& storage, std::string path, std::unique_ptr<FileClaim> claim)
-      : storage_(storage), path_(std::move(path)), claim_(std::move(claim)) {}
+  FileLease(Storage& storage, std::string path, std::unique_ptr<FileClaim> claim,
+            std::shared_ptr<Clock> clock)
+      : storage_(storage),
+        path_(std::move(path)),
+        claim_(std::move(claim)),
+        clock_(std::move(clock)) {}
 
   ~FileLease() override {
     renewer_.Stop();
@@ -28,9 +31,9 @@ class FileLease : public Lease {
 
   // After an outage it may be as good as expired, though no one has taken it yet.
   Status Confirm() const override {
-    if (absl::Now() - renewed_ > kRenewalPeriod) {
+    if (clock_->Now() - renewed_ > kRenewalPeriod) {
       claim_->Renew();
-      renewed_ = absl::Now();
+      renewed_ = clock_->Now();
     }
     ARROW_ASSIGN_OR_RAISE(const auto content, storage_.ReadIfPresent(path_));
     return content == claim_->content ? Status::OK() : TakenForExpired(path_);
@@ -40,7 +43,8 @@ class FileLease : public Lease {
   Storage& storage_;
   std::string path_;
   std::unique_ptr<FileClaim> claim_;
-  mutable absl::Time renewed_ = absl::Now();
+  const std::shared_ptr<Clock> clock_;
+  mutable absl::Time renewed_ = clock_->Now();
   Periodic renewer_{kRenewalPeriod, [this] { claim_->Renew(); }};
 };
 
@@ -92,8 +96,8 @@ class ConditionalLease : public Lease {
     if (!found) return TakenForExpired(path_);
     ARROW_ASSIGN_OR_RAISE(const LockRecord held, LockRecord::Parse(found->content, path_));
     if (held.owner != presence_->name()) return TakenForExpired(path_);
-    if (held.valid_until - context_.clock() > enough) return Status::OK();
-    const LockRecord next{held.owner, context_.clock() + validity_, expired};
+    if (held.valid_until - context_.Now() > enough) return Status::OK();
+    const LockRecord next{held.owner, context_.Now() + validity_, expired};
     ARROW_ASSIGN_OR_RAISE(const bool replaced,
                           storage_.ReplaceIfMatch(path_, next.ToString(), found->version));
     return replaced ? Status::OK() : TakenForExpired(path_);
@@ -114,7 +118,7 @@ Result<std::unique_ptr<Lease>> Lease::Take(Storage& storage, const std::string& 
                                            const Context& context) {
   ARROW_ASSIGN_OR_RAISE(auto claim, storage.Claim(path, context.host));
   if (!claim) return nullptr;
-  return std::make_unique<FileLease>(storage, path, std::move(claim));
+  return std::make_unique<FileLease>(storage, path, std::move(claim), context.clock);
 }
 
 Result<Lease::State> Lease::Inspect(Storage& storage, const std::string& path,
@@ -125,7 +129,7 @@ Result<Lease::State> Lease::Inspect(Storage& storage, const std::string& path,
   if (claimed) return *claimed ? kLive : kDiedHere;
   ARROW_ASSIGN_OR_RAISE(const auto file, storage.Stat(path));
   if (!file) return kAbsent;
-  return context.clock() - file->modified > expiry ? kExpired : kLive;
+  return context.Now() - file->modified > expiry ? kExpired : kLive;
 }
 
 Result<std::unique_ptr<Lease>> Lease::TakeConditionally(Storage& storage, const std::string& path,
@@ -135,12 +139,12 @@ Result<std::unique_ptr<Lease>> Lease::TakeConditionally(Storage& storage, const 
   ARROW_ASSIGN_OR_RAISE(const auto found, storage.ReadVersion(path));
   if (found) {
     ARROW_ASSIGN_OR_RAISE(const LockRecord held, LockRecord::Parse(found->content, path));
-    const bool is_in_time = context.clock() <= held.valid_until + kClockDrift;
+    const bool is_in_time = context.Now() <= held.valid_until + kClockDrift;
     if (!held.expired && Presence::IsAlive(held.owner, context.host).value_or(is_in_time))
       return nullptr;
   }
   ARROW_ASSIGN_OR_RAISE(auto presence, Presence::Make(context.host));
-  const std::string content = LockRecord{presence->name(), context.clock() + validity}.ToString();
+  const std::string content = LockRecord{presence->name(), context.Now() + validity}.ToString();
   ARROW_ASSIGN_OR_RAISE(const bool taken,
                         found ? storage.ReplaceIfMatch(path, content, found->version)
                               : storage.CreateIfAbsent(path, content));

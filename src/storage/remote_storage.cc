@@ -1,12 +1,12 @@
 #include "storage/remote_storage.h"
 
-#include <random>
 #include <thread>
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <arrow/buffer.h>
 
+#include "base/pacing.h"
 #include "storage/presence.h"
 
 namespace cowl {
@@ -40,11 +40,11 @@ void RemoteStorage::Retry(const std::function<Status()>& attempt) const {
   // Long enough for a name node's failover.
   constexpr absl::Duration kPatience = absl::Seconds(90);
   constexpr absl::Duration kPatienceAtFirst = absl::Seconds(1);
+  Backoff backoff(absl::Milliseconds(20), absl::Seconds(3));
   const absl::Time start = absl::Now();
-  for (int64_t most_ms = 20; IsUnavailable(attempt());
-       most_ms = std::min<int64_t>(2 * most_ms, 3000)) {
+  while (IsUnavailable(attempt())) {
     if (absl::Now() - start > (has_answered_ ? kPatience : kPatienceAtFirst)) return;
-    absl::SleepFor(absl::Milliseconds(most_ms / 2 + std::random_device()() % (most_ms / 2)));
+    backoff.Wait();
     if (!RetryGuard::Check().ok()) return;
   }
 }

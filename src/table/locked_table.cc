@@ -16,7 +16,7 @@ Result<LockedTable> LockedTable::Acquire(std::shared_ptr<const TableStore> store
 Status LockedTable::Reload() { return Snapshot::Load(store_).Value(&snapshot_); }
 
 std::string LockedTable::NextTime(const std::string& after) {
-  last_drawn_ = NextInstantTime(store_->context().clock(), timeline().zone(),
+  last_drawn_ = NextInstantTime(store_->context().Now(), timeline().zone(),
                                 std::max({last_drawn_, timeline().latest_time(), after}));
   return last_drawn_;
 }

@@ -1,7 +1,6 @@
 #include "table/table_lock.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 namespace cowl {
 namespace {
@@ -12,17 +11,17 @@ Result<std::unique_ptr<Lease>> TakeLockFile(const TableStore& store, Storage& st
                                             const std::string& path) {
   const LockConfig& config = store.opened.lock;
   const Context& context = store.context();
-  const absl::Time deadline = absl::Now() + config.wait;
-  for (absl::Duration pause = absl::Milliseconds(2);;) {
+  Backoff backoff = context.MakeBackoff(absl::Milliseconds(2), absl::Milliseconds(200));
+  while (true) {
     ARROW_ASSIGN_OR_RAISE(auto lease, TryLockFile(storage, path, context, config.expiry));
     if (lease) return lease;
     ARROW_RETURN_NOT_OK(context.CheckCancelled());
-    if (absl::Now() > deadline) {
+    if (backoff.elapsed() >= config.wait) {
       return CommitConflict(absl::StrCat("another writer has held ", path, " for ",
                                          absl::FormatDuration(config.wait),
                                          "; run it again, or raise ", option::kLockWait));
     }
-    absl::SleepFor(std::exchange(pause, std::min(2 * pause, absl::Milliseconds(200))));
+    backoff.Wait();
   }
 }
 

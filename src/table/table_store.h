@@ -11,6 +11,7 @@
 #include "format/commit_metadata.h"
 #include "storage/location.h"
 #include "table/config.h"
+#include "table/upkeep_health.h"
 
 namespace cowl {
 
@@ -73,9 +74,7 @@ class TableStore {
   mutable std::shared_ptr<KeySummaries> key_summaries;
   mutable std::atomic<bool> has_job = false;
   mutable std::mutex job_mutex;
-  /// Of the job's Hive sync.
-  mutable std::atomic<bool> is_sync_behind = false;
-  mutable std::atomic<int64_t> sync_failures = 0;
+  mutable UpkeepHealth health;
 
  private:
   std::string path_;

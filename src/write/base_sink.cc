@@ -1,7 +1,6 @@
 #include "write/base_sink.h"
 
 #include <charconv>
-#include <random>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -14,8 +13,7 @@
 namespace cowl {
 namespace {
 
-std::string NewFileId(const TableConfig& config, int32_t bucket) {
-  std::random_device random;
+std::string NewFileId(const TableConfig& config, int32_t bucket, Random& random) {
   // Any other id starts with a letter, so that it is never taken for a bucket's.
   const std::string head = config.index == IndexType::kBucket
                                ? absl::StrFormat("%08d", bucket)
@@ -93,7 +91,7 @@ Status BaseSink::Open() {
   // So that the same slot of a later write can fill it.
   const bool is_confined = slot.index >= 0 && config.index != IndexType::kBucket;
   for (bool draws = is_new_; draws;) {
-    stat_.file_id = NewFileId(config, bucket_);
+    stat_.file_id = NewFileId(config, bucket_, *context_.snapshot->store().context().random);
     draws = is_confined && Slot::OfKey(stat_.file_id, slot.count) != slot.index;
   }
   const DataFileName name{stat_.file_id, context_.commit.time(), context_.commit.Token(),

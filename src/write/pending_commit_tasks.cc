@@ -38,8 +38,7 @@ Result<std::unique_ptr<PendingCommit>> PendingCommit::Join(
   std::unique_ptr<PendingCommit> self(new PendingCommit());
   self->snapshot_ = snapshot;
   self->instant_.time = time;
-  std::random_device random;
-  self->attempt_ = std::uniform_int_distribution<int32_t>(1)(random);
+  self->attempt_ = std::uniform_int_distribution<int32_t>(1)(*snapshot->store().context().random);
   ARROW_RETURN_NOT_OK(self->CheckOpenToTasks());
   return self;
 }

@@ -114,6 +114,22 @@ def test_gaps_are_not_losses(cowl, kafka):
     eventually(lambda: cowl.sql(query, "--drain"), [[0], [5], [6]])
 
 
+def test_a_start_offset_within_an_open_transaction_is_waited_for(cowl, kafka, job):
+    topic = Topic(kafka)
+    producer = kafka.producer({"transactional.id": topic.name})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    for message in ids(0, 1, 2):
+        producer.produce(topic.name, json.dumps(message))
+    producer.flush()
+    start = {"scan.startup.mode": "specific-offsets"}
+    start["scan.startup.specific-offsets"] = "partition:0,offset:2"
+    running = job("sql", "-c", QUICKLY + topic.appending(cowl, start)).ready()
+    producer.commit_transaction()
+    eventually(lambda: stored_ids(cowl), [2])
+    running.stop()
+
+
 def test_new_partitions_are_read_from_their_beginning(cowl, kafka, job):
     topic = Topic(kafka, 2)
 

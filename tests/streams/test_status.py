@@ -1,8 +1,10 @@
 """`--http`, as a browser and Prometheus see it."""
 
 import os
+import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from html.parser import HTMLParser
 
 from stream_support import QUICKLY, Topic, eventually, ids
@@ -67,6 +69,7 @@ def test_the_page_and_the_metrics_show_the_job(cowl, kafka, job):
         MARKUP,
         "running",
         "Rows committed 1,234",
+        "Not read yet, in messages 0",
         "<script>x</script>",
         cowl.instants()[-1],
     ):
@@ -82,6 +85,43 @@ def test_the_page_and_the_metrics_show_the_job(cowl, kafka, job):
     address = running.url().removeprefix("http://")
     assert "cannot listen" in cowl.run("sql", "-c", "SELECT 1", "--http", address, status=1).stderr
     running.stop()
+
+
+def test_requests_that_are_half_sent_hold_up_no_other(cowl, kafka, job):
+    running = job("sql", "-c", Topic(kafka).appending(cowl)).ready()
+    host, port = running.url().removeprefix("http://").split(":")
+    with ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection((host, port))) for _ in range(32)]
+        for client in clients:
+            client.sendall(b"GET /healthz HTTP/1.1\r\nHost: cowl\r\n")
+        assert running.get("/healthz")[0] == 200
+        # None of them has had to time out for that.
+        for client in clients:
+            client.sendall(b"\r\n")
+            assert client.recv(12) == b"HTTP/1.1 200"
+
+
+def test_upkeep_that_keeps_failing_is_shown_until_it_works(cowl, kafka, job):
+    topic = Topic(kafka)
+    eager = {"archive.min_commits": 2, "archive.max_commits": 3, "clean.retain_commits": 1}
+    running = job("sql", "-c", QUICKLY + topic.appending(cowl, sink_options=eager)).ready()
+    in_the_way = cowl.table / ".hoodie/timeline/history"
+    if in_the_way.exists():
+        in_the_way.rmdir()
+    in_the_way.symlink_to("/dev/null/absent")
+
+    def failing_after_a_message():
+        topic.send(*ids(1))
+        return running.metric("upkeep_failing")
+
+    eventually(failing_after_a_message, 1)
+    assert running.metric("upkeep_failures_total") > 0
+    for path in ("/healthz", "/"):
+        status, body = running.get(path)
+        assert status == 200 and f"the archival of {cowl.table} is failing" in body
+    in_the_way.unlink()
+    eventually(failing_after_a_message, 0)
+    assert running.get("/healthz") == (200, "ok\n")
 
 
 def test_a_job_that_cannot_reach_kafka_is_alive_but_not_ready(cowl, kafka, job):

@@ -77,6 +77,14 @@ inline std::string ReadFile(const std::filesystem::path& path) {
   return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
 }
 
+/// The real clock, set forward.
+struct ForwardClock : Clock {
+  absl::Time Now() const override { return absl::Now() + absl::Milliseconds(ahead_ms.load()); }
+  void SleepFor(absl::Duration pause) override { absl::SleepFor(pause); }
+
+  std::atomic<int64_t> ahead_ms = 0;
+};
+
 /// The table is on local disk, or under the URI in COWL_TEST_ROOT.
 class TableFixture : public ::testing::Test {
  protected:
@@ -86,9 +94,7 @@ class TableFixture : public ::testing::Test {
     const char* root = std::getenv("COWL_TEST_ROOT");
     path_ = (root != nullptr ? root : "") + folder_ + "/t";
     storage_ = Must(Locate(path_, runtime_->context())).storage;
-    runtime_->context().clock = [this] {
-      return absl::Now() + absl::Milliseconds(ahead_ms_.load());
-    };
+    runtime_->context().clock = clock_;
   }
   ~TableFixture() override { std::filesystem::remove_all(folder_); }
 
@@ -136,7 +142,7 @@ class TableFixture : public ::testing::Test {
   }
 
   /// Moves the table's clock on.
-  void Wait(absl::Duration time) { ahead_ms_ += absl::ToInt64Milliseconds(time); }
+  void Wait(absl::Duration time) { clock_->ahead_ms += absl::ToInt64Milliseconds(time); }
 
   /// The table's files whose names hold `part`.
   std::vector<std::string> Files(const std::string& part = "") const {
@@ -161,7 +167,7 @@ class TableFixture : public ::testing::Test {
     std::ofstream(path_ + "/.hoodie/hoodie.properties", std::ios::app) << lines << "\n";
   }
 
-  std::atomic<int64_t> ahead_ms_ = 0;
+  std::shared_ptr<ForwardClock> clock_ = std::make_shared<ForwardClock>();
   std::string folder_;
   std::string path_;
   std::shared_ptr<Runtime> runtime_ = Must(Runtime::Make());
