@@ -197,7 +197,7 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
     const bool is_null = place.size == RowBlock::kNull ||
                          (rules_.nulled > nulled && column.type() != arrow::Type::LIST);
     const auto shown = [&] {
-      return MayShow(i) ? Shown(source, block.BytesAt(place)) : "that it is given";
+      return MayShow(i) ? Shown(source, block.BytesAt(place)) : "(hidden)";
     };
     if (status.IsInvalid()) {
       // The cause may quote the value too.
@@ -210,7 +210,7 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
     if (!is_needed) continue;
     if (is_null && !field.nullable()) {
       return Status::Invalid("column `", field.name(), "` is declared NOT NULL, and is given ",
-                             place.size < 0 ? "null" : "the value " + shown(),
+                             place.size < 0 ? "null" : shown(),
                              place.size >= 0 && arrow::is_temporal(column.type())
                                  ? absl::StrCat("; give ", option::kZeroDate, " for zero dates")
                                  : "");

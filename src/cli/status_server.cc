@@ -1,6 +1,9 @@
 #include "cli/status_server.h"
 
+#define CPPHTTPLIB_LISTEN_BACKLOG 128
 #include <httplib.h>
+
+#include <future>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -13,14 +16,30 @@ namespace cowl::cli {
 namespace {
 
 constexpr size_t kMostSamples = 300;
-constexpr size_t kMostThreads = 256;
+
+// A request that is half sent holds its thread until it times out, so none may queue behind one.
+class ThreadForEachRequest : public httplib::TaskQueue {
+ public:
+  bool enqueue(std::function<void()> serve) override {
+    constexpr size_t kMostThreads = 256;
+    std::erase_if(serving_, [](const std::future<void>& request) {
+      return request.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    if (serving_.size() == kMostThreads) return false;
+    serving_.push_back(std::async(std::launch::async, std::move(serve)));
+    return true;
+  }
+
+  void shutdown() override { serving_.clear(); }
+
+ private:
+  std::vector<std::future<void>> serving_;
+};
 
 class HttpStatusServer : public StatusServer {
  public:
   explicit HttpStatusServer(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {
-    // A request that is half sent holds a thread until it times out, so the pool grows.
-    server_.new_task_queue = [] { return new httplib::ThreadPool(2, kMostThreads); };
-    server_.set_read_timeout(2);
+    server_.new_task_queue = [] { return new ThreadForEachRequest(); };
     // The library would let a second process share the port.
     server_.set_socket_options([](socket_t socket) {
       const int yes = 1;

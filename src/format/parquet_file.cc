@@ -2,7 +2,6 @@
 
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
-#include <arrow/util/bitmap_ops.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
@@ -10,6 +9,7 @@
 #include <parquet/statistics.h>
 
 #include "base/utf16.h"
+#include "base/views.h"
 #include "format/bloom_filter.h"
 #include "format/flat_column_reader.h"
 
@@ -85,40 +85,6 @@ class RowGroupReader : public arrow::RecordBatchReader {
   int64_t step_;
 };
 
-// Arrow's builders, and DuckDB, mark each member of a null struct as null too. Arrow's views and
-// Parquet's writer refuse that in a required member, though no one can see its value.
-Result<ArrayPtr> WithoutNullsInRequiredMembers(const ArrayPtr& values) {
-  if (!arrow::is_nested(values->type_id())) return values;
-  const auto data = values->data()->Copy();
-  if (values->type_id() != arrow::Type::STRUCT) {
-    for (auto& items : data->child_data) {
-      ARROW_ASSIGN_OR_RAISE(const ArrayPtr mended,
-                            WithoutNullsInRequiredMembers(arrow::MakeArray(items)));
-      items = mended->data();
-    }
-    return arrow::MakeArray(data);
-  }
-  // Flattened members begin at the struct's own offset, so its bitmap must too.
-  const auto& structs = static_cast<const arrow::StructArray&>(*values);
-  data->offset = 0;
-  if (data->buffers[0] && values->offset() > 0) {
-    ARROW_ASSIGN_OR_RAISE(
-        data->buffers[0],
-        arrow::internal::CopyBitmap(arrow::default_memory_pool(), values->null_bitmap_data(),
-                                    values->offset(), values->length()));
-  }
-  for (int i = 0; i < structs.num_fields(); ++i) {
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr flat, structs.GetFlattenedField(i));
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr member, WithoutNullsInRequiredMembers(flat));
-    auto& stored = data->child_data[i] = member->data()->Copy();
-    if (values->type()->field(i)->nullable() || member->null_count() > values->null_count())
-      continue;
-    stored->buffers[0] = nullptr;
-    stored->null_count = 0;
-  }
-  return arrow::MakeArray(data);
-}
-
 }  // namespace
 
 FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children) {
@@ -136,9 +102,7 @@ FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children)
 
 Result<BatchPtr> ViewAs(const SchemaPtr& schema, int64_t rows, arrow::ArrayVector columns) {
   for (int i = 0; i < columns.size(); ++i) {
-    ARROW_ASSIGN_OR_RAISE(columns[i], WithoutNullsInRequiredMembers(columns[i]));
-    if (columns[i]->type()->Equals(schema->field(i)->type())) continue;
-    ARROW_ASSIGN_OR_RAISE(columns[i], columns[i]->View(schema->field(i)->type()));
+    ARROW_ASSIGN_OR_RAISE(columns[i], ViewAs(columns[i], schema->field(i)->type()));
   }
   return arrow::RecordBatch::Make(schema, rows, std::move(columns));
 }

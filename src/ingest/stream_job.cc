@@ -159,6 +159,9 @@ Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
         ARROW_RETURN_NOT_OK(open());
         while (!feed.HasEnded()) {
           const Result<Delivery> next = feed.Next();
+          // A source with no position would start again at its first row.
+          if (IsRestart(next.status()) && start.stored.empty() && job.status().rows_read > 0)
+            return Unavailable(next.status().message() + "; run the query again");
           if (IsRestart(next.status())) {
             ARROW_RETURN_NOT_OK(feed.NoteRestart(next.status()));
             ARROW_RETURN_NOT_OK(open());

@@ -78,12 +78,14 @@ Status ResyncAlone(const Plan& plan, const Groups& groups, Effects& effects) {
       if (load.result.ok()) {
         effects.push_back({"resynced", load.commit.instant.time, name});
         done[name];
-      } else if (!IsSourceChanged(load.result)) {
-        status &= At(SpellRemedy(load.result, JobKind::kMirror), name);
-      } else if (tries == kMostTries) {
+      } else if (tries < kMostTries &&
+                 (IsSourceChanged(load.result) || IsUnavailable(load.result))) {
+        // Its snapshot may have given way to another session.
+        loads.push_back(std::move(load));
+      } else if (IsSourceChanged(load.result)) {
         status &= Unavailable(name + " kept changing its columns while it was read; try again");
       } else {
-        loads.push_back(std::move(load));
+        status &= At(SpellRemedy(load.result, JobKind::kMirror), name);
       }
     };
     LoadTables(plan, std::exchange(loads, {}),

@@ -19,19 +19,28 @@ std::vector<std::string> NamesOfColumns(const auto& columns) {
 // Unset if the pipeline hides nothing of the table.
 Result<std::optional<HiddenTable>> FindHidden(const Plan& plan, Upstream& upstream,
                                               const SourceName& table) {
-  if (plan.pipeline.excluded.Has(plan.database, table)) return HiddenTable{table};
+  const bool is_excluded = plan.pipeline.excluded.Has(plan.database, table);
   const Rule* rule = plan.TransformOf(table);
-  if (rule == nullptr || (rule->projection.empty() && rule->filter.empty())) return std::nullopt;
-  const Result<ColumnUse> use = ColumnUse::Of(*rule);
+  if (!is_excluded && (rule == nullptr || (rule->projection.empty() && rule->filter.empty())))
+    return std::nullopt;
   const Result<Description> described = upstream.Describe(table);
   if (IsUnavailable(described.status()) || described.status().IsCancelled())
     return described.status();
-  // The table's own review reports either fault.
-  if (!use.ok() || !described.ok()) return HiddenTable{table};
-  HiddenTable hidden{table, NamesOfColumns(described->layout->columns)};
-  std::erase_if(hidden.columns, [&](const std::string& column) { return use->Copies(column); });
-  if (hidden.columns.empty() && rule->filter.empty() && use->takes_all()) return std::nullopt;
-  return hidden;
+  if (!described.ok()) {
+    const auto& known = plan.checkpoint.settings.hiding.hidden;
+    const auto old = std::ranges::find(known, table, &HiddenTable::name);
+    return old != known.end() ? *old : HiddenTable{table};
+  }
+  HiddenTable whole{table, NamesOfColumns(described->layout->columns)};
+  if (is_excluded) return whole;
+  // The table's own review reports a projection that cannot be read.
+  const Result<ColumnUse> use = ColumnUse::Of(*rule);
+  if (!use.ok()) return whole;
+  HiddenTable part = whole;
+  std::erase_if(part.columns, [&](const std::string& column) { return use->Copies(column); });
+  if (!part.columns.empty()) return part;
+  if (!rule->filter.empty()) return whole;
+  return use->takes_all() ? std::nullopt : std::optional(part);
 }
 
 }  // namespace
@@ -51,8 +60,10 @@ Result<Hiding> FindHiding(const Plan& plan, Upstream& upstream, const Listing& l
   }
   if (hiding.hidden.empty()) return hiding;
   hiding.earlier_tables = settings.hiding.earlier_tables;
-  for (const SourceName& table : std::views::keys(listing)) {
-    if (!settings.has_started) hiding.earlier_tables.insert(table);
+  // A table that is not mirrored has no record, by which a later one of its name could be told.
+  for (const auto& [table, listed] : listing) {
+    if (!settings.has_started && listed.has_key && plan.Selects(table))
+      hiding.earlier_tables.insert(table);
   }
   for (const Json& entry : plan.checkpoint.tables) {
     for (SourceName& table : SourcesOfEntry(entry)) hiding.earlier_tables.insert(std::move(table));
@@ -62,8 +73,9 @@ Result<Hiding> FindHiding(const Plan& plan, Upstream& upstream, const Listing& l
 
 bool IsNamedByUser(const Plan& plan, const SourceName& table) {
   if (plan.TransformOf(table) != nullptr) return true;
-  std::vector<SourceName> hidden;
-  for (const HiddenTable& one : plan.checkpoint.settings.hiding.hidden) hidden.push_back(one.name);
+  const auto names =
+      std::views::transform(plan.checkpoint.settings.hiding.hidden, &HiddenTable::name);
+  const std::vector<SourceName> hidden(names.begin(), names.end());
   const auto routes_it = [&](const Route& route) {
     return route.sources.TellsApart(plan.database, table, hidden);
   };

@@ -12,14 +12,14 @@ struct Rule;
 /// A source table of which a pipeline keeps rows or columns, or all, from the lake.
 struct HiddenTable {
   SourceName name;
-  /// The columns that the lake does not get as they are.
+  /// The columns that the lake does not get as they are; all, if it is whole rows that are hidden.
   std::vector<std::string> columns;
 };
 
 /// What a mirror stores about its hiding.
 struct Hiding {
   std::vector<HiddenTable> hidden;
-  /// The tables that the database had when the hiding began. Empty if nothing is hidden.
+  /// The tables that were mirrored when the hiding began. Empty if nothing is hidden.
   std::set<SourceName> earlier_tables;
 };
 

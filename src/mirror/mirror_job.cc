@@ -16,11 +16,7 @@ class MirrorJob {
 
   Status Run() {
     // The source's writes come before any refusal of the mirror's own.
-    std::unique_ptr<postgres::PublicationGuard> guard;
-    if (!plan_->is_mysql) {
-      ARROW_ASSIGN_OR_RAISE(guard, postgres::PublicationGuard::Start(
-                                       plan_->config, plan_->config.publication, plan_->context()));
-    }
+    ARROW_RETURN_NOT_OK(GuardPublication());
     ARROW_ASSIGN_OR_RAISE(const MirrorPreview preview,
                           Review(*plan_, [this] { return job_.is_stopping(); }));
     ARROW_RETURN_NOT_OK(preview.check);
@@ -46,6 +42,14 @@ class MirrorJob {
   }
 
  private:
+  Status GuardPublication() {
+    const DatabaseConfig& config = plan_->config;
+    if (plan_->is_mysql || (guard_ && guard_->publication() == config.publication))
+      return Status::OK();
+    return postgres::PublicationGuard::Start(config, config.publication, plan_->context())
+        .Value(&guard_);
+  }
+
   Status RunOnce() {
     // A long outage of the storage outlasts the lock.
     if (!lock_ || !lock_->Confirm().ok()) {
@@ -59,6 +63,8 @@ class MirrorJob {
       has_run_ = true;
       if (!std::exchange(complaint_, "").empty()) plan_->context().Announce("the mirror goes on");
       job_.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
+      // A start from another job's slot has just chosen that job's publication.
+      return GuardPublication();
     });
   }
 
@@ -74,6 +80,7 @@ class MirrorJob {
 
   const std::unique_ptr<Plan> plan_;
   StreamJob& job_;
+  std::unique_ptr<postgres::PublicationGuard> guard_;
   std::unique_ptr<Lease> lock_;
   std::unique_ptr<Lease> running_;
   bool has_run_ = false;

@@ -333,7 +333,7 @@ class MirrorRun {
 }  // namespace
 
 Status RunMirror(Plan& plan, StreamJob& job, const Lease& lock,
-                 const std::function<void()>& on_running) {
+                 const std::function<Status()>& on_running) {
   ARROW_RETURN_NOT_OK(lock.Confirm());
   ARROW_ASSIGN_OR_RAISE(auto checkpoint, plan.home.ReadCheckpoint());
   DatabaseConfig config = plan.config;
@@ -341,7 +341,7 @@ Status RunMirror(Plan& plan, StreamJob& job, const Lease& lock,
                         plan.Connect(config, [&job] { return job.is_stopping(); }));
   MirrorRun run(plan, job, lock, *upstream, checkpoint.value_or(Checkpoint()).tables);
   ARROW_RETURN_NOT_OK(run.Start(config));
-  on_running();
+  ARROW_RETURN_NOT_OK(on_running());
   return run.Run();
 }
 

@@ -301,7 +301,8 @@ Groups Plan::Group(const Listing& listing, LeftOut* left_out) const {
     const Rule* rule = TransformOf(table);
     if (!IsTrusted(*this, table)) {
       reasons[table] =
-          "it is newer than the pipeline, and may have what that hides; to copy it, name it in a "
+          "it is new to a pipeline that hides something, and may have that; to copy it, name it in "
+          "a "
           "transform or among the source's tables";
     } else if (!listed.has_key && (rule == nullptr || rule->key.empty())) {
       reasons[table] = "it has no primary key; add one, or give it primary-keys in --config";

@@ -16,6 +16,8 @@ Status LockWatcher::Stream(Connection& connection, const std::string& table, con
   const std::string comment = absl::StrCat("/* cowl ", random(), random(), " */ ");
   {
     const std::lock_guard lock(mutex_);
+    if (!has_connected_) ARROW_RETURN_NOT_OK(Connect());
+    has_connected_ = true;
     running_[comment] = {table, absl::Now()};
   }
   const absl::Cleanup forget = [&] {
@@ -35,6 +37,17 @@ Result<Connection::Rows> LockWatcher::Query(Connection& connection, const std::s
   return rows;
 }
 
+Status LockWatcher::Connect() {
+  return Connection::Open(config_, absl::Seconds(10)).Value(&connection_);
+}
+
+void LockWatcher::Look() {
+  const Status status = EndBlockers();
+  if (status.ok()) return;
+  connection_.reset();
+  context_.Notice("cannot see whether a session waits for Cowl's locks: " + status.message());
+}
+
 // Seeing other users' sessions takes a privilege, so the watcher tries the table as they would.
 Status LockWatcher::EndBlockers() {
   constexpr unsigned kTimedOut = 3024;
@@ -47,10 +60,8 @@ Status LockWatcher::EndBlockers() {
   }
   lock.unlock();
   for (const auto& [table, comments] : comments_by_table) {
-    if (!connection_) {
-      ARROW_ASSIGN_OR_RAISE(connection_, Connection::Open(config_, absl::Seconds(10)));
-    }
-    const Status probe =
+    if (!connection_) ARROW_RETURN_NOT_OK(Connect());
+    Status probe =
         connection_->Query("SELECT /*+ MAX_EXECUTION_TIME(250) */ 1 FROM " + table + " LIMIT 0")
             .status();
     if (probe.ok()) continue;

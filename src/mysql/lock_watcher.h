@@ -10,7 +10,7 @@
 namespace cowl::mysql {
 
 /// Ends a long SELECT of Cowl's that holds up DDL, behind which every other use of the table would
-/// queue. The watcher has its own thread and, once a SELECT has run long, its own connection.
+/// queue. The watcher has its own thread and connection.
 /// Thread-safe.
 class LockWatcher {
  public:
@@ -30,6 +30,8 @@ class LockWatcher {
     absl::Time start;
   };
 
+  Status Connect();
+  void Look();
   Status EndBlockers();
 
   const DatabaseConfig config_;
@@ -38,11 +40,11 @@ class LockWatcher {
   /// By the comment that each begins with, which finds it among the server's sessions.
   std::map<std::string, Select> running_;
 
-  /// It belongs to the watcher's thread.
+  /// The first SELECT opens it, so that none runs unwatched. It is the watcher's thread's after
+  /// that.
   std::unique_ptr<Connection> connection_;
-  Periodic looks_{absl::Milliseconds(200), [this] {
-                    if (!EndBlockers().ok()) connection_.reset();
-                  }};
+  bool has_connected_ = false;
+  Periodic looks_{absl::Milliseconds(200), [this] { Look(); }};
 };
 
 }  // namespace cowl::mysql

@@ -143,8 +143,11 @@ Result<std::optional<std::string_view>> Connection::ReadCopy(int wait_ms) {
   for (const absl::Time start = size == 0 ? absl::Now() : absl::Time();
        size == 0 && absl::Now() - start < absl::Milliseconds(wait_ms);) {
     // A server sends each change alone. Waking for every one costs both sides more than the change.
+    // Under TLS a read takes one change, however many have come, so a pause must not precede each.
     const int64_t last_read = std::exchange(bytes_since_wait_, 0);
-    if (last_read > 0 && last_read < 4096) absl::SleepFor(absl::Milliseconds(1));
+    pollfd socket{PQsocket(handle_), POLLIN};
+    if (last_read > 0 && last_read < 4096 && poll(&socket, 1, 0) == 0)
+      absl::SleepFor(absl::Milliseconds(1));
     ARROW_RETURN_NOT_OK(Await(wait_ms));
     size = PQgetCopyData(handle_, &copied_, /*async=*/1);
   }

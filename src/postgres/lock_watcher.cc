@@ -13,18 +13,27 @@ Status LockWatcher::Watch(Connection& session) {
   ARROW_ASSIGN_OR_RAISE(const auto rows, session.Query("SELECT pg_backend_pid()"));
   const std::lock_guard lock(mutex_);
   watched_.insert(NumberIn(rows.at(0).at(0)));
+  return Connect();
+}
+
+Status LockWatcher::Connect() {
+  const auto is_overdue = [end = absl::Now() + absl::Seconds(10)] { return absl::Now() > end; };
+  if (!connection_) return Connection::Open(config_, is_overdue).Value(&connection_);
+  connection_->StopWaitingIf(is_overdue);
   return Status::OK();
 }
 
+void LockWatcher::Look() {
+  const std::lock_guard lock(mutex_);
+  const Status status = watched_.empty() ? Status::OK() : EndBlockers();
+  if (status.ok()) return;
+  connection_.reset();
+  context_.Notice("cannot see whether a session waits for Cowl's locks: " + status.message());
+}
+
 Status LockWatcher::EndBlockers() {
-  std::unique_lock lock(mutex_);
+  ARROW_RETURN_NOT_OK(Connect());
   const std::string pids = absl::StrJoin(watched_, ",");
-  lock.unlock();
-  const auto is_overdue = [end = absl::Now() + absl::Seconds(10)] { return absl::Now() > end; };
-  if (!connection_) {
-    ARROW_ASSIGN_OR_RAISE(connection_, Connection::Open(config_, is_overdue));
-  }
-  connection_->StopWaitingIf(is_overdue);
   // The name tells a watched session from a later one that has been given its number.
   ARROW_ASSIGN_OR_RAISE(
       auto blocked,

@@ -17,24 +17,24 @@ class LockWatcher {
   LockWatcher(DatabaseConfig config, Context& context)
       : config_(std::move(config)), context_(context) {}
 
-  /// Call it before the session takes a lock or a snapshot.
+  /// Call it before the session takes a lock or a snapshot. It fails if the watcher cannot connect.
   Status Watch(Connection& session);
 
  private:
+  void Look();
+  /// These two need the mutex.
+  Status Connect();
   Status EndBlockers();
 
   const DatabaseConfig config_;
   Context& context_;
   std::mutex mutex_;
   std::set<int64_t> watched_;
-
-  /// These two belong to the watcher's thread.
+  /// Null after an error, until the next look.
   std::unique_ptr<Connection> connection_;
   /// The sessions that blocked at the last look, each with the session that waited.
   Connection::Rows blocked_;
-  Periodic looks_{absl::Milliseconds(250), [this] {
-                    if (!EndBlockers().ok()) connection_.reset();
-                  }};
+  Periodic looks_{absl::Milliseconds(250), [this] { Look(); }};
 };
 
 }  // namespace cowl::postgres

@@ -127,7 +127,7 @@ Status EnsurePublication(const DatabaseConfig& config, Connection& connection,
   // The statement keeps each table's lock while it waits for the next table's.
   LockWatcher watcher(config, context);
   ARROW_RETURN_NOT_OK(watcher.Watch(connection));
-  const Status status = connection.Query(exists ? sql : sql + comment).status();
+  Status status = connection.Query(exists ? sql : sql + comment).status();
   if (status.ok() || status.IsCancelled() || IsUnavailable(status)) return status;
   // Another job has just made it.
   if (connection.error() == "42710" || connection.error() == "23505")

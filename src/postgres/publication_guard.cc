@@ -12,7 +12,7 @@ Result<std::unique_ptr<PublicationGuard>> PublicationGuard::Start(const Database
                                                                   std::string publication,
                                                                   Context& context) {
   auto self = std::make_unique<PublicationGuard>(config, std::move(publication), context);
-  if (const Status status = self->Look(); !status.ok()) {
+  if (Status status = self->Look(); !status.ok()) {
     self->connection_.reset();
     return status;
   }

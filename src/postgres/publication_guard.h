@@ -17,6 +17,8 @@ class PublicationGuard {
       : config_(std::move(config)), publication_(std::move(publication)), context_(context) {}
   ~PublicationGuard();
 
+  const std::string& publication() const { return publication_; }
+
  private:
   void LookIfDue();
   Status Look();

@@ -7,6 +7,7 @@
 #include <arrow/api.h>
 
 #include "base/columns.h"
+#include "base/views.h"
 #include "format/meta_columns.h"
 #include "session/relations.h"
 #include "table/partition_path.h"
@@ -39,7 +40,7 @@ Result<ArrayPtr> ConvertGiven(const ArrayPtr& values, const arrow::Field& column
   if (!arrow::is_nested(values->type_id())) return Convert(values, column);
   ARROW_ASSIGN_OR_RAISE(const TypePtr named, At(NamedLike(values->type(), column.type()),
                                                 "column `", column.name(), "`"));
-  ARROW_ASSIGN_OR_RAISE(const ArrayPtr renamed, values->View(named));
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr renamed, ViewAs(values, named));
   return Convert(renamed, column);
 }
 

@@ -67,6 +67,15 @@ void IsolateTry(BoundPtr& expression) {
   const duckdb::LogicalType type = expression->return_type;
   duckdb::ScalarFunction function("try", std::move(types), type, IsolatedExpression::Run);
   function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
+  // DuckDB copies a plan by serializing it, and does without the copy on this exception.
+  function.SetSerializeCallback([](duckdb::Serializer&,
+                                   const duckdb::optional_ptr<duckdb::FunctionData>,
+                                   const duckdb::ScalarFunction&) {
+    throw duckdb::NotImplementedException("TRY cannot be serialized");
+  });
+  function.SetDeserializeCallback([](duckdb::Deserializer&, duckdb::ScalarFunction&) {
+    return duckdb::unique_ptr<duckdb::FunctionData>();
+  });
   expression = duckdb::make_uniq<duckdb::BoundFunctionExpression>(
       type, std::move(function), std::move(columns),
       duckdb::make_uniq<IsolatedExpression>(std::move(expression)));

@@ -62,7 +62,8 @@ void Describe(ClientContext& client, const arrow::Schema& schema,
 
 template <typename T>
 T ReadOrThrow(Result<T> read) {
-  if (IsRowFault(read.status())) ThrowIfError(WithKind(read.status(), ErrorKind::kUnreadableTable));
+  if (KindOf(read.status()) == ErrorKind::kOther)
+    ThrowIfError(WithKind(read.status(), ErrorKind::kUnreadableTable));
   return OrThrow(std::move(read));
 }
 

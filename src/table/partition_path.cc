@@ -73,8 +73,14 @@ Status CheckPartitionPath(std::string_view path) {
 }
 
 Status CheckPartitionPathForJava(std::string_view path) {
-  if (!absl::StrContains(path, ':')) return Status::OK();
-  return RefusePath(path, "Java Hudi and Hive cannot open a table with a colon in one", kEncode);
+  if (absl::StrContains(path, ':'))
+    return RefusePath(path, "Java Hudi and Hive cannot open a table with a colon in one", kEncode);
+  // Spark takes a name with an equals sign for `column=value`, and demands both parts.
+  for (const std::string_view segment : absl::StrSplit(path, '/')) {
+    if (!segment.empty() && (segment[0] == '=' || segment.find('=') == segment.size() - 1))
+      return RefusePath(path, "Java Hudi cannot read one that begins or ends with =", kEncode);
+  }
+  return Status::OK();
 }
 
 std::optional<std::vector<std::string>> ParsePartitionPath(const TableConfig& config,

@@ -36,7 +36,11 @@ def install_command(built: Path, prefix: Path) -> None:
 
 
 def install_library(built: Path, prefix: Path, version: str) -> None:
-    place(built / "lib/libcowl.so", prefix / "lib/libcowl.so", "cowl")
+    library = built / "lib/libcowl.so"
+    # The command is linked without the libraries that it does not call, and this one with them.
+    for name, path in closure([library]).items() - closure([built / "bin/cowl"]).items():
+        place(path, prefix / "lib/cowl" / name, ".")
+    place(library, prefix / "lib/libcowl.so", "cowl")
     shutil.copytree(ROOT / "include/cowl", prefix / "include/cowl", dirs_exist_ok=True)
     shutil.copytree(PREFIX / "include/arrow", prefix / "lib/cowl/include/arrow", dirs_exist_ok=True)
     package = prefix / "lib/cmake/cowl"

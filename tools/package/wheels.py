@@ -41,7 +41,7 @@ Description-Content-Type: text/markdown
 def place_binaries(built: Path, package: Path, licences: Path) -> list[Path]:
     modules = sorted(built.glob("python/cowl/_core.*.so"))
     binary = built / "bin/cowl"
-    libraries = closure([binary, *modules, *PLUGINS])
+    libraries = closure([binary, built / "lib/libcowl.so", *modules, *PLUGINS])
     # A process can have only one unwinder.
     del libraries["libgcc_s.so.1"]
     copy_licences(libraries.values(), licences)
