@@ -7,6 +7,7 @@ import pytest
 from database_support import MysqlShop, PostgresShop
 from lake_support import BUCKET, unique
 from mirror_support import Mirror
+from sampling import leave_the_rest_for_long_runs
 from stream_support import Job
 from support import Cowl
 
@@ -39,6 +40,7 @@ def group_of(test):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    leave_the_rest_for_long_runs(items)
     for test in items:
         if group := group_of(test):
             test.add_marker(pytest.mark.xdist_group(group))

@@ -21,7 +21,9 @@ def on(*names):
     return pytest.mark.parametrize("db", names, indirect=True)
 
 
-on_all, on_mysql, on_postgres = on(*MYSQL, *POSTGRES), on(*MYSQL), on(*POSTGRES)
+on_mysql, on_postgres = on(*MYSQL), on(*POSTGRES)
+# For what does not depend on GTIDs, which 8.4 has here and 8.0 lacks.
+on_all = on(pytest.param(MYSQL[0], marks=pytest.mark.long), *MYSQL[1:], *POSTGRES)
 on_both = on("mysql-8.4", "postgres")
 
 

@@ -109,7 +109,7 @@ def test(arguments: list[str]) -> int:
             unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS)
             or unit_tests("threads", pattern, only="Threaded", **SEEN_BY_SANITIZERS)
             or unit_tests("release", pattern, COWL_LONG="1")
-            or command_tests("long", pattern, workers=0)
+            or command_tests("long or sample", pattern, workers=0)
         )
     if not pattern:
         build_and_prefetch()

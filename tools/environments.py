@@ -24,6 +24,9 @@ DUCKDB_SOURCE_SHA256 = "b370d1620a34a4538ef66524fcee9de8171fa263c701036a92bc0b4c
 NEWEST_DUCKDB = "duckdb==2.0.1"
 NATIVE_PEERS = ["deltalake==1.7.0", "hudi==0.5.0", "duckdb==1.5.1", "pyarrow==25.0.0"]
 CHARTS = ["matplotlib==3.10.7"]
+# For a JVM whose life is too short to repay the optimizing compiler.
+QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+QUICK_JVM += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
 
 RATTLER_INSTALL = """
 import asyncio, sys

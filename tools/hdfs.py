@@ -15,7 +15,13 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 from xml.sax.saxutils import escape
 
-from tools.environments import build_environment, java_environment, launcher_classes, maven_jars
+from tools.environments import (
+    QUICK_JVM,
+    build_environment,
+    java_environment,
+    launcher_classes,
+    maven_jars,
+)
 from tools.kerberos import Kdc
 from tools.loopback import free_ports, make_certificate
 
@@ -47,7 +53,7 @@ class Launcher:
     ) -> None:
         self.name, self.log = name, folder / "server.log"
         (folder / "log4j.properties").write_text(LOGGING)
-        flags = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        flags = ["-Xmx512m", *QUICK_JVM]
         flags += ["-Djava.net.preferIPv4Stack=true", f"-Djava.io.tmpdir={folder}"]
         flags += [f"-Djava.security.krb5.conf={kdc.config}"] if kdc else []
         flags += ["-cp", ":".join(map(str, [folder, *class_path]))]

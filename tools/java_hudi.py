@@ -8,7 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tools.environments import ROOT, hudi_jar, java_environment, java_variables, maven_jars
+from tools.environments import (
+    QUICK_JVM,
+    ROOT,
+    hudi_jar,
+    java_environment,
+    java_variables,
+    maven_jars,
+)
 
 WRITE_DEFAULTS = {
     "hoodie.embed.timeline.server": "false",  # It would listen on every interface.
@@ -17,8 +24,12 @@ WRITE_DEFAULTS = {
 }
 
 
-# For tests, whose tables are too small to repay the optimizing compiler.
-QUICK_START = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+# For tests, whose tables are too small to repay the optimizing compiler, or compression.
+QUICK_START = {
+    "spark.driver.extraJavaOptions": " ".join([*QUICK_JVM, "-Xms1g"]),
+    "spark.broadcast.compress": "false",
+    "spark.shuffle.compress": "false",
+}
 
 KAFKA_ARTIFACTS = [
     "org.apache.spark:spark-sql-kafka-0-10_2.12:3.5.5",

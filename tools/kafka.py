@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tools.environments import java_environment, maven_jars
+from tools.environments import QUICK_JVM, java_environment, maven_jars
 from tools.loopback import await_start, free_ports, make_certificate
 
 ARTIFACTS = ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"]
@@ -68,7 +68,7 @@ class Broker:
         self.start()
 
     def java(self, *arguments: str) -> subprocess.Popen[bytes]:
-        flags = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        flags = ["-Xmx512m", *QUICK_JVM]
         flags += ["-Djava.net.preferIPv4Stack=true", "-cp", f"{kafka_jars()}/*"]
         with (self.folder / "server.log").open("w") as log:
             command = [str(java_environment() / "bin/java"), *flags, *arguments]

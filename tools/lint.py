@@ -22,8 +22,9 @@ HEADER_FOLDERS = ("include", "src", "python", "tests")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 REAL_TIME = re.compile(r"absl::Now\(|absl::SleepFor\(|_clock::now\(|std::random_device")
 # The clients of real servers, which no simulated job runs, and the code outside the library.
-MAY_USE_REAL_TIME = ("src/base/clock.cc", "src/mysql/", "src/postgres/", "src/sources/kafka_client")
-MAY_USE_REAL_TIME += ("src/storage/", "src/cli/", "tests/")
+MAY_USE_REAL_TIME = re.compile(
+    "tests/|src/(base/clock.cc|cli/|mysql/|postgres/|sources/kafka_client|storage/)"
+)
 
 
 def sources() -> list[Path]:
@@ -54,7 +55,7 @@ def layers_point_down() -> bool:
 
 def time_is_passed_in() -> bool:
     paths = [path.relative_to(ROOT) for path in sources() if REAL_TIME.search(path.read_text())]
-    faults = [path for path in paths if not str(path).startswith(MAY_USE_REAL_TIME)]
+    faults = [path for path in paths if not MAY_USE_REAL_TIME.match(str(path))]
     for path in faults:
         print(f"{path} must take the time and random numbers from its Context")
     return not faults

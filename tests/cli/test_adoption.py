@@ -73,6 +73,7 @@ def test_nine_in_ten_are_accepted():
 
 
 @pytest.mark.parametrize("name", KEYED)
+@pytest.mark.sample(14)
 def test_a_table_takes_writes_and_upkeep_or_is_refused_unchanged(cowl, name):
     unpack(cowl, name)
     given, documented = flags(OPTIONS.get(name, {})), (ROOT / "docs/compatibility.md").read_text()

@@ -31,6 +31,7 @@ def table_flags(kind, version):
 
 @pytest.mark.parametrize("kills", sized(8, 70))
 @everywhere
+@pytest.mark.sample(1)
 def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, lake, kind, version, kills):
     seed = kills + version
     chance = random.Random(seed)
@@ -77,6 +78,7 @@ def test_a_writer_killed_at_any_moment_loses_and_repeats_nothing(cowl, lake, kin
 
 @pytest.mark.parametrize("commits", sized(6, 50))
 @everywhere
+@pytest.mark.sample(1)
 def test_four_writers_on_the_same_keys_beside_a_reader(cowl, lake, kind, version, commits):
     """Each commit adds a key of its own and one that all add, and stamps two that all update."""
 

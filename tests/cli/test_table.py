@@ -224,6 +224,7 @@ NOT_UPGRADED = {
 
 @needs_shared
 @pytest.mark.parametrize("description", sorted(SHARED.glob("tables/*.json")), ids=lambda p: p.stem)
+@pytest.mark.sample(14)
 def test_javas_tables_keep_their_answers_through_the_services(cowl, description):
     known = json.loads(description.read_text())
     zipfile.ZipFile(description.with_suffix(".zip")).extractall(cowl.table)

@@ -29,7 +29,7 @@ class Follower:
     def start(self, rate=0):
         """`rate` is in rows a second."""
         if self.is_mirror:
-            return self.mirror.start(f"--snapshot-rate={rate}")
+            return self.mirror.start(*[f"--snapshot-rate={rate}"] * bool(rate))
         limit = {"write.rate.limit": rate} if rate else {}
         return self.mirror.job("sql", "-c", self.db.script(COLUMNS, sink_options=limit))
 
@@ -107,6 +107,7 @@ HARMFUL_DDL = {
 @on("postgres")
 @either_job
 @pytest.mark.parametrize(("before", "ddl"), HARMFUL_DDL.values(), ids=HARMFUL_DDL)
+@pytest.mark.sample(4)
 def test_a_table_leaves_the_publication_when_its_writes_would_fail(db, follower, before, ddl):
     make_table(db, "s")
     db.run("SELECT 1", *before)
@@ -146,6 +147,17 @@ def test_a_key_that_was_dropped_meanwhile_is_mended_first(db, follower):
     assert not can_write(db)
     assert "has no replica identity" in follower.drain(status=1)
     assert can_write(db)
+
+
+@on("postgres")
+def test_a_publication_that_a_mirror_took_over_is_guarded(db, mirror):
+    make_table(db, "s")
+    db.drain(db.script(COLUMNS))
+    [[slot]] = db.slots()
+    running = mirror.start(f"--start-from=slot:{slot}").ready()
+    db.run("ALTER TABLE s DROP CONSTRAINT s_pkey")
+    eventually(lambda: can_write(db), seconds=20)
+    assert "taken out of the publication" in running.wait(1)
 
 
 @on("postgres")
@@ -192,6 +204,7 @@ def fill(db, rows, width):
 @on_both
 @either_job
 @pytest.mark.parametrize(("rows", "width"), [(100_000, 1), (2000, 60_000)], ids=["narrow", "wide"])
+@pytest.mark.sample(4)
 def test_a_snapshot_gives_way_to_ddl_and_goes_on_later(db, follower, rows, width):
     """Wide rows fill every buffer between the server and Cowl, so their SELECT stays open."""
     fill(db, rows, width)
@@ -220,7 +233,7 @@ HIDING_DDL = {
 def test_ddl_that_passes_a_snapshot_leaves_no_commit_wrong(db, mirror, statements):
     fill(db, 3000, 1)
     db.run("ALTER TABLE s ADD w TEXT DEFAULT 'w'")
-    running = mirror.start("--snapshot-rate=500", "--interval=1h")
+    running = mirror.job("mirror", mirror.url, mirror.lake, "--snapshot-rate=500", "--interval=1h")
     eventually(lambda: running.metric("rows_read_total") > 0)
     with impatient_session(db, seconds=3) as session:
         db.run(*statements, session=session)

@@ -72,6 +72,7 @@ def commits_after_the_snapshot(cowl):
 
 @on_all
 @pytest.mark.parametrize("kills", [8, pytest.param(50, marks=pytest.mark.long)])
+@pytest.mark.sample(1)
 def test_the_table_ends_equal_and_every_commit_keeps_the_sum(cowl, db, job, kills):
     db.run("CREATE TABLE s (id INT PRIMARY KEY, balance BIGINT, city VARCHAR(9))")
     db.run(

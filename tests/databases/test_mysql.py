@@ -167,6 +167,7 @@ def test_a_shard_that_is_made_if_absent_and_then_altered(cowl, db):
         ("DECIMAL(5, 2)", [-1.5, 2, 10]),
     ],
 )
+@pytest.mark.sample(6)
 def test_chunks_by_keys_of_other_types(cowl, db, kind, values):
     db.run(f"CREATE TABLE s (k {kind}, id INT, PRIMARY KEY (k, id)) COLLATE utf8mb4_bin")
     rows = [f"({value}, {3 * place + n})" for place, value in enumerate(values) for n in range(3)]
@@ -404,6 +405,7 @@ def test_the_check_gives_the_statement_that_mends_the_server(db, script):
     assert f"GRANT SELECT ON `{db.name}`.*" in db.drain(script, status=1)
 
 
+@pytest.mark.long
 def test_a_job_follows_a_promoted_replica_by_gtids(cowl):
     with (
         closing(Mysql("8.4.2", gtids=True)) as first,

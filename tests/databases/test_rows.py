@@ -39,6 +39,7 @@ def cities(db, *rows):
 @on_both
 @TYPES
 @pytest.mark.parametrize("index", ["GLOBAL_SIMPLE", "BUCKET"])
+@pytest.mark.sample(4)
 def test_a_row_moves_with_its_partition_value_and_its_key(cowl, db, kind, index):
     cities(db, (7, "oslo"), (9, "oslo"))
     options = {"table.type": kind, "index.type": index, "hoodie.compact.inline": "false"}
@@ -255,6 +256,7 @@ def test_a_drain_that_is_always_cut_gives_up(cowl, db):
 
 @on_both
 @pytest.mark.parametrize("rows", [300_000, pytest.param(2_000_000, marks=pytest.mark.long)])
+@pytest.mark.sample(1)
 def test_a_huge_transaction_is_one_commit_within_the_memory_limit(cowl, db, rows):
     db.run("CREATE TABLE s (id INT PRIMARY KEY, city TEXT)")
     script = db.script(CITY)

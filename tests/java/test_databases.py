@@ -7,6 +7,7 @@ from mirror_support import make_table, retype
 
 @on_both
 @pytest.mark.parametrize(("release", "version"), [("0.15.0", 6), ("1.2.0", 6), ("1.2.0", 9)])
+@pytest.mark.sample(1)
 def test_the_log_beats_the_ordering_column(cowl, db, releases, release, version):
     java = releases(release)
     db.run("CREATE TABLE s (id INT PRIMARY KEY, v VARCHAR(9), ts BIGINT)")
@@ -35,6 +36,7 @@ def test_the_log_beats_the_ordering_column(cowl, db, releases, release, version)
 
 @on("postgres")
 @pytest.mark.parametrize(("release", "version"), [("0.15.0", 6), ("1.2.0", 9)])
+@pytest.mark.sample(1)
 def test_a_mirror_is_read_through_its_rebuilds(db, mirror, releases, release, version):
     java, table = releases(release), mirror.lake / "a"
     make_table(db, "a", columns="v VARCHAR(9), old INT")

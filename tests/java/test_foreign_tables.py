@@ -64,6 +64,7 @@ def test_buckets_that_have_only_logs_keep_their_count_and_groups(cowl, releases)
         ("1.2.0", 9, "DATA_BEFORE_AFTER", "MERGE_ON_READ"),
     ],
 )
+@pytest.mark.sample(2)
 def test_javas_change_stream_has_cowls_changes(cowl, releases, release, version, mode, kind):
     java = releases(release)
     options = KEYED | {
@@ -101,12 +102,13 @@ def test_javas_change_stream_has_cowls_changes(cowl, releases, release, version,
 
 
 @needs_shared
-def test_renamed_columns_are_written_by_their_ids(cowl, releases):
+@pytest.mark.parametrize("release", ["0.15.0"])
+def test_renamed_columns_are_written_by_their_ids(cowl, releases, release):
     zipfile.ZipFile(SHARED / "tables/v6_mor_schema_rename_drop.zip").extractall(cowl.table)
     rows, expected = cowl.arrow(), cowl.rows()
     reading = {"hoodie.schema.on.read.enable": "true"}
     sql = f"SELECT {', '.join(rows.column_names)} FROM t ORDER BY 1"
     cowl.write(rows.slice(0, 3))
-    assert releases("0.15.0").query(cowl.table, sql, reading) == expected
+    assert releases(release).query(cowl.table, sql, reading) == expected
     cowl.verb("compact")
-    assert releases("0.15.0").query(cowl.table, sql, reading) == cowl.rows() == expected
+    assert releases(release).query(cowl.table, sql, reading) == cowl.rows() == expected

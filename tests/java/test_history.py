@@ -16,6 +16,7 @@ STEPS = [
 
 @pytest.mark.parametrize("kind", ["COPY_ON_WRITE", "MERGE_ON_READ"])
 @pytest.mark.parametrize(("release", "version"), [("0.15.0", 6), ("1.2.0", 9)])
+@pytest.mark.sample(1)
 def test_history_agrees(cowl, releases, release, version, kind):
     java = releases(release)
     options = {

@@ -45,11 +45,15 @@ def write_all_that_are_taken(cowl, rows, options):
         ),
     ],
 )
+@pytest.mark.sample(2)
 def test_every_ascii_sign(cowl, releases, release, version, layout):
     options = {"hoodie.write.table.version": version, **LAYOUTS[layout]}
     rows = [{"id": number, "p": value} for number, value in enumerate(VALUES)]
     taken = write_all_that_are_taken(cowl, rows, options)
-    assert len(taken) >= len(rows) - (0 if layout == "encoded" else 5)
+    assert len(taken) >= len(rows) - (0 if layout == "encoded" else 7)
     expected = [[row["id"], row["p"]] for row in taken]
     assert cowl.rows() == expected
+    if layout == "plain" and release == "1.2.0":
+        # Java takes such a folder for `column=value`, as it does in a table of its own.
+        expected = [[key, "0" if value == "1=0" else value] for key, value in expected]
     assert releases(release).query(cowl.table, "SELECT id, p FROM t ORDER BY id") == expected

@@ -67,6 +67,7 @@ JAVA_UPKEEP = {
 
 @KINDS
 @RELEASES
+@pytest.mark.sample(1)
 def test_java_reads_after_each_service_and_then_takes_over(cowl, releases, release, version, kind):
     table = Shared(cowl, releases(release), version, kind)
     table.by_cowl(range(8))
@@ -103,6 +104,7 @@ def test_java_reads_after_each_service_and_then_takes_over(cowl, releases, relea
 
 
 @RELEASES
+@pytest.mark.sample(1)
 def test_each_runs_a_compaction_that_the_other_planned(cowl, releases, release, version):
     table = Shared(cowl, releases(release), version, "MERGE_ON_READ")
     table.by_cowl(range(8))
@@ -124,6 +126,7 @@ def test_each_runs_a_compaction_that_the_other_planned(cowl, releases, release, 
 
 
 @RELEASES
+@pytest.mark.sample(1)
 def test_a_write_that_java_left_unfinished_never_comes_to_life(cowl, releases, release, version):
     table = Shared(cowl, releases(release), version, "MERGE_ON_READ")
     table.by_java(range(4))
@@ -139,6 +142,7 @@ def test_a_write_that_java_left_unfinished_never_comes_to_life(cowl, releases, r
 
 @KINDS
 @pytest.mark.parametrize("steps", [[8, 9], [9]], ids=str)
+@pytest.mark.sample(1)
 def test_an_upgraded_table_is_read_and_written_by_the_newer_java(cowl, releases, kind, steps):
     table = Shared(cowl, releases("0.15.0"), 6, kind)
     table.by_java(range(6))

@@ -11,6 +11,7 @@ COLUMNS = "id BIGINT, city STRING"
     ("release", "version", "key"),
     [("0.15.0", 6, "deltastreamer.checkpoint.key"), ("1.2.0", 9, "streamer.checkpoint.key.v2")],
 )
+@pytest.mark.sample(1)
 def test_a_checkpoint_goes_both_ways(cowl, kafka, releases, release, version, key):
     java = releases(release)
     topic = Topic(kafka, 2)

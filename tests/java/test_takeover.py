@@ -54,6 +54,7 @@ def check_both_read(java, cowl, expected):
 @pytest.mark.parametrize("index", INDEXES)
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize(("release", "version"), PAIRS)
+@pytest.mark.sample(4)
 def test_every_type(cowl, releases, release, version, kind, index):
     java = releases(release)
     options = table_options(version, kind) | INDEXES[index]
@@ -135,6 +136,7 @@ def keyed_rows(numbers, ts):
 
 @pytest.mark.parametrize("name", KEY_KINDS)
 @pytest.mark.parametrize(("release", "version"), PAIRS)
+@pytest.mark.sample(9)
 def test_every_key_kind(cowl, releases, release, version, name):
     java = releases(release)
     key, partition, more = KEY_KINDS[name]
@@ -155,6 +157,7 @@ def test_every_key_kind(cowl, releases, release, version, name):
 
 
 @pytest.mark.parametrize(("release", "version"), PAIRS)
+@pytest.mark.sample(2)
 def test_generated_keys(cowl, releases, release, version):
     java = releases(release)
     options = {"hoodie.write.table.version": str(version), WRITE + "partitionpath.field": "city"}
@@ -169,6 +172,7 @@ def test_generated_keys(cowl, releases, release, version):
 
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize(("release", "version"), OWN_VERSIONS)
+@pytest.mark.sample(2)
 def test_moves_overwrites_and_new_columns(cowl, releases, release, version, kind):
     java = releases(release)
     options = table_options(version, kind, ordering="") | {"hoodie.index.type": "GLOBAL_BLOOM"}
@@ -208,6 +212,7 @@ ORDERINGS = {
 
 @pytest.mark.parametrize("name", ORDERINGS)
 @pytest.mark.parametrize(("release", "version"), PAIRS)
+@pytest.mark.sample(6)
 def test_deletes_and_revivals_by_each_ordering_type(cowl, releases, release, version, name):
     def batch(keys, ts):
         stored = pa.int32() if name == "date" else pa.int64()

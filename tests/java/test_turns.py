@@ -170,6 +170,7 @@ def test_turns_past_a_compaction_of_the_metadata_table_by_each(cowl, releases, r
     ("release", "version"),
     [("0.15.0", 6), ("1.2.0", 9), pytest.param("1.2.0", 8, marks=pytest.mark.long)],
 )
+@pytest.mark.sample(1)
 def test_java_takes_over_cowls_indexes_and_rolls_its_write_back(cowl, releases, release, version):
     more = RECORD_INDEX | STATISTICS
     turns = Turns(cowl, releases(release), version, "mor", more)

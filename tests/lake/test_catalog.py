@@ -21,6 +21,7 @@ def sql(cowl, metastore, database):
 
 
 @with_metastore("2.3", "4.0.1")
+@pytest.mark.sample(1)
 def test_tables_and_views_last_from_one_run_to_the_next(cowl, metastore, database, sql):
     script = """
         CREATE TABLE Managed (id INT, p STRING) USING hudi PARTITIONED BY (p)

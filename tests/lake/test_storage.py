@@ -17,7 +17,7 @@ from tools.hdfs import Hdfs
 from tools.loopback import free_ports
 
 KEYED = ["--key", "id", "--partition", "p"]
-SOME_CRASHES = "*CrashTest*/upsert_mor6"
+SOME_CRASHES = "*CrashTest*/upsert_????"  # Whichever layout the seed has chosen.
 
 
 def rows(count, value, partitions=3):
@@ -26,9 +26,14 @@ def rows(count, value, partitions=3):
     )
 
 
-@stored_on(*REMOTE)
 @pytest.mark.parametrize(
-    "suite", ["StorageTest.*", SOME_CRASHES, pytest.param("*CrashTest*", marks=pytest.mark.long)]
+    ("lake", "suite"),
+    [
+        *((place, "StorageTest.*") for place in REMOTE),
+        ("s3", SOME_CRASHES),
+        *(pytest.param(place, "*CrashTest*", marks=pytest.mark.long) for place in REMOTE),
+    ],
+    indirect=["lake"],
 )
 def test_the_suites_of_local_disk_pass(lake, suite):
     command = [ROOT / "build/release/bin/cowl_tests", "--gtest_brief=1", f"--gtest_filter={suite}"]
@@ -40,6 +45,7 @@ def test_the_suites_of_local_disk_pass(lake, suite):
 
 @stored_on(*REMOTE)
 @pytest.mark.parametrize("writes", [6, pytest.param(40, marks=pytest.mark.long)])
+@pytest.mark.sample(1)
 def test_each_write_is_one_commit_whatever_happens_to_its_requests(cowl, proxy, writes):
     chance = random.Random(writes)
     faults = [None] * 16 + ["503", "cut", "lose", "truncate"]

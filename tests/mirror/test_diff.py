@@ -58,6 +58,7 @@ def test_planted_rows_are_found_and_only_they_are_rewritten(db, mirror):
 
 @on_all
 @pytest.mark.parametrize("interval", ["100ms", "2s"])
+@pytest.mark.sample(2)
 def test_under_load_only_real_differences_show(db, mirror, interval):
     make_table(db, "a", rows=2000)
     make_table(db, "b", rows=2000)

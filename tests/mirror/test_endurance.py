@@ -67,6 +67,7 @@ class Workload:
 
 @on_all
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.sample(1)
 def test_thirty_kills_and_a_resync(db, mirror, cowl, seed):
     workload, pauses = Workload(db, seed), random.Random(seed)
     with traffic(db, workload.statements, pause=0.01):

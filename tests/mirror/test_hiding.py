@@ -100,12 +100,25 @@ def test_a_pipeline_that_hides_nothing_takes_later_tables(db, mirror):
     mirror.equals("later")
 
 
-@on_both
-def test_hidden_columns_cannot_come_under_a_trusted_name(db, mirror, cowl):
+@on("postgres")
+def test_the_name_of_a_table_that_was_never_mirrored_is_not_trusted(db, mirror, cowl):
+    db.run("CREATE TABLE scratch (n INT)")
     mirror.drain(*mirror.config(MASK))
+    db.run("DROP TABLE scratch")
+    copy_people(db, "scratch")
+    assert "scratch is left out" in mirror.drain(*mirror.config(MASK))
+    assert_hidden(cowl)
+
+
+@on_both
+@pytest.mark.parametrize("name", ["projection", "filter", "exclusion"])
+@pytest.mark.sample(3)
+def test_hidden_columns_cannot_come_under_a_trusted_name(db, mirror, cowl, name):
+    config = mirror.config(HIDING_PIPELINES[name])
+    mirror.drain(*config)
     copy_people(db, "copied")
     db.run("DROP TABLE orders", "ALTER TABLE copied RENAME TO orders")
-    log = mirror.drain(*mirror.config(MASK), status=1)
+    log = mirror.drain(*config, status=1)
     assert "orders now has the columns that the pipeline hides" in log
     assert_hidden(cowl, log)
 

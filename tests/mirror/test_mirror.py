@@ -272,6 +272,7 @@ def test_snapshots_come_from_a_replica(db, mirror):
 @on("postgres")
 @stored_on("hdfs", "s3")
 @with_metastore("2.3")
+@pytest.mark.sample(1)
 def test_a_remote_lake_is_registered(db, mirror, lake, metastore):
     make_table(db, "a")
     mirror.lake = lake

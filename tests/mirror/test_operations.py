@@ -59,6 +59,7 @@ def test_a_paused_table_holds_its_log_while_the_others_go_on(db, mirror):
 
 @on_both
 @pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.sample(2)
 def test_resync_replaces_a_table_in_one_commit(db, mirror, cowl, is_running):
     make_table(db, "a", rows=3000)
     make_table(db, "b")

@@ -8,6 +8,7 @@ from stream_support import eventually
 
 @on_all
 @pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.sample(2)
 def test_evolve_follows_every_change(db, mirror, is_running):
     changes = {
         "added": ["ALTER TABLE added ADD w INT", "UPDATE added SET w = 5 WHERE id = 1"],
@@ -103,6 +104,7 @@ def test_lenient_loses_no_row_or_column(db, mirror):
 
 @on_both
 @pytest.mark.parametrize("change", ["ALTER TABLE a ADD w INT", "TRUNCATE a", "DROP TABLE a"])
+@pytest.mark.sample(3)
 def test_exception_stops_until_told_otherwise(db, mirror, change):
     make_table(db, "a")
     make_table(db, "b")

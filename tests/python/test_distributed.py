@@ -75,6 +75,7 @@ def compact(path):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.sample(12)
 def test_it_gives_what_one_process_does(tmp_path, seed):
     chance = random.Random(seed)
     options = {**INDEXES[seed % 4], "hoodie.write.table.version": (6, 8, 9)[seed % 3]}

@@ -124,6 +124,7 @@ class Queries:
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 40))]
 )
+@pytest.mark.sample(1)
 def test_random_queries(cowl, seed):
     chance = random.Random(seed)
     files = {name: make_table(cowl, name, chance) for name in LAYOUTS}

@@ -52,6 +52,7 @@ def options_of(format_name):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("format_name", ["upsert", "debezium-json", "canal-json", "maxwell-json"])
+@pytest.mark.sample(6)
 def test_the_table_is_the_query_of_the_sources_rows(cowl, kafka, format_name, layout):
     seed = random.Random(format_name + layout)
     topic = Topic(kafka)

@@ -18,7 +18,7 @@ def joining(topic, cowl, names):
 @stored_on("s3")
 def test_a_select_from_storage_that_is_down_is_worth_retrying(cowl, proxy):
     cowl.write(ids(1), "--key=id")
-    proxy.rule = lambda *_: "503"
+    proxy.rule = lambda *_: "cut"
     cowl.run("sql", "-c", f"FROM hudi_scan('{cowl.table}')", status=75)
 
 

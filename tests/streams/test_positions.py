@@ -44,6 +44,7 @@ def expire(kafka, topic, partition, before):
         ({"startingOffsets": '{"TOPIC":{"0":1}}'}, [1, 2]),
     ],
 )
+@pytest.mark.sample(5)
 def test_the_start_mode_counts_only_once(cowl, kafka, options, wanted):
     topic = Topic(kafka)
     for number in range(3):

@@ -91,9 +91,10 @@ def test_requests_that_are_half_sent_hold_up_no_other(cowl, kafka, job):
     running = job("sql", "-c", Topic(kafka).appending(cowl)).ready()
     host, port = running.url().removeprefix("http://").split(":")
     with ExitStack() as stack:
-        clients = [stack.enter_context(socket.create_connection((host, port))) for _ in range(32)]
-        for client in clients:
-            client.sendall(b"GET /healthz HTTP/1.1\r\nHost: cowl\r\n")
+        clients = []
+        for _ in range(32):
+            clients.append(stack.enter_context(socket.create_connection((host, port))))
+            clients[-1].sendall(b"GET /healthz HTTP/1.1\r\nHost: cowl\r\n")
         assert running.get("/healthz")[0] == 200
         # None of them has had to time out for that.
         for client in clients:
@@ -105,10 +106,8 @@ def test_upkeep_that_keeps_failing_is_shown_until_it_works(cowl, kafka, job):
     topic = Topic(kafka)
     eager = {"archive.min_commits": 2, "archive.max_commits": 3, "clean.retain_commits": 1}
     running = job("sql", "-c", QUICKLY + topic.appending(cowl, sink_options=eager)).ready()
-    in_the_way = cowl.table / ".hoodie/timeline/history"
-    if in_the_way.exists():
-        in_the_way.rmdir()
-    in_the_way.symlink_to("/dev/null/absent")
+    in_the_way = cowl.table / ".hoodie/timeline/history/.left.cowl.tmp"
+    in_the_way.mkdir(parents=True)
 
     def failing_after_a_message():
         topic.send(*ids(1))
@@ -119,7 +118,7 @@ def test_upkeep_that_keeps_failing_is_shown_until_it_works(cowl, kafka, job):
     for path in ("/healthz", "/"):
         status, body = running.get(path)
         assert status == 200 and f"the archival of {cowl.table} is failing" in body
-    in_the_way.unlink()
+    in_the_way.rmdir()
     eventually(failing_after_a_message, 0)
     assert running.get("/healthz") == (200, "ok\n")
 

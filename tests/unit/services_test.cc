@@ -30,7 +30,7 @@ TEST_F(ServicesTest, ALiveWriteIsSparedAndAnotherHostsIsGivenTwoMinutes) {
 TEST_F(ServicesTest, JavasLockIsWaitedForUntilItExpires) {
   Create(SmallSchema(), {.key = {"id"}, .properties = {{"hoodie.write.lock.wait_time_ms", "20"}}});
   for (const char* lock : {"/.hoodie/lock", "/.hoodie/.aux/lock"}) {
-    ahead_ms_ = 0;
+    clock_->ahead_ms = 0;
     std::ofstream(path_ + lock) << "{}";
     EXPECT_THAT(Stage(OneRow("a", 1))->Commit().status().message(),
                 HasSubstr("has held " + path_ + lock));
@@ -45,7 +45,7 @@ TEST_F(ServicesTest, AnInstantFollowsOneFromAZoneAheadWithoutWaiting) {
          {.key = {"id"}, .properties = {{"hoodie.table.timeline.timezone", "LOCAL"}}});
   Wait(absl::Hours(9));
   const std::string in_tokyo = Write(OneRow("a", 1));
-  ahead_ms_ = 0;
+  clock_->ahead_ms = 0;
   EXPECT_GT(Write(OneRow("a", 2)), in_tokyo);
   EXPECT_THAT(Read(), ElementsAre("a 1 x 2"));
 }
