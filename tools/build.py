@@ -25,7 +25,9 @@ def variables() -> dict[str, str]:
         "CCACHE_BASEDIR": str(ROOT),
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_DEPEND": "1",
-        "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+        # CMake writes the precompiled header's source just before it is compiled. If that kept it
+        # out of the cache, every unit of the next clone would miss too.
+        "CCACHE_SLOPPINESS": "pch_defines,time_macros,include_file_ctime,include_file_mtime",
         "ASAN_OPTIONS": "allow_user_poisoning=0",
         "AWS_EC2_METADATA_DISABLED": "true",
         "PYTHONPATH": str(ROOT),
