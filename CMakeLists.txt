@@ -59,8 +59,8 @@ function(cowl_sources variable)
 endfunction()
 
 # The table library. It links neither DuckDB nor any source client.
-cowl_sources(table_sources src/base src/storage src/format src/table src/read src/spill
-  src/metadata src/write src/hive src/services)
+cowl_sources(table_sources src/base src/storage src/format src/table src/read
+  src/metadata src/write src/publish/hive src/services src/api)
 add_library(cowl_table STATIC ${table_sources})
 target_include_directories(cowl_table PUBLIC include PRIVATE src)
 target_link_libraries(cowl_table
@@ -74,7 +74,8 @@ target_precompile_headers(cowl_table PRIVATE
   <absl/container/flat_hash_map.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>)
 
 # Streams and their sources.
-cowl_sources(stream_sources src/sources src/cdc src/mysql src/postgres src/ingest)
+cowl_sources(stream_sources src/stream src/cdc src/cdc/mysql src/cdc/postgres
+  src/connectors src/connectors/kafka src/connectors/hudi)
 add_library(cowl_stream STATIC ${stream_sources})
 target_include_directories(cowl_stream PRIVATE src)
 target_link_libraries(cowl_stream
@@ -83,7 +84,8 @@ target_link_libraries(cowl_stream
 target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
 # SQL, catalogs, input files and the mirror, on DuckDB.
-cowl_sources(sql_sources src/catalog src/dialect src/sql src/session src/mirror)
+cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/connectors/files
+  src/sql/statements src/mirror src/mirror/diff)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})

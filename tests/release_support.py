@@ -128,7 +128,7 @@ def make_mysql_jobs(cowl):
 
 def make_postgres_jobs(cowl):
     """A position names the cluster, its log and its catalog, so the data folder is kept."""
-    with closing(Postgres()) as server:
+    with closing(Postgres(log_file_mb=1)) as server:
         make_database_jobs(PostgresShop(server, cowl, "shop", is_new=True))
         server.stop()
         shutil.copytree(server.folder / "data", cowl.folder / "cluster")

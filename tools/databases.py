@@ -125,7 +125,9 @@ class Mysql(Server):
 class Postgres(Server):
     stop_signal = signal.SIGINT
 
-    def __init__(self, version: str = "18", cluster: Path | None = None) -> None:
+    def __init__(
+        self, version: str = "18", cluster: Path | None = None, log_file_mb: int = 16
+    ) -> None:
         """`cluster` is the data folder of a stopped server, to start from a copy of."""
         super().__init__(postgres_prefix(version), "nobody" if os.geteuid() == 0 else None)
         self.version = version
@@ -136,7 +138,9 @@ class Postgres(Server):
                 shutil.chown(path, self.user or os.geteuid())
         else:
             initdb = "initdb -D data -U postgres -A scram-sha-256 --pwfile=password -E UTF8"
-            self.prepare(*initdb.split(), "--no-locale", "--no-sync", "--wal-segsize=1")
+            self.prepare(
+                *initdb.split(), "--no-locale", "--no-sync", f"--wal-segsize={log_file_mb}"
+            )
         flags = (
             f"-D data -p {self.port} -h 127.0.0.1 -k {self.folder} --wal_level=logical --fsync=off"
         )

@@ -14,16 +14,17 @@ from pathlib import Path
 from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
-# A folder includes only from itself and the folders before it.
-LAYERS = ["base", "storage", "format", "table", "spill", "read", "metadata", "write", "hive"]
-LAYERS += ["services", "sources", "cdc", "mysql", "postgres", "ingest", "catalog", "dialect"]
-LAYERS += ["sql", "session", "mirror"]
+# A folder of src/ includes only from itself and the folders before it.
+LAYERS = """base storage format table read metadata write publish/hive services api stream
+    cdc cdc/mysql cdc/postgres connectors/kafka connectors/hudi connectors catalog sql/dialect
+    sql/engine connectors/files connectors/datagen sql/statements mirror mirror/diff""".split()  # noqa: SIM905
+SEES_DUCKDB = ("sql/engine", "connectors/files", "sql/statements")
 HEADER_FOLDERS = ("include", "src", "python", "tests")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 REAL_TIME = re.compile(r"absl::Now\(|absl::SleepFor\(|_clock::now\(|std::random_device")
 # The clients of real servers, which no simulated job runs, and the code outside the library.
 MAY_USE_REAL_TIME = re.compile(
-    "tests/|src/(base/clock.cc|cli/|mysql/|postgres/|sources/kafka_client|storage/)"
+    "tests/|src/(base/clock.cc|cli/|cdc/(mysql|postgres)/|connectors/kafka/kafka_client|storage/)"
 )
 
 
@@ -39,13 +40,14 @@ def passes(*command: str | Path) -> bool:
 def layers_point_down() -> bool:
     faults = []
     for path in sources():
-        top, folder, *_ = path.relative_to(ROOT).parts
+        top, *folders, _ = path.relative_to(ROOT).parts
         if top == "tests":
             continue
+        folder = "/".join(folders)
         allowed = {"cowl", folder, *(LAYERS[: LAYERS.index(folder)] if folder in LAYERS else [])}
         text = path.read_text()
-        names = [name for name in INCLUDE.findall(text) if name.split("/")[0] not in allowed]
-        if folder not in ("sql", "session") and "#include <duckdb" in text:
+        names = [name for name in INCLUDE.findall(text) if os.path.dirname(name) not in allowed]
+        if folder not in SEES_DUCKDB and "#include <duckdb" in text:
             names.append("DuckDB")
         faults += [f"{path.relative_to(ROOT)} may not include {name}" for name in names]
     for fault in faults:

@@ -96,9 +96,9 @@ Runtime::Runtime(RuntimeOptions options)
 
 Runtime::~Runtime() = default;
 
-void Runtime::Cancel() { context_->cancelled = true; }
+void Runtime::Cancel() { context_->cancelled = *context_->is_stopping = true; }
 
-void Runtime::Resume() { context_->cancelled = false; }
+void Runtime::Resume() { context_->cancelled = *context_->is_stopping = false; }
 
 void TuneProcessAllocator() {
   // One heap, which keeps freed blocks for reuse: fresh pages cost more than the work done in them.

@@ -48,6 +48,9 @@ class Context {
   std::atomic<int64_t> working_bytes;
   std::string spill_dir;
   std::atomic<bool> cancelled = false;
+  /// Set once the work is cancelled, or a job is asked to commit and end. A server that is silent
+  /// is then waited for only briefly.
+  const std::shared_ptr<std::atomic<bool>> is_stopping = std::make_shared<std::atomic<bool>>(false);
   Remotes remotes;
   /// Tables that share a job share its memory: they take turns at upkeep, and count together the
   /// keys that they remember.
@@ -61,6 +64,8 @@ class Context {
   /// Tests replace these.
   std::shared_ptr<Clock> clock = Clock::Real();
   std::shared_ptr<Random> random = Random::Real();
+  /// A job then uses one thread, so that a seed replays it. See BackgroundTask.
+  bool defers_tasks = false;
   /// The same for all processes that share a kernel, until it restarts.
   std::string host;
   std::function<std::shared_ptr<Storage>(std::shared_ptr<Storage>)> wrap_storage;

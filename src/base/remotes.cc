@@ -33,7 +33,6 @@ Result<std::shared_ptr<Storage>> Remotes::ClientOf(
 void Remotes::CopyFrom(const Remotes& other) {
   const std::scoped_lock lock(mutex_, other.mutex_);
   by_folder_ = other.by_folder_;
-  clients_ = other.clients_;
 }
 
 }  // namespace cowl

@@ -26,6 +26,7 @@ class Remotes {
   Result<std::shared_ptr<Storage>> ClientOf(
       const std::string& key, const std::function<Result<std::shared_ptr<Storage>>()>& make);
 
+  /// Takes the settings alone, since a client gives up when its own runtime stops.
   void CopyFrom(const Remotes& other);
 
  private:

@@ -45,7 +45,7 @@ enum class ErrorKind {
 };
 
 /// What a user can do about an error, where the words depend on the kind of job. It is kept apart
-/// from the message until cdc/remedies.h spells it.
+/// from the message until stream/remedies.h spells it.
 enum class Remedy { kNone, kNewSnapshot, kWiderType, kFullReplicaIdentity };
 
 ErrorKind KindOf(const Status& status);

@@ -7,7 +7,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
-#include "hive/hive_layout.h"
+#include "publish/hive/hive_layout.h"
 
 namespace cowl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
-#include "hive/metastore.h"
+#include "publish/hive/metastore.h"
 
 namespace cowl {
 

@@ -4,7 +4,7 @@
 
 #include "catalog/definition_json.h"
 #include "catalog/foreign_tables.h"
-#include "hive/hive_sync.h"
+#include "publish/hive/hive_sync.h"
 
 namespace cowl {
 namespace {

@@ -8,7 +8,7 @@
 #include "cdc/rows.h"
 #include "cdc/value_column.h"
 #include "format/properties.h"
-#include "sources/source.h"
+#include "stream/message_source.h"
 
 namespace cowl {
 

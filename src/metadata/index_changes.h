@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "base/columns.h"
+#include "base/shuffle.h"
 #include "format/metadata_record.h"
-#include "spill/shuffle.h"
 
 namespace cowl {
 

@@ -7,8 +7,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "ingest/feed.h"
-#include "ingest/log_order.h"
+#include "stream/feed.h"
+#include "stream/log_order.h"
 #include "table/options.h"
 #include "table/snapshot.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ingest/router.h"
+#include "base/shuffle.h"
 #include "mirror/shape.h"
-#include "spill/shuffle.h"
+#include "stream/router.h"
 
 namespace cowl::mirror {
 

@@ -4,9 +4,9 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "hive/hive_sync.h"
 #include "mirror/judge.h"
 #include "mirror/snapshot_reader.h"
+#include "publish/hive/hive_sync.h"
 
 namespace cowl::mirror {
 namespace {

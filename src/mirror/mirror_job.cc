@@ -1,10 +1,10 @@
 // A mirror as a stream: the check before the start, and a new run after each lost connection.
 
+#include "cdc/postgres/publication_guard.h"
 #include "cdc/remedies.h"
 #include "mirror/mirror_run.h"
 #include "mirror/review.h"
 #include "mirror/roster.h"
-#include "postgres/publication_guard.h"
 
 namespace cowl {
 namespace mirror {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ingest/stream_job.h"
 #include "mirror/plan.h"
+#include "stream/stream_job.h"
 
 namespace cowl::mirror {
 

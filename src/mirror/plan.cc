@@ -8,9 +8,9 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "cdc/mysql/upstream.h"
+#include "cdc/postgres/upstream.h"
 #include "mirror/source_url.h"
-#include "mysql/upstream.h"
-#include "postgres/upstream.h"
 #include "table/options.h"
 
 namespace cowl::mirror {

@@ -2,7 +2,7 @@
 
 #include "mirror/home.h"
 #include "mirror/pipeline_file.h"
-#include "sql/row_queries.h"
+#include "sql/engine/row_queries.h"
 
 namespace cowl::mirror {
 

@@ -77,7 +77,7 @@ void ProgressBoard::Show(const TrackedTables& tables, const Upstream& upstream, 
       held = std::max(held, upstream.BytesAfter(table.offset));
       if (table.phase != TrackedTable::kStreaming) shown.held_log_bytes = shown.lag_bytes;
     }
-    if (table.lake.table) upkeep.Add(table.lake.table->store()->health.Summarize());
+    if (table.lake.table) upkeep.Add(table.lake.table->store()->health().Summarize());
   }
   for (const auto& [name, reason] : left_out)
     shown_.push_back(

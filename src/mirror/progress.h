@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "ingest/stream_job.h"
 #include "mirror/tracked_table.h"
+#include "stream/stream_job.h"
 
 namespace cowl::mirror {
 

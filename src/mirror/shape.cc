@@ -6,8 +6,8 @@
 #include <arrow/api.h>
 
 #include "base/columns.h"
-#include "dialect/types.h"
 #include "format/meta_columns.h"
+#include "sql/dialect/types.h"
 #include "write/evolution.h"
 
 namespace cowl::mirror {

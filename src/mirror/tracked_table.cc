@@ -2,8 +2,8 @@
 
 #include <ranges>
 
-#include "hive/hive_sync.h"
 #include "mirror/review.h"
+#include "publish/hive/hive_sync.h"
 
 namespace cowl::mirror {
 

@@ -145,7 +145,7 @@ Result<std::vector<LiveBlock>> FindLiveBlocks(const Snapshot& snapshot, const Fi
 Result<bool> HasDeletes(const Snapshot& snapshot, const FileSlice& slice) {
   // From version 8 a log never changes, so a job need look in each only once.
   const TableStore& store = snapshot.store();
-  const bool remembers = store.has_job && snapshot.config().has_completion_times;
+  const bool remembers = store.has_job() && snapshot.config().has_completion_times;
   FileSlice unknown = slice;
   if (remembers)
     std::erase_if(unknown.logs,

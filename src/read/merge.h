@@ -43,7 +43,7 @@ enum ChangeFlag : uint8_t {
   /// It beats all that came before it and loses to all that comes after, whatever their values.
   kUnordered = 2,
   /// Another task of the write has it too, and adds it if its key is new.
-  kEcho = 4,
+  kDuplicate = 4,
 };
 
 struct Version {

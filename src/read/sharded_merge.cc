@@ -4,8 +4,8 @@
 
 #include <arrow/api.h>
 
+#include "base/shuffle.h"
 #include "read/merged_logs.h"
-#include "spill/shuffle.h"
 
 namespace cowl {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <random>
 
+#include "base/shuffle.h"
 #include "read/merge.h"
-#include "spill/shuffle.h"
 
 namespace cowl {
 

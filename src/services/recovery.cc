@@ -129,7 +129,7 @@ Result<std::shared_ptr<const Snapshot>> LoadForWriting(
   ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
   ARROW_ASSIGN_OR_RAISE(const int buckets, InferBucketCount(snapshot));
   if (buckets > 0) {
-    store->inferred_buckets = buckets;
+    store->InferBuckets(buckets);
     return LoadForWriting(store);
   }
   ARROW_ASSIGN_OR_RAISE(const bool needs_recovery, NeedsRecovery(*snapshot));

@@ -5,13 +5,14 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "hive/sync_thread.h"
 #include "metadata/upkeep.h"
+#include "publish/hive/sync_thread.h"
 #include "services/archival.h"
 #include "services/cleaning.h"
 #include "services/clustering.h"
 #include "services/compaction.h"
 #include "services/recovery.h"
+#include "write/key_summaries.h"
 
 namespace cowl {
 namespace {
@@ -47,7 +48,7 @@ class Upkeep {
     });
     const std::string name = absl::StrCat("the ", service, " of ", store_->path());
     // A service that rests has not shown that it works again.
-    if (!status.ok() || !resting_) store_->health.NoteService(name, status);
+    if (!status.ok() || !resting_) store_->health().NoteService(name, status);
     if (status.ok()) return;
     snapshot_.reset();
     context.Notice(absl::StrCat(name, " is left for the next commit: ", status.message()));
@@ -124,33 +125,44 @@ class Upkeep {
   bool archival_is_due_ = false;
 };
 
-class UpkeepThread : public BackgroundUpkeep {
+// Does a table's upkeep beside a job's commits. Thread-safe.
+class UpkeepThread : public WritingJob {
  public:
-  UpkeepThread(std::shared_ptr<const TableStore> store, std::unique_ptr<HiveSync> sync)
-      : store_(std::move(store)), thread_([this] { Work(); }) {
+  explicit UpkeepThread(std::shared_ptr<const TableStore> store)
+      : WritingJob(*store), store_(std::move(store)) {}
+
+  void Start(std::unique_ptr<HiveSync> sync) {
+    const std::lock_guard lock(mutex_);
     if (sync) sync_.emplace(std::move(sync), *store_);
+    is_running_ = !store_->context().defers_tasks;
+    if (is_running_) thread_ = std::thread([this] { Work(); });
   }
 
-  ~UpkeepThread() override {
+  // Waits for the work that is due.
+  void End() {
     {
-      const std::lock_guard lock(store_->job_mutex);
-      store_->upkeep = nullptr;
-      ending_ = true;
+      const std::lock_guard lock(mutex_);
+      is_running_ = false;
     }
     woken_.notify_one();
-    thread_.join();
+    if (thread_.joinable()) thread_.join();
     sync_.reset();
-    store_->has_job = false;
   }
 
-  /// These two need the store's job mutex.
-  bool IsResting() const { return store_->context().Now() < rests_until_; }
+  bool IsResting() {
+    const std::lock_guard lock(mutex_);
+    return is_running_ && store_->context().Now() < rests_until_;
+  }
 
-  void Wake(bool resting) {
-    due_ = true;
+  // Returns false if no thread is there to do the upkeep.
+  bool Wake(bool resting) {
+    const std::lock_guard lock(mutex_);
+    if (!is_running_) return false;
+    is_due_ = true;
     is_full_ |= !resting;
     if (sync_) sync_->Wake();
     woken_.notify_one();
+    return true;
   }
 
  private:
@@ -158,10 +170,10 @@ class UpkeepThread : public BackgroundUpkeep {
     // Upkeep so takes about a sixth of the time, however fast commits come.
     constexpr int kRestPerWork = 5;
     for (bool last = false; !last;) {
-      std::unique_lock lock(store_->job_mutex);
-      woken_.wait(lock, [this] { return due_ || ending_; });
-      due_ = false;
-      last = ending_;
+      std::unique_lock lock(mutex_);
+      woken_.wait(lock, [this] { return is_due_ || !is_running_; });
+      is_due_ = false;
+      last = !is_running_;
       const bool is_full = std::exchange(is_full_, false) || last;
       if (is_full) rests_until_ = absl::InfiniteFuture();
       lock.unlock();
@@ -178,28 +190,34 @@ class UpkeepThread : public BackgroundUpkeep {
     }
   }
 
-  std::shared_ptr<const TableStore> store_;
+  const std::shared_ptr<const TableStore> store_;
+  std::mutex mutex_;
   std::condition_variable woken_;
-  bool due_ = false;
+  bool is_running_ = false;
+  bool is_due_ = false;
   bool is_full_ = false;
-  bool ending_ = false;
   absl::Time rests_until_;
   std::optional<SyncThread> sync_;
   std::thread thread_;
 };
 
+class RunningUpkeep : public BackgroundUpkeep {
+ public:
+  explicit RunningUpkeep(std::shared_ptr<UpkeepThread> thread) : thread_(std::move(thread)) {}
+  ~RunningUpkeep() override { thread_->End(); }
+
+ private:
+  const std::shared_ptr<UpkeepThread> thread_;
+};
+
 }  // namespace
 
 void KeepUp(const std::shared_ptr<const TableStore>& store, bool compacts) {
-  std::unique_lock lock(store->job_mutex);
-  const auto thread = [&] { return static_cast<UpkeepThread*>(store->upkeep); };
-  const bool resting = thread() != nullptr && thread()->IsResting();
-  lock.unlock();
+  const auto thread = std::dynamic_pointer_cast<UpkeepThread>(store->job());
+  const bool resting = thread && thread->IsResting();
   Upkeep upkeep(store, resting);
   upkeep.BetweenCommits();
-  lock.lock();
-  if (thread() != nullptr) return thread()->Wake(resting);
-  lock.unlock();
+  if (thread && thread->Wake(resting)) return;
   upkeep.BesideCommits(compacts);
   SyncIfOn(store);
 }
@@ -209,13 +227,10 @@ Result<std::unique_ptr<BackgroundUpkeep>> BackgroundUpkeep::Start(const Table& t
   ARROW_RETURN_NOT_OK(LoadForWriting(store));
   ARROW_ASSIGN_OR_RAISE(
       auto sync, HiveSync::IsOn(*store) ? HiveSync::Make(store) : std::unique_ptr<HiveSync>());
-  const std::lock_guard lock(store->job_mutex);
-  if (store->upkeep != nullptr)
-    return Status::Invalid("the upkeep of ", table.path(), " has a thread");
-  store->has_job = true;
-  auto upkeep = std::make_unique<UpkeepThread>(store, std::move(sync));
-  store->upkeep = upkeep.get();
-  return upkeep;
+  auto thread = std::make_shared<UpkeepThread>(store);
+  ARROW_RETURN_NOT_OK(store->AttachJob(thread));
+  thread->Start(std::move(sync));
+  return std::make_unique<RunningUpkeep>(std::move(thread));
 }
 
 }  // namespace cowl

@@ -14,37 +14,16 @@
 #include <arrow/buffer.h>
 #include <arrow/io/file.h>
 
+#include "base/descriptor.h"
 #include "storage/presence.h"
 
 namespace cowl {
 namespace {
 
-Status Failure(std::string_view verb, const std::string& path, int error = errno) {
-  const bool full = error == ENOSPC || error == EDQUOT;
-  return Status::IOError("cannot ", verb, " ", path, ": ", std::generic_category().message(error),
-                         full ? "; free some disk space and run it again" : "");
-}
-
-class Descriptor : public StorageLock {
- public:
-  explicit Descriptor(int fd) : fd(fd) {}
-  Descriptor(const Descriptor&) = delete;
-  ~Descriptor() override {
-    if (fd >= 0) close(fd);
-  }
-  int fd;
+// A folder that is held open, for its flock.
+struct FolderLock : StorageLock, Descriptor {
+  using Descriptor::Descriptor;
 };
-
-Status WriteAt(int fd, std::string_view bytes, int64_t offset, const std::string& path) {
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(fd, bytes.data(), bytes.size(), offset);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return Failure("write", path);
-    bytes.remove_prefix(written);
-    offset += written;
-  }
-  return Status::OK();
-}
 
 class DurableFile : public arrow::io::OutputStream {
  public:
@@ -65,7 +44,7 @@ class DurableFile : public arrow::io::OutputStream {
 
   Status Close() override {
     const Descriptor file(std::exchange(file_.fd, -1));
-    return file.fd < 0 || fsync(file.fd) == 0 ? Status::OK() : Failure("write", path_);
+    return file.fd < 0 || fsync(file.fd) == 0 ? Status::OK() : SystemFailure("write", path_);
   }
 
   bool closed() const override { return file_.fd < 0; }
@@ -93,7 +72,7 @@ Result<bool> PublishDraft(const Status& written, const std::string& draft,
   unlink(draft.c_str());
   ARROW_RETURN_NOT_OK(written);
   // A draft is swept away only by the holder of a lock, who has therefore won the race.
-  if (error != 0 && error != EEXIST && error != ENOENT) return Failure("create", path, error);
+  if (error != 0 && error != EEXIST && error != ENOENT) return SystemFailure("create", path, error);
   return error == 0;
 }
 
@@ -106,7 +85,7 @@ class LocalStorage : public Storage {
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
     if (!listing) {
       if (errno == ENOENT) return names;
-      return Failure("list", folder);
+      return SystemFailure("list", folder);
     }
     while (errno = 0, true) {
       const dirent* entry = readdir(listing.get());
@@ -114,7 +93,7 @@ class LocalStorage : public Storage {
       const std::string_view name = entry->d_name;
       if (name != "." && name != "..") names.emplace_back(name);
     }
-    if (errno != 0) return Failure("list", folder);
+    if (errno != 0) return SystemFailure("list", folder);
     std::ranges::sort(names);
     return names;
   }
@@ -136,12 +115,12 @@ class LocalStorage : public Storage {
                        absl::TimeFromTimespec(info.st_mtim)};
     }
     if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
-    return Failure("read", path);
+    return SystemFailure("read", path);
   }
 
   Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& path) override {
     const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return Failure("open", path);
+    if (fd < 0) return SystemFailure("open", path);
     return At(arrow::io::ReadableFile::Open(fd), path);
   }
 
@@ -181,7 +160,7 @@ class LocalStorage : public Storage {
     auto claim = std::make_unique<HeldFile>(fd);
     claim->content = host;
     const Status status =
-        flock(fd, LOCK_EX) == 0 ? WriteAt(fd, host, 0, path) : Failure("lock", path);
+        flock(fd, LOCK_EX) == 0 ? WriteAt(fd, host, 0, path) : SystemFailure("lock", path);
     ARROW_ASSIGN_OR_RAISE(const bool created, PublishDraft(status, draft, path));
     return created ? std::move(claim) : nullptr;
   }
@@ -192,18 +171,18 @@ class LocalStorage : public Storage {
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (file.fd >= 0 && flock(file.fd, LOCK_SH | LOCK_NB) == 0) return false;
     if (errno == EWOULDBLOCK || errno == ENOENT) return errno == EWOULDBLOCK;
-    return Failure("lock", path);
+    return SystemFailure("lock", path);
   }
 
   Status MakeFolder(const std::string& folder) override {
     std::error_code error;
     std::filesystem::create_directories(folder, error);
-    return error ? Failure("create", folder, error.value()) : Status::OK();
+    return error ? SystemFailure("create", folder, error.value()) : Status::OK();
   }
 
   Status SyncFolder(const std::string& folder) override {
     const Descriptor handle(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    return handle.fd >= 0 && fsync(handle.fd) == 0 ? Status::OK() : Failure("sync", folder);
+    return handle.fd >= 0 && fsync(handle.fd) == 0 ? Status::OK() : SystemFailure("sync", folder);
   }
 
   Status Delete(const std::string& path) override {
@@ -211,25 +190,26 @@ class LocalStorage : public Storage {
     const std::string checksum =
         absl::StrCat(ParentPath(path), "/.", path.substr(path.rfind('/') + 1), ".crc");
     unlink(checksum.c_str());
-    return unlink(path.c_str()) == 0 || errno == ENOENT ? Status::OK() : Failure("delete", path);
+    return unlink(path.c_str()) == 0 || errno == ENOENT ? Status::OK()
+                                                        : SystemFailure("delete", path);
   }
 
   Status DeleteIfEmpty(const std::string& folder) override {
     if (rmdir(folder.c_str()) == 0 || errno == ENOENT || errno == ENOTEMPTY) return Status::OK();
-    return Failure("delete", folder);
+    return SystemFailure("delete", folder);
   }
 
   Status DeleteTree(const std::string& folder) override {
     std::error_code error;
     std::filesystem::remove_all(folder, error);
-    return error ? Failure("delete", folder, error.value()) : Status::OK();
+    return error ? SystemFailure("delete", folder, error.value()) : Status::OK();
   }
 
   Result<std::unique_ptr<StorageLock>> Lock(const std::string& folder) override {
-    auto handle = std::make_unique<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-    if (handle->fd < 0) return Failure("lock", folder);
+    auto handle = std::make_unique<FolderLock>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+    if (handle->fd < 0) return SystemFailure("lock", folder);
     while (flock(handle->fd, LOCK_EX) != 0) {
-      if (errno != EINTR) return Failure("lock", folder);
+      if (errno != EINTR) return SystemFailure("lock", folder);
     }
     return handle;
   }
@@ -241,7 +221,8 @@ class LocalStorage : public Storage {
   Status ReplaceWithMode(const std::string& path, std::string_view content, mode_t mode) {
     const std::string draft = DraftBeside(path, RandomToken());
     Status status = WriteDraft(draft, path, content, mode);
-    if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = Failure("write", path);
+    if (status.ok() && rename(draft.c_str(), path.c_str()) != 0)
+      status = SystemFailure("write", path);
     unlink(draft.c_str());
     return status.ok() ? SyncFolder(ParentPath(path)) : status;
   }
@@ -259,55 +240,14 @@ class LocalStorage : public Storage {
     for (int attempt = 0;; ++attempt) {
       const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, mode);
       if (fd >= 0) return fd;
-      if (errno != ENOENT || attempt == 3) return Failure("create", path);
+      if (errno != ENOENT || attempt == 3) return SystemFailure("create", path);
       ARROW_RETURN_NOT_OK(MakeFolder(ParentPath(path)));
     }
   }
 };
 
-class LocalSpillFile : public SpillFile {
- public:
-  LocalSpillFile(int fd, const std::string& folder)
-      : file_(fd), name_("a spill file in " + folder + " (TMPDIR chooses the folder)") {}
-
-  Result<int64_t> Append(std::string_view bytes) override {
-    // The kernel takes one write to a file at a time too, but has the others spin.
-    const std::lock_guard lock(mutex_);
-    ARROW_RETURN_NOT_OK(WriteAt(file_.fd, bytes, size_, name_));
-    return std::exchange(size_, size_ + std::ssize(bytes));
-  }
-
-  Result<BufferPtr> Read(int64_t offset, int64_t size) override {
-    ARROW_ASSIGN_OR_RAISE(BufferPtr buffer, arrow::AllocateBuffer(size));
-    for (int64_t done = 0; done < size;) {
-      const ssize_t got =
-          pread(file_.fd, buffer->mutable_data() + done, size - done, offset + done);
-      if (got < 0 && errno == EINTR) continue;
-      if (got <= 0) return Failure("read", name_, got == 0 ? EIO : errno);
-      done += got;
-    }
-    return buffer;
-  }
-
-  std::string path() const override { return absl::StrCat("/proc/self/fd/", file_.fd); }
-
- private:
-  Descriptor file_;
-  std::string name_;
-  std::mutex mutex_;
-  int64_t size_ = 0;
-};
-
 }  // namespace
 
 std::shared_ptr<Storage> MakeLocalStorage() { return std::make_shared<LocalStorage>(); }
-
-Result<std::shared_ptr<SpillFile>> SpillFile::Make(const std::string& folder) {
-  std::string path = folder + "/cowl-spill-XXXXXX";
-  const int fd = mkostemp(path.data(), O_CLOEXEC);
-  if (fd < 0) return Failure("create a spill file in", folder);
-  unlink(path.c_str());
-  return std::make_shared<LocalSpillFile>(fd, folder);
-}
 
 }  // namespace cowl

@@ -44,10 +44,9 @@ Result<Location> LocateRemote(const std::string& uri, Context& context,
   }
   const auto make = [&]() -> Result<std::shared_ptr<Storage>> {
     if (scheme == "s3" || scheme == "s3a" || scheme == "s3n")
-      return MakeS3Storage(authority, config, context.spill_dir);
+      return MakeS3Storage(authority, config, context);
     if (scheme == "hdfs" || scheme == "webhdfs" || scheme == "swebhdfs")
-      return MakeWebHdfsStorage(FindNameNodes(scheme, authority, config), config,
-                                context.spill_dir);
+      return MakeWebHdfsStorage(FindNameNodes(scheme, authority, config), config, context);
     return Status::NotImplemented(scheme,
                                   ":// locations are not supported; use file://, hdfs:// or s3://");
   };

@@ -36,15 +36,15 @@ Status NoSuchFile(const std::string& path) {
 
 }  // namespace
 
-void RemoteStorage::Retry(const std::function<Status()>& attempt) const {
+void RemoteStorage::Retry(const std::function<Status()>& attempt) {
   // Long enough for a name node's failover.
   constexpr absl::Duration kPatience = absl::Seconds(90);
   constexpr absl::Duration kPatienceAtFirst = absl::Seconds(1);
   Backoff backoff(absl::Milliseconds(20), absl::Seconds(3));
   const absl::Time start = absl::Now();
   while (IsUnavailable(attempt())) {
-    if (absl::Now() - start > (has_answered_ ? kPatience : kPatienceAtFirst)) return;
-    backoff.Wait();
+    if (absl::Now() - start > (watch_.has_answered() ? kPatience : kPatienceAtFirst)) return;
+    if (!backoff.Wait([&] { return watch_.GivesUpAfter(absl::Now() - start); })) return;
     if (!RetryGuard::Check().ok()) return;
   }
 }

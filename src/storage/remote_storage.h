@@ -4,7 +4,9 @@
 #include <list>
 #include <mutex>
 
+#include "base/context.h"
 #include "storage/remote_file.h"
+#include "storage/server_watch.h"
 #include "storage/storage.h"
 
 namespace cowl {
@@ -45,6 +47,8 @@ class RemoteStorage : public Storage, public std::enable_shared_from_this<Remote
   }
 
  protected:
+  explicit RemoteStorage(const Context& context) : watch_(context.is_stopping) {}
+
   /// These two make one attempt. A size of -1 is the whole file; one that is missing is unset.
   virtual Result<std::optional<std::string>> TryRead(const std::string& path, int64_t offset,
                                                      int64_t size) = 0;
@@ -58,8 +62,7 @@ class RemoteStorage : public Storage, public std::enable_shared_from_this<Remote
   /// For the destructor of a subclass, as they use it.
   void AwaitPrefetches() { tails_.clear(); }
 
-  /// Until a server has answered, its address may be wrong, and is not tried for long.
-  std::atomic<bool> has_answered_ = false;
+  ServerWatch watch_;
 
  private:
   struct Tail {
@@ -68,7 +71,7 @@ class RemoteStorage : public Storage, public std::enable_shared_from_this<Remote
     FutureBytes bytes;
   };
 
-  void Retry(const std::function<Status()>& attempt) const;
+  void Retry(const std::function<Status()>& attempt);
   Result<BufferPtr> ReadRange(const std::string& path, int64_t offset, int64_t size);
   Result<BufferPtr> ReadTail(const std::string& path, int64_t size);
   FutureBytes TailOf(const std::string& path, int64_t size, std::launch policy);

@@ -8,6 +8,8 @@
 #include <aws/core/auth/AWSCredentialsProviderChain.h>
 #include <aws/core/client/DefaultRetryStrategy.h>
 #include <aws/core/config/ConfigAndCredentialsCacheManager.h>
+#include <aws/core/http/curl/CurlHttpClient.h>
+#include <aws/core/http/standard/StandardHttpRequest.h>
 #include <aws/core/platform/Environment.h>
 #include <curl/curl.h>
 
@@ -46,11 +48,47 @@ namespace {
 
 using Aws::Environment::GetEnv;
 
+// The SDK's own client cannot leave a request that gets no answer.
+class WatchedHttpClient : public Aws::Http::CurlHttpClient {
+ public:
+  using CurlHttpClient::CurlHttpClient;
+
+ protected:
+  void OverrideOptionsOnConnectionHandle(CURL* curl) const override {
+    ServerWatch::Request::Attach(curl);
+  }
+};
+
+class WatchedHttpFactory : public Aws::Http::HttpClientFactory {
+ public:
+  std::shared_ptr<Aws::Http::HttpClient> CreateHttpClient(
+      const Aws::Client::ClientConfiguration& config) const override {
+    return std::make_shared<WatchedHttpClient>(config);
+  }
+
+  std::shared_ptr<Aws::Http::HttpRequest> CreateHttpRequest(
+      const Aws::String& uri, Aws::Http::HttpMethod method,
+      const Aws::IOStreamFactory& streams) const override {
+    return CreateHttpRequest(Aws::Http::URI(uri), method, streams);
+  }
+
+  std::shared_ptr<Aws::Http::HttpRequest> CreateHttpRequest(
+      const Aws::Http::URI& uri, Aws::Http::HttpMethod method,
+      const Aws::IOStreamFactory& streams) const override {
+    auto request = std::make_shared<Aws::Http::Standard::StandardHttpRequest>(uri, method);
+    request->SetResponseStreamFactory(streams);
+    return request;
+  }
+};
+
 // The SDK counts its starts, and ends with the last of them.
 std::shared_ptr<void> StartSdk() {
   curl_global_init(CURL_GLOBAL_DEFAULT);
   auto options = std::make_unique<Aws::SDKOptions>();
   options->httpOptions.initAndCleanupCurl = false;
+  options->httpOptions.httpClientFactory_create_fn = [] {
+    return std::make_shared<WatchedHttpFactory>();
+  };
   options->cryptoOptions.initAndCleanupOpenSSL = false;
   Aws::InitAPI(*options);
   return std::shared_ptr<Aws::SDKOptions>(options.release(), [](Aws::SDKOptions* started) {
@@ -133,13 +171,12 @@ class S3aSettings {
 }  // namespace
 
 Result<std::unique_ptr<S3Bucket>> S3Bucket::Make(const std::string& name,
-                                                 const HadoopConfig& config,
-                                                 std::atomic<bool>& has_answered) {
+                                                 const HadoopConfig& config, ServerWatch& watch) {
   using Aws::S3::Model::ServerSideEncryption;
   auto self = std::make_unique<S3Bucket>();
   self->sdk_ = StartSdk();
   self->name_ = name;
-  self->has_answered_ = &has_answered;
+  self->watch_ = &watch;
   const S3aSettings settings(name, config);
   const std::string algorithm =
       settings.Get("encryption.algorithm", settings.Get("server-side-encryption-algorithm"));
@@ -176,9 +213,9 @@ Status S3Bucket::Judge(const Aws::S3::S3Error& error, const std::string& key_id)
     }
     return Unavailable(
         absl::StrCat(endpoint_, " does not answer (", message, ")",
-                     *has_answered_ ? "" : "; check fs.s3a.endpoint or AWS_ENDPOINT_URL"));
+                     watch_->has_answered() ? "" : "; check fs.s3a.endpoint or AWS_ENDPOINT_URL"));
   }
-  *has_answered_ = true;
+  watch_->NoteAnswer();
   if (name == "NoSuchBucket") {
     return Status::IOError("there is no bucket ", name_, " at ", endpoint_,
                            "; create it, or check its name");

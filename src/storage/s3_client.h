@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <string>
 
@@ -8,6 +7,7 @@
 #include <aws/s3/model/ServerSideEncryption.h>
 
 #include "storage/hadoop_config.h"
+#include "storage/server_watch.h"
 
 namespace cowl {
 
@@ -17,9 +17,8 @@ class RefreshingCredentials;
 /// does not retry, since only its caller can tell what a repeated request means. Thread-safe.
 class S3Bucket {
  public:
-  /// `has_answered` is set once the server has.
   static Result<std::unique_ptr<S3Bucket>> Make(const std::string& name, const HadoopConfig& config,
-                                                std::atomic<bool>& has_answered);
+                                                ServerWatch& watch);
 
   /// One attempt. A missing key and a failed condition are outcomes; what is worth another attempt
   /// is Unavailable.
@@ -28,8 +27,9 @@ class S3Bucket {
                        std::string_view verb, const std::string& path) {
     request.SetBucket(name_);
     const std::string key_id = KeyId();
+    const ServerWatch::Request watched(*watch_);
     Outcome outcome = (*client_.*call)(request);
-    if (outcome.IsSuccess()) *has_answered_ = true;
+    if (outcome.IsSuccess()) watch_->NoteAnswer();
     if (!outcome.IsSuccess())
       ARROW_RETURN_NOT_OK(At(Judge(outcome.GetError(), key_id), "cannot ", verb, " ", path));
     return outcome;
@@ -50,7 +50,7 @@ class S3Bucket {
   std::shared_ptr<void> sdk_;
   std::string name_;
   std::string endpoint_;
-  std::atomic<bool>* has_answered_ = nullptr;
+  ServerWatch* watch_ = nullptr;
   Aws::S3::Model::ServerSideEncryption encryption_ = Aws::S3::Model::ServerSideEncryption::NOT_SET;
   std::string encryption_key_;
   std::shared_ptr<RefreshingCredentials> credentials_;

@@ -22,13 +22,14 @@ using Aws::S3::S3Client;
 
 class S3Storage : public RemoteStorage {
  public:
+  explicit S3Storage(const Context& context)
+      : RemoteStorage(context), spill_dir_(context.spill_dir) {}
   ~S3Storage() override { AwaitPrefetches(); }
 
-  Status Connect(const std::string& bucket, const HadoopConfig& config, std::string spill_dir) {
-    ARROW_ASSIGN_OR_RAISE(bucket_, S3Bucket::Make(bucket, config, has_answered_));
+  Status Connect(const std::string& bucket, const HadoopConfig& config) {
+    ARROW_ASSIGN_OR_RAISE(bucket_, S3Bucket::Make(bucket, config, watch_));
     writer_ = std::make_unique<S3Writer>(
         *this, *bucket_, absl::EqualsIgnoreCase(config.Get(kConcurrencyModeKey), "single_writer"));
-    spill_dir_ = std::move(spill_dir);
     return Status::OK();
   }
 
@@ -214,9 +215,9 @@ class S3Storage : public RemoteStorage {
 }  // namespace
 
 Result<std::shared_ptr<Storage>> MakeS3Storage(const std::string& bucket,
-                                               const HadoopConfig& config, std::string spill_dir) {
-  auto storage = std::make_shared<S3Storage>();
-  ARROW_RETURN_NOT_OK(storage->Connect(bucket, config, std::move(spill_dir)));
+                                               const HadoopConfig& config, const Context& context) {
+  auto storage = std::make_shared<S3Storage>(context);
+  ARROW_RETURN_NOT_OK(storage->Connect(bucket, config));
   return storage;
 }
 

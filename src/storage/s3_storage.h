@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/context.h"
 #include "storage/hadoop_config.h"
 #include "storage/storage.h"
 
@@ -9,6 +10,6 @@ namespace cowl {
 constexpr const char* kConcurrencyModeKey = "hoodie.write.concurrency.mode";
 
 Result<std::shared_ptr<Storage>> MakeS3Storage(const std::string& bucket,
-                                               const HadoopConfig& config, std::string spill_dir);
+                                               const HadoopConfig& config, const Context& context);
 
 }  // namespace cowl

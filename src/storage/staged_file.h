@@ -3,7 +3,7 @@
 #include <functional>
 #include <iosfwd>
 
-#include "storage/local_storage.h"
+#include "base/spill_file.h"
 
 namespace cowl {
 

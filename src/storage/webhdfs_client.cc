@@ -64,10 +64,10 @@ Status WebHdfsReply::ToStatus(std::string_view verb, const std::string& path) co
 }
 
 WebHdfsClient::WebHdfsClient(std::vector<std::string> name_nodes, const HadoopConfig& config,
-                             std::atomic<bool>& has_answered)
+                             ServerWatch& watch)
     : name_nodes_(std::move(name_nodes)),
       trusted_certificates_(TrustedCertificates(config)),
-      has_answered_(has_answered) {
+      watch_(watch) {
   curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
@@ -122,6 +122,8 @@ Result<WebHdfsReply> WebHdfsClient::Perform(const char* method, const std::strin
     curl_easy_setopt(curl, CURLOPT_USERPWD, ":");
   }
 
+  const ServerWatch::Request watched(watch_);
+  ServerWatch::Request::Attach(curl);
   const CURLcode code = curl_easy_perform(curl);
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     return Status::IOError("the certificate of ", ServerOf(url), " is not trusted (", error.data(),
@@ -154,7 +156,7 @@ Result<WebHdfsReply> WebHdfsClient::AskNameNodes(const WebHdfsRequest& request,
     Result<WebHdfsReply> reply =
         Perform(request.method, name_nodes_[node] + rest, nullptr, login.empty());
     if (!reply.ok() && !IsUnavailable(reply.status())) return reply;
-    if (reply.ok()) has_answered_ = true;
+    if (reply.ok()) watch_.NoteAnswer();
     if (reply.ok() && !IsPassing(*reply)) {
       active_ = node;
       return reply;
@@ -162,15 +164,16 @@ Result<WebHdfsReply> WebHdfsClient::AskNameNodes(const WebHdfsRequest& request,
     failures.push_back(reply.ok() ? name_nodes_[node] + ": " + reply->message
                                   : reply.status().message());
     // It may have been carried out, which the caller must know before it is sent again.
-    if (has_answered_ && std::string_view(request.method) != "GET") {
+    if (watch_.has_answered() && std::string_view(request.method) != "GET") {
       active_ = node + 1;
       break;
     }
   }
-  return Unavailable(absl::StrCat(
-      "cannot reach ", request.path, " (", absl::StrJoin(failures, "; "), ")",
-      has_answered_ ? ""
-                    : "; check the host, and set HADOOP_CONF_DIR or dfs.namenode.http-address"));
+  return Unavailable(
+      absl::StrCat("cannot reach ", request.path, " (", absl::StrJoin(failures, "; "), ")",
+                   watch_.has_answered()
+                       ? ""
+                       : "; check the host, and set HADOOP_CONF_DIR or dfs.namenode.http-address"));
 }
 
 // Without a token of its own, each read and write would have the name node make and keep one.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "storage/hadoop_config.h"
+#include "storage/server_watch.h"
 #include "storage/staged_file.h"
 
 namespace cowl {
@@ -34,9 +35,8 @@ struct WebHdfsReply {
 /// Finds the active name node, logs in, and follows redirects. Thread-safe.
 class WebHdfsClient {
  public:
-  /// `has_answered` is set once any name node has.
   WebHdfsClient(std::vector<std::string> name_nodes, const HadoopConfig& config,
-                std::atomic<bool>& has_answered);
+                ServerWatch& watch);
   ~WebHdfsClient();
 
   /// One attempt. What is worth another is Unavailable; other refusals are replies.
@@ -51,7 +51,7 @@ class WebHdfsClient {
 
   const std::vector<std::string> name_nodes_;
   const std::string trusted_certificates_;
-  std::atomic<bool>& has_answered_;
+  ServerWatch& watch_;
   std::atomic<size_t> active_ = 0;
   std::atomic<bool> uses_kerberos_ = false;
 

@@ -25,8 +25,10 @@ FileEntry EntryOfStatus(const nlohmann::json& status) {
 class WebHdfsStorage : public RemoteStorage {
  public:
   WebHdfsStorage(std::vector<std::string> name_nodes, const HadoopConfig& config,
-                 std::string spill_dir)
-      : client_(std::move(name_nodes), config, has_answered_), spill_dir_(std::move(spill_dir)) {}
+                 const Context& context)
+      : RemoteStorage(context),
+        client_(std::move(name_nodes), config, watch_),
+        spill_dir_(context.spill_dir) {}
   ~WebHdfsStorage() override { AwaitPrefetches(); }
 
   Kind kind() const override { return kHdfs; }
@@ -215,8 +217,8 @@ class WebHdfsStorage : public RemoteStorage {
 }  // namespace
 
 std::shared_ptr<Storage> MakeWebHdfsStorage(std::vector<std::string> name_nodes,
-                                            const HadoopConfig& config, std::string spill_dir) {
-  return std::make_shared<WebHdfsStorage>(std::move(name_nodes), config, std::move(spill_dir));
+                                            const HadoopConfig& config, const Context& context) {
+  return std::make_shared<WebHdfsStorage>(std::move(name_nodes), config, context);
 }
 
 }  // namespace cowl

@@ -89,7 +89,7 @@ Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmar
                            " folders deep");
   }
   // A job, like Java, stops at a partition's marker, which spares it the listing of its files.
-  if (store_->has_job && depth > 0 && store_->storage().kind() == Storage::kDisk) {
+  if (store_->has_job() && depth > 0 && store_->storage().kind() == Storage::kDisk) {
     ARROW_ASSIGN_OR_RAISE(
         const auto marker,
         store_->storage().Stat(store_->PathOf(JoinPath(folder, kPartitionMetadataFile))));

@@ -18,7 +18,7 @@ struct LiveFiles {
 
 bool Snapshot::CanRememberFiles() const {
   // Before version 8 a log grows, and a new one is numbered after the failed ones too.
-  return store_->has_job && as_of_.empty() && !commits_.empty() &&
+  return store_->has_job() && as_of_.empty() && !commits_.empty() &&
          (config_.has_completion_times || !config_.merge_on_read);
 }
 

@@ -66,7 +66,7 @@ Result<Properties> TableStore::ReadProperties() const {
 Result<TableConfig> TableStore::ReadConfig() const {
   ARROW_ASSIGN_OR_RAISE(const Properties stored, ReadProperties());
   Properties options = options_;
-  if (inferred_buckets > 0) options.emplace(option::kBuckets, std::to_string(inferred_buckets));
+  if (inferred_buckets_ > 0) options.emplace(option::kBuckets, std::to_string(inferred_buckets_));
   return At(TableConfig::Parse(stored, options), path_);
 }
 
@@ -156,6 +156,23 @@ std::optional<std::string> TableStore::KnownCompletion(const std::string& time) 
 void TableStore::RememberCompletion(const Instant& instant) const {
   const std::lock_guard lock(mutex_);
   completions_[instant.time] = instant.completion_time;
+}
+
+Status TableStore::AttachJob(const std::shared_ptr<TableJob>& job) const {
+  const std::lock_guard lock(mutex_);
+  if (!job_.expired()) return Status::Invalid("the upkeep of ", path_, " has a thread");
+  job_ = job;
+  return Status::OK();
+}
+
+std::shared_ptr<TableJob> TableStore::job() const {
+  const std::lock_guard lock(mutex_);
+  return job_.lock();
+}
+
+bool TableStore::has_job() const {
+  const std::lock_guard lock(mutex_);
+  return !job_.expired();
 }
 
 }  // namespace cowl

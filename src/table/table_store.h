@@ -18,9 +18,14 @@ namespace cowl {
 constexpr const char* kPropertiesFile = ".hoodie/hoodie.properties";
 constexpr const char* kPropertiesBackup = ".hoodie/hoodie.properties.backup";
 
-class BackgroundUpkeep;
-class KeySummaries;
 struct LiveFiles;
+
+/// A job that commits to a table again and again. The layers above derive from it, to hold what
+/// they keep between its commits.
+class TableJob {
+ public:
+  virtual ~TableJob() = default;
+};
 
 /// Where a table lives and how the caller wants it handled. Thread-safe.
 class TableStore {
@@ -65,16 +70,21 @@ class TableStore {
   bool IsKnownToLackDeletes(const std::string& log_path) const;
   void RememberLackOfDeletes(const std::string& log_path) const;
 
-  /// As it was on opening.
+  /// Gives the number of buckets that the stored keys have shown, in place of the option.
+  void InferBuckets(int count) const { inferred_buckets_ = count; }
+  /// 0 unless InferBuckets has been called.
+  int inferred_buckets() const { return inferred_buckets_; }
+
+  /// The job counts as running until it is destroyed. Refuses a second one.
+  Status AttachJob(const std::shared_ptr<TableJob>& job) const;
+  /// Null unless a job is running. Only then is it worth remembering what a commit has learned.
+  std::shared_ptr<TableJob> job() const;
+  bool has_job() const;
+
+  UpkeepHealth& health() const { return health_; }
+
+  /// The table's configuration as it was on opening.
   TableConfig opened;
-  /// If not 0, what its stored keys have told. It then stands for the option.
-  mutable std::atomic<int> inferred_buckets = 0;
-  /// While a job does the table's upkeep in the background, that. Set under `job_mutex`.
-  mutable BackgroundUpkeep* upkeep = nullptr;
-  mutable std::shared_ptr<KeySummaries> key_summaries;
-  mutable std::atomic<bool> has_job = false;
-  mutable std::mutex job_mutex;
-  mutable UpkeepHealth health;
 
  private:
   std::string path_;
@@ -84,7 +94,11 @@ class TableStore {
   std::shared_ptr<Runtime> runtime_;
   Properties options_;
 
+  mutable std::atomic<int> inferred_buckets_ = 0;
+  mutable UpkeepHealth health_;
+
   mutable std::mutex mutex_;
+  mutable std::weak_ptr<TableJob> job_;
   mutable std::map<std::string, std::shared_ptr<const CommitMetadata>> commits_;
   mutable std::map<std::string, std::string> completions_;
   mutable std::set<std::string> logs_without_deletes_;

@@ -6,7 +6,7 @@
 
 #include "format/base_file_writer.h"
 #include "write/pending_commit.h"
-#include "write/share.h"
+#include "write/slot.h"
 
 namespace cowl {
 
@@ -24,10 +24,10 @@ struct WriteContext {
   std::atomic<int64_t> next_task = 0;
   Slot slot;
 
-  /// For one share of a write: its new groups are its slot's, and its rows' numbers its own.
-  void Confine(Slot own, int64_t share) {
+  /// Makes new file groups fall in the slot, and sequence numbers differ from other WriteTasks'.
+  void Confine(Slot own, int64_t number) {
     slot = own;
-    next_task = share << 24;
+    next_task = number << 24;
   }
 
   /// The plain size of the rows of one row group.

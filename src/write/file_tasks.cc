@@ -165,18 +165,18 @@ Tasks GroupTasks(WriteContext& context, GroupPlan& group) {
   return {[&context, &group, stat = StatOf(group)] { return WriteLogFile(context, group, stat); }};
 }
 
-Status FillGroups(GroupPlans& groups, const Zone& zone, Pieces& inserts) {
+Status FillGroups(GroupPlans& groups, const PartitionBucket& partition_bucket, Pieces& inserts) {
   const TableConfig& config = groups.snapshot()->config();
   auto next = inserts.begin();
   if (config.index == IndexType::kBucket) {
-    const int32_t group = groups.OfBucket(zone);
+    const int32_t group = groups.OfBucket(partition_bucket);
     for (; group >= 0 && next != inserts.end(); ++next)
       groups[group].rows.push_back(std::move(*next));
     inserts.erase(inserts.begin(), next);
     return Status::OK();
   }
   // First the groups that are being rewritten anyway, then the smallest.
-  std::vector<int32_t> order = groups.InPartition(zone.partition);
+  std::vector<int32_t> order = groups.InPartition(partition_bucket.partition);
   std::ranges::sort(order, {}, [&](int32_t id) {
     const GroupPlan& group = groups[id];
     const bool rewritten = config.merge_on_read ? group.needs_rewrite : !group.dropped.empty();

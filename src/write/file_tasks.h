@@ -27,7 +27,8 @@ Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups, std::
 /// Tasks that carry out a group's plan, with a new base file or a log. None if it is untouched.
 Tasks GroupTasks(WriteContext& context, GroupPlan& group);
 
-/// Moves new keys of a zone into its bucket's group, or into small groups while they have room.
-Status FillGroups(GroupPlans& groups, const Zone& zone, Pieces& inserts);
+/// Moves new keys of a partition bucket into its bucket's group, or into small groups while they
+/// have room.
+Status FillGroups(GroupPlans& groups, const PartitionBucket& partition_bucket, Pieces& inserts);
 
 }  // namespace cowl

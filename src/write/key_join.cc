@@ -50,13 +50,14 @@ Status KeyJoin::Build(const Pieces& incoming) {
 }
 
 Status KeyJoin::AddChunk(const BatchPtr& batch) {
-  const Chunk& chunk = chunks_.emplace_back(
-      batch, OrderingOf(*batch, kIncomingOrdering), Values<int32_t>(*batch, kIncomingZone),
-      Values<uint8_t>(*batch, kIncomingFlags), Values<int64_t>(*batch, kIncomingRow));
+  const Chunk& chunk = chunks_.emplace_back(batch, OrderingOf(*batch, kIncomingOrdering),
+                                            Values<int32_t>(*batch, kIncomingPartitionBucket),
+                                            Values<uint8_t>(*batch, kIncomingFlags),
+                                            Values<int64_t>(*batch, kIncomingRow));
   held_rows_ += batch->num_rows();
   std::vector<int32_t> scopes(batch->num_rows());
   for (size_t row = 0; row < scopes.size(); ++row) {
-    scopes[row] = ScopeOf(groups_.zones()[chunk.zones[row]].partition);
+    scopes[row] = ScopeOf(groups_.partition_buckets()[chunk.partition_buckets[row]].partition);
   }
   std::vector<int32_t> ids;
   keys_.Insert(AsStrings(batch->column(kIncomingKey)), scopes.data(), ids);
@@ -89,8 +90,9 @@ Status KeyJoin::DropLosers() {
 std::map<int32_t, std::vector<std::string_view>> KeyJoin::KeysByScope() const {
   std::map<int32_t, std::vector<std::string_view>> keys;
   for (const Winner& winner : winners_) {
-    const Zone& zone = groups_.zones()[chunks_[winner.chunk].zones[winner.row]];
-    keys[ScopeOf(zone.partition)].push_back(KeyOf(winner));
+    const PartitionBucket& partition_bucket =
+        groups_.partition_buckets()[chunks_[winner.chunk].partition_buckets[winner.row]];
+    keys[ScopeOf(partition_bucket.partition)].push_back(KeyOf(winner));
   }
   return keys;
 }
@@ -139,9 +141,10 @@ bool KeyJoin::Assume(int32_t group, const std::vector<std::string_view>& keys) {
   keys_.Find(AsStrings(texts.Finish()), scopes.data(), ids);
   const auto is_plain = [&](int32_t id) {
     const Winner& winner = winners_[id];
-    const Zone& zone = groups_.zones()[chunks_[winner.chunk].zones[winner.row]];
+    const PartitionBucket& partition_bucket =
+        groups_.partition_buckets()[chunks_[winner.chunk].partition_buckets[winner.row]];
     return !winner.forced && VersionOf(winner).flags == 0 &&
-           zone.partition == groups_[group].partition;
+           partition_bucket.partition == groups_[group].partition;
   };
   if (!std::ranges::all_of(ids, is_plain)) return false;
   for (const int32_t id : ids) matches_.push_back({-1, id, group, RowState::kLive, false});
@@ -150,8 +153,9 @@ bool KeyJoin::Assume(int32_t group, const std::vector<std::string_view>& keys) {
 
 Result<KeyJoin::Outcome> KeyJoin::Resolve() {
   keys_ = KeyTable();
-  for (int32_t zone = 0; zone < groups_.zones().size(); ++zone) {
-    const int32_t group = groups_.OfBucket(groups_.zones()[zone]);
+  for (int32_t partition_bucket = 0; partition_bucket < groups_.partition_buckets().size();
+       ++partition_bucket) {
+    const int32_t group = groups_.OfBucket(groups_.partition_buckets()[partition_bucket]);
     blind_groups_.push_back(group >= 0 && groups_[group].blind ? group : -1);
   }
   // Sorted by key with a counting sort; within a key, so that threads leave no trace in the result.
@@ -176,7 +180,7 @@ Result<KeyJoin::Outcome> KeyJoin::Resolve() {
   const bool ordered = chunks_[0].batch->num_columns() > kIncomingOrdering;
   for (const Chunk& chunk : chunks_) {
     keys.push_back(chunk.batch->column(kIncomingKey));
-    values.push_back(chunk.batch->column(ordered ? kIncomingOrdering : kIncomingZone));
+    values.push_back(chunk.batch->column(ordered ? kIncomingOrdering : kIncomingPartitionBucket));
   }
   const TypePtr type = values[0]->type();
   ARROW_ASSIGN_OR_RAISE(values.emplace_back(), arrow::MakeArrayOfNull(type, 1));
@@ -190,7 +194,8 @@ Result<KeyJoin::Outcome> KeyJoin::Resolve() {
 
 Status KeyJoin::Decide(const Winner& winner, std::span<const Match> matches) {
   const bool deletes = (VersionOf(winner).flags & kDeletes) != 0;
-  if (const int32_t group = blind_groups_[chunks_[winner.chunk].zones[winner.row]]; group >= 0) {
+  if (const int32_t group = blind_groups_[chunks_[winner.chunk].partition_buckets[winner.row]];
+      group >= 0) {
     ++(deletes ? groups_[group].deletes : groups_[group].updates);
     deletes ? AddTombstone(winner, group, false) : Route(winner, GroupTarget(group));
     return Status::OK();
@@ -229,8 +234,8 @@ void KeyJoin::Delete(const Winner& winner, std::span<const Match> matches) {
 }
 
 void KeyJoin::Upsert(const Winner& winner, std::span<const Match> matches) {
-  const int32_t zone = chunks_[winner.chunk].zones[winner.row];
-  const int32_t partition = groups_.zones()[zone].partition;
+  const int32_t partition_bucket = chunks_[winner.chunk].partition_buckets[winner.row];
+  const int32_t partition = groups_.partition_buckets()[partition_bucket].partition;
   // It stays in the group of its row or, failing that, of its tombstone, whose base file has the
   // key.
   const Match* home = nullptr;
@@ -257,8 +262,9 @@ void KeyJoin::Upsert(const Winner& winner, std::span<const Match> matches) {
       AddTombstone(winner, match.group, false);
     }
   }
-  if (home == nullptr && (VersionOf(winner).flags & kEcho) != 0) return;
-  Route(winner, home == nullptr ? ZoneTarget(zone) : GroupTarget(home_group));
+  if (home == nullptr && (VersionOf(winner).flags & kDuplicate) != 0) return;
+  Route(winner,
+        home == nullptr ? PartitionBucketTarget(partition_bucket) : GroupTarget(home_group));
 }
 
 void KeyJoin::Drop(const Match& match, std::span<const Match> all) {

@@ -13,7 +13,7 @@ namespace cowl {
 /// The columns of a batch of incoming keys; their ordering values follow.
 enum IncomingColumn {
   kIncomingKey,
-  kIncomingZone,
+  kIncomingPartitionBucket,
   kIncomingFlags,
   kIncomingRow,
   kIncomingOrdering
@@ -62,7 +62,7 @@ class KeyJoin {
   struct Chunk {
     BatchPtr batch;
     Ordering ordering;
-    const int32_t* zones;
+    const int32_t* partition_buckets;
     const uint8_t* flags;
     const int64_t* rows;
   };
@@ -105,7 +105,7 @@ class KeyJoin {
   std::mutex mutex_;
   std::vector<Match> matches_;
 
-  /// By zone: its blind group, or -1.
+  /// By partition bucket: its blind group, or -1.
   std::vector<int32_t> blind_groups_;
   Outcome outcome_;
   RowRuns tombstone_keys_;

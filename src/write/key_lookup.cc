@@ -15,7 +15,7 @@ namespace {
 
 // Rows whose targets are held in memory at once.
 constexpr int64_t kWindowRows = 1 << 20;
-// A staged row is known by its zone, above this many bits for its place there.
+// A staged row is known by its partition bucket, above this many bits for its place there.
 constexpr int kPlaceBits = 38;
 // What a join holds for a key beside the key's own batch: its entry, winner, match and route.
 constexpr int64_t kJoinBytesPerKey = KeyTable::kEntryBytes + 44;
@@ -101,22 +101,25 @@ KeyLookup::KeyLookup(Context& context, int64_t piece_bytes)
 
 Status KeyLookup::Stage(const PreparedRows& rows, const BatchPtr& stored) {
   has_deletes_ |= std::ranges::any_of(rows.flags, [](uint8_t flags) { return flags & kDeletes; });
-  std::vector<int64_t> numbers(rows.zones.size());
+  std::vector<int64_t> numbers(rows.partition_buckets.size());
   if (stored) {
-    zone_rows_.resize(std::max<size_t>(zone_rows_.size(), std::ranges::max(rows.zones) + 1));
-    std::ranges::transform(rows.zones, numbers.begin(),
-                           [&](int64_t zone) { return zone << kPlaceBits | zone_rows_[zone]++; });
+    partition_bucket_rows_.resize(std::max<size_t>(partition_bucket_rows_.size(),
+                                                   std::ranges::max(rows.partition_buckets) + 1));
+    std::ranges::transform(rows.partition_buckets, numbers.begin(), [&](int64_t partition_bucket) {
+      return partition_bucket << kPlaceBits | partition_bucket_rows_[partition_bucket]++;
+    });
     row_count_ += stored->num_rows();
-    ARROW_RETURN_NOT_OK(rows_.Add(stored, rows.zones));
+    ARROW_RETURN_NOT_OK(rows_.Add(stored, rows.partition_buckets));
   }
-  arrow::ArrayVector columns = {rows.keys, ToArray(rows.zones), ToArray(rows.flags),
+  arrow::ArrayVector columns = {rows.keys, ToArray(rows.partition_buckets), ToArray(rows.flags),
                                 ToArray(std::move(numbers))};
   columns.insert(columns.end(), rows.ordering.begin(), rows.ordering.end());
   return keys_.Add(Unnamed(columns), 0);
 }
 
 Status KeyLookup::Route(GroupPlans& groups, const JoinRules& rules, Shuffle& routed) {
-  std::exclusive_scan(zone_rows_.begin(), zone_rows_.end(), zone_rows_.begin(), int64_t{0});
+  std::exclusive_scan(partition_bucket_rows_.begin(), partition_bucket_rows_.end(),
+                      partition_bucket_rows_.begin(), int64_t{0});
   int64_t bytes = keys_.BytesOf(0);
   Pieces incoming = keys_.Take(0);
   for (const Piece& piece : incoming) bytes += kJoinBytesPerKey * piece.rows;
@@ -179,9 +182,10 @@ Status ReadStoredKeys(GroupPlans& groups,
 Status KeyLookup::ConsultSummaries(GroupPlans& groups, KeySummaries& summaries,
                                    const KeyJoin& join) {
   std::set<int32_t> touched;
-  for (int32_t zone = 0; zone < groups.zones().size(); ++zone)
-    touched.insert(groups.zones()[zone].partition);
-  if (touched.size() == groups.zones().partitions().size()) return Status::OK();
+  for (int32_t partition_bucket = 0; partition_bucket < groups.partition_buckets().size();
+       ++partition_bucket)
+    touched.insert(groups.partition_buckets()[partition_bucket].partition);
+  if (touched.size() == groups.partition_buckets().partitions().size()) return Status::OK();
   KeySummaries::Hashes incoming;
   for (const auto& [scope, keys] : join.KeysByScope())
     std::ranges::transform(keys, std::back_inserter(incoming), KeySummaries::HashOf);
@@ -290,7 +294,7 @@ Status KeyLookup::Keep(KeyJoin& join) {
   std::vector<int32_t> windows;
   windows.reserve(outcome.rows.size());
   for (int64_t& row : outcome.rows) {
-    row = zone_rows_[row >> kPlaceBits] + row % (int64_t{1} << kPlaceBits);
+    row = partition_bucket_rows_[row >> kPlaceBits] + row % (int64_t{1} << kPlaceBits);
     windows.push_back(row / kWindowRows);
   }
   return routes_.Add(
@@ -302,8 +306,8 @@ Status KeyLookup::SortRows(Shuffle& routed) {
   std::vector<int32_t> targets;
   int64_t row = 0;
   Pieces pieces;
-  for (int32_t zone = 0; zone < rows_.targets(); ++zone)
-    std::ranges::move(rows_.Take(zone), std::back_inserter(pieces));
+  for (int32_t partition_bucket = 0; partition_bucket < rows_.targets(); ++partition_bucket)
+    std::ranges::move(rows_.Take(partition_bucket), std::back_inserter(pieces));
   for (Piece& piece : pieces) {
     ARROW_RETURN_NOT_OK(context_.CheckCancelled());
     targets.clear();

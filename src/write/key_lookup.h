@@ -17,7 +17,8 @@ Result<bool> ConsultRecordIndex(GroupPlans& groups,
                                 const std::function<std::vector<std::string_view>()>& keys,
                                 KeyJoin* join = nullptr);
 
-/// Staged rows wait by zone, in arrival order, with their keys apart, until all have come.
+/// Staged rows wait by partition bucket, in arrival order, with their keys apart, until all have
+/// come.
 class KeyLookup {
  public:
   KeyLookup(Context& context, int64_t piece_bytes);
@@ -41,8 +42,9 @@ class KeyLookup {
   Context& context_;
   Shuffle rows_;
   Shuffle keys_;
-  /// By zone: how many rows it has; and once all have come, how many the zones before it have.
-  std::vector<int64_t> zone_rows_;
+  /// By partition bucket: how many rows it has; and once all have come, how many the partition
+  /// buckets before it have.
+  std::vector<int64_t> partition_bucket_rows_;
   int64_t row_count_ = 0;
   bool has_deletes_ = false;
   /// (row, target) pairs, by the row's window.

@@ -14,10 +14,8 @@ size_t HashOfFiles(const FileSlice& slice) {
 }  // namespace
 
 std::shared_ptr<KeySummaries> KeySummaries::Of(const TableStore& store) {
-  const std::lock_guard lock(store.job_mutex);
-  if (!store.has_job) return store.key_summaries = nullptr;
-  if (!store.key_summaries) store.key_summaries = std::make_shared<KeySummaries>(store.runtime());
-  return store.key_summaries;
+  const auto job = std::dynamic_pointer_cast<WritingJob>(store.job());
+  return job ? std::shared_ptr<KeySummaries>(job, &job->key_summaries) : nullptr;
 }
 
 KeySummaries::~KeySummaries() {

@@ -49,4 +49,11 @@ class KeySummaries {
   std::atomic<int64_t>& reserved_keys_ = runtime_->context().remembered_keys;
 };
 
+/// A job whose lookups remember the keys that they have read.
+struct WritingJob : TableJob {
+  explicit WritingJob(const TableStore& store) : key_summaries(store.runtime()) {}
+
+  KeySummaries key_summaries;
+};
+
 }  // namespace cowl

@@ -1,6 +1,7 @@
 #include "write/operations.h"
 
 namespace cowl {
+namespace {
 
 const char* OperationName(Operation operation) {
   constexpr std::array kNames = {"UPSERT", "INSERT",           "BULK_INSERT",
@@ -8,17 +9,8 @@ const char* OperationName(Operation operation) {
   return kNames[static_cast<int>(operation)];
 }
 
-const char* ActionOf(const TableConfig& config, bool replaces) {
-  if (replaces) return "replacecommit";
-  return config.merge_on_read ? "deltacommit" : "commit";
-}
-
-bool LooksKeysUp(const TableConfig& config, Operation operation) {
-  if (config.key_fields.empty()) return operation == Operation::kDelete;
-  return Merges(operation) || Overwrites(operation) || config.index == IndexType::kBucket ||
-         config.duplicates != DuplicatePolicy::kKeep;
-}
-
+// Lists the groups of the footprint's partitions or, if it replaces the table, of all, which it
+// then has too. With `drops`, a partition that has none gets a notice.
 Status ListReplaced(const Snapshot& snapshot, bool drops, Footprint& footprint,
                     CommitMetadata& metadata) {
   std::set<std::string>& partitions = footprint.replaced_partitions;
@@ -38,14 +30,46 @@ Status ListReplaced(const Snapshot& snapshot, bool drops, Footprint& footprint,
   return Status::OK();
 }
 
-void AddCounts(const std::vector<WriteStat>& stats, CommitResult& result) {
-  for (const WriteStat& stat : stats) {
+}  // namespace
+
+const char* ActionOf(const TableConfig& config, bool replaces) {
+  if (replaces) return "replacecommit";
+  return config.merge_on_read ? "deltacommit" : "commit";
+}
+
+bool LooksKeysUp(const TableConfig& config, Operation operation) {
+  if (config.key_fields.empty()) return operation == Operation::kDelete;
+  return Merges(operation) || Overwrites(operation) || config.index == IndexType::kBucket ||
+         config.duplicates != DuplicatePolicy::kKeep;
+}
+
+Result<CommitResult> PublishWrite(PendingCommit& commit, FinishedWrite write) {
+  CommitMetadata metadata{
+      .operation = write.drops_partitions ? "DELETE_PARTITION" : OperationName(write.operation),
+      .extra = {{"schema", std::move(write.schema)}}};
+  Footprint& footprint = write.footprint;
+  footprint.changes_schema_or_positions |= !write.positions.empty();
+  footprint.replaces_table |= write.operation == Operation::kOverwriteTable;
+  if (Overwrites(write.operation))
+    ARROW_RETURN_NOT_OK(
+        ListReplaced(*commit.snapshot(), write.drops_partitions, footprint, metadata));
+  ARROW_ASSIGN_OR_RAISE(Instant instant, commit.Complete(std::move(metadata), footprint,
+                                                         write.positions, write.last_step));
+  CommitResult result = ResultOf(commit, std::move(instant));
+  result.rows_received = write.rows;
+  return result;
+}
+
+CommitResult ResultOf(PendingCommit& commit, Instant instant) {
+  CommitResult result{std::move(instant)};
+  for (const WriteStat& stat : commit.stats()) {
     result.rows_inserted += stat.inserts;
     result.rows_updated += stat.updates;
     result.rows_deleted += stat.deletes;
     result.files_written += 1;
     result.bytes_written += stat.bytes;
   }
+  return result;
 }
 
 }  // namespace cowl

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cowl/transaction.h"
-#include "write/conflicts.h"
+#include "write/pending_commit.h"
 
 // What each operation means, wherever its files are written.
 namespace cowl {
@@ -14,16 +14,28 @@ inline bool Overwrites(Operation operation) {
   return operation == Operation::kOverwrite || operation == Operation::kOverwriteTable;
 }
 
-/// As commits record it.
-const char* OperationName(Operation operation);
 const char* ActionOf(const TableConfig& config, bool replaces);
 bool LooksKeysUp(const TableConfig& config, Operation operation);
 
-/// Lists the groups of the footprint's partitions or, if it replaces the table, of all, which it
-/// then has too. With `drops`, a partition that has none gets a notice.
-Status ListReplaced(const Snapshot& snapshot, bool drops, Footprint& footprint,
-                    CommitMetadata& metadata);
+/// A write whose tasks have written their files.
+struct FinishedWrite {
+  Operation operation = Operation::kUpsert;
+  /// It is an overwrite with no rows.
+  bool drops_partitions = false;
+  /// The table's Avro schema after the write.
+  std::string schema;
+  int64_t rows = 0;
+  /// An overwrite replaces its `replaced_partitions`.
+  Footprint footprint;
+  std::map<std::string, PositionChange> positions;
+  /// As in Transaction::BeforePublishing; it may be null.
+  std::function<Status()> last_step;
+};
 
-void AddCounts(const std::vector<WriteStat>& stats, CommitResult& result);
+/// Completes the commit, which has the statistics of all the write's tasks.
+Result<CommitResult> PublishWrite(PendingCommit& commit, FinishedWrite write);
+
+/// The counts of a commit that has completed at that instant.
+CommitResult ResultOf(PendingCommit& commit, Instant instant);
 
 }  // namespace cowl

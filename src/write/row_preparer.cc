@@ -12,21 +12,21 @@
 
 namespace cowl {
 
-int32_t Zones::AddPartition(const std::string& path) {
+int32_t PartitionBuckets::AddPartition(const std::string& path) {
   const auto [entry, added] = partition_ids_.try_emplace(path, partitions_.size());
   if (added) {
     partitions_.push_back(path);
-    zone_ids_.emplace_back();
+    partition_bucket_ids_.emplace_back();
   }
   return entry->second;
 }
 
-int32_t Zones::AddZone(int32_t partition, int32_t bucket) {
-  std::vector<int32_t>& ids = zone_ids_[partition];
+int32_t PartitionBuckets::AddPartitionBucket(int32_t partition, int32_t bucket) {
+  std::vector<int32_t>& ids = partition_bucket_ids_[partition];
   if (bucket >= ids.size()) ids.resize(bucket + 1, -1);
   if (ids[bucket] < 0) {
     ids[bucket] = size();
-    zones_.push_back({partition, bucket});
+    partition_buckets_.push_back({partition, bucket});
   }
   return ids[bucket];
 }
@@ -77,7 +77,8 @@ Result<RowPreparer> RowPreparer::Make(const KeyGenerator& generator, const Schem
   return self;
 }
 
-Result<PreparedRows> RowPreparer::Prepare(const arrow::RecordBatch& input, Zones& zones) const {
+Result<PreparedRows> RowPreparer::Prepare(const arrow::RecordBatch& input,
+                                          PartitionBuckets& partition_buckets) const {
   const TableConfig& config = generator_->config();
   const int64_t count = input.num_rows();
   PreparedRows rows;
@@ -115,13 +116,14 @@ Result<PreparedRows> RowPreparer::Prepare(const arrow::RecordBatch& input, Zones
           At(status, "the partition column `", absl::StrJoin(config.partition_fields, "`, `"), "`"),
           first - partitions.of_row.begin());
     }
-    ids.push_back(zones.AddPartition(path));
+    ids.push_back(partition_buckets.AddPartition(path));
   }
-  rows.zones.resize(count);
+  rows.partition_buckets.resize(count);
   const bool has_buckets = config.index == IndexType::kBucket;
   for (int64_t row = 0; row < count; ++row) {
     const int32_t bucket = has_buckets ? generator_->Bucket(AsStrings(rows.keys).GetView(row)) : 0;
-    rows.zones[row] = zones.AddZone(ids[partitions.of_row[row]], bucket);
+    rows.partition_buckets[row] =
+        partition_buckets.AddPartitionBucket(ids[partitions.of_row[row]], bucket);
   }
   return rows;
 }

@@ -9,26 +9,28 @@
 namespace cowl {
 
 /// Where a new key would go: a partition, and a bucket in it if the table has them.
-struct Zone {
+struct PartitionBucket {
   int32_t partition;
   int32_t bucket;
 };
 
-/// Numbers the partitions and zones that a write meets.
-class Zones {
+/// Numbers the partitions and partition buckets that a write meets.
+class PartitionBuckets {
  public:
   int32_t AddPartition(const std::string& path);
-  int32_t AddZone(int32_t partition, int32_t bucket);
+  int32_t AddPartitionBucket(int32_t partition, int32_t bucket);
 
   const std::vector<std::string>& partitions() const { return partitions_; }
-  int32_t size() const { return static_cast<int32_t>(zones_.size()); }
-  const Zone& operator[](int32_t zone) const { return zones_[zone]; }
+  int32_t size() const { return static_cast<int32_t>(partition_buckets_.size()); }
+  const PartitionBucket& operator[](int32_t partition_bucket) const {
+    return partition_buckets_[partition_bucket];
+  }
 
  private:
   std::vector<std::string> partitions_;
   std::map<std::string, int32_t> partition_ids_;
-  std::vector<Zone> zones_;
-  std::vector<std::vector<int32_t>> zone_ids_;
+  std::vector<PartitionBucket> partition_buckets_;
+  std::vector<std::vector<int32_t>> partition_bucket_ids_;
 };
 
 struct PreparedRows {
@@ -37,7 +39,7 @@ struct PreparedRows {
   /// Null if the table generates them.
   ArrayPtr keys;
   arrow::ArrayVector ordering;
-  std::vector<int32_t> zones;
+  std::vector<int32_t> partition_buckets;
   /// ChangeFlag bits.
   std::vector<uint8_t> flags;
 };
@@ -53,7 +55,8 @@ class RowPreparer {
   bool knows_partitions() const { return knows_partitions_; }
 
   /// Errors carry their row.
-  Result<PreparedRows> Prepare(const arrow::RecordBatch& input, Zones& zones) const;
+  Result<PreparedRows> Prepare(const arrow::RecordBatch& input,
+                               PartitionBuckets& partition_buckets) const;
 
  private:
   Status SetFlags(const arrow::RecordBatch& input, PreparedRows& rows) const;

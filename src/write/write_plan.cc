@@ -6,7 +6,7 @@ Status GroupPlans::LoadPartition(int32_t partition) {
   const auto [entry, added] = by_partition_.try_emplace(partition);
   if (!added) return Status::OK();
   const TableConfig& config = snapshot_->config();
-  ARROW_ASSIGN_OR_RAISE(auto slices, snapshot_->Slices(zones_.partitions()[partition]));
+  ARROW_ASSIGN_OR_RAISE(auto slices, snapshot_->Slices(partition_buckets_.partitions()[partition]));
   for (FileSlice& slice : slices) {
     const std::optional<int32_t> bucket = BucketOfFileId(slice.file_id);
     if (config.index == IndexType::kBucket &&
@@ -28,8 +28,8 @@ const std::vector<int32_t>& GroupPlans::InPartition(int32_t partition) const {
   return found == by_partition_.end() ? none : found->second;
 }
 
-int32_t GroupPlans::OfBucket(const Zone& zone) const {
-  const auto found = by_bucket_.find({zone.partition, zone.bucket});
+int32_t GroupPlans::OfBucket(const PartitionBucket& partition_bucket) const {
+  const auto found = by_bucket_.find({partition_bucket.partition, partition_bucket.bucket});
   return found == by_bucket_.end() ? -1 : found->second;
 }
 

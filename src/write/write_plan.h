@@ -3,7 +3,7 @@
 #include <deque>
 #include <vector>
 
-#include "spill/shuffle.h"
+#include "base/shuffle.h"
 #include "table/snapshot.h"
 #include "write/row_preparer.h"
 
@@ -37,31 +37,31 @@ struct GroupPlan {
 /// The file groups that a write may touch, listed a partition at a time.
 class GroupPlans {
  public:
-  GroupPlans(std::shared_ptr<const Snapshot> snapshot, Zones& zones)
-      : snapshot_(std::move(snapshot)), zones_(zones) {}
+  GroupPlans(std::shared_ptr<const Snapshot> snapshot, PartitionBuckets& partition_buckets)
+      : snapshot_(std::move(snapshot)), partition_buckets_(partition_buckets) {}
 
   Status LoadPartition(int32_t partition);
 
   const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
-  const Zones& zones() const { return zones_; }
+  const PartitionBuckets& partition_buckets() const { return partition_buckets_; }
   int32_t size() const { return static_cast<int32_t>(groups_.size()); }
   GroupPlan& operator[](int32_t group) { return groups_[group]; }
   /// Empty unless the partition is loaded.
   const std::vector<int32_t>& InPartition(int32_t partition) const;
-  /// The group of a zone of a table with buckets, or -1.
-  int32_t OfBucket(const Zone& zone) const;
+  /// The group of a partition bucket of a table with buckets, or -1.
+  int32_t OfBucket(const PartitionBucket& partition_bucket) const;
 
  private:
   std::shared_ptr<const Snapshot> snapshot_;
-  Zones& zones_;
+  PartitionBuckets& partition_buckets_;
   std::deque<GroupPlan> groups_;
   std::map<int32_t, std::vector<int32_t>> by_partition_;
   std::map<std::pair<int32_t, int32_t>, int32_t> by_bucket_;
 };
 
-/// A staged row goes to an existing group, or is a new key of its zone. These number both kinds as
-/// a Shuffle's targets.
+/// A staged row goes to an existing group, or is a new key of its partition bucket. These number
+/// both kinds as a Shuffle's targets.
 inline int32_t GroupTarget(int32_t group) { return 2 * group; }
-inline int32_t ZoneTarget(int32_t zone) { return 2 * zone + 1; }
+inline int32_t PartitionBucketTarget(int32_t partition_bucket) { return 2 * partition_bucket + 1; }
 
 }  // namespace cowl

@@ -3,10 +3,10 @@
 #include <arrow/api.h>
 #include <arrow/util/compression.h>
 
+#include "cdc/mysql/events.h"
+#include "cdc/postgres/pgoutput.h"
 #include "cdc/value_column.h"
 #include "fuzz/targets.h"
-#include "mysql/events.h"
-#include "postgres/pgoutput.h"
 
 namespace cowl::testing {
 namespace {

@@ -7,8 +7,8 @@
 #include <arrow/util/compression.h>
 
 #include "base/columns.h"
-#include "dialect/diagnostics.h"
-#include "dialect/statements.h"
+#include "connectors/files/csv_layout.h"
+#include "connectors/kafka/message_format.h"
 #include "format/avro_container.h"
 #include "format/avro_decoder.h"
 #include "format/bloom_filter.h"
@@ -19,8 +19,8 @@
 #include "format/log_block.h"
 #include "format/metadata_record.h"
 #include "format/text_values.h"
-#include "sources/message_format.h"
-#include "sql/csv_layout.h"
+#include "sql/dialect/diagnostics.h"
+#include "sql/dialect/statements.h"
 #include "table/date_pattern.h"
 #include "table/instant_time.h"
 

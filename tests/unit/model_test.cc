@@ -8,6 +8,7 @@
 
 #include "table/table_store.h"
 #include "unit/support.h"
+#include "write/key_summaries.h"
 
 namespace cowl::testing {
 namespace {
@@ -110,7 +111,10 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
   std::string Step() {
     using enum Operation;
     // In the second round the writer remembers files, as a job's does.
-    table_->store()->has_job = GetParam() >= 36 && (!is_indexed() || GetParam() % 2 == 0);
+    if (GetParam() >= 36 && (!is_indexed() || GetParam() % 2 == 0)) {
+      job_ = std::make_shared<WritingJob>(*table_->store());
+      Must(table_->store()->AttachJob(job_));
+    }
     const auto transaction = Must(Transaction::Begin(*table_));
     const int choice = Pick(16);
     if (choice == 0) {
@@ -200,6 +204,7 @@ class ModelTest : public TableFixture, public ::testing::WithParamInterface<int>
   int writes_ = 0;
   std::map<std::string, int64_t> deleted_at_;
   Model model_;
+  std::shared_ptr<WritingJob> job_;
 };
 
 TEST_P(ModelTest, SnapshotsFiltersTimeTravelAndChangesMatchTheModel) {

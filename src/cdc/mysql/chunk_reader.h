@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cdc/database.h"
+#include "cdc/mysql/lock_watcher.h"
+#include "cdc/mysql/table_definition.h"
+
+namespace cowl::mysql {
+
+/// A table as a snapshot reads it.
+struct SelectedTable {
+  TableName name;
+  TableDefinition definition;
+  LayoutPtr layout;
+  /// What is selected, and its layout.
+  std::string list;
+  LayoutPtr selected;
+};
+
+/// With those of `columns` that it has.
+SelectedTable SelectTable(TableName name, TableDefinition definition,
+                          const std::vector<std::string>& columns);
+
+/// Each chunk is a statement of its own, so no lock or transaction outlasts it.
+Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
+                                                     const std::vector<SelectedTable>& tables,
+                                                     LockWatcher& watcher);
+
+}  // namespace cowl::mysql

@@ -1,0 +1,95 @@
+#include "cdc/mysql/start_points.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+namespace cowl::mysql {
+namespace {
+
+// A transaction is in the binlog a moment before a SELECT can see it. GTIDs count only those that
+// it can; without them, a lock that is taken and dropped at once waits for the others. A read lock
+// that waits holds up no writer, but one that is held meanwhile would, so tables are taken singly.
+Status AwaitLoggedTransactions(Server& server, const std::vector<TableName>& tables,
+                               Context& context) {
+  constexpr unsigned kLockTimedOut = 1205;
+  ARROW_ASSIGN_OR_RAISE(const auto connection, Connection::Open(server.config()));
+  ARROW_RETURN_NOT_OK(connection->Query("SET lock_wait_timeout = 1"));
+  const auto unlocked = std::ranges::find_if(tables, [&](const TableName& table) {
+    return !connection->RunTogether("LOCK TABLES " + QuoteTable(table) + " READ", "UNLOCK TABLES")
+                .ok();
+  });
+  if (unlocked == tables.end()) return Status::OK();
+  // The lock's holder may be waiting for a semi-synchronous replica, by default for 10 s.
+  const int seconds = connection->error() == kLockTimedOut ? 12 : 1;
+  context.Notice(absl::StrCat(
+      "without GTIDs or a lock, the snapshot allows ", seconds,
+      " s for transactions that are committing",
+      seconds > 1
+          ? ""
+          : absl::StrCat("; to be sure of them, GRANT LOCK TABLES ON ", QuoteName(unlocked->first),
+                         ".* TO ", QuoteName(server.config().user))));
+  absl::SleepFor(absl::Seconds(seconds));
+  return Status::OK();
+}
+
+// Before the first transaction that committed at or after the time.
+Result<BinlogPlace> PlaceAt(Server& server, absl::Time time, const std::vector<BinlogPlace>& logs,
+                            Context& context) {
+  BinlogPlace place{logs[0].file, 4};
+  bool is_covered = false;
+  for (auto log = logs.rbegin(); log != logs.rend() && !is_covered; ++log) {
+    place.file = log->file;
+    ARROW_RETURN_NOT_OK(server.Scan(place, *log, [&](const Event& event, const BinlogPlace&) {
+      is_covered = event.type == Event::kFormat && absl::FromUnixSeconds(event.seconds + 1) <= time;
+      return event.type != Event::kFormat;
+    }));
+  }
+  if (!is_covered)
+    context.Notice("the binlog does not reach back to the start time, so it is read from " +
+                   place.ToText());
+  ARROW_RETURN_NOT_OK(server.Scan(
+      BinlogPlace(place), logs.back(),
+      [&](const Event& event, const BinlogPlace& after) -> Result<bool> {
+        if (event.begins_transaction()) {
+          ARROW_ASSIGN_OR_RAISE(const TransactionStart start, TransactionStart::Parse(event));
+          if (absl::FromUnixMillis(start.commit_time_ms) >= time) return false;
+        }
+        place = after;
+        return true;
+      }));
+  return place;
+}
+
+}  // namespace
+
+Result<BinlogPosition> PositionForSnapshot(Server& server, const std::vector<TableName>& tables,
+                                           Context& context) {
+  ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
+  if (!log.gtids) ARROW_RETURN_NOT_OK(AwaitLoggedTransactions(server, tables, context));
+  return BinlogPosition{server.Variable("server_uuid"), log.end, log.gtids};
+}
+
+Result<BinlogPosition> PositionByMode(Server& server, Context& context) {
+  const DatabaseConfig& config = server.config();
+  BinlogPosition position{server.Variable("server_uuid")};
+  ARROW_ASSIGN_OR_RAISE(const auto logs, server.ListLogs());
+  if (config.start == StartMode::kLatest) {
+    ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
+    position.place = log.end;
+    position.gtids = log.gtids;
+  } else if (config.start_gtids) {
+    if (server.Variable("gtid_mode") != "ON")
+      return Status::IOError("MySQL at ", config.Address(),
+                             " has no GTIDs; give a file and a position");
+    ARROW_ASSIGN_OR_RAISE(position.gtids, GtidSet::Parse(*config.start_gtids));
+  } else if (config.start == StartMode::kTimestamp) {
+    ARROW_ASSIGN_OR_RAISE(position.place, PlaceAt(server, config.start_time, logs, context));
+  } else {
+    position.place = config.start == StartMode::kSpecific
+                         ? BinlogPlace{config.start_file, config.start_offset}
+                         : BinlogPlace{logs[0].file, 4};
+  }
+  return position;
+}
+
+}  // namespace cowl::mysql

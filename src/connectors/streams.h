@@ -1,0 +1,23 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include "stream/stream_job.h"
+#include "table/options.h"
+
+namespace cowl {
+
+constexpr std::array kKafkaScopes = {OptionSpec::kKafka, OptionSpec::kKafkaNoEffect};
+
+/// By a canonical value of option::kWriteOperation.
+Operation OperationNamed(const std::string& name);
+
+/// Takes what canonical options say of the interval, the rate, the operation and the reject path.
+void ApplyStreamOptions(const Properties& given, StreamOptions& options);
+
+/// Writes those of the source's columns that are among `columns`, to a table that is made with them
+/// if need be.
+Status StartByName(StreamJob& job, std::unique_ptr<Source> source, arrow::FieldVector columns,
+                   const std::string& path, TableOptions options);
+
+}  // namespace cowl

@@ -1,0 +1,82 @@
+#include "sql/statements/connectors.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <arrow/type.h>
+
+#include "sql/dialect/function_table.h"
+#include "sql/dialect/types.h"
+#include "sql/statements/relations.h"
+#include "sql/statements/settings.h"
+#include "sql/statements/stream_statements.h"
+#include "sql/statements/stream_tables.h"
+
+namespace cowl {
+
+Result<std::string> Typed(const std::string& value, const TableDefinition& table,
+                          const ColumnDefinition& column) {
+  ARROW_ASSIGN_OR_RAISE(const TypePtr type, DeclaredType(table, column));
+  std::string exact = value;
+  if (arrow::is_integer(type->id()) || arrow::is_decimal(type->id())) {
+    const int scale =
+        arrow::is_decimal(type->id()) ? static_cast<const arrow::DecimalType&>(*type).scale() : 0;
+    exact =
+        absl::StrCat(kFunctionPrefix, "unrounded(", value, ", ", scale, ", ",
+                     SqlLiteral(absl::StrCat("column `", column.name, "` of ", table.name)), ")");
+  }
+  return absl::StrCat("CAST(", exact, " AS ", DuckDbTypeName(*type), ") AS ",
+                      SqlIdentifier(column.name));
+}
+
+Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
+  if (IsStream(table.connector)) {
+    ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, table));
+    return OpenStream(workspace, {table, options}, /*shows_changes=*/false).status();
+  }
+  ARROW_ASSIGN_OR_RAISE(const Properties options,
+                        ResolveFor(table.connector, {table.options}, workspace.context()));
+  const bool is_files = table.connector == "filesystem";
+  if (is_files && (table.location.empty() || !options.contains(option::kFileFormat))) {
+    return Status::Invalid("the filesystem connector needs a 'path' and a 'format'");
+  }
+  if (table.columns.empty() && GetOr(options, option::kFileFormat) != "parquet") {
+    return Status::Invalid("the table ", table.name, " needs a list of columns");
+  }
+  for (const ColumnDefinition& column : table.columns) {
+    const std::string& key = column.metadata_key;
+    if (key.empty() || (is_files && (key == "file.path" || key == "file.name"))) continue;
+    return Status::NotImplemented("the metadata ", key, " is not supported",
+                                  is_files ? "; files have file.path and file.name" : "");
+  }
+  return Status::OK();
+}
+
+Result<std::string> ConnectorRows(Workspace& workspace, const TableDefinition& table) {
+  ARROW_ASSIGN_OR_RAISE(const Properties options,
+                        ResolveFor(table.connector, {table.options}, workspace.context()));
+  if (table.connector == "filesystem") return FileRows(workspace, table, options);
+  if (table.connector == "datagen") return GeneratedRows(table, options);
+  return Status::Invalid(table.name, " has the ", table.connector,
+                         " connector, which cannot be read");
+}
+
+Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
+                        const std::string& query, bool overwrite) {
+  ARROW_ASSIGN_OR_RAISE(const Properties options,
+                        ResolveFor(table.connector, {table.options}, workspace.context()));
+  std::vector<std::string> columns;
+  for (const ColumnDefinition& column : table.columns) {
+    if (!column.is_physical()) continue;
+    ARROW_ASSIGN_OR_RAISE(columns.emplace_back(), Typed(SqlIdentifier(column.name), table, column));
+  }
+  const std::string typed =
+      absl::StrCat("SELECT ", absl::StrJoin(columns, ", "), " FROM (", query, ")");
+  if (table.connector == "print") return ShowQuery(workspace, {typed}, Audience::kBackground);
+  if (table.connector == "filesystem")
+    return WriteFileRows(workspace, table, options, typed, overwrite);
+  if (table.connector == "blackhole") return ShowQuery(workspace, {typed}, Audience::kNobody);
+  return Status::NotImplemented(table.name, " has the ", table.connector,
+                                " connector, which Cowl cannot write to");
+}
+
+}  // namespace cowl

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "sql/statements/workspace.h"
+
+// Flink's `filesystem`, `datagen`, `print` and `blackhole`.
+namespace cowl {
+
+/// Refuses a definition that its connector could never read or write.
+Status CheckConnector(Workspace& workspace, const TableDefinition& table);
+
+/// A query that gives the physical columns, and the metadata columns under their keys.
+Result<std::string> ConnectorRows(Workspace& workspace, const TableDefinition& table);
+
+/// `query` has the table's physical columns, by name.
+Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
+                        const std::string& query, bool overwrite);
+
+// For the above.
+Result<std::string> GeneratedRows(const TableDefinition& table, const Properties& options);
+Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
+                             const Properties& options);
+Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const Properties& options,
+                     const std::string& query, bool overwrite);
+
+/// Gives a value a column's type, or fails where that would round it.
+Result<std::string> Typed(const std::string& value, const TableDefinition& table,
+                          const ColumnDefinition& column);
+
+}  // namespace cowl

@@ -1,0 +1,251 @@
+#include <iostream>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <arrow/api.h>
+#include <duckdb/parser/parser.hpp>
+
+#include "format/meta_columns.h"
+#include "sql/dialect/diagnostics.h"
+#include "sql/statements/settings.h"
+#include "sql/statements/statements.h"
+#include "sql/statements/stream_statements.h"
+#include "stream/stream_job.h"
+
+namespace cowl {
+namespace {
+
+constexpr std::array kKeywords = {"ALTER",         "CALL",
+                                  "CREATE",        "DATABASE",
+                                  "DATABASES",     "DELETE",
+                                  "DESCRIBE",      "DISTINCT",
+                                  "DROP",          "EXPLAIN",
+                                  "FROM",          "GROUP",
+                                  "HAVING",        "INSERT",
+                                  "INTO",          "JOIN",
+                                  "LIMIT",         "LOCATION",
+                                  "MATCHED",       "MERGE",
+                                  "ORDER",         "OVERWRITE",
+                                  "PARTITIONED",   "PARTITIONS",
+                                  "SELECT",        "SHOW",
+                                  "TABLE",         "TABLES",
+                                  "TBLPROPERTIES", "TRUNCATE",
+                                  "UPDATE",        "USING",
+                                  "VALUES",        "WHERE",
+                                  "hudi_changes",  "hudi_files",
+                                  "hudi_scan",     "hudi_table_changes",
+                                  "hudi_timeline"};
+
+Status CheckSyntax(const Sql& sql) {
+  return CatchingDuckDb(
+      [&] {
+        duckdb::Parser().ParseQuery(sql.text);
+        return Status::OK();
+      },
+      sql);
+}
+
+// The table that a statement is about, where that may be one in DuckDB's memory.
+const TableName* SubjectOf(const Statement& statement) {
+  if (const auto* insert = std::get_if<Insert>(&statement.frame)) return &insert->table;
+  if (const auto* change = std::get_if<ChangeRows>(&statement.frame)) return &change->table;
+  if (const auto* alter = std::get_if<AlterTable>(&statement.frame)) return &alter->table;
+  if (const auto* drop = std::get_if<DropTable>(&statement.frame)) return &drop->name;
+  const auto* show = std::get_if<Show>(&statement.frame);
+  return show != nullptr && show->what == Show::kColumns ? &show->name : nullptr;
+}
+
+class DuckDbSession : public Session {
+ public:
+  explicit DuckDbSession(std::unique_ptr<Workspace> workspace) : workspace_(std::move(workspace)) {}
+
+  Status Run(std::string_view script, const std::string& source, OutputFormat format,
+             std::ostream& out) override {
+    ReadingState state = workspace_->reading;
+    const Result<std::vector<Statement>> statements = ParseScript(script, state);
+    ARROW_RETURN_NOT_OK(Explain(statements.status(), script, source, script.begin()));
+    workspace_->format = format;
+    workspace_->out = &out;
+    workspace_->only_shows = false;
+    for (const auto step : {&DuckDbSession::Check, &DuckDbSession::Execute}) {
+      for (const Statement& statement : *statements) {
+        const Status status = CatchingDuckDb([&] { return (this->*step)(statement); });
+        ARROW_RETURN_NOT_OK(Explain(status, script, source, statement.place));
+      }
+    }
+    return Status::OK();
+  }
+
+  Result<std::shared_ptr<arrow::RecordBatchReader>> Query(std::string_view sql) override {
+    ReadingState state = workspace_->reading;
+    ARROW_ASSIGN_OR_RAISE(const auto statements, ParseScript(sql, state));
+    if (statements.size() != 1 || statements[0].frame.index() != 0 || statements[0].explains) {
+      return Status::Invalid("Query takes one query; Run takes scripts and other statements");
+    }
+    workspace_->only_shows = true;
+    return workspace_->Stream({statements[0].whole.text});
+  }
+
+  Result<std::shared_ptr<arrow::Table>> Collect(std::string_view script) override {
+    ARROW_ASSIGN_OR_RAISE(auto last, arrow::Table::MakeEmpty(arrow::schema({})));
+    workspace_->collected = &last;
+    const Status status = Run(script, "SQL", OutputFormat::kJsonl, std::cout);
+    workspace_->collected = nullptr;
+    ARROW_RETURN_NOT_OK(status);
+    return last;
+  }
+
+  Status AwaitStreams() override { return cowl::AwaitStreams(*workspace_); }
+
+  std::vector<Status> TakeFailures() override {
+    std::vector<Status> failures;
+    std::erase_if(workspace_->jobs, [&](const auto& job) {
+      if (!job->HasEnded()) return false;
+      if (!job->Wait().ok()) failures.push_back(job->Wait());
+      return true;
+    });
+    return failures;
+  }
+
+  Status Print(const BatchPtr& rows, OutputFormat format, std::ostream& out) override {
+    workspace_->format = format;
+    workspace_->out = &out;
+    return workspace_->Print(rows);
+  }
+
+  RowChooser Where(std::string condition) override {
+    return [this, condition = std::move(condition)](
+               const std::shared_ptr<Scan>& scan) -> Result<Workspace::Reader> {
+      Tokenizer tokenizer(condition);
+      ARROW_ASSIGN_OR_RAISE(const auto tokens, tokenizer.Next(workspace_->reading));
+      if (tokens.empty() || !tokenizer.AtEnd())
+        return Status::Invalid("give one condition, such as \"user_id = 42\"");
+      ARROW_ASSIGN_OR_RAISE(const Sql sql, Translate(tokens, workspace_->reading.dialect));
+      workspace_->offered = scan;
+      return workspace_->Stream(
+          {absl::StrCat("SELECT ", absl::StrJoin(kMetaColumns, ", "), " FROM ", Workspace::kOffered,
+                        " WHERE (", sql.text, ")")});
+    };
+  }
+
+  bool IsComplete(std::string_view text) const override {
+    return EndsStatement(text, workspace_->reading) &&
+           !HasOpenStatementSet(text, workspace_->reading);
+  }
+
+  std::vector<std::string> Completions(std::string_view start) override {
+    using Names = std::vector<std::string>;
+    Names names = workspace_->catalogs.at(workspace_->current.catalog)
+                      .catalog->ListDatabases()
+                      .ValueOr(Names());
+    names.insert(names.end(), kKeywords.begin(), kKeywords.end());
+    for (const std::string& name : workspace_->ListTables(workspace_->current).ValueOr(Names())) {
+      const Result<TableDefinition> table = workspace_->Get({"", name});
+      if (!table.ok()) continue;
+      names.push_back(table->name);
+      for (const ColumnDefinition& column : table->columns) names.push_back(column.name);
+      if (!table->columns.empty()) continue;
+      const Result<Target> target = Target::Open(*workspace_, *table);
+      for (const FieldPtr& field :
+           target.ok() ? target->Columns().ValueOr(arrow::FieldVector()) : arrow::FieldVector())
+        names.push_back(field->name());
+    }
+    std::erase_if(
+        names, [&](const std::string& name) { return !absl::StartsWithIgnoreCase(name, start); });
+    std::ranges::sort(names);
+    names.erase(std::ranges::unique(names).begin(), names.end());
+    return names;
+  }
+
+ private:
+  // What can be known to be wrong before anything has run.
+  Status Check(const Statement& statement) {
+    Context& context = workspace_->context();
+    if (statement.frame.index() == 0) return CheckSyntax(statement.whole);
+    for (const Sql& part : statement.parts) ARROW_RETURN_NOT_OK(CheckSyntax(part));
+    if (const auto* create = std::get_if<CreateTable>(&statement.frame))
+      return CheckCreate(*create, context);
+    if (const auto* set = std::get_if<Set>(&statement.frame)) return CheckSetting(*set, context);
+    const auto* call = std::get_if<Call>(&statement.frame);
+    return call != nullptr ? CheckCall(*call) : Status::OK();
+  }
+
+  Status Execute(const Statement& statement) {
+    Workspace& workspace = *workspace_;
+    const auto& frame = statement.frame;
+    bool is_duckdbs = frame.index() == 0;
+    if (const TableName* subject = SubjectOf(statement);
+        subject != nullptr && subject->database.empty()) {
+      ARROW_ASSIGN_OR_RAISE(const auto scratch, workspace.ScratchTables());
+      is_duckdbs = scratch.contains(absl::AsciiStrToLower(subject->table));
+    }
+    if (is_duckdbs)
+      return statement.explains ? workspace.PrintPlan("", statement.whole)
+                                : RunInDuckDb(statement.whole);
+    if (const auto* insert = std::get_if<Insert>(&frame)) {
+      ARROW_ASSIGN_OR_RAISE(const TableDefinition table, workspace.Get(insert->table));
+      return RunInsert(workspace, table, *insert, statement.explains);
+    }
+    if (const auto* change = std::get_if<ChangeRows>(&frame))
+      return RunChangeRows(workspace, *change, statement.explains);
+    if (const auto* create = std::get_if<CreateTable>(&frame))
+      return WithSecrets(create->name, create->options, create->like,
+                         [&] { return RunCreate(workspace, *create); });
+    if (const auto* alter = std::get_if<AlterTable>(&frame))
+      return WithSecrets(alter->table, alter->options, alter->table,
+                         [&] { return RunAlter(workspace, *alter); });
+    if (const auto* drop = std::get_if<DropTable>(&frame)) return RunDrop(workspace, *drop);
+    if (const auto* command = std::get_if<DatabaseCommand>(&frame))
+      return RunDatabaseCommand(workspace, *command);
+    if (const auto* command = std::get_if<CatalogCommand>(&frame))
+      return RunCatalogCommand(workspace, *command);
+    if (const auto* show = std::get_if<Show>(&frame)) return RunShow(workspace, *show);
+    if (const auto* set = std::get_if<Set>(&frame)) return RunSet(workspace, *set);
+    return RunCall(workspace, std::get<Call>(frame));
+  }
+
+  // The table keeps those of `like` too, and if the statement fails, those that it had.
+  Status WithSecrets(const TableName& name, const OptionList& options,
+                     const std::optional<TableName>& like, const std::function<Status()>& run) {
+    auto& all = workspace_->secrets;
+    Properties secrets = options.secrets;
+    if (like) secrets.merge(Properties(all[workspace_->KeyOf(*like)]));
+    std::swap(all[workspace_->KeyOf(name)], secrets);
+    Status status = run();
+    if (!status.ok()) all[workspace_->KeyOf(name)] = secrets;
+    return status;
+  }
+
+  // Nobody is to take a table in memory for one that is stored.
+  Status RunInDuckDb(const Sql& sql) {
+    if (!absl::StartsWithIgnoreCase(sql.text, "CREATE"))
+      return ShowQuery(*workspace_, sql, Audience::kForeground);
+    ARROW_ASSIGN_OR_RAISE(const auto before, workspace_->ScratchTables());
+    ARROW_RETURN_NOT_OK(workspace_->Run(sql));
+    ARROW_ASSIGN_OR_RAISE(const auto after, workspace_->ScratchTables());
+    for (const std::string& name : after) {
+      if (before.contains(name)) continue;
+      ARROW_ASSIGN_OR_RAISE(const Catalog::Entry other, workspace_->Find({"", name}));
+      if (other) {
+        ARROW_RETURN_NOT_OK(workspace_->engine->Start("DROP TABLE " + SqlIdentifier(name)));
+        return Status::AlreadyExists(name, " already exists; drop it, or choose another name");
+      }
+      workspace_->context().Notice(
+          name + " is only in memory, and ends with the command; add USING hudi to store it");
+    }
+    return Status::OK();
+  }
+
+  std::unique_ptr<Workspace> workspace_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Session>> Session::Make(SessionOptions options) {
+  ARROW_ASSIGN_OR_RAISE(auto workspace, Workspace::Make(std::move(options)));
+  return std::make_unique<DuckDbSession>(std::move(workspace));
+}
+
+}  // namespace cowl

@@ -1,0 +1,29 @@
+#include "stream/log_order.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "table/locked_table.h"
+#include "table/new_table.h"
+
+namespace cowl {
+
+Result<std::shared_ptr<Table>> InLogOrder(std::shared_ptr<Table> table) {
+  const TableStore& store = *table->store();
+  const Properties& given = store.options();
+  if (store.opened.merge.ordering.empty() || given.contains(option::kMergeMode) ||
+      given.contains(option::kPayload))
+    return table;
+  ARROW_ASSIGN_OR_RAISE(const LockedTable locked, LockedTable::Acquire(table->store()));
+  const TableConfig& config = locked.snapshot()->config();
+  if (!locked.timeline().entries().empty() || config.merge.ordering.empty()) return table;
+  ARROW_ASSIGN_OR_RAISE(Properties properties, store.ReadProperties());
+  SpellMergeRule(config.version, config.merge.ordering, /*event_time=*/false, properties);
+  ARROW_RETURN_NOT_OK(store.ReplaceProperties(std::move(properties)));
+  store.context().Notice(absl::StrCat(
+      store.path(), " follows the order of the database's log, so it is not ordered by ",
+      absl::StrJoin(config.merge.ordering, ", ")));
+  return Table::Open(store.address(), OptionsToReopen(store));
+}
+
+}  // namespace cowl

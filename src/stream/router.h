@@ -1,0 +1,66 @@
+#pragma once
+
+#include "cowl/transaction.h"
+#include "stream/message_source.h"
+#include "stream/transform.h"
+#include "stream/unchanged_toast_cache.h"
+#include "write/row_preparer.h"
+
+namespace cowl {
+
+/// In the order in which they apply. kOverwriteTable, with no rows, stands for truncating.
+using Writes = std::vector<std::pair<Operation, BatchPtr>>;
+
+/// Turns a source's changes into writes that a table is known to take, since a row that failed
+/// within a transaction would take the good ones with it.
+class Router {
+ public:
+  /// Refuses changes that could not be applied by the table's key. With `rebuilds`, they are for a
+  /// transaction that gives the table the transform's columns.
+  static Result<std::unique_ptr<Router>> Make(const SourceTraits& source,
+                                              std::unique_ptr<Transform> transform,
+                                              const Table& table, Operation operation,
+                                              bool rebuilds = false);
+
+  /// As Feed::Hooks::shape.
+  Result<Writes> Route(Changes changes);
+
+  /// The record keys of a write's rows.
+  Result<ArrayPtr> KeysOf(const arrow::RecordBatch& rows) const;
+
+  const SinkFacts& facts() const { return facts_; }
+  UnchangedToastCache& carrier() { return *carrier_; }
+
+  /// Its transactions need FindKeysAnywhere.
+  bool finds_keys_anywhere() const { return finds_keys_anywhere_; }
+
+ private:
+  Status PlanDeletes(const SourceTraits& source, const Table& table);
+  void Survey(const SourceTraits& source, const Table& table);
+  /// Takes the transform's own words out of its error, if they could quote a hidden value.
+  template <typename T>
+  Result<T> Discreetly(Result<T> transformed) const;
+  Result<ArrayPtr> RecordKeys(const BatchPtr& rows);
+  Result<Writes> ToWrites(const Changes& changes);
+  Result<PreparedRows> Prepare(const arrow::RecordBatch& rows, bool deleting,
+                               PartitionBuckets& partition_buckets) const;
+  /// The rows that leave nothing in the table, with the columns that find what they replace.
+  Result<Transform::Output> FindDeletes(const Changes& changes,
+                                        const std::vector<int32_t>& written);
+
+  std::unique_ptr<Transform> transform_;
+  KeyGenerator generator_;
+  /// As the rows will leave it, and how many columns it had.
+  SchemaPtr schema_;
+  int old_columns_ = 0;
+  SinkFacts facts_;
+  std::optional<UnchangedToastCache> carrier_;
+  Operation operation_ = Operation::kUpsert;
+  /// The key's come first. Empty if nothing is deleted.
+  std::vector<std::string> delete_columns_;
+  bool finds_keys_anywhere_ = false;
+  /// A database's rows have values that the table does not get.
+  bool hides_values_ = false;
+};
+
+}  // namespace cowl
