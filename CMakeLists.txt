@@ -85,7 +85,7 @@ target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
 # SQL, catalogs, input files and the mirror, on DuckDB.
 cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/connectors/files
-  src/sql/statements src/mirror src/mirror/diff)
+  src/connectors/datagen src/sql/statements src/mirror src/mirror/diff)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})

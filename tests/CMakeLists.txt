@@ -14,7 +14,8 @@ if(COWL_FUZZ)
     ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/connectors/files/csv_layout.cc
     ../src/connectors/kafka/avro_messages.cc ../src/connectors/kafka/csv_messages.cc ../src/connectors/kafka/json_columns.cc
     ../src/connectors/kafka/json_messages.cc ../src/connectors/kafka/message_format.cc ../src/write/conversion.cc
-    ../src/table/java_text.cc ../src/table/variables.cc ../src/cdc/value_column.cc ../src/cdc/mysql/charsets.cc
+    ../src/table/java_text.cc ../src/table/variables.cc ../src/cdc/value_column.cc
+    ../src/cdc/log_position.cc ../src/cdc/mysql/charsets.cc
     ../src/cdc/mysql/columns.cc ../src/cdc/mysql/events.cc ../src/cdc/mysql/gtid_set.cc
     ../src/cdc/mysql/packed_json.cc ../src/cdc/mysql/packed_values.cc
     ../src/cdc/mysql/statement.cc ../src/cdc/mysql/table_definition.cc

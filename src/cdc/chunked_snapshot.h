@@ -1,66 +1,34 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-#include <thread>
-
-#include "cdc/database.h"
+#include "cdc/capture_policy.h"
 
 namespace cowl {
 
-/// Reads a database's tables over several connections, and gives their chunks in order, so that one
-/// key says how far it has come.
-class ChunkedSnapshot {
+/// Reads tables one after another, each over several connections and at the options' rate.
+class SnapshotReader {
  public:
-  /// The tables before this one are done, and its rows up to `after`.
-  struct Cursor {
-    int table = 0;
-    ChunkBound after;
-  };
-
   struct Piece {
-    /// Null if none has come yet, or at a chunk's end.
+    /// Null if no rows have come for a moment, or at a chunk's end.
     std::shared_ptr<RowBlock> rows;
-    std::optional<Cursor> reached;
+    /// Set once all rows up to this key have been given.
+    std::optional<ChunkBound> reached;
   };
+  using Take = std::function<Status(const Piece&)>;
 
-  /// Thread-safe.
-  using MakeReader = std::function<Result<std::unique_ptr<ChunkReader>>()>;
+  SnapshotReader(const CaptureOptions& options, SnapshotPoint& point,
+                 std::function<bool()> is_stopping)
+      : options_(options), point_(point), is_stopping_(std::move(is_stopping)) {}
 
-  ChunkedSnapshot(MakeReader make_reader, int tables, Cursor from, int64_t chunk_rows,
-                  int connections);
-  ~ChunkedSnapshot();
+  SnapshotPoint& point() const { return point_; }
 
-  /// Waits only briefly. It is over once it has reached a table past the last.
-  Result<Piece> Next();
+  /// Gives the state's columns, from its cursor on, in the order of the table's chunks.
+  Status Read(const TableDescription& table, const SourceState& state, const Take& take);
 
  private:
-  struct Chunk {
-    Cursor end;
-    std::deque<std::shared_ptr<RowBlock>> blocks;
-    int64_t bytes = 0;
-    bool is_whole = false;
-  };
-
-  Status Work();
-  Status Hold(Chunk& chunk, std::shared_ptr<RowBlock> block);
-
-  const MakeReader make_reader_;
-  const int tables_;
-  const int64_t chunk_rows_;
-  const size_t most_chunks_;
-
-  /// Held while a chunk's bounds are found.
-  std::mutex claim_mutex_;
-  Cursor unclaimed_;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Chunk> chunks_;
-  std::vector<std::unique_ptr<ChunkReader>> readers_;
-  Status failure_;
-  std::vector<std::thread> threads_;
+  const CaptureOptions& options_;
+  SnapshotPoint& point_;
+  const std::function<bool()> is_stopping_;
+  Pacer pacer_{*options_.context->clock, options_.snapshot_rate};
 };
 
 }  // namespace cowl

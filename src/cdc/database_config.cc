@@ -1,9 +1,12 @@
 #include "cdc/database_config.h"
 
+#include <zlib.h>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 
 #include "table/date_pattern.h"
 #include "table/options.h"
@@ -138,6 +141,14 @@ Result<DatabaseConfig> DatabaseConfig::Parse(const Properties& options, int defa
     return Status::Invalid(kSlot, " can have up to 63 small letters, digits and underscores");
   config.publication = GetOr(options, kPublication);
   return config;
+}
+
+std::string DatabaseConfig::NameFor(const std::string& purpose) const {
+  std::string name = absl::AsciiStrToLower(tables.text().substr(0, 40));
+  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  const std::string all = Tables() + purpose;
+  return absl::StrFormat("cowl_%s_%08x", name,
+                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
 }
 
 std::string DatabaseConfig::Address() const { return absl::StrCat(host, ":", port); }

@@ -50,6 +50,8 @@ struct DatabaseConfig {
   std::string Address() const;
   /// The patterns, as `shop.orders` or `shop.public.orders`.
   std::string Tables() const;
+  /// A name for a slot or a publication, which is the same for the same patterns and `purpose`.
+  std::string NameFor(const std::string& purpose) const;
 
   std::string host;
   int port = 0;
@@ -92,8 +94,10 @@ struct DatabaseConfig {
   uint32_t server_id = 0;
   std::string slot;
   std::string publication;
-  /// A mirror has named it, and may drop it.
+  /// Cowl has named the publication, and so may change it.
   bool owns_publication = false;
+  /// No position will be stored, so nothing on the server is to outlast the connection.
+  bool is_temporary = false;
 };
 
 }  // namespace cowl

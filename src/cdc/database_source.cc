@@ -1,380 +1,385 @@
-// Chunks may be read at different times, so the log is replayed from before the first of them.
-// Whole row images make that converge, and the last chunk is committed only together with the
-// replay.
 #include "cdc/database_source.h"
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
-#include <arrow/type.h>
+#include <ranges>
 
-#include "base/columns.h"
-#include "cdc/chunked_snapshot.h"
-#include "cdc/remedies.h"
-#include "table/options.h"
+#include "cdc/table_set.h"
 
 namespace cowl {
 namespace {
 
-constexpr int kPositionFormat = 1;
-constexpr int64_t kMostQueuedBytes = 4 * kMiB;
-
-// A lost connection takes with it what had been read of a transaction or a chunk.
+// A lost connection takes with it what had been read of a transaction.
 Status AsRestart(const Status& status) {
   return IsUnavailable(status) ? Restart(status.message()) : status;
 }
 
-class DatabaseSource : public Source {
+class DatabaseReader : public SourceReader {
  public:
-  DatabaseSource(DatabaseProduct product, DatabaseConfig config, RowDecoder decoder)
-      : product_(std::move(product)),
-        config_(std::move(config)),
-        name_(
-            absl::StrCat(product_.scheme, ":",
-                         config_.position_name.empty() ? config_.Tables() : config_.position_name)),
-        decoder_(std::move(decoder)) {
-    traits_ = {
-        .name = absl::StrCat(product_.scheme, "://", config_.Address(), "/", config_.Tables()),
-        .schema = decoder_.schema(),
-        .key = decoder_.key(),
-        .has_changes = true,
-        .has_bare_deletes = true,
-        .is_log = true,
-        .is_bounded = config_.start == StartMode::kSnapshot,
-        .lag_unit = "bytes of log"};
-  }
+  DatabaseReader(StreamJob& job, CaptureOptions& options, std::unique_ptr<CapturePolicy> policy,
+                 std::unique_ptr<Database> database)
+      : SourceReader(job),
+        options_(options),
+        policy_(std::move(policy)),
+        database_(std::move(database)),
+        set_(job, options, *policy_, *database_, committer_) {}
 
-  Result<bool> Start(const SourceStart& start, Context& context) override {
-    Reset(start, context);
-    ARROW_ASSIGN_OR_RAISE(Json stored, StoredPosition(start.stored));
-    const bool renews = !stored.is_null() && !config_.resnapshot.empty() &&
-                        TextOf(Member(stored, "resnapshot")) != config_.resnapshot;
-    const bool is_new = stored.is_null() || renews;
-    if (is_new) {
-      stored = {{"format", kPositionFormat},
-                {"columns", decoder_.StoredColumns()},
-                {"resnapshot", config_.resnapshot}};
-      if (renews || config_.start == StartMode::kInitial || traits_.is_bounded)
-        stored["snapshot"] = {{"empties_first", renews}};
+  Status Start() {
+    DatabaseConfig& config = options_.config;
+    ARROW_RETURN_NOT_OK(policy_->Start(*database_));
+    ARROW_RETURN_NOT_OK(set_.ListTables());
+    if (config.start != StartMode::kInitial && config.start != StartMode::kSnapshot) {
+      ARROW_ASSIGN_OR_RAISE(const auto positions, database_->StartPositions(set_.DescribeAll()));
+      config = database_->config();
+      ARROW_RETURN_NOT_OK(set_.ListTables());
+      for (CapturedTable& table : tables())
+        ARROW_RETURN_NOT_OK(table.Fail(table.StartAt(positions)));
+      if (!options_.pauses_tables) ARROW_RETURN_NOT_OK(set_.FirstError());
+      config.start = StartMode::kInitial;
     }
-    const Json progress = Member(stored, "snapshot");
-    const std::string sink = start.sink != nullptr && !traits_.is_bounded ? start.sink->path : "";
-    ARROW_ASSIGN_OR_RAISE(database_,
-                          product_.open({config_, decoder_.StoredColumns(), Member(stored, "log"),
-                                         !progress.is_null(), sink, context, start.is_stopping}));
-    ARROW_RETURN_NOT_OK(CheckTables(start.sink));
-    ARROW_RETURN_NOT_OK(database_->Claim());
-    NoteNewColumns(stored);
-    stored.erase("snapshot");
-    stored.erase("log");
-    frame_ = std::make_shared<const Json>(std::move(stored));
-    AddMark(progress);
-    ARROW_RETURN_NOT_OK(progress.is_null() ? database_->StartLog() : StartSnapshot(progress));
-    return is_new && !traits_.is_bounded;
+    // A mirror says that it has started before it makes anything, so that `drop` can find that.
+    return policy_->NotePositions(set_.tables());
   }
 
-  Result<int64_t> Poll(int64_t most) override {
-    const bool was_settled = CanResumeAfter(at_hand_);
-    Release();
-    if (marks_.empty() || marks_.back().after <= first_) ARROW_RETURN_NOT_OK(failure_);
-    const absl::Time deadline = context_->Now() + absl::Milliseconds(50);
-    const auto is_full = [&] {
-      return std::ssize(queue_) >= most || queued_bytes_ >= kMostQueuedBytes;
-    };
-    for (is_idle_ = false;
-         failure_.ok() && !has_ended_ && !is_idle_ && !is_full() && context_->Now() < deadline;)
-      failure_ = AsRestart(snapshot_ ? ReadSnapshot() : ReadLog());
-    if (failure_.ok() && context_->Now() >= next_inspection_) failure_ = AsRestart(Inspect());
-    // Whole transactions if there are any, since a commit can only follow one.
-    const int64_t limit = std::min(std::ssize(queue_), most);
-    const auto beyond = std::ranges::upper_bound(marks_, first_ + limit, {}, &Mark::after);
-    at_hand_ = beyond == marks_.begin() ? 0 : std::prev(beyond)->after - first_;
-    const bool has_just_settled = !was_settled && CanResumeAfter(0);
-    if (at_hand_ == 0 && !has_just_settled && is_full() &&
-        (failure_.ok() || beyond != marks_.end()))
-      at_hand_ = limit;
-    if (at_hand_ > 0) next_idle_commit_ = context_->Now() + config_.idle_interval;
-    return at_hand_;
+  Result<int64_t> Read() override {
+    if (!log_) {
+      job_.context().clock->SleepFor(absl::Milliseconds(5));
+      return 0;
+    }
+    if (failure_.ok()) failure_ = AsRestart(ReadEvent());
+    ARROW_RETURN_NOT_OK(failure_);
+    const int64_t count = std::exchange(accepted_, 0);
+    if (is_between_ && (std::exchange(is_urgent_, false) || boundary_ >= next_halt_))
+      ARROW_RETURN_NOT_OK(Advance());
+    return count;
   }
 
-  Result<Changes> Decode(int64_t begin, int64_t end) override {
-    Result<Changes> changes = decoder_.Decode({queue_.begin() + begin, queue_.begin() + end});
-    if (!changes.ok()) return AsRestart(changes.status());
-    return changes;
+  bool IsAtBoundary() const override { return is_between_; }
+  bool HasEnded() const override { return has_ended_; }
+
+  Status Report() override {
+    for (CapturedTable& table : tables()) {
+      table.NoteBoundary(boundary_);
+      has_news_ |= table.TakeNews();
+    }
+    const absl::Duration age = Now() - reported_at_;
+    return age >= absl::Seconds(1) || (has_news_ && age >= absl::Milliseconds(100))
+               ? AsRestart(ReportProgress())
+               : Status::OK();
   }
 
-  Json Describe(int64_t message) const override { return decoder_.Describe(queue_[message]); }
+  Status Advance() override { return AsRestart(AdvanceTables()); }
 
-  bool CanResumeAfter(int64_t count) const override {
-    return std::ranges::binary_search(marks_, first_ + count, {}, &Mark::after);
+  Status End() override {
+    set_.StopLoading();
+    ARROW_RETURN_NOT_OK(set_.AdvanceLoads());
+    ARROW_RETURN_NOT_OK(StorePositions());
+    has_news_ = true;
+    const Status reported = ReportProgress();
+    if (has_ended_) ARROW_RETURN_NOT_OK(set_.FirstError());
+    return reported;
   }
 
-  Positions PositionsAfter(int64_t count) const override {
-    if (traits_.is_bounded) return {};
-    const Mark& mark = *std::ranges::lower_bound(marks_, first_ + count, {}, &Mark::after);
-    Json position = *mark.frame;
-    position["log"] = mark.log();
-    if (!mark.snapshot.is_null()) position["snapshot"] = mark.snapshot;
-    return {{name_, ToText(position)}};
+  std::vector<TablePipeline*> Pipelines() override {
+    std::vector<TablePipeline*> pipelines;
+    for (const CapturedTable& table : tables()) {
+      if (table.pipeline() != nullptr) pipelines.push_back(table.pipeline());
+    }
+    return pipelines;
   }
 
-  bool CanPositionWait() override {
-    if (!database_->PressesForPosition() && !std::exchange(is_news_, false) &&
-        context_->Now() < next_idle_commit_)
-      return true;
-    next_idle_commit_ = context_->Now() + config_.idle_interval;
-    return false;
-  }
-
-  bool HasEnded() const override {
-    return has_ended_ && failure_.ok() && at_hand_ == queue_.size();
-  }
-  int64_t Lag() const override {
-    return is_idle_ && !snapshot_ ? 0 : std::max<int64_t>(backlog_.unread_bytes, 1);
-  }
-  int64_t RetainedBytes() const override { return backlog_.retained_bytes; }
-
-  Positions Own(const Positions& stored) const override {
-    return stored.contains(name_) && !traits_.is_bounded ? Positions{{name_, stored.at(name_)}}
-                                                         : Positions();
-  }
-
-  void Acknowledge(const Positions& committed) override {
-    database_->Acknowledge(Member(StoredPosition(committed).ValueOr(Json()), "log"));
+  std::vector<std::shared_ptr<Table>> Tables() const override {
+    std::vector<std::shared_ptr<Table>> all;
+    for (const CapturedTable& table : std::views::values(set_.tables())) {
+      if (table.table()) all.push_back(table.table());
+    }
+    return all;
   }
 
  private:
-  /// A point of resuming.
-  struct Mark {
-    /// Counts changes from the start.
-    int64_t after;
-    std::function<Json()> log;
-    Json snapshot;
-    std::shared_ptr<const Json> frame;
+  /// Where a source's changes go, and the offset up to which that table has them already.
+  struct Route {
+    CapturedTable* table;
+    uint64_t skips_until = 0;
   };
 
-  void Reset(const SourceStart& start, Context& context) {
-    snapshot_.reset();
-    database_.reset();
-    queue_.clear();
-    marks_.clear();
-    first_ = at_hand_ = queued_bytes_ = 0;
-    has_ended_ = is_replaying_ = has_caught_up_ = false;
-    failure_ = Status::OK();
-    context_ = &context;
-    drains_ = start.drains;
-    has_sink_ = start.sink != nullptr;
-    next_idle_commit_ = context_->Now() + config_.idle_interval;
+  absl::Time Now() const { return job_.context().Now(); }
+  std::ranges::values_view<std::ranges::ref_view<CapturedTables>> tables() {
+    return std::views::values(set_.tables());
   }
 
-  Result<Json> StoredPosition(const Positions& stored) const {
-    if (Own(stored).empty()) return Json();
-    ARROW_ASSIGN_OR_RAISE(Json position,
-                          At(ParseJson(stored.at(name_)), "the table's position ", name_));
-    if (IntegerOf(Member(position, "format")) == kPositionFormat) return position;
-    return Status::NotImplemented("the table's position ", name_,
-                                  " is of a later Cowl's form; upgrade this one");
+  Status ReadEvent() {
+    changes_.clear();
+    unlogged_changes_.clear();
+    const uint64_t transaction = boundary_;
+    const Result<LogStep> step = log_->Read(changes_, unlogged_changes_);
+    if (!step.ok()) return LoseLog(step.status());
+    // Until all its changes are delivered, nothing may be committed.
+    is_between_ = false;
+
+    const auto deliver = [&](const std::vector<Route>& routes, const auto& accept) {
+      for (const auto& [table, skips_until] : routes) {
+        if (table->state() != TableState::kStreaming || !log_->IsAfter(skips_until)) continue;
+        ARROW_RETURN_NOT_OK(table->Fail(accept(*table), transaction));
+        is_urgent_ |= table->needs_plan() || table->state() != TableState::kStreaming;
+      }
+      return Status::OK();
+    };
+    const RowBlock* block = nullptr;
+    const std::vector<Route>* routes = nullptr;
+    for (const RowChange& change : changes_) {
+      if (block != change.block.get()) {
+        block = change.block.get();
+        routes = &routes_[{block->layout->schema, block->layout->table}];
+      }
+      ARROW_RETURN_NOT_OK(deliver(*routes, [&](CapturedTable& table) {
+        accepted_ += change.kind == RowChange::kRow ? 1 : 0;
+        return table.Accept(change, transaction, log_->offset());
+      }));
+    }
+    for (const auto& unlogged : unlogged_changes_) {
+      ARROW_RETURN_NOT_OK(deliver(routes_[unlogged.first], [&](CapturedTable& table) {
+        return table.Accept(unlogged.first, unlogged.second);
+      }));
+    }
+    is_between_ = step->is_between_transactions;
+    if (is_between_) boundary_ = log_->offset();
+    return Status::OK();
   }
 
-  Status CheckTables(const SinkFacts* sink) {
-    decoder_.new_columns.clear();
-    decoder_.Start(sink,
-                   {database_->zone().value_or(absl::UTCTimeZone()), config_.zero_date,
-                    config_.nulls_unholdable},
-                   *context_);
-    for (const LayoutPtr& table : database_->tables()) {
-      ARROW_RETURN_NOT_OK(decoder_.Bind(table));
-      for (const SourceColumn& column : table->columns) {
-        const int index = FindField(traits_.schema->fields(), column.name);
-        if (database_->zone() || index < 0) continue;
-        const arrow::DataType& declared = *traits_.schema->field(index)->type();
-        if (!arrow::is_temporal(declared.id()) || IsInstant(declared) == IsInstant(*column.type))
-          continue;
-        return Status::TypeError(
-            "`", column.name, "` of ", table->Name(),
-            " must be converted by the server's time zone, whose name is ambiguous; give '",
-            option::kServerZone, "'");
+  Status LoseLog(const Status& status) {
+    if (!IsLostPosition(status)) return status;
+    log_.reset();
+    is_between_ = is_urgent_ = true;
+    for (CapturedTable& table : tables()) {
+      if (table.state() == TableState::kStreaming)
+        ARROW_RETURN_NOT_OK(table.Fail(status, boundary_));
+    }
+    return Status::OK();
+  }
+
+  Status AddCommits() override { return AsRestart(AddCommits(/*even_if_idle=*/false)); }
+
+  Status AddCommits(bool even_if_idle) {
+    for (CapturedTable& table : tables()) {
+      if (log_)
+        ARROW_RETURN_NOT_OK(table.Fail(table.AddCommit(*log_, boundary_, even_if_idle), boundary_));
+    }
+    return Status::OK();
+  }
+
+  Status ReportProgress() {
+    reported_at_ = Now();
+    ARROW_ASSIGN_OR_RAISE(const uint64_t end, database_->End(/*is_exact=*/false));
+    ARROW_ASSIGN_OR_RAISE(const int64_t retained, database_->RetainedBytes());
+    job_.Report([&](StreamStatus& status) {
+      status.lag = log_ && log_->offset() != 0 ? database_->BytesAfter(log_->offset()) : 0;
+      status.retained_log_bytes = retained;
+    });
+    return policy_->Report(set_.tables(), *database_, end, std::exchange(has_news_, false));
+  }
+
+  bool HasFailed() const { return !options_.pauses_tables && set_.Has(TableState::kPaused); }
+  bool only_snapshots() const { return options_.config.start == StartMode::kSnapshot; }
+
+  Status AdvanceTables() {
+    ARROW_RETURN_NOT_OK(HaltTables());
+    if (Now() >= next_listing_ && !only_snapshots()) ARROW_RETURN_NOT_OK(ListTables());
+    if (set_.NeedsPlans() && !HasFailed()) {
+      ARROW_RETURN_NOT_OK(Flush());
+      ARROW_RETURN_NOT_OK(set_.FollowPlans());
+    }
+    ARROW_RETURN_NOT_OK(set_.AdvanceLoads());
+    if (log_ && log_->PressesForPosition()) {
+      ARROW_RETURN_NOT_OK(Flush());
+      next_store_ = Now();
+    }
+    if (Now() >= next_store_) ARROW_RETURN_NOT_OK(StorePositions());
+    if (!policy_->notes_positions()) Acknowledge();
+    has_ended_ = HasFailed();
+    if (has_ended_) return Status::OK();
+    if (IsTimeToReopen()) ARROW_RETURN_NOT_OK(Reopen());
+    return job_.options().drain ? CheckDrained() : Status::OK();
+  }
+
+  Status HaltTables() {
+    if (boundary_ < next_halt_) return Status::OK();
+    ARROW_RETURN_NOT_OK(Flush());
+    next_halt_ = UINT64_MAX;
+    for (CapturedTable& table : tables()) {
+      const uint64_t halt = table.halt_offset().value_or(UINT64_MAX);
+      if (boundary_ >= halt) ARROW_RETURN_NOT_OK(table.Halt());
+      if (boundary_ < halt) next_halt_ = std::min(next_halt_, halt);
+    }
+    return Status::OK();
+  }
+
+  Status ListTables() {
+    const absl::Time start = Now();
+    ARROW_RETURN_NOT_OK(set_.ListTables());
+    next_listing_ = Now() + std::clamp(100 * (Now() - start), absl::Seconds(2), absl::Minutes(1));
+    return Status::OK();
+  }
+
+  Status AdvanceIdleTables() {
+    for (CapturedTable& table : tables()) {
+      if (log_ && is_between_ && policy_->notes_positions())
+        ARROW_RETURN_NOT_OK(table.AdvanceIfIdle(*log_, boundary_));
+    }
+    return Status::OK();
+  }
+
+  // Stores how far the tables without changes have come, so that the server can let its log go.
+  Status StorePositions() {
+    next_store_ = Now() + options_.idle_interval;
+    if (is_between_ && !policy_->notes_positions()) {
+      ARROW_RETURN_NOT_OK(committer_.Finish());
+      ARROW_RETURN_NOT_OK(AddCommits(/*even_if_idle=*/true) & committer_.CommitNow());
+    }
+    ARROW_RETURN_NOT_OK(AdvanceIdleTables());
+    ARROW_RETURN_NOT_OK(policy_->NotePositions(set_.tables()));
+    Acknowledge();
+    return Status::OK();
+  }
+
+  // Every table's checkpoint must be durable.
+  void Acknowledge() {
+    uint64_t earliest = boundary_;
+    for (const CapturedTable& table : tables())
+      earliest = std::min(earliest, table.NeededOffset().value_or(earliest));
+    if (log_) log_->Acknowledge(earliest);
+  }
+
+  bool IsAnyJoining() const { return set_.Has(TableState::kJoining) && !only_snapshots(); }
+
+  // The tables that are streaming get at least half of the time.
+  bool IsTimeToReopen() {
+    if (!log_ || !set_.Has(TableState::kStreaming)) return IsAnyJoining();
+    if (!next_reopen_ && boundary_ >= read_before_)
+      next_reopen_ = Now() + (Now() - reopened_at_) + absl::Seconds(set_.is_loading() ? 1 : 0);
+    return next_reopen_ && Now() >= *next_reopen_ && IsAnyJoining();
+  }
+
+  Status Reopen() {
+    ARROW_RETURN_NOT_OK(Flush());
+    ARROW_RETURN_NOT_OK(AdvanceIdleTables());
+    read_before_ = std::exchange(boundary_, 0);
+    log_.reset();
+    reopened_at_ = Now();
+    next_reopen_.reset();
+    next_halt_ = UINT64_MAX;
+    for (CapturedTable& table : tables()) {
+      if (table.state() == TableState::kJoining) ARROW_RETURN_NOT_OK(table.Fail(table.Attach()));
+      next_halt_ = std::min(next_halt_, table.halt_offset().value_or(UINT64_MAX));
+    }
+    const LogStarts starts = RouteSources();
+    if (starts.empty()) return Status::OK();
+    const Status status = database_->ReadLog(starts).Value(&log_);
+    // A new start finds which of the tables it is that cannot go on.
+    if (std::exchange(has_opened_log_, true) && IsLostPosition(status)) return Restart();
+    return status.ok() ? status : LoseLog(status);
+  }
+
+  // A source that feeds several tables is read from the earliest of their positions.
+  LogStarts RouteSources() {
+    routes_.clear();
+    LogStarts starts;
+    for (CapturedTable& table : tables()) {
+      if (table.state() != TableState::kStreaming) continue;
+      for (const auto& [name, start] : table.stored().checkpoint.Starts()) {
+        const LogPosition& earliest = starts.try_emplace(name, start).first->second.position;
+        if (std::tie(start.position.file, start.position.offset) <
+            std::tie(earliest.file, earliest.offset))
+          starts[name] = start;
+        routes_[name].push_back({&table, database_->OffsetOf(start.position)});
       }
     }
-    return Status::OK();
-  }
-
-  // Until the log has caught up, its rows may be from before such a column was added.
-  void NoteNewColumns(const Json& stored) {
-    const Json& known = Member(stored, "columns");
-    for (const std::string& name : decoder_.StoredColumns()) {
-      if (std::find(known.begin(), known.end(), name) != known.end()) continue;
-      decoder_.new_columns.insert(name);
-      context_->Notice(absl::StrCat("`", name,
-                                    "` is newly declared, so rows that do not change again will "
-                                    "lack the value that they have in the source; ",
-                                    RemedyText(Remedy::kNewSnapshot, JobKind::kSql)));
+    for (auto& [name, routes] : routes_) {
+      const uint64_t start = database_->OffsetOf(starts.at(name).position);
+      for (Route& route : routes)
+        route.skips_until = route.skips_until > start ? route.skips_until : 0;
     }
+    return starts;
   }
 
-  Status StartSnapshot(const Json& progress) {
-    const std::vector<LayoutPtr>& tables = database_->tables();
-    const std::string name = TextOf(Member(progress, "table"));
-    const auto table = std::ranges::lower_bound(tables, name, {}, &RowLayout::Name);
-    if (Member(progress, "empties_first") == true) {
-      context_->Announce("emptying the table, to read " + traits_.name + " anew");
-      Enqueue({.block = std::make_shared<RowBlock>(RowBlock{tables[0], "the snapshot"}),
-               .kind = RowChange::kTruncate});
-    }
-    if (table == tables.end()) return EndSnapshot();
-    ChunkedSnapshot::Cursor cursor{static_cast<int>(table - tables.begin())};
-    // Bounds mean nothing by another key.
-    if ((*table)->Name() == name && Member(progress, "key") == Json((*table)->key)) {
-      for (const Json& value : Member(progress, "after")) cursor.after.push_back(TextOf(value));
-    }
-    snapshot_.emplace(
-        [this] { return database_->MakeChunkReader(); }, tables.size(), std::move(cursor),
-        config_.chunk_rows,
-        config_.connections > 0 ? config_.connections : std::min(context_->threads, 4));
-    return Status::OK();
-  }
-
-  Status ReadSnapshot() {
-    ARROW_ASSIGN_OR_RAISE(const ChunkedSnapshot::Piece piece, snapshot_->Next());
-    if (piece.rows) ARROW_RETURN_NOT_OK(decoder_.Bind(piece.rows->layout));
-    for (int32_t row = 0, rows = piece.rows ? piece.rows->rows() : 0; row < rows; ++row)
-      Enqueue({.block = piece.rows, .after = row});
-    if (!piece.reached) return Status::OK();
-    if (piece.reached->table == database_->tables().size()) return EndSnapshot();
-    const RowLayout& table = *database_->tables()[piece.reached->table];
-    if (piece.reached->after.empty() || decoder_.ShowsKey(table))
-      AddMark({{"table", table.Name()}, {"key", table.key}, {"after", piece.reached->after}});
-    return Status::OK();
-  }
-
-  Status EndSnapshot() {
-    snapshot_.reset();
-    is_replaying_ = true;
-    ARROW_RETURN_NOT_OK(database_->StartLog());
-    NoteBoundary();
-    return Status::OK();
-  }
-
-  Status ReadLog() {
-    read_.clear();
-    ARROW_ASSIGN_OR_RAISE(const Database::Step step, database_->Read(read_));
-    for (RowChange& change : read_) ARROW_RETURN_NOT_OK(Admit(std::move(change)));
-    if (step.is_between_transactions) NoteBoundary();
-    is_idle_ = step.is_idle;
-    return Status::OK();
-  }
-
-  Status Admit(RowChange change) {
-    const RowBlock& block = *change.block;
-    if (change.kind == RowChange::kRow || change.kind == RowChange::kLayout) {
-      ARROW_RETURN_NOT_OK(At(decoder_.Bind(block.layout), block.origin));
-      if (has_sink_ && change.is_update && change.before >= 0 && !decoder_.ChangesKey(change))
-        change.before = -1;
-      if (change.kind == RowChange::kRow) Enqueue(std::move(change));
+  Status CheckDrained() {
+    if (set_.Has(TableState::kWaiting) || set_.Has(TableState::kSnapshot)) {
+      horizon_.reset();
       return Status::OK();
     }
-    const bool is_all = change.kind == RowChange::kTruncate;
-    const std::string what = absl::StrCat(
-        block.origin, ": ", block.layout->Name(),
-        is_all ? " was truncated"
-               : " was dropped or renamed, or lost or gained rows that the log does not list");
-    if (config_.ignores_truncates || !has_sink_) {
-      context_->Announce(what + (has_sink_ ? "; that is ignored" : ""));
-    } else if (is_all && config_.schemas.IsLiteral() && config_.tables.IsLiteral()) {
-      Enqueue(std::move(change));
-    } else {
-      return LostPosition(
-          what, is_all ? ", and its rows cannot be told from those of other tables" : "",
-          "; to keep the rows and go on, set '", option::kSkippedOperations, "' = 't'");
+    has_ended_ = only_snapshots();
+    const auto has_work = [this] {
+      return IsAnyJoining() || set_.NeedsPlans() || next_halt_ != UINT64_MAX;
+    };
+    if (has_ended_ || has_work()) return Status::OK();
+    if (!horizon_) ARROW_RETURN_NOT_OK(database_->End(/*is_exact=*/true).Value(&horizon_));
+    if (log_ && boundary_ < *horizon_) return Status::OK();
+    ARROW_RETURN_NOT_OK(Flush());
+    for (CapturedTable& table : tables()) table.NoteBoundary(boundary_);
+    ARROW_RETURN_NOT_OK(ListTables());
+    for (const CapturedTable& table : tables()) {
+      if (table.state() == TableState::kStreaming)
+        horizon_ = std::max(*horizon_, table.recheck_at());
     }
+    has_ended_ = !has_work() && (!log_ || boundary_ >= *horizon_);
     return Status::OK();
   }
 
-  void NoteBoundary() {
-    if (!has_caught_up_ && database_->HasReachedHorizon()) {
-      has_caught_up_ = true;
-      has_ended_ = drains_;
-      is_news_ = std::exchange(is_replaying_, false) || !decoder_.new_columns.empty();
-      decoder_.new_columns.clear();
-      Json frame = *frame_;
-      frame["columns"] = decoder_.StoredColumns();
-      frame_ = std::make_shared<const Json>(std::move(frame));
-    }
-    if (!is_replaying_) AddMark(Json());
-  }
+  CaptureOptions& options_;
+  const std::unique_ptr<CapturePolicy> policy_;
+  const std::unique_ptr<Database> database_;
+  TableSet set_;
 
-  void AddMark(Json snapshot) {
-    const int64_t after = first_ + std::ssize(queue_);
-    if (!marks_.empty() && marks_.back().after == after) marks_.pop_back();
-    marks_.push_back({after, database_->Mark(), std::move(snapshot), frame_});
-  }
-
-  static int64_t ShareOfBlock(const RowChange& change) {
-    if (change.kind != RowChange::kRow) return 0;
-    return change.block->MemoryBytes() * (change.is_update ? 2 : 1) / change.block->rows();
-  }
-
-  void Enqueue(RowChange change) {
-    queued_bytes_ += ShareOfBlock(change);
-    queue_.push_back(std::move(change));
-  }
-
-  void Release() {
-    for (; at_hand_ > 0; --at_hand_, ++first_) {
-      queued_bytes_ -= ShareOfBlock(queue_.front());
-      queue_.pop_front();
-    }
-    while (!marks_.empty() && marks_.front().after < first_) marks_.pop_front();
-  }
-
-  Status Inspect() {
-    next_inspection_ = context_->Now() + absl::Seconds(2);
-    ARROW_ASSIGN_OR_RAISE(backlog_, database_->Inspect());
-    return Status::OK();
-  }
-
-  const DatabaseProduct product_;
-  const DatabaseConfig config_;
-  const std::string name_;
-  RowDecoder decoder_;
-  Context* context_ = nullptr;
-  bool drains_ = false;
-  bool has_sink_ = false;
-
-  std::unique_ptr<Database> database_;
-  std::optional<ChunkedSnapshot> snapshot_;
-  /// What every position has besides the log's and the snapshot's.
-  std::shared_ptr<const Json> frame_;
-  RowChanges read_;
-
-  /// Those at hand come first.
-  std::deque<RowChange> queue_;
-  int64_t first_ = 0;
-  int64_t at_hand_ = 0;
-  int64_t queued_bytes_ = 0;
-  std::deque<Mark> marks_;
-
-  bool is_replaying_ = false;
-  bool has_caught_up_ = false;
-  bool has_ended_ = false;
-  bool is_idle_ = false;
-  /// The position says more than how far the log has been read.
-  bool is_news_ = false;
-  /// For when the transactions before it have been handed over.
+  std::unique_ptr<LogReader> log_;
+  absl::flat_hash_map<SourceName, std::vector<Route>> routes_;
+  RowChanges changes_;
+  UnloggedChanges unlogged_changes_;
+  int64_t accepted_ = 0;
+  /// Set once an event has failed, after which the log cannot be read on.
   Status failure_;
-  Database::Backlog backlog_;
-  absl::Time next_inspection_;
-  absl::Time next_idle_commit_;
+  bool is_between_ = true;
+  /// The log's offset when it was last between transactions.
+  uint64_t boundary_ = 0;
+  /// A table cannot wait for the next tick, but only for the next boundary.
+  bool is_urgent_ = false;
+  /// The earliest of the tables' halt offsets.
+  uint64_t next_halt_ = UINT64_MAX;
+
+  absl::Time next_listing_ = Now() + absl::Seconds(2);
+  absl::Time next_store_ = Now() + options_.idle_interval;
+  absl::Time reported_at_;
+  bool has_news_ = false;
+
+  bool has_opened_log_ = false;
+  absl::Time reopened_at_;
+  /// How far the last reader of the log had come.
+  uint64_t read_before_ = 0;
+  std::optional<absl::Time> next_reopen_;
+
+  /// The offset that a drain must reach.
+  std::optional<uint64_t> horizon_;
+  bool has_ended_ = false;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Source>> MakeDatabaseSource(const DatabaseProduct& product,
-                                                   const DeclaredTable& table,
-                                                   const Properties& options) {
-  ARROW_ASSIGN_OR_RAISE(DatabaseConfig config,
-                        DatabaseConfig::Parse(options, product.default_port, product.has_schemas));
-  ARROW_ASSIGN_OR_RAISE(RowDecoder decoder, RowDecoder::Make(table, config.database));
-  return std::make_unique<DatabaseSource>(product, std::move(config), std::move(decoder));
+Status DatabaseCapture::Guard() {
+  const DatabaseConfig& config = options_.config;
+  if (!options_.product.guard || config.publication == guarded_publication_) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(guard_, options_.product.guard(config, *options_.context));
+  guarded_publication_ = config.publication;
+  return Status::OK();
+}
+
+Result<std::unique_ptr<SourceReader>> DatabaseCapture::Open(StreamJob& job,
+                                                            std::unique_ptr<CapturePolicy> policy) {
+  // The source's writes come before any refusal of the job's own.
+  ARROW_RETURN_NOT_OK(Guard());
+  ARROW_ASSIGN_OR_RAISE(auto database, options_.Connect([&job] { return job.is_stopping(); }));
+  auto reader =
+      std::make_unique<DatabaseReader>(job, options_, std::move(policy), std::move(database));
+  ARROW_RETURN_NOT_OK(reader->Start());
+  // The start may have chosen another publication.
+  ARROW_RETURN_NOT_OK(Guard());
+  return reader;
 }
 
 }  // namespace cowl

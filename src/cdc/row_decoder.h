@@ -5,10 +5,11 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/context.h"
 #include "cdc/rows.h"
 #include "cdc/value_column.h"
 #include "format/properties.h"
-#include "stream/message_source.h"
+#include "stream/changes.h"
 
 namespace cowl {
 
@@ -31,7 +32,7 @@ class RowDecoder {
   const SchemaPtr& schema() const { return schema_; }
   /// The declared key, and the metadata that tells shards apart.
   const std::vector<std::string>& key() const { return key_; }
-  /// The names of those that are not metadata.
+  /// The names of the declared columns that are not metadata.
   std::vector<std::string> StoredColumns() const;
 
   /// With no sink, old images are decoded whole.
@@ -48,13 +49,13 @@ class RowDecoder {
   /// Whether the sink has the layout's key as it is. If not, a key must not go into a position.
   bool ShowsKey(const RowLayout& layout) const;
 
-  /// Those that older rows may lack, and are then null in.
+  /// The declared columns that older rows may lack, and are then null in.
   std::set<std::string> new_columns;
 
  private:
   struct Binding {
     LayoutPtr layout;
-    /// By declared column: the layout's, or -1.
+    /// For each declared column, its place in the layout, or -1.
     std::vector<int> places;
   };
 
@@ -68,7 +69,7 @@ class RowDecoder {
                    std::vector<ValueColumn>& columns, Changes& out);
 
   SchemaPtr schema_;
-  /// By column; empty for one that is stored.
+  /// For each column, its metadata key, or empty if it is the source's own.
   std::vector<std::string> metadata_;
   std::vector<std::string> key_;
   std::string database_;

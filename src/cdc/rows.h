@@ -20,25 +20,25 @@ struct SourceColumn {
   std::string name;
   /// As the server spells it.
   std::string type_name;
-  /// The narrowest that holds its values. A decimal of 256 bits stands for one that none does.
+  /// The narrowest type that holds its values. A decimal of 256 bits stands for one that none does.
   TypePtr type;
   /// Appends a cell. Without it, a cell is the value's text.
   std::function<Status(const SourceColumn&, std::string_view, ValueColumn&)> read;
   /// A large value may be left out of an update.
   bool may_be_omitted = false;
-  /// Another that its values can be taken as, or null.
+  /// Another type that its values can be taken as, or null.
   TypePtr other_type;
   /// PostgreSQL logs a generated column only for some publications, so it is never read.
   bool is_generated = false;
 };
 
-/// Of a server's column of numbers; 0 for null.
+/// The value of a server's column of numbers, or 0 for null.
 inline int64_t NumberIn(std::string_view text) {
   int64_t number = 0;
   return absl::SimpleAtoi(text, &number) ? number : 0;
 }
 
-/// In any letter case.
+/// Whether the names have the column's, in any letter case.
 inline bool IsAmong(std::string_view column, const std::vector<std::string>& names) {
   return std::ranges::any_of(
       names, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, column); });
@@ -54,7 +54,7 @@ struct RowLayout {
   std::vector<SourceColumn> columns;
   /// The columns that are known to tell its rows apart.
   std::vector<std::string> key;
-  /// Old images have those alone.
+  /// The old images of updates and deletes have only the key.
   bool has_bare_old_rows = false;
 };
 
@@ -95,11 +95,10 @@ struct RowBlock {
 struct RowChange {
   enum Kind : uint8_t {
     kRow,
-    /// The rest have a block with no rows. The table has this layout from now on.
+    /// The table has the block's layout from now on. The block has no rows, as a truncate's has
+    /// not.
     kLayout,
     kTruncate,
-    /// Some rows are gone, and the log does not say which.
-    kRemoval
   };
 
   std::shared_ptr<const RowBlock> block;
@@ -108,6 +107,8 @@ struct RowChange {
   int32_t after = -1;
   Kind kind = kRow;
   bool is_update = false;
+  /// The log's offset before the change's transaction, if a job is to commit up to there.
+  uint64_t transaction_offset = 0;
 };
 
 using RowChanges = std::vector<RowChange>;

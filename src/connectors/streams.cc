@@ -5,7 +5,8 @@
 #include "connectors/kafka/kafka_source.h"
 #include "connectors/streams.h"
 #include "format/meta_columns.h"
-#include "stream/stream_job.h"
+#include "stream/job_loop.h"
+#include "stream/table_sink.h"
 
 namespace cowl {
 
@@ -31,8 +32,8 @@ void ApplyStreamOptions(const Properties& given, StreamOptions& options) {
     options.operation = OperationNamed(given.at(kWriteOperation));
 }
 
-Status StartByName(StreamJob& job, std::unique_ptr<Source> source, arrow::FieldVector columns,
-                   const std::string& path, TableOptions options) {
+Status StartByName(StreamJob& job, std::unique_ptr<DeclaredSource> source,
+                   arrow::FieldVector columns, const std::string& path, TableOptions options) {
   std::erase_if(columns, [](const FieldPtr& column) { return IsMetaColumn(column->name()); });
   options.runtime = job.runtime();
   ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(path, options));
@@ -40,8 +41,11 @@ Status StartByName(StreamJob& job, std::unique_ptr<Source> source, arrow::FieldV
   if (!exists) made = Table::Create(path, arrow::Schema(columns), options);
   ARROW_ASSIGN_OR_RAISE(auto table,
                         made.status().IsAlreadyExists() ? Table::Open(path, options) : made);
-  auto transform = PickColumns(source->traits().schema, columns);
-  return StartWriting(job, std::move(source), std::move(transform), std::move(table));
+  const SourceTraits traits = source->traits();
+  ARROW_ASSIGN_OR_RAISE(auto sink,
+                        TableSink::Make(job, traits, PickColumns(traits.schema, columns), table));
+  ARROW_RETURN_NOT_OK(source->Feed(std::move(sink)));
+  return StartJob(job, std::move(source), traits, table->path());
 }
 
 Result<std::shared_ptr<Stream>> Stream::FromKafka(const KafkaOptions& source,

@@ -2,7 +2,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "stream/stream_job.h"
+#include "stream/source.h"
 #include "table/options.h"
 
 namespace cowl {
@@ -17,7 +17,7 @@ void ApplyStreamOptions(const Properties& given, StreamOptions& options);
 
 /// Writes those of the source's columns that are among `columns`, to a table that is made with them
 /// if need be.
-Status StartByName(StreamJob& job, std::unique_ptr<Source> source, arrow::FieldVector columns,
-                   const std::string& path, TableOptions options);
+Status StartByName(StreamJob& job, std::unique_ptr<DeclaredSource> source,
+                   arrow::FieldVector columns, const std::string& path, TableOptions options);
 
 }  // namespace cowl

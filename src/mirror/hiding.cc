@@ -17,23 +17,23 @@ std::vector<std::string> NamesOfColumns(const auto& columns) {
 }
 
 // Unset if the pipeline hides nothing of the table.
-Result<std::optional<HiddenTable>> FindHidden(const Plan& plan, Upstream& upstream,
+Result<std::optional<HiddenTable>> FindHidden(const MirrorConfig& mirror, Database& database,
                                               const SourceName& table) {
-  const bool is_excluded = plan.pipeline.excluded.Has(plan.database, table);
-  const Rule* rule = plan.TransformOf(table);
+  const bool is_excluded = mirror.pipeline.excluded.Has(mirror.database, table);
+  const Rule* rule = mirror.TransformOf(table);
   if (!is_excluded && (rule == nullptr || (rule->projection.empty() && rule->filter.empty())))
     return std::nullopt;
-  const Result<Description> described = upstream.Describe(table);
+  const Result<TableDescription> described = database.Describe(table);
   if (IsUnavailable(described.status()) || described.status().IsCancelled())
     return described.status();
   if (!described.ok()) {
-    const auto& known = plan.checkpoint.settings.hiding.hidden;
+    const auto& known = mirror.checkpoint.settings.hiding.hidden;
     const auto old = std::ranges::find(known, table, &HiddenTable::name);
     return old != known.end() ? *old : HiddenTable{table};
   }
   HiddenTable whole{table, NamesOfColumns(described->layout->columns)};
   if (is_excluded) return whole;
-  // The table's own review reports a projection that cannot be read.
+  // The table's own check reports a projection that cannot be read.
   const Result<ColumnUse> use = ColumnUse::Of(*rule);
   if (!use.ok()) return whole;
   HiddenTable part = whole;
@@ -45,52 +45,52 @@ Result<std::optional<HiddenTable>> FindHidden(const Plan& plan, Upstream& upstre
 
 }  // namespace
 
-Result<Hiding> FindHiding(const Plan& plan, Upstream& upstream, const Listing& listing) {
-  const Settings& settings = plan.checkpoint.settings;
+Result<Hiding> FindHiding(const MirrorConfig& mirror, Database& database, const Listing& listing) {
+  const Settings& settings = mirror.checkpoint.settings;
   Hiding hiding;
   for (const SourceName& table : std::views::keys(listing)) {
-    ARROW_ASSIGN_OR_RAISE(auto hidden, FindHidden(plan, upstream, table));
+    ARROW_ASSIGN_OR_RAISE(auto hidden, FindHidden(mirror, database, table));
     if (hidden) hiding.hidden.push_back(std::move(*hidden));
   }
   // A hidden table that is gone may live on under another name.
   for (const HiddenTable& old : settings.hiding.hidden) {
-    const bool is_covered = plan.pipeline.excluded.Has(plan.database, old.name) ||
-                            plan.TransformOf(old.name) != nullptr;
+    const bool is_covered = mirror.pipeline.excluded.Has(mirror.database, old.name) ||
+                            mirror.TransformOf(old.name) != nullptr;
     if (is_covered && !listing.contains(old.name)) hiding.hidden.push_back(old);
   }
   if (hiding.hidden.empty()) return hiding;
   hiding.earlier_tables = settings.hiding.earlier_tables;
-  // A table that is not mirrored has no record, by which a later one of its name could be told.
+  // A table that is not mirrored has no checkpoint, by which a later one of its name could be told.
   for (const auto& [table, listed] : listing) {
-    if (!settings.has_started && listed.has_key && plan.Selects(table))
+    if (!settings.has_started && listed.has_key && mirror.Selects(table))
       hiding.earlier_tables.insert(table);
   }
-  for (const Json& entry : plan.checkpoint.tables) {
+  for (const Json& entry : mirror.checkpoint.tables) {
     for (SourceName& table : SourcesOfEntry(entry)) hiding.earlier_tables.insert(std::move(table));
   }
   return hiding;
 }
 
-bool IsNamedByUser(const Plan& plan, const SourceName& table) {
-  if (plan.TransformOf(table) != nullptr) return true;
+bool IsNamedByUser(const MirrorConfig& mirror, const SourceName& table) {
+  if (mirror.TransformOf(table) != nullptr) return true;
   const auto names =
-      std::views::transform(plan.checkpoint.settings.hiding.hidden, &HiddenTable::name);
+      std::views::transform(mirror.checkpoint.settings.hiding.hidden, &HiddenTable::name);
   const std::vector<SourceName> hidden(names.begin(), names.end());
   const auto routes_it = [&](const Route& route) {
-    return route.sources.TellsApart(plan.database, table, hidden);
+    return route.sources.TellsApart(mirror.database, table, hidden);
   };
-  return plan.selected().TellsApart(table, hidden) ||
-         plan.pipeline.tables.TellsApart(plan.database, table, hidden) ||
-         std::ranges::any_of(plan.pipeline.routes, routes_it);
+  return mirror.selected().TellsApart(table, hidden) ||
+         mirror.pipeline.tables.TellsApart(mirror.database, table, hidden) ||
+         std::ranges::any_of(mirror.pipeline.routes, routes_it);
 }
 
-bool IsTrusted(const Plan& plan, const SourceName& table) {
-  const Hiding& hiding = plan.checkpoint.settings.hiding;
+bool IsTrusted(const MirrorConfig& mirror, const SourceName& table) {
+  const Hiding& hiding = mirror.checkpoint.settings.hiding;
   return hiding.hidden.empty() || hiding.earlier_tables.contains(table) ||
-         IsNamedByUser(plan, table);
+         IsNamedByUser(mirror, table);
 }
 
-Status CheckStaysHidden(const Plan& plan, const Rule& rule, const SourceName& table,
+Status CheckStaysHidden(const MirrorConfig& mirror, const Rule& rule, const SourceName& table,
                         const std::vector<Column>& before, const std::vector<Column>& now) {
   const std::vector<std::string> old_names = NamesOfColumns(before);
   const std::vector<std::string> names = NamesOfColumns(now);
@@ -106,9 +106,9 @@ Status CheckStaysHidden(const Plan& plan, const Rule& rule, const SourceName& ta
                            "`, which its transform hides, and gained `", *gained,
                            "`, which may have the same values; change the transform to suit");
   }
-  for (const HiddenTable& hidden : plan.checkpoint.settings.hiding.hidden) {
+  for (const HiddenTable& hidden : mirror.checkpoint.settings.hiding.hidden) {
     if (!std::ranges::all_of(hidden.columns, is_there) ||
-        std::ranges::all_of(hidden.columns, was_there) || plan.TransformOf(table) != nullptr)
+        std::ranges::all_of(hidden.columns, was_there) || mirror.TransformOf(table) != nullptr)
       continue;
     return Status::Invalid(Dotted(table), " now has the columns that the pipeline hides of ",
                            Dotted(hidden.name), " (", absl::StrJoin(hidden.columns, ", "),

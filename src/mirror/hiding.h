@@ -1,12 +1,12 @@
 #pragma once
 
-#include "mirror/record.h"
+#include "cdc/table_checkpoint.h"
 
 // Hiding fails closed. A rename or a copy can move a hidden table's values to a name that no
 // transform matches, so a pipeline that hides anything does not take such a table on trust.
 namespace cowl::mirror {
 
-class Plan;
+class MirrorConfig;
 struct Rule;
 
 /// A source table of which a pipeline keeps rows or columns, or all, from the lake.
@@ -23,19 +23,19 @@ struct Hiding {
   std::set<SourceName> earlier_tables;
 };
 
-/// The plan's stored hiding, brought up to date with its pipeline. `listing` is the last survey,
-/// of all the database's tables.
-Result<Hiding> FindHiding(const Plan& plan, Upstream& upstream, const Listing& listing);
+/// The mirror's stored hiding, brought up to date with its pipeline. `listing` is the connection's
+/// last, and has all the database's tables.
+Result<Hiding> FindHiding(const MirrorConfig& mirror, Database& database, const Listing& listing);
 
 /// Whether a transform matches the table, or a route or a pattern chooses it apart from the hidden
 /// tables.
-bool IsNamedByUser(const Plan& plan, const SourceName& table);
+bool IsNamedByUser(const MirrorConfig& mirror, const SourceName& table);
 
 /// Whether the table may be copied: nothing is hidden, or it is older than the hiding, or named.
-bool IsTrusted(const Plan& plan, const SourceName& table);
+bool IsTrusted(const MirrorConfig& mirror, const SourceName& table);
 
 /// Refuses a change of a source's columns, from `before` to `now`, that may bring hidden values.
-Status CheckStaysHidden(const Plan& plan, const Rule& rule, const SourceName& table,
+Status CheckStaysHidden(const MirrorConfig& mirror, const Rule& rule, const SourceName& table,
                         const std::vector<Column>& before, const std::vector<Column>& now);
 
 }  // namespace cowl::mirror

@@ -1,4 +1,4 @@
-// A lake's savepoint is one of each table, and a file that lists them with the mirrors' places.
+// A lake's savepoint is one of each table, and a file that lists them with the mirrors' positions.
 #include <ranges>
 
 #include <absl/strings/str_join.h>
@@ -51,7 +51,7 @@ class Lake {
 
   Result<Effects> Save() const {
     ARROW_ASSIGN_OR_RAISE(const auto names, ListTables());
-    ARROW_ASSIGN_OR_RAISE(const auto homes, ReadHomes());
+    ARROW_ASSIGN_OR_RAISE(const auto checkpoints, ReadCheckpoints());
     Effects effects;
     Json tables = Json::object();
     for (const std::string& name : names) {
@@ -67,9 +67,9 @@ class Lake {
       }
       ARROW_RETURN_NOT_OK(saved);
       tables[name] = {{"instant", saved->at(0).instant}};
-      for (const auto& [home, checkpoint] : homes) {
+      for (const auto& [state_dir, checkpoint] : checkpoints) {
         if (checkpoint.tables.contains(name))
-          tables[name]["entries"][home] = checkpoint.tables[name];
+          tables[name]["entries"][state_dir] = checkpoint.tables[name];
       }
       effects.push_back({"saved", saved->at(0).instant, name});
     }
@@ -109,13 +109,13 @@ class Lake {
 
   Result<Effects> GoBack(std::string name, const LakeOptions& options) const {
     ARROW_ASSIGN_OR_RAISE(const Json tables, Choose(name));
-    ARROW_ASSIGN_OR_RAISE(auto homes, ReadHomes());
+    ARROW_ASSIGN_OR_RAISE(auto checkpoints, ReadCheckpoints());
     std::vector<std::unique_ptr<Lease>> locks;
-    for (auto& [home, checkpoint] : homes) {
+    for (auto& [state_dir, checkpoint] : checkpoints) {
       if (!options.dry_run) {
-        ARROW_ASSIGN_OR_RAISE(locks.emplace_back(), HomeOf(home).Lock());
+        ARROW_ASSIGN_OR_RAISE(locks.emplace_back(), StateDirOf(state_dir).Lock());
       }
-      if (!options.force) ARROW_RETURN_NOT_OK(CheckReplay(home, checkpoint.settings, tables));
+      if (!options.force) ARROW_RETURN_NOT_OK(CheckReplay(state_dir, checkpoint.settings, tables));
     }
     Effects effects;
     // None goes back unless all can.
@@ -132,15 +132,15 @@ class Lake {
         }
       }
     }
-    ARROW_ASSIGN_OR_RAISE(homes, ReadHomes());
-    for (auto& [home, checkpoint] : homes) {
+    ARROW_ASSIGN_OR_RAISE(checkpoints, ReadCheckpoints());
+    for (auto& [state_dir, checkpoint] : checkpoints) {
       for (const auto& [table_name, saved] : tables.items()) {
-        const Json& entry = Member(Member(saved, "entries"), home);
+        const Json& entry = Member(Member(saved, "entries"), state_dir);
         Json& now = checkpoint.tables;
         if (!entry.is_null() && Member(Member(now, table_name), "base") != Member(entry, "base"))
           now[table_name] = entry;
       }
-      ARROW_RETURN_NOT_OK(HomeOf(home).WriteCheckpoint(checkpoint));
+      ARROW_RETURN_NOT_OK(StateDirOf(state_dir).WriteCheckpoint(checkpoint));
     }
     return effects;
   }
@@ -152,19 +152,19 @@ class Lake {
   std::string FileOf(const std::string& savepoint) const {
     return JoinPath(JoinPath(OwnFolder(), kSavepointFolder), savepoint);
   }
-  Home HomeOf(const std::string& name) const { return {place_, name, context()}; }
+  MirrorStateDir StateDirOf(const std::string& name) const { return {place_, name, context()}; }
   Result<std::shared_ptr<Table>> OpenTable(const std::string& name) const {
     return Table::Open(PathOf(name), options_);
   }
 
-  Result<std::map<std::string, Checkpoint>> ReadHomes() const {
+  Result<std::map<std::string, MirrorCheckpoint>> ReadCheckpoints() const {
     ARROW_ASSIGN_OR_RAISE(const auto names, place_.storage->ListNames(OwnFolder()));
-    std::map<std::string, Checkpoint> homes;
+    std::map<std::string, MirrorCheckpoint> checkpoints;
     for (const std::string& name : names) {
-      ARROW_ASSIGN_OR_RAISE(auto checkpoint, HomeOf(name).ReadCheckpoint());
-      if (checkpoint) homes[name] = *std::move(checkpoint);
+      ARROW_ASSIGN_OR_RAISE(auto checkpoint, StateDirOf(name).ReadCheckpoint());
+      if (checkpoint) checkpoints[name] = *std::move(checkpoint);
     }
-    return homes;
+    return checkpoints;
   }
 
   Result<std::vector<std::string>> ListSavepoints() const {
@@ -187,27 +187,31 @@ class Lake {
   }
 
   // Where a table would stand. It has no sources if no mirror had written it.
-  Result<Record> RecordAfterRestore(const std::string& name, const Json& saved,
-                                    const Json& latest_entry, const std::string& home) const {
+  Result<TableCheckpoint> CheckpointAfterRestore(const std::string& name, const Json& saved,
+                                                 const Json& latest_entry,
+                                                 const std::string& state_dir) const {
     ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(name));
     ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
     ARROW_ASSIGN_OR_RAISE(
         const Positions positions,
         ReadPositions(snapshot->timeline(), TextOf(Member(saved, "instant")) + "0"));
-    LakeTable then{name};
-    if (!positions.contains(kRecordName)) return then.record;
-    const Json& entry = Member(Member(saved, "entries"), home);
+    if (!positions.contains(kCheckpointName)) return TableCheckpoint();
+    const Json& entry = Member(Member(saved, "entries"), state_dir);
     const bool is_untouched = Member(entry, "base") == Member(latest_entry, "base");
-    ARROW_RETURN_NOT_OK(then.Adopt(positions.at(kRecordName), is_untouched ? latest_entry : entry));
-    return then.record.mirror == home ? then.record : Record();
+    ARROW_ASSIGN_OR_RAISE(
+        const StoredCheckpoint then,
+        ReadStoredCheckpoint(positions.at(kCheckpointName), is_untouched ? latest_entry : entry));
+    return then.checkpoint.mirror == state_dir ? then.checkpoint : TableCheckpoint();
   }
 
-  Status CheckReplay(const std::string& home, const Settings& settings, const Json& tables) const {
+  Status CheckReplay(const std::string& state_dir, const Settings& settings,
+                     const Json& tables) const {
     MirrorOptions options{
         .lake = place_.address, .properties = options_.properties, .runtime = options_.runtime};
     options.properties.insert(source_options_.begin(), source_options_.end());
-    ARROW_ASSIGN_OR_RAISE(const auto plan, Plan::ForHome(options, home, settings));
-    DatabaseConfig config = plan->config;
+    ARROW_ASSIGN_OR_RAISE(const auto mirror,
+                          MirrorConfig::ForStateDir(options, state_dir, settings));
+
     const auto refuse = [&](const Status& status) {
       return status.WithMessage(
           "nothing was restored: ", status.message(),
@@ -215,15 +219,15 @@ class Lake {
           "; --force restores all the same, and a table that cannot replay then needs `cowl mirror "
           "resync`");
     };
-    const auto upstream = plan->Connect(config, plan->IsCancelled());
-    if (!upstream.ok()) return refuse(upstream.status());
+    const auto database = mirror->Connect(mirror->IsCancelled());
+    if (!database.ok()) return refuse(database.status());
     for (const auto& [name, saved] : tables.items()) {
       ARROW_ASSIGN_OR_RAISE(
-          const Record record,
-          RecordAfterRestore(name, saved, Member(plan->checkpoint.tables, name), home));
-      for (const SourceState& source : std::views::values(record.sources)) {
+          const TableCheckpoint checkpoint,
+          CheckpointAfterRestore(name, saved, Member(mirror->checkpoint.tables, name), state_dir));
+      for (const SourceState& source : std::views::values(checkpoint.sources)) {
         const Status status =
-            source.place.is_null() ? Status::OK() : (*upstream)->CheckReplay(source.place);
+            source.position ? (*database)->CheckReplay(*source.position) : Status::OK();
         if (!status.ok()) return refuse(At(status, name));
       }
     }

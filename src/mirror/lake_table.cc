@@ -7,8 +7,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "stream/feed.h"
-#include "stream/log_order.h"
 #include "table/options.h"
 #include "table/snapshot.h"
 
@@ -21,107 +19,113 @@ std::string DigestOf(const std::string& text) {
 
 }  // namespace
 
-Result<LakeTable> LakeTable::Open(const Plan& plan, const std::string& name, const Rule& rule,
-                                  const Json& entry) {
+Result<LakeTable> LakeTable::Open(const MirrorConfig& mirror, const std::string& name,
+                                  const Rule& rule, const Json& entry) {
   LakeTable self{name};
-  const std::string path = self.PathIn(plan);
-  const TableOptions options = plan.OptionsOf(rule);
+  const std::string path = self.PathIn(mirror);
+  const TableOptions options = mirror.OptionsOf(rule);
   ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(path, options));
   if (!exists) return self;
   ARROW_ASSIGN_OR_RAISE(self.table, Table::Open(path, options));
   ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(self.table->store()));
   ARROW_ASSIGN_OR_RAISE(const Positions positions, ReadPositions(snapshot->timeline()));
-  if (!positions.contains(kRecordName)) {
+  if (!positions.contains(kCheckpointName)) {
     self.is_foreign = !snapshot->commits().empty();
     return self;
   }
-  ARROW_RETURN_NOT_OK(self.Adopt(positions.at(kRecordName), entry));
-  if (self.record.mirror == plan.home.name()) return self;
-  return Status::Invalid(path, " belongs to the mirror ", self.record.mirror,
+  ARROW_ASSIGN_OR_RAISE(self.stored, ReadStoredCheckpoint(positions.at(kCheckpointName), entry));
+  if (self.stored.checkpoint.mirror == mirror.state_dir.name()) return self;
+  return Status::Invalid(path, " belongs to the mirror ", self.stored.checkpoint.mirror,
                          "; give each database a lake of its own, or the table a route");
 }
 
-Json LakeTable::Entry() const {
-  Json places = Json::array();
-  for (const auto& [source, state] : record.sources)
-    places.push_back(Json::array({source.first, source.second, state.place}));
-  return {{"base", DigestOf(stored.value_or(""))}, {"places", std::move(places)}};
-}
-
-Status LakeTable::Adopt(const std::string& text, const Json& entry) {
-  stored = text;
-  ARROW_ASSIGN_OR_RAISE(record, Record::Parse(text));
-  if (Member(entry, "base") != DigestOf(text)) return Status::OK();
-  for (const Json& place : Member(entry, "places"))
-    record.sources[{TextOf(place.at(0)), TextOf(place.at(1))}].place = place.at(2);
-  return Status::OK();
-}
-
-Status LakeTable::Check(const Shape& shape) const {
-  if (!table || (table->key() == shape.key && table->partition() == shape.partition))
+Status LakeTable::Check(const Projection& projection) const {
+  if (!table || (table->key() == projection.key && table->partition() == projection.partition))
     return Status::OK();
   const auto listed = [](const auto& key, const auto& partition) {
     return absl::StrCat("the key (", absl::StrJoin(key, ", "), ") and the partition columns (",
                         absl::StrJoin(partition, ", "), ")");
   };
   return Status::Invalid(table->path(), " has ", listed(table->key(), table->partition()),
-                         ", and cannot take ", listed(shape.key, shape.partition),
+                         ", and cannot take ", listed(projection.key, projection.partition),
                          "; move its folder away, and the mirror makes it anew");
 }
 
-Status LakeTable::Prepare(const Plan& plan, const Rule& rule, Record& next) {
-  ARROW_ASSIGN_OR_RAISE(const Shape shape, Shape::Make(plan, rule, next));
-  ARROW_RETURN_NOT_OK(Check(shape));
-  if (table) {
-    // One that has never been written may have the columns of an earlier try.
-    next.rebuilds |= !stored && !is_foreign;
-    return Status::OK();
+Result<LakePipeline> LakePipeline::Make(const MirrorConfig& mirror, const Rule& rule,
+                                        const TableCheckpoint& checkpoint,
+                                        std::shared_ptr<Table> table, bool only_collects_rejects) {
+  ARROW_ASSIGN_OR_RAISE(Projection projection, Projection::Make(mirror, rule, checkpoint));
+  const DatabaseConfig& config = mirror.capture.config;
+  ARROW_ASSIGN_OR_RAISE(RowDecoder decoder, RowDecoder::Make(projection.input, config.database));
+  LakePipeline self;
+  const auto is_dropped = [&](int input) {
+    return input < checkpoint.columns.size() && checkpoint.IsDropped(checkpoint.columns[input]);
+  };
+  for (const FieldPtr& column : projection.output->fields()) {
+    const auto inputs = projection.transform->SourcesOf(column->name());
+    if (inputs && std::ranges::none_of(*inputs, is_dropped))
+      self.repeatable_columns.push_back(column->name());
   }
-  ARROW_ASSIGN_OR_RAISE(
-      table, Table::Create(PathIn(plan), *shape.output, OptionsForNew(plan, rule, shape)));
-  return InLogOrder(table).Value(&table);
+  const SourceTraits traits{.name = mirror.SourceText(),
+                            .schema = decoder.schema(),
+                            .has_changes = true,
+                            .has_bare_deletes = true,
+                            .is_log = true};
+  ARROW_ASSIGN_OR_RAISE(auto router, Router::Make(traits, std::move(projection.transform), *table,
+                                                  Operation::kUpsert, checkpoint.rebuilds));
+  self.sink = std::make_shared<TableSink>(
+      std::move(table), std::move(router),
+      TableSink::Options{.reject_path = mirror.reject_path, .columns = projection.output});
+  decoder.Start(self.sink->facts(),
+                {absl::UTCTimeZone(), config.zero_date, config.nulls_unholdable}, mirror.context());
+  // A row may be older than a column, or of a shard that lacks it.
+  for (const Column& column : checkpoint.columns) decoder.new_columns.insert(column.name);
+  self.rows = std::make_unique<RowPipeline>(mirror.context(), std::move(decoder), self.sink,
+                                            RejectRules{.path = mirror.reject_path,
+                                                        .only_collects = only_collects_rejects,
+                                                        .job = JobKind::kMirror});
+  return self;
 }
 
-Result<CommitResult> LakeTable::Commit(const Plan& plan, Record next, const SchemaPtr& columns,
-                                       const Parcel& parcel) {
-  const bool rebuilds = std::exchange(next.rebuilds, false);
-  next.rows += parcel.rows;
-  std::string text = next.ToText();
-  const auto keep_rejects = [&] {
-    return KeepRejects(plan.context(), plan.reject_path, table->path(),
-                       {{kRecordName, stored.value_or("")}}, parcel.rejects);
-  };
-  const auto stage = [&](Transaction& transaction) -> Status {
-    transaction.SetPosition(kRecordName, stored, text);
-    if (!plan.reject_path.empty()) transaction.BeforePublishing(keep_rejects);
-    if (rebuilds) ARROW_RETURN_NOT_OK(transaction.Rebuild(*columns));
-    ARROW_RETURN_NOT_OK(parcel.Stage(transaction));
-    if (rebuilds || !parcel.writes.empty()) return Status::OK();
-    // A new column shows at once.
-    ARROW_ASSIGN_OR_RAISE(const auto none, arrow::RecordBatchReader::Make({}, columns));
-    return transaction.Write(Operation::kUpsert, *none);
-  };
-  ARROW_ASSIGN_OR_RAISE(CommitResult result, Transaction::Run(*table, stage));
-  stored = std::move(text);
-  record = std::move(next);
-  is_foreign = false;
-  if (parcel.rejected > 0)
-    plan.context().Notice(
-        absl::StrCat("rows that ", name, " cannot store are kept in ", plan.reject_path));
-  return result;
-}
-
-TableOptions OptionsForNew(const Plan& plan, const Rule& rule, const Shape& shape) {
+TableOptions OptionsForNew(const MirrorConfig& mirror, const Rule& rule,
+                           const Projection& projection) {
   using namespace option;
-  TableOptions options = plan.OptionsOf(rule);
-  options.key = shape.key;
-  options.partition = shape.partition;
+  TableOptions options = mirror.OptionsOf(rule);
+  options.key = projection.key;
+  options.partition = projection.partition;
   options.properties.emplace(kType, "MERGE_ON_READ");
-  if (shape.partition.empty()) return options;
+  if (projection.partition.empty()) return options;
   options.properties.emplace(kIndex, "GLOBAL_BLOOM");
   options.properties.emplace(kHiveStyle, "true");
   options.properties.emplace(kUrlEncode, "true");
   return options;
+}
+
+Json EntryOf(const StoredCheckpoint& stored) {
+  Json places = Json::array();
+  for (const auto& [source, state] : stored.checkpoint.sources)
+    places.push_back(Json::array(
+        {source.first, source.second, state.position ? state.position->ToJson() : Json()}));
+  return {{"base", DigestOf(stored.positions.at(kCheckpointName))}, {"places", std::move(places)}};
+}
+
+Result<StoredCheckpoint> ReadStoredCheckpoint(const std::string& text, const Json& entry) {
+  ARROW_ASSIGN_OR_RAISE(const Json json, ParseStored(text, "the mirror's position"));
+  ARROW_ASSIGN_OR_RAISE(TableCheckpoint checkpoint, TableCheckpoint::FromJson(json));
+  for (const Json& place : Member(entry, "places")) {
+    if (Member(entry, "base") != DigestOf(text) || place.at(2).is_null()) continue;
+    checkpoint.sources[{TextOf(place.at(0)), TextOf(place.at(1))}].position =
+        LogPosition::FromJson(place.at(2));
+  }
+  return StoredCheckpoint{{{kCheckpointName, text}}, std::move(checkpoint)};
+}
+
+std::vector<LogPosition> PositionsOfEntry(const Json& entry) {
+  std::vector<LogPosition> positions;
+  for (const Json& place : Member(entry, "places")) {
+    if (!place.at(2).is_null()) positions.push_back(LogPosition::FromJson(place.at(2)));
+  }
+  return positions;
 }
 
 std::vector<SourceName> SourcesOfEntry(const Json& entry) {

@@ -1,46 +1,56 @@
 #pragma once
 
-#include "mirror/lane.h"
+#include "mirror/projection.h"
+#include "stream/table_sink.h"
 
 namespace cowl::mirror {
 
-/// One of the lake's tables and where it stands. A copy may be handed to another thread.
+/// The name of the position that holds a mirrored table's checkpoint.
+constexpr const char* kCheckpointName = "mirror";
+
+/// A pipeline that makes a table's rows of its sources', by a rule.
+struct LakePipeline {
+  static Result<LakePipeline> Make(const MirrorConfig& mirror, const Rule& rule,
+                                   const TableCheckpoint& checkpoint, std::shared_ptr<Table> table,
+                                   bool only_collects_rejects = false);
+
+  std::unique_ptr<RowPipeline> rows;
+  std::shared_ptr<TableSink> sink;
+  /// The table's columns whose values are decided by a source's row alone.
+  std::vector<std::string> repeatable_columns;
+};
+
+/// One of the lake's tables, and where it stood when it was opened.
 struct LakeTable {
-  /// It need not exist. `entry` is the checkpoint's.
-  static Result<LakeTable> Open(const Plan& plan, const std::string& name, const Rule& rule,
-                                const Json& entry);
+  /// The table need not exist. `entry` is its entry in the mirror's checkpoint.
+  static Result<LakeTable> Open(const MirrorConfig& mirror, const std::string& name,
+                                const Rule& rule, const Json& entry);
 
-  std::string PathIn(const Plan& plan) const { return JoinPath(plan.home.lake().address, name); }
+  std::string PathIn(const MirrorConfig& mirror) const {
+    return JoinPath(mirror.state_dir.lake().address, name);
+  }
 
-  /// For the checkpoint: places that hold as long as the last commit's record stays what it is.
-  Json Entry() const;
-  /// Takes the record from that text, and its places from the entry if that still holds.
-  Status Adopt(const std::string& text, const Json& entry);
-
-  /// Refuses a shape that it cannot take.
-  Status Check(const Shape& shape) const;
-  /// Checks, and makes the table if there is none.
-  Status Prepare(const Plan& plan, const Rule& rule, Record& next);
-
-  /// `columns` are the lane's. Nothing changes here unless it succeeds.
-  Result<CommitResult> Commit(const Plan& plan, Record next, const SchemaPtr& columns,
-                              const Parcel& parcel);
+  /// Refuses a projection that has another key or partitioning than the table.
+  Status Check(const Projection& projection) const;
 
   std::string name;
   /// Null if there is none yet.
   std::shared_ptr<Table> table;
-  /// The last commit's record.
-  std::optional<std::string> stored;
-  /// That, with any later places.
-  Record record;
-  /// Something else has written it.
+  StoredCheckpoint stored;
+  /// It has commits, and none of a mirror.
   bool is_foreign = false;
 };
 
-/// Those that a table is made with.
-TableOptions OptionsForNew(const Plan& plan, const Rule& rule, const Shape& shape);
+/// The options that a table is made with.
+TableOptions OptionsForNew(const MirrorConfig& mirror, const Rule& rule,
+                           const Projection& projection);
 
-/// The sources that a checkpoint's entry names.
+/// A table's entry in the mirror's checkpoint: log positions that hold for as long as its last
+/// commit's checkpoint stays what it is.
+Json EntryOf(const StoredCheckpoint& stored);
+/// Reads a commit's checkpoint, with the entry's positions if those still hold.
+Result<StoredCheckpoint> ReadStoredCheckpoint(const std::string& text, const Json& entry);
 std::vector<SourceName> SourcesOfEntry(const Json& entry);
+std::vector<LogPosition> PositionsOfEntry(const Json& entry);
 
 }  // namespace cowl::mirror

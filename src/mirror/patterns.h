@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cdc/upstream.h"
+#include "cdc/database.h"
 
 namespace cowl::mirror {
 

@@ -74,14 +74,14 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
                    " has an index for each partition, so a key that comes with another partition "
                    "value makes a second row");
   }
-  self->Survey(source, table);
+  self->FindSinkFacts(source, table);
   ARROW_RETURN_NOT_OK(self->Route({none}));
   for (int column = 0; source.is_log && column < source.schema->num_fields(); ++column)
     self->hides_values_ |= !self->facts_.MayShow(column);
   return self;
 }
 
-void Router::Survey(const SourceTraits& source, const Table& table) {
+void Router::FindSinkFacts(const SourceTraits& source, const Table& table) {
   facts_ = {.path = table.path(),
             .copies = arrow::FieldVector(source.schema->num_fields()),
             .has_every_row = transform_->KeepsEveryRow()};
@@ -91,7 +91,8 @@ void Router::Survey(const SourceTraits& source, const Table& table) {
       facts_.key_sources.insert(sources.begin(), sources.end());
     if (transform_->IsCopy(column->name())) facts_.copies[*sources.begin()] = column;
   }
-  carrier_.emplace(table, facts_.copies, [this](const BatchPtr& rows) { return RecordKeys(rows); });
+  toast_cache_.emplace(table, facts_.copies,
+                       [this](const BatchPtr& rows) { return RecordKeys(rows); });
 }
 
 template <typename T>
@@ -188,11 +189,11 @@ Result<Transform::Output> Router::FindDeletes(const Changes& changes,
 }
 
 Result<Writes> Router::Route(Changes changes) {
-  ARROW_RETURN_NOT_OK(carrier_->Fill(changes));
+  ARROW_RETURN_NOT_OK(toast_cache_->Fill(changes));
   ARROW_ASSIGN_OR_RAISE(Writes writes, ToWrites(changes));
   int64_t written = 0;
   for (const auto& [operation, rows] : writes) written += rows->num_rows();
-  ARROW_RETURN_NOT_OK(carrier_->Remember(changes, written));
+  ARROW_RETURN_NOT_OK(toast_cache_->Remember(changes, written));
   if (changes.truncates)
     writes.emplace(writes.begin(), Operation::kOverwriteTable, changes.rows->Slice(0, 0));
   return writes;

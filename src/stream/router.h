@@ -1,14 +1,14 @@
 #pragma once
 
 #include "cowl/transaction.h"
-#include "stream/message_source.h"
+#include "stream/changes.h"
 #include "stream/transform.h"
 #include "stream/unchanged_toast_cache.h"
 #include "write/row_preparer.h"
 
 namespace cowl {
 
-/// In the order in which they apply. kOverwriteTable, with no rows, stands for truncating.
+/// Rows for a table, in the order in which they apply. kOverwriteTable, with no rows, truncates it.
 using Writes = std::vector<std::pair<Operation, BatchPtr>>;
 
 /// Turns a source's changes into writes that a table is known to take, since a row that failed
@@ -22,21 +22,21 @@ class Router {
                                               const Table& table, Operation operation,
                                               bool rebuilds = false);
 
-  /// As Feed::Hooks::shape.
+  /// An error that IsRowFault is the fault of one of the rows. A CapacityError asks for fewer rows.
   Result<Writes> Route(Changes changes);
 
   /// The record keys of a write's rows.
   Result<ArrayPtr> KeysOf(const arrow::RecordBatch& rows) const;
 
   const SinkFacts& facts() const { return facts_; }
-  UnchangedToastCache& carrier() { return *carrier_; }
+  UnchangedToastCache& toast_cache() { return *toast_cache_; }
 
-  /// Its transactions need FindKeysAnywhere.
+  /// Whether the transactions that take its writes need FindKeysAnywhere.
   bool finds_keys_anywhere() const { return finds_keys_anywhere_; }
 
  private:
   Status PlanDeletes(const SourceTraits& source, const Table& table);
-  void Survey(const SourceTraits& source, const Table& table);
+  void FindSinkFacts(const SourceTraits& source, const Table& table);
   /// Takes the transform's own words out of its error, if they could quote a hidden value.
   template <typename T>
   Result<T> Discreetly(Result<T> transformed) const;
@@ -50,13 +50,13 @@ class Router {
 
   std::unique_ptr<Transform> transform_;
   KeyGenerator generator_;
-  /// As the rows will leave it, and how many columns it had.
+  /// The table's schema as the rows will leave it, and how many columns it had before.
   SchemaPtr schema_;
   int old_columns_ = 0;
   SinkFacts facts_;
-  std::optional<UnchangedToastCache> carrier_;
+  std::optional<UnchangedToastCache> toast_cache_;
   Operation operation_ = Operation::kUpsert;
-  /// The key's come first. Empty if nothing is deleted.
+  /// The columns that a delete needs, the key's first. Empty if nothing is deleted.
   std::vector<std::string> delete_columns_;
   bool finds_keys_anywhere_ = false;
   /// A database's rows have values that the table does not get.

@@ -2,8 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "cdc/remedies.h"
-
 namespace cowl {
 namespace {
 
@@ -29,6 +27,7 @@ Result<std::shared_ptr<StreamJob>> StreamJob::Make(std::shared_ptr<Runtime> pare
   Context& inner = self->runtime_->context();
   inner.clock = outer.clock;
   inner.random = outer.random;
+  inner.defers_tasks = outer.defers_tasks;
   inner.host = outer.host;
   inner.wrap_storage = outer.wrap_storage;
   inner.remotes.CopyFrom(outer.remotes);
@@ -39,7 +38,7 @@ Result<std::shared_ptr<StreamJob>> StreamJob::Make(std::shared_ptr<Runtime> pare
 }
 
 StreamJob::~StreamJob() {
-  is_stopping_ = true;
+  if (runtime_) StreamJob::Stop();
   if (!thread_.joinable()) return;
   thread_.join();
   const std::lock_guard lock(parent_->context().streams_mutex);
@@ -70,9 +69,9 @@ Status StreamJob::Start(const SourceTraits& source, const std::string& table,
   }
   ShareMemory();
   thread_ = std::thread([this, work = std::move(work)]() mutable {
-    Status result = SpellRemedy(Catching(work), JobKind::kSql);
+    Status result = Catching(work);
     work = nullptr;
-    if (result.IsCancelled() && !options_.drain) result = Status::OK();
+    if (result.IsCancelled() && (!options_.drain || is_finished_)) result = Status::OK();
     const bool has_failed = !result.ok() && !result.IsCancelled();
     if (has_failed) Record(result.message());
     Report([&](StreamStatus& status) {
@@ -105,9 +104,23 @@ bool StreamJob::HasEnded() const {
 }
 
 StreamStatus StreamJob::status() const {
+  constexpr int64_t kMostSecondsBetweenReports = 2;
   const std::lock_guard lock(mutex_);
-  return status_;
+  StreamStatus status = status_;
+  const int64_t silence = absl::ToInt64Seconds(context().Now() - tables_reported_at_);
+  for (StreamStatus::TableProgress& table : status.tables) {
+    if (!result_ && silence > kMostSecondsBetweenReports && table.phase == "streaming")
+      table.lag_seconds += silence;
+  }
+  return status;
 }
+
+void StreamJob::Finish() {
+  is_finished_ = true;
+  Stop();
+}
+
+bool StreamJob::is_stopping() const { return *context().is_stopping; }
 
 void StreamJob::Report(const std::function<void(StreamStatus&)>& change) {
   const std::lock_guard lock(mutex_);
@@ -123,14 +136,11 @@ void StreamJob::Record(std::string_view event) {
   });
 }
 
-Feed::Hooks StreamJob::HooksFor(std::function<Result<Writes>(const Changes&)> shape) {
-  return {std::move(shape), [this] { return is_stopping(); },
-          [this](bool retries) {
-            Report([&](StreamStatus& status) {
-              status.state = retries ? StreamStatus::kRetrying : StreamStatus::kRunning;
-              status.retries += retries ? 1 : 0;
-            });
-          }};
+void StreamJob::ReportTables(std::vector<StreamStatus::TableProgress> tables) {
+  Report([&](StreamStatus& status) {
+    status.tables = std::move(tables);
+    tables_reported_at_ = context().Now();
+  });
 }
 
 std::vector<StreamStatus> ListStreams(const Runtime& runtime) {
@@ -139,64 +149,6 @@ std::vector<StreamStatus> ListStreams(const Runtime& runtime) {
   all.reserve(runtime.context().streams.size());
   for (const StreamJob* job : runtime.context().streams) all.push_back(job->status());
   return all;
-}
-
-Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
-                    std::function<Result<Writes>(const Changes&)> shape,
-                    std::function<Result<bool>(const BatchPtr&)> show) {
-  const SourceTraits& traits = source->traits();
-  return job.Start(
-      traits, "",
-      [&job, source = std::shared_ptr(std::move(source)), shape = std::move(shape),
-       show = std::move(show)]() -> Status {
-        Feed feed(*source, job.options(), job.HooksFor(shape), job.runtime()->context());
-        SourceStart start{.drains = job.options().drain};
-        const auto open = [&] {
-          ARROW_RETURN_NOT_OK(feed.Start(start));
-          job.Report([](StreamStatus& status) { status.state = StreamStatus::kRunning; });
-          return Status::OK();
-        };
-        ARROW_RETURN_NOT_OK(open());
-        while (!feed.HasEnded()) {
-          const Result<Delivery> next = feed.Next();
-          // A source with no position would start again at its first row.
-          if (IsRestart(next.status()) && start.stored.empty() && job.status().rows_read > 0)
-            return Unavailable(next.status().message() + "; run the query again");
-          if (IsRestart(next.status())) {
-            ARROW_RETURN_NOT_OK(feed.NoteRestart(next.status()));
-            ARROW_RETURN_NOT_OK(open());
-            continue;
-          }
-          ARROW_ASSIGN_OR_RAISE(const Delivery delivery, next);
-          start.stored = delivery.positions.value_or(start.stored);
-          ARROW_RETURN_NOT_OK(feed.KeepRejectsOf(delivery));
-          job.Report([&, lag = source->Lag()](StreamStatus& status) {
-            status.rows_read += delivery.rows;
-            status.lag = lag;
-          });
-          for (const auto& [operation, rows] : delivery.writes) {
-            ARROW_ASSIGN_OR_RAISE(const bool wants_more, show(rows));
-            if (!wants_more) return Status::OK();
-          }
-          // Or the server would keep its log from the start on.
-          if (source->traits().is_log) source->Acknowledge(start.stored);
-        }
-        return Status::OK();
-      });
-}
-
-void ShowUpkeep(UpkeepHealth::Summary upkeep, StreamStatus& status) {
-  status.upkeep_failures = upkeep.service_failures;
-  status.upkeep_errors = std::move(upkeep.service_errors);
-  status.hive_sync_failures = upkeep.sync_failures;
-  status.is_hive_sync_behind = upkeep.is_sync_behind;
-}
-
-void NoteRecent(StreamStatus& status, StreamStatus::Commit commit) {
-  constexpr size_t kMostRecentCommits = 20;
-  auto& recent = status.recent_commits;
-  if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
-  recent.push_back(std::move(commit));
 }
 
 }  // namespace cowl

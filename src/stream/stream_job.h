@@ -3,8 +3,9 @@
 #include <condition_variable>
 #include <thread>
 
-#include "stream/feed.h"
-#include "table/upkeep_health.h"
+#include "base/context.h"
+#include "cowl/stream.h"
+#include "stream/changes.h"
 
 namespace cowl {
 
@@ -15,24 +16,32 @@ class StreamJob : public Stream {
                                                  StreamOptions options);
   ~StreamJob() override;
 
-  /// For all that the job opens. Cancelling the parent does not cancel it, so that it can commit.
-  /// It must not be used after the job is gone.
+  /// The runtime for all that the job opens. Cancelling the parent does not cancel it, so that the
+  /// job can still commit. It must not be used after the job is gone.
   const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
-  /// They may be changed until it starts.
+  Context& context() const { return runtime_->context(); }
+  /// They may be changed until the job starts.
   StreamOptions& options() { return options_; }
 
-  /// Runs `work`, and waits until that reports a state or ends.
+  /// Runs `work` on the job's thread, and waits until that reports a state or ends.
   Status Start(const SourceTraits& source, const std::string& table, std::function<Status()> work);
 
-  void Stop() override { is_stopping_ = true; }
+  void Stop() override { *context().is_stopping = true; }
+  /// Stops a job that has all that it wanted, so that it has not been cut short.
+  void Finish();
   Status Wait() override;
   StreamStatus status() const override;
 
   bool HasEnded() const;
-  bool is_stopping() const { return is_stopping_; }
+  bool is_stopping() const;
+  /// Changes the status. Thread-safe.
   void Report(const std::function<void(StreamStatus&)>& change);
-  /// For a feed that reports to this job.
-  Feed::Hooks HooksFor(std::function<Result<Writes>(const Changes&)> shape);
+  /// Sets each table's progress. If the next report is late, as when a server is silent, the
+  /// tables' lag grows by that time.
+  void ReportTables(std::vector<StreamStatus::TableProgress> tables);
+
+  /// Whether rows may be staged in a transaction before their commit is due.
+  std::atomic<bool> stages_ahead = true;
 
  private:
   void Await(const std::function<bool()>& is_over);
@@ -44,27 +53,14 @@ class StreamJob : public Stream {
   std::shared_ptr<Runtime> runtime_;
   StreamOptions options_;
   int64_t all_bytes_ = 0;
-  std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> is_finished_ = false;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   StreamStatus status_;
+  absl::Time tables_reported_at_;
   std::optional<Status> result_;
   std::thread thread_;
 };
-
-void ShowUpkeep(UpkeepHealth::Summary upkeep, StreamStatus& status);
-
-/// Adds it to the recent commits, of which the oldest may go.
-void NoteRecent(StreamStatus& status, StreamStatus::Commit commit);
-
-/// Writes the source to the table, which must have been opened with the job's runtime.
-Status StartWriting(StreamJob& job, std::unique_ptr<Source> source,
-                    std::unique_ptr<Transform> transform, std::shared_ptr<Table> table);
-
-/// Hands what `shape` makes of the source to `show`, until that returns false. Nothing is stored.
-Status StartShowing(StreamJob& job, std::unique_ptr<Source> source,
-                    std::function<Result<Writes>(const Changes&)> shape,
-                    std::function<Result<bool>(const BatchPtr&)> show);
 
 }  // namespace cowl

@@ -7,7 +7,7 @@
 
 #include "base/spill_file.h"
 #include "cowl/table.h"
-#include "stream/message_source.h"
+#include "stream/changes.h"
 
 namespace cowl {
 

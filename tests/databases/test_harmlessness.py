@@ -133,7 +133,7 @@ def test_a_table_that_has_left_the_publication_is_its_own_error(db, mirror):
     running.stop()
 
     db.run("ALTER TABLE s ADD PRIMARY KEY (id)")
-    assert "out of its publication" in mirror.drain(status=1)
+    assert "out of the publication" in mirror.drain(status=1)
     mirror.drain("--on-lost-position=resync")
     mirror.equals("s", "other")
 

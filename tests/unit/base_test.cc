@@ -1,5 +1,5 @@
 #include "base/pacing.h"
-#include "cdc/remedies.h"
+#include "stream/remedies.h"
 #include "unit/support.h"
 
 namespace cowl::testing {

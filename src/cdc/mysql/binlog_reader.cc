@@ -4,26 +4,27 @@
 
 namespace cowl::mysql {
 
-Result<BinlogPosition> BinlogPosition::FromJson(const Json& json) {
-  BinlogPosition position{TextOf(Member(json, "server")),
-                          {TextOf(Member(json, "file")), IntegerOf(Member(json, "offset"))},
+Result<BinlogPosition> BinlogPosition::Of(const LogPosition& stored) {
+  BinlogPosition position{stored.server,
+                          {stored.file, static_cast<int64_t>(stored.offset)},
                           std::nullopt,
-                          SchemaHistory(Member(json, "tables"))};
-  if (!json.contains("gtids")) return position;
-  ARROW_ASSIGN_OR_RAISE(position.gtids, GtidSet::Parse(TextOf(json["gtids"])));
+                          SchemaHistory(stored.definitions)};
+  if (stored.gtids) ARROW_RETURN_NOT_OK(GtidSet::Parse(*stored.gtids).Value(&position.gtids));
   return position;
 }
 
-Json BinlogPosition::ToJson() const {
-  Json json = {{"server", server_uuid},
-               {"file", place.file},
-               {"offset", place.offset},
-               {"tables", tables.ToJson()}};
-  if (gtids) json["gtids"] = gtids->ToText();
-  return json;
+LogPosition BinlogPosition::ForTable(const TableName& name, const TableDefinition* table) const {
+  SchemaHistory own;
+  if (table != nullptr) own.Set(name, *table);
+  return {.server = server_uuid,
+          .offset = static_cast<uint64_t>(place.offset),
+          .file = place.file,
+          .gtids = gtids ? std::optional(gtids->ToText()) : std::nullopt,
+          .definitions = own.ToJson()};
 }
 
-Result<Database::Step> BinlogReader::Read(RowChanges& changes) {
+Result<LogStep> BinlogReader::Read(RowChanges& changes, UnloggedChanges& unlogged_changes) {
+  unlogged_changes_ = &unlogged_changes;
   std::optional<Event> event;
   if (committing_) {
     ARROW_ASSIGN_OR_RAISE(event, committing_->Next());
@@ -36,7 +37,7 @@ Result<Database::Step> BinlogReader::Read(RowChanges& changes) {
   // Without GTIDs the server cannot start past 4 GB, where a file ends anyway.
   const bool is_between = !start_ && (position_.gtids || place().offset <= UINT32_MAX);
   if (is_between) position_.place = place();
-  return Database::Step{is_between, event && event->type == Event::kHeartbeat};
+  return LogStep{is_between};
 }
 
 void BinlogReader::Adopt(const TableName& name, const TableDefinition* table) {
@@ -45,10 +46,9 @@ void BinlogReader::Adopt(const TableName& name, const TableDefinition* table) {
   mapped_.clear();
 }
 
-Status BinlogReader::Miss(const TableName& name, const Status& cause) const {
-  if (!on_drift) return cause;
-  on_drift(name, {.missed = At(cause, "before ", place().ToText()).message()});
-  return Status::OK();
+void BinlogReader::Miss(const TableName& name, const std::string& cause) {
+  unlogged_changes_->emplace_back(
+      name, UnloggedChange{.missed = absl::StrCat("before ", place().ToText(), ": ", cause)});
 }
 
 void BinlogReader::EndTransaction() {
@@ -164,9 +164,8 @@ Status BinlogReader::MapTable(const Event& event) {
       layout = LayoutOf(name, mapped.columns);
     }
     if (!layout.ok())
-      ARROW_RETURN_NOT_OK(
-          Miss(name, LostPosition("the columns that ", name.first, ".", name.second,
-                                  " had here are not known, as ", layout.status().message())));
+      Miss(name, absl::StrCat("the columns that ", Dotted(name), " had here are not known, as ",
+                              layout.status().message()));
     mapped.layout = layout.ok() ? *layout : nullptr;
   }
 
@@ -181,11 +180,10 @@ Status BinlogReader::AddRows(const Event& event, RowChanges& changes) {
   const MappedTable& table = found->second;
   if (!table.layout) return Status::OK();
   if (event.type == Event::kPartialUpdate) {
-    return Miss(
-        {table.layout->schema, table.layout->table},
-        AsLostPosition(Status::NotImplemented(
-            table.layout->Name(),
-            " has a partial JSON update; keep binlog_row_value_options='' in every session")));
+    Miss({table.layout->schema, table.layout->table},
+         table.layout->Name() +
+             " has a partial JSON update; keep binlog_row_value_options='' in every session");
+    return Status::OK();
   }
   ++row_events_;
   return ReadRows(
@@ -238,10 +236,8 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
     case kChangesRows:
       for (const TableName& name : statement.tables) {
         if (!server_.Captures(name)) continue;
-        ARROW_RETURN_NOT_OK(Miss(
-            name, AsLostPosition(Status::NotImplemented(
-                      "a change of ", name.first, ".", name.second,
-                      " was logged as a statement; keep binlog_format=ROW in every session"))));
+        Miss(name, "a change of " + Dotted(name) +
+                       " was logged as a statement; keep binlog_format=ROW in every session");
       }
       context_.Notice(
           "some session logs its changes of other tables as statements; what their triggers, views "
@@ -269,23 +265,24 @@ void BinlogReader::Announce(RowChange::Kind kind, const TableName& name, RowChan
        .kind = kind});
 }
 
-void BinlogReader::ReportDrift(const Statement& statement, const TableName& name,
-                               const SchemaHistory& before) {
+UnloggedChange BinlogReader::EffectOf(const Statement& statement, const TableName& name,
+                                      const SchemaHistory& before) const {
   using enum Statement::Kind;
-  if (statement.kind == kTruncate) return;
+
   // Nothing says that a table which takes another's name, or its partition, has the same rows.
   const bool swaps =
       statement.kind == kRename || (statement.kind == kAlter && statement.tables.size() > 1);
-  Drift drift{.is_altered = true,
-              .lost_rows = swaps || statement.hides_rows || statement.kind == kDrop,
-              .gained_rows = swaps};
+  UnloggedChange unlogged{.is_altered = true,
+                          .lost_rows = swaps || statement.hides_rows || statement.kind == kDrop,
+                          .gained_rows = swaps,
+                          .origin = "before " + place().ToText()};
   if (statement.kind == kAlter && TableDefinition::ChangesColumns(statement)) {
     const TableDefinition* old = before.Find(name);
     const TableDefinition* now = tables_.Find(name);
-    drift.gained_rows |= old == nullptr || now == nullptr;
-    if (old != nullptr && now != nullptr) drift.rewritten = now->RewrittenBy(statement, *old);
+    unlogged.gained_rows |= old == nullptr || now == nullptr;
+    if (old != nullptr && now != nullptr) unlogged.rewritten = now->RewrittenBy(statement, *old);
   }
-  on_drift(name, drift);
+  return unlogged;
 }
 
 Status BinlogReader::ApplyDdl(const Statement& statement, RowChanges& changes) {
@@ -293,37 +290,27 @@ Status BinlogReader::ApplyDdl(const Statement& statement, RowChanges& changes) {
   const SchemaHistory before = tables_;
   if (statement.kind == kDropDatabase) {
     for (const TableName& name : before.NamesIn(statement.tables[0].first)) {
-      Announce(RowChange::kRemoval, name, changes);
-      if (on_drift && server_.Captures(name)) on_drift(name, {.lost_rows = true});
+      if (server_.Captures(name))
+        unlogged_changes_->emplace_back(
+            name, UnloggedChange{.lost_rows = true, .origin = "before " + place().ToText()});
     }
   }
   ARROW_RETURN_NOT_OK(tables_.Follow(statement, server_, place()));
   mapped_.clear();
-  // A name that is given up and taken in one statement is a swap, whose tables have the same rows.
+  // A name that is given up and taken in one statement is a swap.
   std::map<TableName, int> gained;
   const bool renames = statement.kind == kRename || statement.renames;
   for (size_t i = 0; renames && i < statement.tables.size(); ++i)
     gained[statement.tables[i]] += i % 2 == 0 ? -1 : 1;
   for (const TableName& name : statement.tables) {
+    Announce(statement.kind == kTruncate ? RowChange::kTruncate : RowChange::kLayout, name,
+             changes);
     // DROP TABLE IF EXISTS is logged even if it does not.
-    const bool removes = statement.hides_rows || gained[name] != 0 ||
-                         (statement.kind == kDrop && before.Find(name) != nullptr);
-    Announce(statement.kind == kTruncate ? RowChange::kTruncate
-             : removes                   ? RowChange::kRemoval
-                                         : RowChange::kLayout,
-             name, changes);
-    if (!server_.Captures(name)) continue;
-    if (on_drift) {
-      ReportDrift(statement, name, before);
-    } else if (renames) {
-      context_.Notice(absl::StrCat(
-          name.first, ".", name.second,
-          " is followed by its name across a rename, and is taken to have the same rows"));
-    } else if (statement.kind == kAlter && TableDefinition::ChangesColumns(statement)) {
-      context_.Announce(absl::StrCat("before ", place().ToText(), ": ", name.first, ".",
-                                     name.second,
-                                     " was altered; any values that this changed are not logged"));
-    }
+    const bool is_moot = statement.kind == kDrop && before.Find(name) == nullptr;
+    if (!server_.Captures(name) || statement.kind == kTruncate || is_moot) continue;
+    UnloggedChange change = EffectOf(statement, name, before);
+    if (renames && gained[name] == 0) change.cause = UnloggedChange::kSwap;
+    unlogged_changes_->emplace_back(name, std::move(change));
   }
   return Status::OK();
 }

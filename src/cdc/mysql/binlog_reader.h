@@ -1,20 +1,21 @@
 #pragma once
 
+#include "cdc/database.h"
 #include "cdc/mysql/prepared_transactions.h"
 #include "cdc/mysql/schema_history.h"
-#include "cdc/upstream.h"
 
 namespace cowl::mysql {
 
 /// A point between transactions.
 struct BinlogPosition {
-  static Result<BinlogPosition> FromJson(const Json& json);
-  Json ToJson() const;
+  static Result<BinlogPosition> Of(const LogPosition& stored);
+  /// The position of one table, which knows no other's definition. `table` may be null.
+  LogPosition ForTable(const TableName& name, const TableDefinition* table) const;
 
   /// The server in whose files `place` is.
   std::string server_uuid;
   BinlogPlace place;
-  /// Those that have been read. They hold on any server, and beat the place.
+  /// The transactions that have been read. They hold on any server, and beat the place.
   std::optional<GtidSet> gtids;
   SchemaHistory tables;
 };
@@ -32,15 +33,13 @@ class BinlogReader {
         context_(context),
         tables_(position.tables) {}
 
-  Result<Database::Step> Read(RowChanges& changes);
+  /// DDL, and what cannot be read of one table, are added to `unlogged_changes`.
+  Result<LogStep> Read(RowChanges& changes, UnloggedChanges& unlogged_changes);
   const BinlogPlace& place() const { return dump_->place(); }
   /// Of the transaction that is being read.
   std::optional<Gtid> gtid() const { return start_ ? start_->gtid : std::nullopt; }
   /// For a table that is captured from here on. Its definition may be null.
   void Adopt(const TableName& name, const TableDefinition* table);
-
-  /// If set, it is told of DDL, and of what cannot be read of one table, which then stops nothing.
-  std::function<void(const TableName&, const Drift&)> on_drift;
 
  private:
   struct MappedTable {
@@ -60,14 +59,16 @@ class BinlogReader {
   Status ApplyQuery(const Event& event, RowChanges& changes);
   Status ApplyDdl(const Statement& statement, RowChanges& changes);
   void Announce(RowChange::Kind kind, const TableName& name, RowChanges& changes);
-  void ReportDrift(const Statement& statement, const TableName& name, const SchemaHistory& before);
-  Status Miss(const TableName& name, const Status& cause) const;
+  UnloggedChange EffectOf(const Statement& statement, const TableName& name,
+                          const SchemaHistory& before) const;
+  void Miss(const TableName& name, const std::string& cause);
   void EndTransaction();
 
   Server& server_;
   const std::unique_ptr<Dump> dump_;
   BinlogPosition& position_;
   Context& context_;
+  UnloggedChanges* unlogged_changes_ = nullptr;
   SchemaHistory tables_;
   absl::flat_hash_map<uint64_t, MappedTable> mapped_;
 

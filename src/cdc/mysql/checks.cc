@@ -54,8 +54,7 @@ Status CheckLogging(Server& server, const std::vector<SelectedTable>& tables, Co
   // A missing grant is not to show only after the snapshot.
   ARROW_ASSIGN_OR_RAISE(
       const auto dump,
-      Dump::Start(server.config(),
-                  {log.end.file, log.end.offset > UINT32_MAX ? 4 : log.end.offset}));
+      Dump::Start(server, {log.end.file, log.end.offset > UINT32_MAX ? 4 : log.end.offset}));
   return dump->Next().status();
 }
 

@@ -64,12 +64,11 @@ Result<std::string> Compare(const TableDefinition& table, const ChunkBound& boun
 
 class RangeReader : public ChunkReader {
  public:
-  RangeReader(std::unique_ptr<Connection> connection, const std::vector<SelectedTable>& tables,
-              LockWatcher& watcher)
-      : connection_(std::move(connection)), tables_(tables), watcher_(watcher) {}
+  RangeReader(std::unique_ptr<Connection> connection, SelectedTable table, LockWatcher& watcher)
+      : connection_(std::move(connection)), table_(std::move(table)), watcher_(watcher) {}
 
-  Result<ChunkBound> FindBound(int index, const ChunkBound& after, int64_t rows) override {
-    const TableDefinition& table = tables_[index].definition;
+  Result<ChunkBound> FindBound(const ChunkBound& after, int64_t rows) override {
+    const TableDefinition& table = table_.definition;
     if (table.key.empty()) return ChunkBound();
     std::vector<std::string> values;
     std::vector<std::string> order;
@@ -81,7 +80,7 @@ class RangeReader : public ChunkReader {
           " AS BINARY)"));
     }
     ARROW_ASSIGN_OR_RAISE(const std::string condition, Compare(table, after, /*is_lower=*/true));
-    const std::string name = QuoteTable(tables_[index].name);
+    const std::string name = QuoteTable(table_.name);
     const std::string sql =
         absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM ", name, " WHERE ", condition,
                      " ORDER BY ", absl::StrJoin(order, ", "), " LIMIT 2 OFFSET ", rows - 1);
@@ -91,9 +90,8 @@ class RangeReader : public ChunkReader {
     return found[0];
   }
 
-  Status Read(int index, const ChunkBound& after, const ChunkBound& last,
-              const Take& take) override {
-    const SelectedTable& table = tables_[index];
+  Status Read(const ChunkBound& after, const ChunkBound& last, const Take& take) override {
+    const SelectedTable& table = table_;
     ARROW_ASSIGN_OR_RAISE(const std::string lower,
                           Compare(table.definition, after, /*is_lower=*/true));
     ARROW_ASSIGN_OR_RAISE(const std::string upper,
@@ -124,7 +122,7 @@ class RangeReader : public ChunkReader {
   }
 
   const std::unique_ptr<Connection> connection_;
-  const std::vector<SelectedTable> tables_;
+  const SelectedTable table_;
   LockWatcher& watcher_;
 };
 
@@ -146,12 +144,11 @@ SelectedTable SelectTable(TableName name, TableDefinition definition,
 }
 
 Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
-                                                     const std::vector<SelectedTable>& tables,
-                                                     LockWatcher& watcher) {
-  ARROW_ASSIGN_OR_RAISE(auto connection, Connection::Open(config, absl::Minutes(30)));
+                                                     SelectedTable table, LockWatcher& watcher) {
+  ARROW_ASSIGN_OR_RAISE(auto connection, Connection::Open(config, nullptr, absl::Minutes(30)));
   ARROW_RETURN_NOT_OK(
       connection->Query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"));
-  return std::make_unique<RangeReader>(std::move(connection), tables, watcher);
+  return std::make_unique<RangeReader>(std::move(connection), std::move(table), watcher);
 }
 
 }  // namespace cowl::mysql

@@ -16,13 +16,12 @@ struct SelectedTable {
   LayoutPtr selected;
 };
 
-/// With those of `columns` that it has.
+/// Selects those of `columns` that the table has.
 SelectedTable SelectTable(TableName name, TableDefinition definition,
                           const std::vector<std::string>& columns);
 
 /// Each chunk is a statement of its own, so no lock or transaction outlasts it.
 Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
-                                                     const std::vector<SelectedTable>& tables,
-                                                     LockWatcher& watcher);
+                                                     SelectedTable table, LockWatcher& watcher);
 
 }  // namespace cowl::mysql

@@ -17,9 +17,11 @@ class Connection {
   /// A null's data is null.
   using Cells = std::span<const std::string_view>;
 
-  /// It counts as lost if the server is silent for `patience`.
+  /// It counts as lost if the server is silent for `patience` or, once `is_stopping`, for a second.
+  /// That may be null.
   static Result<std::unique_ptr<Connection>> Open(const DatabaseConfig& config,
-                                                  absl::Duration patience = absl::Minutes(1));
+                                                  std::function<bool()> is_stopping,
+                                                  absl::Duration patience = absl::Seconds(45));
   ~Connection();
 
   Result<Rows> Query(const std::string& sql);
@@ -39,9 +41,13 @@ class Connection {
   void Interrupt();
 
  private:
+  /// While one lives, the client's waits on this thread are for that connection.
+  class Call;
+
   Status Failure() const;
 
   st_mysql* handle_ = nullptr;
+  std::function<bool()> is_stopping_;
   std::string address_;
   std::string user_;
   int socket_ = -1;

@@ -38,7 +38,7 @@ Result<Connection::Rows> LockWatcher::Query(Connection& connection, const std::s
 }
 
 Status LockWatcher::Connect() {
-  return Connection::Open(config_, absl::Seconds(10)).Value(&connection_);
+  return Connection::Open(config_, nullptr, absl::Seconds(10)).Value(&connection_);
 }
 
 void LockWatcher::Look() {

@@ -12,11 +12,11 @@
 #include "cdc/mysql/lock_watcher.h"
 
 namespace cowl::mysql {
-Result<std::unique_ptr<Dump>> Dump::Start(const DatabaseConfig& config, const BinlogPlace& from,
+Result<std::unique_ptr<Dump>> Dump::Start(const Server& server, const BinlogPlace& from,
                                           const std::optional<GtidSet>& gtids, uint32_t server_id) {
   enum { kDumpByPlace = 18, kDumpByGtids = 30, kThroughGtids = 4 };
   auto self = std::make_unique<Dump>();
-  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(config));
+  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(server.config(), server.is_stopping()));
   // A dump ends any other of the same UUID, and without one any other of the same id.
   ARROW_RETURN_NOT_OK(self->connection_->Query(
       "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', "
@@ -65,7 +65,7 @@ Result<std::unique_ptr<Server>> Server::Open(const DatabaseConfig& config,
   self->context_ = &context;
   self->config_ = config;
   self->is_stopping_ = std::move(is_stopping);
-  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(config));
+  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(config, self->is_stopping_));
   Connection& connection = *self->connection_;
   ARROW_ASSIGN_OR_RAISE(const auto variables, connection.Query("SHOW GLOBAL VARIABLES"));
   for (const auto& row : variables) self->variables_[row.at(0)] = row.at(1);
@@ -193,7 +193,7 @@ Result<std::string> Server::CharsetOf(const std::string& database) {
 Status Server::Scan(const BinlogPlace& from, const BinlogPlace& to,
                     const std::function<Result<bool>(const Event&, const BinlogPlace&)>& see) {
   if (!(from < to)) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const auto dump, Dump::Start(config_, from));
+  ARROW_ASSIGN_OR_RAISE(const auto dump, Dump::Start(*this, from));
   // A compressed transaction's events all end at one place, so only a later event shows the end.
   for (bool goes_on = true; goes_on;) {
     if (is_stopping_()) return Status::Cancelled("interrupted");

@@ -6,12 +6,14 @@
 
 namespace cowl::mysql {
 
+class Server;
+
 /// A connection that gives the binlog from some point on.
 class Dump {
  public:
   /// With `gtids` it passes those by, and `from` does not count. It has a heartbeat event whenever
   /// there is nothing else for a moment.
-  static Result<std::unique_ptr<Dump>> Start(const DatabaseConfig& config, const BinlogPlace& from,
+  static Result<std::unique_ptr<Dump>> Start(const Server& server, const BinlogPlace& from,
                                              const std::optional<GtidSet>& gtids = std::nullopt,
                                              uint32_t server_id = 0);
 
@@ -40,14 +42,16 @@ class Server {
                                               std::function<bool()> is_stopping, Context& context);
 
   const DatabaseConfig& config() const { return config_; }
+  const std::function<bool()>& is_stopping() const { return is_stopping_; }
   Connection& connection() { return *connection_; }
   Charsets& charsets() { return charsets_; }
-  /// A global one, as it was on opening; empty if there is none.
+  /// A global variable, as it was on opening; empty if there is none.
   std::string Variable(const std::string& name) const { return GetOr(variables_, name); }
 
   bool IsMysql5() const { return Variable("version").starts_with("5."); }
 
-  /// As the server compares it.
+  bool folds_names() const { return folds_names_; }
+  /// The name as the server compares it.
   TableName Folded(TableName name) const;
   bool Captures(const TableName& name) const;
   bool CapturesIn(const std::string& database) const {
@@ -55,7 +59,7 @@ class Server {
   }
 
   Result<LogState> ReadLogState();
-  /// Each with its size, oldest first.
+  /// The binlog's files, each with its size, oldest first.
   Result<std::vector<BinlogPlace>> ListLogs();
   Result<std::vector<TableName>> ListCaptured();
   Result<TableDefinition> Define(const TableName& name);

@@ -11,25 +11,29 @@ namespace {
 // that waits holds up no writer, but one that is held meanwhile would, so tables are taken singly.
 Status AwaitLoggedTransactions(Server& server, const std::vector<TableName>& tables,
                                Context& context) {
-  constexpr unsigned kLockTimedOut = 1205;
-  ARROW_ASSIGN_OR_RAISE(const auto connection, Connection::Open(server.config()));
+  ARROW_ASSIGN_OR_RAISE(const auto connection,
+                        Connection::Open(server.config(), server.is_stopping()));
   ARROW_RETURN_NOT_OK(connection->Query("SET lock_wait_timeout = 1"));
-  const auto unlocked = std::ranges::find_if(tables, [&](const TableName& table) {
-    return !connection->RunTogether("LOCK TABLES " + QuoteTable(table) + " READ", "UNLOCK TABLES")
-                .ok();
-  });
-  if (unlocked == tables.end()) return Status::OK();
-  // The lock's holder may be waiting for a semi-synchronous replica, by default for 10 s.
-  const int seconds = connection->error() == kLockTimedOut ? 12 : 1;
-  context.Notice(absl::StrCat(
-      "without GTIDs or a lock, the snapshot allows ", seconds,
-      " s for transactions that are committing",
-      seconds > 1
-          ? ""
-          : absl::StrCat("; to be sure of them, GRANT LOCK TABLES ON ", QuoteName(unlocked->first),
-                         ".* TO ", QuoteName(server.config().user))));
-  absl::SleepFor(absl::Seconds(seconds));
-  return Status::OK();
+  const auto can_lock = [&](const TableName& table) {
+    return connection->RunTogether("LOCK TABLES " + QuoteTable(table) + " READ", "UNLOCK TABLES")
+        .ok();
+  };
+  if (std::ranges::all_of(tables, can_lock)) return Status::OK();
+  // The server counts a transaction that has no GTID from when it is logged until it can be seen.
+  for (Backoff backoff(absl::Milliseconds(1), absl::Milliseconds(20));;) {
+    ARROW_ASSIGN_OR_RAISE(
+        const auto counts,
+        server.connection().Query(
+            "SHOW GLOBAL STATUS WHERE Variable_name = 'Ongoing_anonymous_transaction_count'"));
+    if (counts.at(0).at(1) == "0") return Status::OK();
+    if (backoff.elapsed() > absl::Seconds(10))
+      context.Notice(
+          absl::StrCat("the snapshot waits for a moment at which no transaction is committing; to "
+                       "spare it that, "
+                       "turn GTIDs on, or GRANT LOCK TABLES ON ",
+                       QuoteName(tables[0].first), ".* TO ", QuoteName(server.config().user)));
+    if (!backoff.Wait(server.is_stopping())) return Status::Cancelled("interrupted");
+  }
 }
 
 // Before the first transaction that committed at or after the time.

@@ -8,7 +8,7 @@
 
 namespace cowl::postgres {
 
-Result<std::vector<CapturedTable>> Catalog::ListCaptured() {
+Result<std::vector<CatalogTable>> Catalog::ListCaptured() {
   const auto among = [](const char* column, const NamePattern& pattern) {
     return pattern.IsLiteral() ? absl::StrCat(" AND ", column, " = ", QuoteText(pattern.text()))
                                : "";
@@ -24,20 +24,20 @@ Result<std::vector<CapturedTable>> Catalog::ListCaptured() {
           " UNION ALL SELECT root, nspname, tree.relname, root_kind, c.oid, c.relkind FROM tree "
           "JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid WHERE "
           "tree.relkind = 'p') TABLE tree")));
-  std::map<std::string, CapturedTable> by_name;
+  std::map<std::string, CatalogTable> by_name;
   std::set<Oid> partitions;
   for (const auto& row : rows) {
     if (!config_.schemas.Matches(row[1]) || !config_.tables.Matches(row[2])) continue;
     const auto root = static_cast<Oid>(NumberIn(row[0]));
     const auto member = static_cast<Oid>(NumberIn(row[4]));
-    CapturedTable& table =
+    CatalogTable& table =
         by_name
-            .try_emplace(row[1] + "." + row[2], CapturedTable{root, row[1], row[2], row[3] == "p"})
+            .try_emplace(row[1] + "." + row[2], CatalogTable{root, row[1], row[2], row[3] == "p"})
             .first->second;
     if (row[5] != "p") table.leaves.insert(member);
     if (member != root) partitions.insert(member);
   }
-  std::vector<CapturedTable> tables;
+  std::vector<CatalogTable> tables;
   for (auto& [name, table] : by_name) {
     if (!partitions.contains(table.oid)) tables.push_back(std::move(table));
   }
@@ -50,30 +50,6 @@ Result<bool> Catalog::AwaitVisible(Oid relation) {
                                                "SELECT FROM pg_class WHERE oid = ", relation)));
     if (!rows.empty() || backoff.elapsed() > absl::Seconds(10)) return !rows.empty();
   }
-}
-
-Result<bool> Catalog::WasAttached(Oid partition) {
-  ARROW_ASSIGN_OR_RAISE(const auto rows, connection_.Query(absl::StrCat(
-                                             "SELECT FROM pg_inherits i JOIN pg_type t ON typrelid "
-                                             "= inhrelid WHERE NOT i.xmin = t.xmin AND inhrelid = ",
-                                             partition)));
-  return !rows.empty();
-}
-
-Result<std::map<Oid, Properties>> Catalog::ColumnVersions(
-    const std::vector<CapturedTable>& tables) {
-  const auto oid = [](std::string* out, const CapturedTable& table) {
-    absl::StrAppend(out, table.oid);
-  };
-  ARROW_ASSIGN_OR_RAISE(
-      const auto rows,
-      connection_.Query(
-          absl::StrCat("SELECT attrelid, attname, concat_ws('/', attnum, atttypid, atttypmod) FROM "
-                       "pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = ANY ('{",
-                       absl::StrJoin(tables, ",", oid), "}')")));
-  std::map<Oid, Properties> versions;
-  for (const auto& row : rows) versions[NumberIn(row[0])][row[1]] = row[2];
-  return versions;
 }
 
 Result<ColumnType> Catalog::TypeOf(Oid oid, int32_t modifier) {
@@ -114,7 +90,7 @@ Result<std::vector<std::string>> Catalog::IndexedColumns(Oid table, const char* 
   return names;
 }
 
-Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& wanted_columns) {
+Status Catalog::Describe(CatalogTable& table) {
   ARROW_ASSIGN_OR_RAISE(
       const auto leaves,
       connection_.Query(absl::StrCat(
@@ -159,10 +135,6 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
                              "; GRANT USAGE ON SCHEMA ", QuoteName(table.schema), " TO ",
                              QuoteName(config_.user), "; GRANT SELECT ON ", table.QuotedName(),
                              " TO ", QuoteName(config_.user));
-    if (IsAmong(column[0], wanted_columns) && !column[3].empty())
-      return Status::NotImplemented(
-          "`", column[0], "` of ", layout.Name(),
-          " is generated, so the log does not have it; declare it as a computed column");
     ARROW_ASSIGN_OR_RAISE(const ColumnType type, TypeOf(NumberIn(column[1]), NumberIn(column[2])));
     SourceColumn& added = layout.columns.emplace_back(ColumnOf(column[0], type));
     added.is_generated = !column[3].empty();
@@ -173,7 +145,7 @@ Status Catalog::Describe(CapturedTable& table, const std::vector<std::string>& w
   return Status::OK();
 }
 
-Result<LayoutPtr> Catalog::LayOut(const CapturedTable& table, const Relation& relation) {
+Result<LayoutPtr> Catalog::LayOut(const CatalogTable& table, const Relation& relation) {
   RowLayout layout{table.schema,
                    table.name,
                    {},

@@ -9,7 +9,7 @@
 
 namespace cowl::postgres {
 
-struct CapturedTable {
+struct CatalogTable {
   std::string QuotedName() const { return QuoteName(schema) + "." + QuoteName(name); }
   /// For FROM. Tables that only inherit from it are no part of it.
   std::string OwnRows() const { return (is_partitioned ? "" : "ONLY ") + QuotedName(); }
@@ -18,7 +18,7 @@ struct CapturedTable {
   std::string schema;
   std::string name;
   bool is_partitioned = false;
-  /// Those that hold its rows: itself, or its partitions.
+  /// The tables that hold its rows: itself, or its partitions.
   std::set<Oid> leaves;
 
   /// These are for a table that has been described.
@@ -32,17 +32,15 @@ class Catalog {
   Catalog(const DatabaseConfig& config, Connection& connection)
       : config_(config), connection_(connection) {}
 
-  /// By name, without the partitions of others among them. It takes no lock.
-  Result<std::vector<CapturedTable>> ListCaptured();
-  /// Refuses one whose changes would not all be logged, or would fail once it is published.
-  Status Describe(CapturedTable& table, const std::vector<std::string>& wanted_columns);
-  Result<LayoutPtr> LayOut(const CapturedTable& table, const Relation& relation);
+  /// The tables that match the patterns, by name, less the partitions of others among them. It
+  /// takes no lock.
+  Result<std::vector<CatalogTable>> ListCaptured();
+  /// Fills in the layout. It refuses a table whose changes would not all be logged, or would fail
+  /// once it is published.
+  Status Describe(CatalogTable& table);
+  Result<LayoutPtr> LayOut(const CatalogTable& table, const Relation& relation);
   /// A commit is in the log a moment before it can be seen. False if it has been dropped.
   Result<bool> AwaitVisible(Oid relation);
-  /// Whether it was a table of its own first.
-  Result<bool> WasAttached(Oid partition);
-  /// By table and column, text that changes if the column is made anew or given another type.
-  Result<std::map<Oid, Properties>> ColumnVersions(const std::vector<CapturedTable>& tables);
 
  private:
   Result<ColumnType> TypeOf(Oid oid, int32_t modifier);

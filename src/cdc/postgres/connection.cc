@@ -95,6 +95,8 @@ Connection::~Connection() {
 
 int Connection::version() const { return PQserverVersion(handle_) / 10'000; }
 
+int Connection::backend() const { return PQbackendPID(handle_); }
+
 Status Connection::Lost() const {
   return Unavailable(
       absl::StrCat("PostgreSQL at ", address_, ": ", OneLine(PQerrorMessage(handle_))));
@@ -107,10 +109,15 @@ Status Connection::Await(int wait_ms) {
   return PQconsumeInput(handle_) == 1 ? Status::OK() : Lost();
 }
 
-Result<Connection::Rows> Connection::TakeResults() {
+Result<Connection::Rows> Connection::TakeResults(absl::Duration patience) {
+  const absl::Time deadline = absl::Now() + patience;
   Result<Rows> outcome = Rows();
   while (true) {
-    while (PQisBusy(handle_) == 1) ARROW_RETURN_NOT_OK(Await(50));
+    while (PQisBusy(handle_) == 1) {
+      ARROW_RETURN_NOT_OK(Await(50));
+      if (PQisBusy(handle_) == 1 && absl::Now() > deadline)
+        return Unavailable("PostgreSQL at " + address_ + " does not answer");
+    }
     const std::unique_ptr<PGresult, void (*)(PGresult*)> result(PQgetResult(handle_), PQclear);
     if (!result) return outcome;
     const ExecStatusType status = PQresultStatus(result.get());
@@ -131,10 +138,10 @@ Result<Connection::Rows> Connection::TakeResults() {
   }
 }
 
-Result<Connection::Rows> Connection::Query(const std::string& sql) {
+Result<Connection::Rows> Connection::Query(const std::string& sql, absl::Duration patience) {
   error_.clear();
   if (PQsendQuery(handle_, sql.c_str()) != 1) return Lost();
-  return TakeResults();
+  return TakeResults(patience);
 }
 
 Result<std::optional<std::string_view>> Connection::ReadCopy(int wait_ms) {
@@ -154,7 +161,7 @@ Result<std::optional<std::string_view>> Connection::ReadCopy(int wait_ms) {
   bytes_since_wait_ += std::max(size, 0);
   if (size >= 0) return std::string_view(copied_, size);
   if (size != -1) return Lost();
-  ARROW_RETURN_NOT_OK(TakeResults());
+  ARROW_RETURN_NOT_OK(TakeResults(kPatience));
   return std::nullopt;
 }
 

@@ -14,6 +14,7 @@ class Connection {
  public:
   /// Null is empty.
   using Rows = std::vector<std::vector<std::string>>;
+  static constexpr absl::Duration kPatience = absl::Seconds(45);
 
   /// Once `is_stopping`, waits end with Cancelled.
   static Result<std::unique_ptr<Connection>> Open(const DatabaseConfig& config,
@@ -22,7 +23,8 @@ class Connection {
   ~Connection();
 
   /// Gives the last statement's rows. It returns as soon as a COPY or a replication has begun.
-  Result<Rows> Query(const std::string& sql);
+  /// A server that does not answer within `patience` counts as lost.
+  Result<Rows> Query(const std::string& sql, absl::Duration patience = kPatience);
 
   /// The next row or message, which lasts until the next call; empty if none comes in time. Unset
   /// at the end.
@@ -35,6 +37,8 @@ class Connection {
   void StopWaitingIf(std::function<bool()> is_stopping) { is_stopping_ = std::move(is_stopping); }
 
   int version() const;
+  /// The server's process for this session.
+  int backend() const;
   /// The SQLSTATE of the last error.
   const std::string& error() const { return error_; }
   /// Thread-safe.
@@ -42,7 +46,7 @@ class Connection {
 
  private:
   Status Await(int wait_ms);
-  Result<Rows> TakeResults();
+  Result<Rows> TakeResults(absl::Duration patience);
   Status Lost() const;
 
   pg_conn* handle_ = nullptr;

@@ -1,8 +1,5 @@
 #include "cdc/postgres/pgoutput.h"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_format.h>
-
 namespace cowl::postgres {
 namespace {
 
@@ -26,18 +23,6 @@ void TakeTuple(ByteReader& in, RowBlock& block) {
 }
 
 }  // namespace
-
-std::string LsnText(Lsn lsn) { return absl::StrFormat("%X/%X", lsn >> 32, lsn & UINT32_MAX); }
-
-Lsn ParseLsn(std::string_view text) {
-  uint32_t high = 0;
-  uint32_t low = 0;
-  const size_t slash = text.find('/');
-  return absl::SimpleHexAtoi(text.substr(0, slash), &high) &&
-                 absl::SimpleHexAtoi(text.substr(slash + 1), &low)
-             ? Lsn{high} << 32 | low
-             : 0;
-}
 
 void PgOutput::NoteSent(Lsn lsn) {
   if (!is_in_transaction_) position_ = std::max(position_, lsn);

@@ -3,16 +3,13 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/bytes.h"
+#include "cdc/log_position.h"
 #include "cdc/postgres/columns.h"
 
 namespace cowl::postgres {
 
 /// A place in the write-ahead log.
 using Lsn = uint64_t;
-
-std::string LsnText(Lsn lsn);
-/// 0 if it is not one.
-Lsn ParseLsn(std::string_view text);
 
 /// A table, or a partition of one, as the log describes it.
 struct Relation {

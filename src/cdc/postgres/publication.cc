@@ -18,7 +18,7 @@ constexpr const char* kMadeByCowl =
 // The tables that the publication does not have whole.
 Result<std::vector<std::string>> Unpublished(Connection& connection, const std::string& name,
                                              const PublicationState& state,
-                                             const std::vector<CapturedTable>& tables) {
+                                             const std::vector<CatalogTable>& tables) {
   ARROW_ASSIGN_OR_RAISE(const auto rows,
                         connection.Query(absl::StrCat(
                             "SELECT c.oid, to_jsonb(p) ->> 'rowfilter' FROM pg_publication_tables "
@@ -29,7 +29,7 @@ Result<std::vector<std::string>> Unpublished(Connection& connection, const std::
   for (const auto& row : rows) filters[NumberIn(row[0])] = row[1];
   const auto is_listed = [&](Oid oid) { return state.entries.contains(oid); };
   std::vector<std::string> missing;
-  for (const CapturedTable& table : tables) {
+  for (const CatalogTable& table : tables) {
     const std::set<Oid> members = filters.contains(table.oid) ? std::set{table.oid} : table.leaves;
     for (const Oid member : members) {
       if (filters.contains(member) && !filters[member].empty())
@@ -66,10 +66,8 @@ Status CheckPublishedChanges(const DatabaseConfig& config, Connection& connectio
 }
 
 std::string CreatePublication(const Connection& connection, const std::string& name,
-                              const std::vector<CapturedTable>& tables) {
-  const auto rows_of = [](std::string* out, const CapturedTable& table) {
-    *out += table.OwnRows();
-  };
+                              const std::vector<CatalogTable>& tables) {
+  const auto rows_of = [](std::string* out, const CatalogTable& table) { *out += table.OwnRows(); };
   return absl::StrCat(
       "CREATE PUBLICATION ", QuoteName(name), " FOR TABLE ", absl::StrJoin(tables, ", ", rows_of),
       connection.version() >= 18 ? " WITH (publish_generated_columns = stored)" : "");
@@ -78,8 +76,8 @@ std::string CreatePublication(const Connection& connection, const std::string& n
 // The statement that must come before the tables are added to the publication, or nothing.
 Result<std::string> PrepareForTables(const DatabaseConfig& config, Connection& connection,
                                      const std::string& name,
-                                     const std::vector<CapturedTable>& tables) {
-  const auto oid = [](std::string* out, const CapturedTable& table) {
+                                     const std::vector<CatalogTable>& tables) {
+  const auto oid = [](std::string* out, const CatalogTable& table) {
     absl::StrAppend(out, table.oid);
   };
   ARROW_ASSIGN_OR_RAISE(
@@ -95,17 +93,13 @@ Result<std::string> PrepareForTables(const DatabaseConfig& config, Connection& c
 
 }  // namespace
 
-std::string PublicationName(const DatabaseConfig& config) {
-  return config.publication.empty() ? SlotNameFor(config, "") : config.publication;
-}
-
 std::string PublishGeneratedColumns(const std::string& name) {
   return absl::StrCat("ALTER PUBLICATION ", QuoteName(name),
                       " SET (publish_generated_columns = stored)");
 }
 
 Status EnsurePublication(const DatabaseConfig& config, Connection& connection,
-                         const std::string& name, const std::vector<CapturedTable>& tables,
+                         const std::string& name, const std::vector<CatalogTable>& tables,
                          bool may_change, Context& context) {
   ARROW_RETURN_NOT_OK(CheckPublishedChanges(config, connection, name, context));
   ARROW_ASSIGN_OR_RAISE(const PublicationState state, ReadPublication(connection, name));
@@ -127,7 +121,7 @@ Status EnsurePublication(const DatabaseConfig& config, Connection& connection,
   // The statement keeps each table's lock while it waits for the next table's.
   LockWatcher watcher(config, context);
   ARROW_RETURN_NOT_OK(watcher.Watch(connection));
-  Status status = connection.Query(exists ? sql : sql + comment).status();
+  Status status = connection.Query(exists ? sql : sql + comment, absl::InfiniteDuration()).status();
   if (status.ok() || status.IsCancelled() || IsUnavailable(status)) return status;
   // Another job has just made it.
   if (connection.error() == "42710" || connection.error() == "23505")
@@ -146,7 +140,7 @@ Result<bool> OwnsPublication(const DatabaseConfig& config, Connection& connectio
 }
 
 Result<std::unique_ptr<TemporaryPublication>> TemporaryPublication::Make(
-    const DatabaseConfig& config, Connection& connection, const std::vector<CapturedTable>& tables,
+    const DatabaseConfig& config, Connection& connection, const std::vector<CatalogTable>& tables,
     Context& context) {
   // Each is named for its maker's session, so the others can tell when that has ended.
   ARROW_ASSIGN_OR_RAISE(

@@ -5,13 +5,10 @@
 // The publication that a job reads. Each refusal gives the statement that mends it.
 namespace cowl::postgres {
 
-/// The configuration's publication, or else the name that Cowl gives one for its tables.
-std::string PublicationName(const DatabaseConfig& config);
-
 /// Checks that the publication has all changes of the tables. With `may_change`, it is made or
 /// added to if need be; it then has only those tables, so that no other needs a replica identity.
 Status EnsurePublication(const DatabaseConfig& config, Connection& connection,
-                         const std::string& name, const std::vector<CapturedTable>& tables,
+                         const std::string& name, const std::vector<CatalogTable>& tables,
                          bool may_change, Context& context);
 
 /// Whether Cowl named or made the publication, so that no other reader depends on it.
@@ -26,9 +23,10 @@ std::string PublishGeneratedColumns(const std::string& name);
 class TemporaryPublication {
  public:
   /// `connection` must last as long.
-  static Result<std::unique_ptr<TemporaryPublication>> Make(
-      const DatabaseConfig& config, Connection& connection,
-      const std::vector<CapturedTable>& tables, Context& context);
+  static Result<std::unique_ptr<TemporaryPublication>> Make(const DatabaseConfig& config,
+                                                            Connection& connection,
+                                                            const std::vector<CatalogTable>& tables,
+                                                            Context& context);
   TemporaryPublication(const DatabaseConfig& config, std::string name)
       : config_(config), name_(std::move(name)) {}
   ~TemporaryPublication();

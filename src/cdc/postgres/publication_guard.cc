@@ -8,10 +8,9 @@
 
 namespace cowl::postgres {
 
-Result<std::unique_ptr<PublicationGuard>> PublicationGuard::Start(const DatabaseConfig& config,
-                                                                  std::string publication,
-                                                                  Context& context) {
-  auto self = std::make_unique<PublicationGuard>(config, std::move(publication), context);
+Result<std::unique_ptr<SourceGuard>> PublicationGuard::Start(const DatabaseConfig& config,
+                                                             Context& context) {
+  auto self = std::make_unique<PublicationGuard>(config, context);
   if (Status status = self->Look(); !status.ok()) {
     self->connection_.reset();
     return status;
@@ -21,9 +20,11 @@ Result<std::unique_ptr<PublicationGuard>> PublicationGuard::Start(const Database
 }
 
 PublicationGuard::~PublicationGuard() {
+  is_ending_ = true;
   looks_.reset();
+  is_ending_ = false;
   // The job may be ending over the very DDL that calls for this.
-  if (connection_) std::ignore = Look();
+  if (connection_) std::ignore = Look(absl::Seconds(3));
 }
 
 void PublicationGuard::LookIfDue() {
@@ -34,9 +35,10 @@ void PublicationGuard::LookIfDue() {
   next_look_ = start + std::min(20 * (absl::Now() - start), absl::Seconds(5));
 }
 
-Status PublicationGuard::Look() {
-  constexpr absl::Duration kPatience = absl::Seconds(10);
-  const auto is_overdue = [end = absl::Now() + kPatience] { return absl::Now() > end; };
+Status PublicationGuard::Look(absl::Duration patience) {
+  const auto is_overdue = [this, start = absl::Now(), patience] {
+    return absl::Now() - start > (is_ending_ ? absl::Seconds(1) : patience);
+  };
   if (!connection_) {
     ARROW_ASSIGN_OR_RAISE(connection_, Connection::Open(config_, is_overdue));
     // An autovacuum gives up its lock only to one that has waited for a second.

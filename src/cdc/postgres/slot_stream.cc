@@ -17,11 +17,13 @@ Status SlotStream::Start(const std::string& slot, const std::string& publication
   return Status::OK();
 }
 
-Result<Database::Step> SlotStream::Read(RowChanges& changes) {
+Result<LogStep> SlotStream::Read(RowChanges& changes) {
   if (confirmed_ != reported_ || (++reads_ % 64 == 0 && absl::Now() >= next_report_))
     ARROW_RETURN_NOT_OK(Report());
-  ARROW_ASSIGN_OR_RAISE(const auto message, connection->ReadCopy(20));
+  constexpr int kWaitMs = 20;
+  ARROW_ASSIGN_OR_RAISE(const auto message, connection->ReadCopy(kWaitMs));
   if (!message) return Unavailable("PostgreSQL at " + address_ + " has stopped sending its log");
+  silence_ = message->empty() ? silence_ + absl::Milliseconds(kWaitMs) : absl::ZeroDuration();
   ByteReader in(*message);
   const uint8_t kind = in.Byte();
   if (kind == 'w') {
@@ -38,7 +40,7 @@ Result<Database::Step> SlotStream::Read(RowChanges& changes) {
   } else if (absl::Now() >= next_report_) {
     ARROW_RETURN_NOT_OK(Report());
   }
-  return Database::Step{decoder.is_between_transactions(), message->empty()};
+  return LogStep{decoder.is_between_transactions()};
 }
 
 // Only what is committed is confirmed. The reply says how far the server has looked.

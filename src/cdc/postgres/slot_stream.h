@@ -15,10 +15,12 @@ class SlotStream {
 
   /// From the decoder's position or, if that is later, the slot's.
   Status Start(const std::string& slot, const std::string& publication);
-  Result<Database::Step> Read(RowChanges& changes);
+  Result<LogStep> Read(RowChanges& changes);
 
   /// Thread-safe.
   void Confirm(Lsn lsn) { confirmed_ = lsn; }
+  /// How long the reads since the last message have waited in vain.
+  absl::Duration silence() const { return silence_; }
   /// Whether the server has asked for a confirmation since the last call.
   bool TakeRequest() { return std::exchange(is_asked_, false); }
 
@@ -35,6 +37,7 @@ class SlotStream {
   Lsn reported_ = 0;
   absl::Time next_report_;
   int64_t reads_ = 0;
+  absl::Duration silence_;
   bool is_asked_ = false;
 };
 

@@ -1,13 +1,10 @@
 #include "cdc/postgres/slots.h"
 
-#include <zlib.h>
-
 #include <random>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
+
 #include <absl/strings/str_split.h>
 
 namespace cowl::postgres {
@@ -70,14 +67,6 @@ Status CheckSameLog(Connection& replication, const LogIdentity& stored, const Lo
                       ", as after a restore or a failover; let it catch up if it is a standby");
 }
 
-std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink) {
-  std::string name = absl::AsciiStrToLower(config.tables.text().substr(0, 40));
-  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
-  const std::string all = config.Tables() + sink;
-  return absl::StrFormat("cowl_%s_%08x", name,
-                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
-}
-
 Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::string& name) {
   ARROW_ASSIGN_OR_RAISE(const auto rows,
                         connection.Query(absl::StrCat(
@@ -132,9 +121,11 @@ Result<NewSlot> CreateSlot(Connection& replication, const std::string& name, boo
   ARROW_ASSIGN_OR_RAISE(const auto recovers, replication.Query("SELECT pg_is_in_recovery()"));
   const bool fails_over =
       !is_temporary && replication.version() >= 17 && recovers.at(0).at(0) == "f";
-  const Result<Connection::Rows> rows = replication.Query(absl::StrCat(
-      "CREATE_REPLICATION_SLOT ", QuoteName(name), is_temporary ? " TEMPORARY" : "",
-      " LOGICAL pgoutput ", fails_over ? "(SNAPSHOT 'export', FAILOVER true)" : "EXPORT_SNAPSHOT"));
+  const Result<Connection::Rows> rows = replication.Query(
+      absl::StrCat("CREATE_REPLICATION_SLOT ", QuoteName(name), is_temporary ? " TEMPORARY" : "",
+                   " LOGICAL pgoutput ",
+                   fails_over ? "(SNAPSHOT 'export', FAILOVER true)" : "EXPORT_SNAPSHOT"),
+      absl::InfiniteDuration());
   if (replication.error() == "42710") return Unavailable(rows.status().message());
   ARROW_RETURN_NOT_OK(rows);
   return NewSlot{ParseLsn(rows->at(0).at(1)), rows->at(0).at(2)};

@@ -5,7 +5,7 @@
 // Replication slots and the log. Each refusal gives the statement that mends it.
 namespace cowl::postgres {
 
-/// That the server and the user can replicate, and that a slot would be kept.
+/// Checks that the server and the user can replicate, and that a slot would be kept.
 Status CheckReplication(const DatabaseConfig& config, Connection& connection, Context& context);
 
 struct LogIdentity {
@@ -15,11 +15,8 @@ struct LogIdentity {
 };
 
 Result<LogIdentity> Identify(Connection& replication);
-/// That the server's log begins with all that has been read.
+/// Checks that the server's log begins with all that has been read.
 Status CheckSameLog(Connection& replication, const LogIdentity& stored, const LogIdentity& now);
-
-/// The same for the same source and sink.
-std::string SlotNameFor(const DatabaseConfig& config, const std::string& sink);
 
 struct SlotState {
   bool is_active;
@@ -29,12 +26,12 @@ struct SlotState {
   int64_t retained_bytes;
 };
 
-/// Unset if there is none of that name.
+/// Unset if there is no slot of that name.
 Result<std::optional<SlotState>> ReadSlot(Connection& connection, const std::string& name);
 
-/// The same, but it waits a moment for one that is in use, as its reader may have just died.
+/// Like ReadSlot, but waits a moment for a slot that is in use, as its reader may have just died.
 Result<std::optional<SlotState>> AwaitSlot(Connection& connection, const std::string& name);
-/// That it still has all after the position.
+/// Checks that the slot still has all after the position.
 Status CheckSlot(const std::string& name, const std::optional<SlotState>& slot, Lsn position);
 
 std::string TemporarySlotName();
@@ -48,8 +45,8 @@ struct NewSlot {
 /// Waits for the transactions that are running.
 Result<NewSlot> CreateSlot(Connection& replication, const std::string& name, bool is_temporary);
 
-/// Of all that has been written to disk, or on a standby replayed. With `is_exact` it waits for
-/// commits that did not wait for the disk, which reach it within a second.
+/// The end of all that has been written to disk, or on a standby replayed. With `is_exact` it waits
+/// for commits that did not wait for the disk, which reach it within a second.
 Result<Lsn> ReadLogEnd(Connection& connection, bool is_exact);
 
 }  // namespace cowl::postgres

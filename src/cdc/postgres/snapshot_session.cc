@@ -43,7 +43,7 @@ void AddCopiedRow(std::string_view line, RowBlock& block) {
 
 // The catalog's tables show the snapshot's state, and its functions the present one. A rewritten
 // table would look empty, and a name may have passed to another table or column.
-std::string CheckUnchanged(const CapturedTable& table) {
+std::string CheckUnchanged(const CatalogTable& table) {
   const std::string leaves = absl::StrCat("'{", absl::StrJoin(table.leaves, ","), "}'::oid[]");
   std::string sql = absl::StrCat(
       "SELECT 1 WHERE ", QuoteText(table.QuotedName()), "::regclass::oid <> ", table.oid,
@@ -63,22 +63,19 @@ std::string CheckUnchanged(const CapturedTable& table) {
 }  // namespace
 
 Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
-    const Database::Opening& opening, const std::string& snapshot,
-    const std::vector<CapturedTable>& tables, LockWatcher& watcher) {
+    const DatabaseConfig& config, std::function<bool()> is_stopping, const std::string& snapshot,
+    const CatalogTable& table, const std::vector<std::string>& columns, LockWatcher& watcher) {
   auto self = std::make_unique<SnapshotSession>();
-  self->chunk_rows_ = opening.config.chunk_rows;
-  for (const CapturedTable& table : tables) {
-    RowLayout layout = *table.layout;
-    std::erase_if(layout.columns, [&](const SourceColumn& column) {
-      return !IsAmong(column.name, opening.columns);
-    });
-    const std::string list = absl::StrJoin(
-        layout.columns, ", ",
-        [](std::string* out, const SourceColumn& column) { *out += QuoteName(column.name); });
-    self->selections_.push_back({table.OwnRows(), std::make_shared<RowLayout>(std::move(layout)),
-                                 list, CheckUnchanged(table)});
-  }
-  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(opening.config, opening.is_stopping));
+  self->chunk_rows_ = config.chunk_rows;
+  RowLayout layout = *table.layout;
+  std::erase_if(layout.columns,
+                [&](const SourceColumn& column) { return !IsAmong(column.name, columns); });
+  const std::string list = absl::StrJoin(
+      layout.columns, ", ",
+      [](std::string* out, const SourceColumn& column) { *out += QuoteName(column.name); });
+  self->selection_ = {table.OwnRows(), std::make_shared<RowLayout>(std::move(layout)), list,
+                      CheckUnchanged(table)};
+  ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(config, std::move(is_stopping)));
   ARROW_RETURN_NOT_OK(watcher.Watch(*self->connection_));
   const Status began =
       self->connection_
@@ -92,47 +89,45 @@ Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
   return self;
 }
 
-Status SnapshotSession::WhileLocked(const Selection& selection,
-                                    const std::function<Status()>& read) {
+Status SnapshotSession::WhileLocked(const std::function<Status()>& read) {
   constexpr std::array kUndefinedTableOrSchema = {"42P01", "3F000"};
   const Result<Connection::Rows> changes = connection_->Query(
-      absl::StrCat("LOCK ", selection.rows, " IN ACCESS SHARE MODE; ", selection.check));
+      absl::StrCat("LOCK ", selection_.rows, " IN ACCESS SHARE MODE; ", selection_.check));
   if (changes.ok() ? !changes->empty()
                    : std::ranges::count(kUndefinedTableOrSchema, connection_->error()) > 0) {
     ARROW_RETURN_NOT_OK(connection_->Query("ROLLBACK TO unlocked"));
-    return Unavailable(selection.layout->Name() + " was altered or rewritten during its snapshot");
+    return Unavailable(selection_.layout->Name() + " was altered or rewritten during its snapshot");
   }
   ARROW_RETURN_NOT_OK(changes);
   ARROW_RETURN_NOT_OK(read());
   return connection_->Query("ROLLBACK TO unlocked").status();
 }
 
-Result<ChunkBound> SnapshotSession::FindBound(int table, const ChunkBound& after, int64_t rows) {
-  const Selection& selection = selections_[table];
-  const std::vector<std::string>& key = selection.layout->key;
+Result<ChunkBound> SnapshotSession::FindBound(const ChunkBound& after, int64_t rows) {
+  const std::vector<std::string>& key = selection_.layout->key;
   if (key.empty()) return ChunkBound();
   const std::string list = ListOf(key, QuoteName);
   const std::string sql =
-      absl::StrCat("SELECT ", list, " FROM ", selection.rows, " WHERE ", Compare(key, ">", after),
+      absl::StrCat("SELECT ", list, " FROM ", selection_.rows, " WHERE ", Compare(key, ">", after),
                    " ORDER BY ", list, " LIMIT 2 OFFSET ", rows - 1);
   Connection::Rows found;
   ARROW_RETURN_NOT_OK(
-      WhileLocked(selection, [&] { return connection_->Query(sql).Value(&found); }));
+      WhileLocked([&] { return connection_->Query(sql, absl::InfiniteDuration()).Value(&found); }));
   return found.size() < 2 ? ChunkBound() : found[0];
 }
 
-Status SnapshotSession::Copy(const Selection& selection, const std::string& condition,
-                             const Take& take) {
+Status SnapshotSession::Copy(const std::string& condition, const Take& take) {
   std::shared_ptr<RowBlock> block;
-  ARROW_RETURN_NOT_OK(WhileLocked(selection, [&]() -> Status {
+  ARROW_RETURN_NOT_OK(WhileLocked([&]() -> Status {
     ARROW_RETURN_NOT_OK(
-        connection_->Query(absl::StrCat("COPY (SELECT ", selection.list, " FROM ", selection.rows,
-                                        " WHERE ", condition, ") TO STDOUT")));
+        connection_->Query(absl::StrCat("COPY (SELECT ", selection_.list, " FROM ", selection_.rows,
+                                        " WHERE ", condition, ") TO STDOUT"),
+                           absl::InfiniteDuration()));
     while (true) {
       ARROW_ASSIGN_OR_RAISE(const auto next, connection_->ReadCopy(50));
       if (!next) return Status::OK();
       if (next->empty()) continue;
-      if (!block) block = NewBlock(selection.layout);
+      if (!block) block = NewBlock(selection_.layout);
       AddCopiedRow(next->substr(0, next->size() - 1), *block);
       if (IsFull(*block)) ARROW_RETURN_NOT_OK(take(std::exchange(block, nullptr)));
     }
@@ -140,20 +135,16 @@ Status SnapshotSession::Copy(const Selection& selection, const std::string& cond
   return block ? take(std::move(block)) : Status::OK();
 }
 
-Status SnapshotSession::Read(int table, const ChunkBound& after, const ChunkBound& last,
-                             const Take& take) {
-  const std::vector<std::string>& key = selections_[table].layout->key;
+Status SnapshotSession::Read(const ChunkBound& after, const ChunkBound& last, const Take& take) {
+  const std::vector<std::string>& key = selection_.layout->key;
   std::string condition = Compare(key, ">", after) + " AND " + Compare(key, "<=", last);
   // Before version 18 a scan goes on to the end of its bound's first column.
   if (last.size() > 1)
     absl::StrAppend(&condition, " ORDER BY ", ListOf(key, QuoteName), " LIMIT ", chunk_rows_);
-  return Copy(selections_[table], condition, take);
+  return Copy(condition, take);
 }
 
 Status SnapshotSession::FillOmitted(RowChange& change) {
-  if (change.after < 0 ||
-      std::ranges::count(change.block->places, RowBlock::kOmitted, &RowBlock::Place::size) == 0)
-    return Status::OK();
   const auto block = std::make_shared<RowBlock>(*change.block);
   const RowLayout& layout = *block->layout;
   const auto place_of = [&](const std::string& name) {
@@ -165,9 +156,7 @@ Status SnapshotSession::FillOmitted(RowChange& change) {
     key.emplace_back(block->BytesAt(block->At(change.after, place_of(name))));
   const int32_t row = std::exchange(change.after, -1);
   const bool is_update = std::exchange(change.is_update, false);
-  const Selection& selection = *std::ranges::find(
-      selections_, layout.Name(), [](const Selection& one) { return one.layout->Name(); });
-  return Copy(selection, Compare(layout.key, "=", key), [&](const std::shared_ptr<RowBlock>& seen) {
+  return Copy(Compare(layout.key, "=", key), [&](const std::shared_ptr<RowBlock>& seen) {
     for (int i = 0; i < seen->layout->columns.size(); ++i) {
       const int place = place_of(seen->layout->columns[i].name);
       if (place == layout.columns.size() || block->At(row, place).size != RowBlock::kOmitted)

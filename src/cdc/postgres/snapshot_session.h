@@ -6,24 +6,20 @@
 
 namespace cowl::postgres {
 
-/// A connection that sees the tables as a slot's snapshot has them. It locks a table for one
+/// A connection that sees a table as a slot's snapshot has them. It locks a table for one
 /// statement at a time, so DDL can pass. DDL that hides the snapshot's rows or columns gives an
 /// error that IsUnavailable.
 class SnapshotSession : public ChunkReader {
  public:
-  static Result<std::unique_ptr<SnapshotSession>> Open(const Database::Opening& opening,
-                                                       const std::string& snapshot,
-                                                       const std::vector<CapturedTable>& tables,
-                                                       LockWatcher& watcher);
+  static Result<std::unique_ptr<SnapshotSession>> Open(
+      const DatabaseConfig& config, std::function<bool()> is_stopping, const std::string& snapshot,
+      const CatalogTable& table, const std::vector<std::string>& columns, LockWatcher& watcher);
 
-  Result<ChunkBound> FindBound(int table, const ChunkBound& after, int64_t rows) override;
-  Status Read(int table, const ChunkBound& after, const ChunkBound& last,
-              const Take& take) override;
+  Result<ChunkBound> FindBound(const ChunkBound& after, int64_t rows) override;
+  Status Read(const ChunkBound& after, const ChunkBound& last, const Take& take) override;
   void Interrupt() override { connection_->Interrupt(); }
 
-  /// For an update that the snapshot has seen, and whose effect counts only from the snapshot on:
-  /// it is given the snapshot's values for those it omits, or loses its new image if the row is
-  /// gone.
+  /// As SnapshotPoint::FillOmitted, for a change that omits a value.
   Status FillOmitted(RowChange& change);
 
  private:
@@ -37,11 +33,11 @@ class SnapshotSession : public ChunkReader {
   };
 
   /// Runs `read` under the table's lock.
-  Status WhileLocked(const Selection& selection, const std::function<Status()>& read);
-  Status Copy(const Selection& selection, const std::string& condition, const Take& take);
+  Status WhileLocked(const std::function<Status()>& read);
+  Status Copy(const std::string& condition, const Take& take);
 
   std::unique_ptr<Connection> connection_;
-  std::vector<Selection> selections_;
+  Selection selection_;
   int64_t chunk_rows_ = 0;
 };
 

@@ -40,7 +40,7 @@ std::vector<const TimelineEntry*> SettledCommits(const Timeline& timeline,
   return commits;
 }
 
-class HudiSource : public Source {
+class HudiSource : public MessageSource {
  public:
   HudiSource(std::shared_ptr<Table> table, HudiSourceOptions options, const Snapshot& first)
       : table_(std::move(table)),
@@ -238,8 +238,8 @@ class HudiSource : public Source {
 
 }  // namespace
 
-Result<std::unique_ptr<Source>> MakeHudiSource(std::shared_ptr<Table> table,
-                                               HudiSourceOptions options) {
+Result<std::unique_ptr<MessageSource>> MakeHudiSource(std::shared_ptr<Table> table,
+                                                      HudiSourceOptions options) {
   ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
   return std::make_unique<HudiSource>(std::move(table), std::move(options), *snapshot);
 }

@@ -18,7 +18,7 @@ struct HudiSourceOptions {
 };
 
 /// The changes that are committed to a table, with its meta columns. A row is a message.
-Result<std::unique_ptr<Source>> MakeHudiSource(std::shared_ptr<Table> table,
-                                               HudiSourceOptions options);
+Result<std::unique_ptr<MessageSource>> MakeHudiSource(std::shared_ptr<Table> table,
+                                                      HudiSourceOptions options);
 
 }  // namespace cowl

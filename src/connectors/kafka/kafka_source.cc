@@ -21,7 +21,7 @@ TopicPartition PartitionOf(const rd_kafka_message_t& message) {
   return {rd_kafka_topic_name(message.rkt), message.partition};
 }
 
-class KafkaSource : public Source {
+class KafkaSource : public MessageSource {
  public:
   KafkaSource(const KafkaTable& table, KafkaConfig config, std::unique_ptr<KafkaRows> rows)
       : config_(std::move(config)), pattern_(config_.pattern), rows_(std::move(rows)) {
@@ -311,7 +311,7 @@ class KafkaSource : public Source {
 
 }  // namespace
 
-Result<std::unique_ptr<Source>> MakeKafkaSource(const KafkaTable& table, Context& context) {
+Result<std::unique_ptr<MessageSource>> MakeKafkaSource(const KafkaTable& table, Context& context) {
   Properties options = table.options;
   if (table.is_upsert && !options.contains(option::kSparkStart))
     options.emplace(option::kStartMode, "earliest-offset");

@@ -22,6 +22,6 @@ struct KafkaTable {
 };
 
 /// Checks the options, and does not connect.
-Result<std::unique_ptr<Source>> MakeKafkaSource(const KafkaTable& table, Context& context);
+Result<std::unique_ptr<MessageSource>> MakeKafkaSource(const KafkaTable& table, Context& context);
 
 }  // namespace cowl

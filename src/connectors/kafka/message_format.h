@@ -7,7 +7,8 @@
 #include <absl/time/time.h>
 #include <arrow/type.h>
 
-#include "stream/message_source.h"
+#include "format/properties.h"
+#include "stream/changes.h"
 
 namespace cowl {
 

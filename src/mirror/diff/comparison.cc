@@ -13,53 +13,62 @@
 
 namespace cowl::mirror {
 
-Result<std::unique_ptr<Comparison>> Comparison::Make(const Plan& plan, Upstream& upstream,
+Result<std::unique_ptr<Comparison>> Comparison::Make(const MirrorConfig& mirror, Database& database,
                                                      const std::string& name,
                                                      const std::vector<SourceName>& sources) {
-  std::unique_ptr<Comparison> self(new Comparison(plan));
-  Exam& exam = self->exam_;
-  ARROW_ASSIGN_OR_RAISE(exam, Exam::Take(plan, upstream, name, sources));
-  exam.is_caught_up = true;
-  ARROW_ASSIGN_OR_RAISE(self->lake_, LakeTable::Open(plan, name, *exam.rule, {}));
-  const Record& record = self->lake_.record;
-  if (!self->lake_.stored) return SourceChanged("the lake does not have this table");
-  if (record.NeedsLoad()) return SourceChanged("its snapshot is not complete");
-  if (record.signature != SignatureOf(plan, name, *exam.rule))
+  std::unique_ptr<Comparison> self(new Comparison(mirror));
+  SourceSchemas& schemas = self->schemas_;
+  ARROW_ASSIGN_OR_RAISE(self->rule_, mirror.RuleOf(name, sources));
+  const Rule& rule = *self->rule_;
+  ARROW_ASSIGN_OR_RAISE(schemas, SourceSchemas::Describe(database, sources));
+  schemas.is_caught_up = true;
+  ARROW_ASSIGN_OR_RAISE(self->lake_, LakeTable::Open(mirror, name, rule, {}));
+  const TableCheckpoint& checkpoint = self->checkpoint();
+  if (self->lake_.stored.positions.empty())
+    return SourceChanged("the lake does not have this table");
+  if (checkpoint.NeedsLoad()) return SourceChanged("its snapshot is not complete");
+  if (checkpoint.signature != SignatureOf(mirror, name, rule))
     return SourceChanged("it was made by another transform than the given one");
   // What changes no column shows in the rows.
-  Record calm = record;
+  TableCheckpoint calm = checkpoint;
   for (auto& [source, state] : calm.sources) {
-    state.drift = {};
-    if (exam.sources.contains(source)) state.facts = exam.sources.at(source).facts;
+    state.unlogged = {};
+    if (schemas.sources.contains(source))
+      state.fingerprint = schemas.sources.at(source).fingerprint;
   }
-  ARROW_ASSIGN_OR_RAISE(const Verdict verdict, Judge(plan, upstream, calm, exam));
-  if (!verdict.news.empty())
-    return SourceChanged(verdict.changes.empty() ? "its sources have changed" : verdict.changes);
-  if (verdict.record.NeedsLoad()) return SourceChanged("it lacks one of its sources");
+  ARROW_ASSIGN_OR_RAISE(const SchemaChangePlan plan,
+                        PlanSchemaChange(mirror, database, name, rule, calm, schemas));
+  if (!plan.news.empty())
+    return SourceChanged(plan.changes.empty() ? "its sources have changed" : plan.changes);
+  if (plan.checkpoint.NeedsLoad()) return SourceChanged("it lacks one of its sources");
 
   const Table& table = *self->lake_.table;
-  ARROW_ASSIGN_OR_RAISE(self->lane_, Lane::Make(plan, *exam.rule, record, table));
-  self->lane_->sets_rows_aside = true;
+  ARROW_ASSIGN_OR_RAISE(self->pipeline_,
+                        LakePipeline::Make(mirror, rule, checkpoint, self->lake_.table,
+                                           /*only_collects_rejects=*/true));
   ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(table));
   arrow::FieldVector columns;
-  for (const std::string& column : self->lane_->repeatable_columns()) {
+  for (const std::string& column : self->pipeline_.repeatable_columns) {
     const int index = FindField(scan->schema()->fields(), column);
     if (index < 0) return SourceChanged("it lacks the column `" + column + "`");
     self->compared_.push_back(columns.emplace_back(scan->schema()->field(index))->name());
   }
   ARROW_ASSIGN_OR_RAISE(const int64_t rows, scan->EstimateRows());
-  ARROW_ASSIGN_OR_RAISE(self->digests_, RowDigests::Make(plan.context(), columns, rows));
+  ARROW_ASSIGN_OR_RAISE(self->digests_, RowDigests::Make(mirror.context(), columns, rows));
   return self;
 }
 
 Status Comparison::Drain(Operation kind, const Take& take) {
-  ARROW_ASSIGN_OR_RAISE(const Parcel parcel, lane_->Take());
-  if (rejects_.size() < kMiB) rejects_ += parcel.rejects;
-  for (const auto& [operation, pieces] : parcel.writes) {
+  ARROW_ASSIGN_OR_RAISE(const WriteBatch taken, pipeline_.rows->Take());
+  if (rejects_.size() < kMiB && taken.rejects.parts() > 0) {
+    ARROW_ASSIGN_OR_RAISE(const std::string lines, taken.rejects.ReadPart(0));
+    rejects_ += lines;
+  }
+  for (const auto& [operation, pieces] : taken.writes) {
     for (const Piece& piece : pieces) {
       if (operation != kind) break;
       ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, piece.Load());
-      ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, lane_->router().KeysOf(*batch));
+      ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, pipeline_.sink->router().KeysOf(*batch));
       ARROW_RETURN_NOT_OK(take(keys, batch));
     }
   }
@@ -67,11 +76,14 @@ Status Comparison::Drain(Operation kind, const Take& take) {
 }
 
 Status Comparison::Read(SnapshotReader& reader, const Take& take) {
-  for (const auto& [name, described] : exam_.sources) {
-    ARROW_RETURN_NOT_OK(reader.Read(described, record().sources.at(name), [&](const auto& piece) {
-      if (piece.rows) ARROW_RETURN_NOT_OK(lane_->AddAll(piece.rows));
-      return lane_->memory_bytes() < 2 * kMiB ? Status::OK() : Drain(Operation::kUpsert, take);
-    }));
+  reader.point().Prepare(schemas_.sources);
+  for (const auto& [name, described] : schemas_.sources) {
+    ARROW_RETURN_NOT_OK(
+        reader.Read(described, checkpoint().sources.at(name), [&](const auto& piece) {
+          if (piece.rows) ARROW_RETURN_NOT_OK(pipeline_.rows->AddAll(piece.rows));
+          return pipeline_.rows->memory_bytes() < 2 * kMiB ? Status::OK()
+                                                           : Drain(Operation::kUpsert, take);
+        }));
   }
   return Drain(Operation::kUpsert, take);
 }
@@ -91,23 +103,23 @@ Status Comparison::ReadSources(SnapshotReader& reader) {
 Status Comparison::ReadLake() {
   constexpr size_t kMostDifferences = 1'000'000;
   ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*lake_.table));
-  ARROW_ASSIGN_OR_RAISE(const LakeTable now, LakeTable::Open(plan_, lake_.name, *exam_.rule, {}));
-  if (now.record.columns != record().columns || now.record.NeedsLoad())
+  ARROW_ASSIGN_OR_RAISE(const LakeTable now, LakeTable::Open(mirror_, lake_.name, *rule_, {}));
+  if (now.stored.checkpoint.columns != checkpoint().columns || now.stored.checkpoint.NeedsLoad())
     return SourceChanged("its columns changed while it was compared");
-  lake_.record.keeps_rows = now.record.keeps_rows;
+  lake_.stored.checkpoint.keeps_rows = now.stored.checkpoint.keeps_rows;
   std::vector<std::string> columns = compared_;
   columns.emplace_back(kRecordKey);
   ARROW_ASSIGN_OR_RAISE(const auto reader, scan->Read({.columns = std::move(columns)}));
   for (const auto& next : *reader) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, next);
-    ARROW_RETURN_NOT_OK(plan_.context().CheckCancelled());
+    ARROW_RETURN_NOT_OK(mirror_.context().CheckCancelled());
     ARROW_RETURN_NOT_OK(digests_->Add(RowDigests::kLake, batch->columns().back(), *batch));
   }
   ARROW_ASSIGN_OR_RAISE(differences, std::exchange(digests_, nullptr)->Compare(kMostDifferences));
-  if (!record().keeps_rows) return Status::OK();
+  if (!checkpoint().keeps_rows) return Status::OK();
   const size_t kept =
       absl::erase_if(differences, [](const auto& one) { return one.second == Difference::kExtra; });
-  plan_.context().Notice(
+  mirror_.context().Notice(
       absl::StrCat(lake_.name, " keeps ", kept, " rows that its source has lost"));
   return Status::OK();
 }
@@ -122,7 +134,7 @@ Result<BatchPtr> Comparison::Differing(const ArrayPtr& keys, const BatchPtr& bat
 }
 
 Status Comparison::ReadAgain(SnapshotReader& reader) {
-  Shuffle held(plan_.context(), /*budget_bytes=*/0);
+  Shuffle held(mirror_.context(), /*budget_bytes=*/0);
   ARROW_RETURN_NOT_OK(Read(reader, [&](const ArrayPtr& keys, const BatchPtr& batch) -> Status {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr differing, Differing(keys, batch));
     return held.Add(differing, 0);
@@ -137,9 +149,9 @@ Status Comparison::Excuse(const RowChange& change) {
   if (change.kind != RowChange::kRow || differences.empty()) return Status::OK();
   // As deletes, of which only the key is decoded.
   for (const int32_t row : {change.before, change.after}) {
-    if (row >= 0) ARROW_RETURN_NOT_OK(lane_->Add({.block = change.block, .before = row}));
+    if (row >= 0) ARROW_RETURN_NOT_OK(pipeline_.rows->Add({.block = change.block, .before = row}));
   }
-  return lane_->memory_bytes() < 2 * kMiB ? Status::OK() : Settle();
+  return pipeline_.rows->memory_bytes() < 2 * kMiB ? Status::OK() : Settle();
 }
 
 Status Comparison::Settle() {
@@ -151,10 +163,10 @@ Status Comparison::Settle() {
 }
 
 Status Comparison::StageRepair(Transaction& transaction, const Table& table) {
-  if (lane_->router().finds_keys_anywhere()) transaction.FindKeysAnywhere();
+  if (pipeline_.sink->router().finds_keys_anywhere()) transaction.FindKeysAnywhere();
   for (const Piece& piece : replacements_) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr held, piece.Load());
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, lane_->router().KeysOf(*held));
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr keys, pipeline_.sink->router().KeysOf(*held));
     ARROW_ASSIGN_OR_RAISE(BatchPtr batch, Differing(keys, held));
     ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::RecordBatchReader::Make({std::move(batch)}));
     ARROW_RETURN_NOT_OK(transaction.Write(Operation::kUpsert, *reader));
@@ -173,13 +185,14 @@ Status Comparison::StageRepair(Transaction& transaction, const Table& table) {
 
 Result<bool> Comparison::Repair(const std::function<Status()>& catch_up) {
   using namespace option;
-  if (record().KeepsColumns()) {
-    plan_.context().Notice(lake_.name + " keeps columns that its source has lost, which a repair " +
-                           "would empty; `cowl mirror resync` gives them up");
+  if (checkpoint().KeepsColumns()) {
+    mirror_.context().Notice(lake_.name +
+                             " keeps columns that its source has lost, which a repair " +
+                             "would empty; `cowl mirror resync` gives them up");
     return false;
   }
   // Upkeep is the mirror's, by its own options.
-  TableOptions options = plan_.OptionsOf(*exam_.rule);
+  TableOptions options = mirror_.OptionsOf(*rule_);
   for (const char* key :
        {kAutoClean, kAutoArchive, kCompactSchedule, kCompactInline, kCompactAsync})
     options.properties[key] = "false";

@@ -40,7 +40,7 @@ bool SetsDuckDbOption(const TokenCursor& in) {
          (rest.size() == 1 || !TokenCursor(rest.subspan(1)).SeesAny(".|-|:"));
 }
 
-// Takes away what begins or ends a statement set, whose INSERTs are jobs of their own anyway.
+// Takes away what begins or ends a statement set.
 void TakeSetMarks(std::vector<Token>& tokens, const char*& open_set) {
   TokenCursor in(tokens);
   const char* place = in.place();
@@ -314,10 +314,14 @@ Result<std::vector<Statement>> ParseScript(std::string_view script, ReadingState
   const char* open_set = nullptr;
   for (Tokenizer tokenizer(script); !tokenizer.AtEnd();) {
     ARROW_ASSIGN_OR_RAISE(std::vector<Token> tokens, tokenizer.Next(state));
+    const bool was_in_set = open_set != nullptr;
     TakeSetMarks(tokens, open_set);
+    if (was_in_set && open_set == nullptr && !statements.empty())
+      statements.back().continues_set = false;
     if (tokens.empty()) continue;
     Statement& statement = statements.emplace_back();
     statement.dialect = state.dialect;
+    statement.continues_set = open_set != nullptr;
     ARROW_RETURN_NOT_OK(
         AtPlace(StatementParser(tokens, statement).Parse(), tokens[0].text.begin()));
     if (open_set != nullptr && !std::holds_alternative<Insert>(statement.frame))

@@ -177,6 +177,8 @@ struct Statement {
       frame;
   /// Its plan is wanted, and it is not to run.
   bool explains = false;
+  /// Another INSERT of the same statement set follows it.
+  bool continues_set = false;
   Dialect dialect = Dialect::kDefault;
   /// The whole of it, for a query or for a frame whose table may be one of DuckDB's own.
   Sql whole;

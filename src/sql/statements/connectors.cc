@@ -4,6 +4,8 @@
 #include <absl/strings/str_join.h>
 #include <arrow/type.h>
 
+#include "connectors/datagen/datagen.h"
+#include "connectors/registry.h"
 #include "sql/dialect/function_table.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/relations.h"
@@ -29,13 +31,14 @@ Result<std::string> Typed(const std::string& value, const TableDefinition& table
 }
 
 Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
-  if (IsStream(table.connector)) {
+  const Connector::Kind kind = ConnectorNamed(table.connector).kind;
+  if (kind == Connector::kStream) {
     ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, table));
     return OpenStream(workspace, {table, options}, /*shows_changes=*/false).status();
   }
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
-  const bool is_files = table.connector == "filesystem";
+  const bool is_files = kind == Connector::kFiles;
   if (is_files && (table.location.empty() || !options.contains(option::kFileFormat))) {
     return Status::Invalid("the filesystem connector needs a 'path' and a 'format'");
   }
@@ -54,8 +57,17 @@ Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
 Result<std::string> ConnectorRows(Workspace& workspace, const TableDefinition& table) {
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
-  if (table.connector == "filesystem") return FileRows(workspace, table, options);
-  if (table.connector == "datagen") return GeneratedRows(table, options);
+  const Connector::Kind kind = ConnectorNamed(table.connector).kind;
+  if (kind == Connector::kFiles) return FileRows(workspace, table, options);
+  if (kind == Connector::kDatagen) {
+    arrow::FieldVector columns;
+    for (const ColumnDefinition& column : table.columns) {
+      if (!column.is_physical()) continue;
+      ARROW_ASSIGN_OR_RAISE(const TypePtr type, DeclaredType(table, column));
+      columns.push_back(arrow::field(column.name, type));
+    }
+    return GeneratedRows(table.name, columns, options);
+  }
   return Status::Invalid(table.name, " has the ", table.connector,
                          " connector, which cannot be read");
 }
@@ -71,10 +83,10 @@ Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
   }
   const std::string typed =
       absl::StrCat("SELECT ", absl::StrJoin(columns, ", "), " FROM (", query, ")");
-  if (table.connector == "print") return ShowQuery(workspace, {typed}, Audience::kBackground);
-  if (table.connector == "filesystem")
-    return WriteFileRows(workspace, table, options, typed, overwrite);
-  if (table.connector == "blackhole") return ShowQuery(workspace, {typed}, Audience::kNobody);
+  const Connector::Kind kind = ConnectorNamed(table.connector).kind;
+  if (kind == Connector::kPrint) return ShowQuery(workspace, {typed}, Audience::kBackground);
+  if (kind == Connector::kFiles) return WriteFileRows(workspace, table, options, typed, overwrite);
+  if (kind == Connector::kBlackhole) return ShowQuery(workspace, {typed}, Audience::kNobody);
   return Status::NotImplemented(table.name, " has the ", table.connector,
                                 " connector, which Cowl cannot write to");
 }

@@ -16,7 +16,7 @@ Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
                         const std::string& query, bool overwrite);
 
 // For the above.
-Result<std::string> GeneratedRows(const TableDefinition& table, const Properties& options);
+
 Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
                              const Properties& options);
 Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const Properties& options,

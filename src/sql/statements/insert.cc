@@ -106,7 +106,8 @@ Status RunInsert(Workspace& workspace, const TableDefinition& table, const Inser
                           PlacementOf(workspace, insert, columns, target.table->partition()));
     return InsertStream(target, insert.query, placement, operation);
   };
-  return UnlessStreaming(workspace, [&] { return target.Commit(stage).status(); }, streaming);
+  return workspace.streams->RunUnlessStreaming(
+      /*only_shows=*/false, [&] { return target.Commit(stage).status(); }, streaming);
 }
 
 }  // namespace cowl

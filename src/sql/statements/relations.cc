@@ -13,6 +13,7 @@
 #include <duckdb/parser/tableref/subqueryref.hpp>
 
 #include "base/columns.h"
+#include "connectors/registry.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/connectors.h"
 #include "sql/statements/settings.h"
@@ -296,7 +297,7 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
   if (table.connector != "hudi") {
     TableDefinition hinted = table;
     ARROW_RETURN_NOT_OK(OverrideOptions(hinted, hints.values, workspace.context()));
-    if (IsStream(table.connector)) {
+    if (ConnectorNamed(table.connector).kind == Connector::kStream) {
       ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, hinted));
       const std::string rows = StreamRows(workspace, {hinted, options});
       for (ColumnDefinition& column : hinted.columns) column.metadata_key.clear();

@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -12,7 +13,6 @@
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/stream_statements.h"
-#include "stream/stream_job.h"
 
 namespace cowl {
 namespace {
@@ -68,8 +68,10 @@ class DuckDbSession : public Session {
     ARROW_RETURN_NOT_OK(Explain(statements.status(), script, source, script.begin()));
     workspace_->format = format;
     workspace_->out = &out;
-    workspace_->only_shows = false;
-    for (const auto step : {&DuckDbSession::Check, &DuckDbSession::Execute}) {
+    workspace_->streams->ExpectOnlyShowing(false);
+    // A statement set that fails starts none of its jobs.
+    const absl::Cleanup drop_planned = [&] { workspace_->streams->planned().clear(); };
+    for (const auto step : {&DuckDbSession::Check, &DuckDbSession::ExecuteAndStart}) {
       for (const Statement& statement : *statements) {
         const Status status = CatchingDuckDb([&] { return (this->*step)(statement); });
         ARROW_RETURN_NOT_OK(Explain(status, script, source, statement.place));
@@ -84,7 +86,7 @@ class DuckDbSession : public Session {
     if (statements.size() != 1 || statements[0].frame.index() != 0 || statements[0].explains) {
       return Status::Invalid("Query takes one query; Run takes scripts and other statements");
     }
-    workspace_->only_shows = true;
+    workspace_->streams->ExpectOnlyShowing(true);
     return workspace_->Stream({statements[0].whole.text});
   }
 
@@ -97,17 +99,8 @@ class DuckDbSession : public Session {
     return last;
   }
 
-  Status AwaitStreams() override { return cowl::AwaitStreams(*workspace_); }
-
-  std::vector<Status> TakeFailures() override {
-    std::vector<Status> failures;
-    std::erase_if(workspace_->jobs, [&](const auto& job) {
-      if (!job->HasEnded()) return false;
-      if (!job->Wait().ok()) failures.push_back(job->Wait());
-      return true;
-    });
-    return failures;
-  }
+  Status AwaitStreams() override { return workspace_->streams->Await(); }
+  std::vector<Status> TakeFailures() override { return workspace_->streams->TakeFailures(); }
 
   Status Print(const BatchPtr& rows, OutputFormat format, std::ostream& out) override {
     workspace_->format = format;
@@ -170,6 +163,11 @@ class DuckDbSession : public Session {
     if (const auto* set = std::get_if<Set>(&statement.frame)) return CheckSetting(*set, context);
     const auto* call = std::get_if<Call>(&statement.frame);
     return call != nullptr ? CheckCall(*call) : Status::OK();
+  }
+
+  Status ExecuteAndStart(const Statement& statement) {
+    ARROW_RETURN_NOT_OK(Execute(statement));
+    return statement.continues_set ? Status::OK() : workspace_->streams->StartPlanned();
   }
 
   Status Execute(const Statement& statement) {

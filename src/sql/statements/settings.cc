@@ -3,8 +3,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include "connectors/registry.h"
 #include "sql/dialect/diagnostics.h"
-#include "sql/statements/stream_tables.h"
 #include "table/date_pattern.h"
 
 namespace cowl {
@@ -15,15 +15,6 @@ using Scope = OptionSpec::Scope;
 constexpr std::array kSetScopes = {Scope::kFixed,     Scope::kRemembered, Scope::kEachRun,
                                    Scope::kRemote,    Scope::kHiveSync,   Scope::kNoEffect,
                                    Scope::kStatement, Scope::kSession,    Scope::kSessionNoEffect};
-
-std::vector<Scope> ScopesOf(const std::string& connector) {
-  if (connector == "hudi") return {kHudiScopes.begin(), kHudiScopes.end()};
-  if (connector == "filesystem") return {Scope::kFiles, Scope::kOtherNoEffect};
-  if (connector == "datagen") return {Scope::kDatagen, Scope::kOtherNoEffect};
-  if (IsKafka(connector)) return {Scope::kKafka, Scope::kKafkaNoEffect};
-  if (IsCdc(connector)) return {Scope::kCdc, Scope::kCdcNoEffect};
-  return {Scope::kOtherNoEffect};
-}
 
 // By its name alone, whatever value it is given.
 std::string CanonicalKey(const std::string& key) {
@@ -70,8 +61,9 @@ Result<Properties> ResolveFor(const std::string& connector, const OptionList& op
   Properties resolved;
   for (const auto& [key, value] : options.values) {
     const char* place = options.places.contains(key) ? options.places.at(key) : nullptr;
-    ARROW_ASSIGN_OR_RAISE(const Option one,
-                          AtPlace(ResolveOption(key, value, ScopesOf(connector), context), place));
+    ARROW_ASSIGN_OR_RAISE(
+        const Option one,
+        AtPlace(ResolveOption(key, value, ConnectorNamed(connector).scopes, context), place));
     ARROW_RETURN_NOT_OK(AtPlace(AddOption(one, resolved), place));
   }
   return resolved;

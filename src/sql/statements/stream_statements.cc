@@ -2,7 +2,6 @@
 
 #include <sstream>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 
@@ -10,6 +9,8 @@
 #include "connectors/streams.h"
 #include "sql/engine/stream_query.h"
 #include "sql/statements/stream_tables.h"
+#include "stream/showing_sink.h"
+#include "stream/table_sink.h"
 #include "table/new_table.h"
 
 namespace cowl {
@@ -19,7 +20,7 @@ namespace {
 struct PlannedStream {
   std::shared_ptr<Workspace> workspace;
   StreamTable table;
-  std::unique_ptr<Source> source;
+  std::unique_ptr<DeclaredSource> source;
   std::shared_ptr<StreamQuery> query;
 };
 
@@ -30,19 +31,19 @@ Result<PlannedStream> PlanStream(Workspace& workspace, StreamJob& job, const std
   Workspace& fork = *plan.workspace;
   ARROW_RETURN_NOT_OK(fork.SchemaOf(sql));
   fork.Detach();
-  if (fork.streams.size() != 1) {
+  if (fork.streams->tables().size() != 1) {
     return Status::NotImplemented(
         "a query can follow only one stream; give each an INSERT of its own, and read a table that "
         "is ",
         "only looked up with /*+ OPTIONS('", option::kStreaming, "' = 'false') */");
   }
-  plan.table = fork.streams[0];
+  plan.table = fork.streams->tables()[0];
   ARROW_ASSIGN_OR_RAISE(plan.source, OpenStream(fork, plan.table, shows_changes));
   ARROW_ASSIGN_OR_RAISE(
       plan.query,
       StreamQuery::Make(fork.engine, sql, plan.source->traits().schema,
                         [&fork](std::shared_ptr<Scan> rows) { fork.arrived = std::move(rows); }));
-  job.options() = StreamOptionsOf(workspace, plan.table);
+
   return plan;
 }
 
@@ -91,44 +92,54 @@ class QueryTransform : public Transform {
   ColumnFiller filler_;
 };
 
-Result<Writes> WithKinds(StreamQuery& query, const Changes& changes, bool shows_kinds) {
+Result<BatchPtr> WithKinds(StreamQuery& query, const Changes& changes, bool shows_kinds) {
   if (!changes.omitted.empty())
     return OmittedValueIsLost(*changes.rows->schema()->field(changes.omitted.begin()->first),
                               "only a table can keep the earlier one");
-  ARROW_ASSIGN_OR_RAISE(Transform::Output output, query.Apply(changes.rows));
-  if (shows_kinds) {
-    TextColumn kinds;
-    for (const int32_t origin : output.origins) kinds.Add(ShortName(changes.kinds[origin]));
-    ARROW_ASSIGN_OR_RAISE(output.rows, output.rows->AddColumn(0, "op", kinds.Finish()));
-  }
-  return Writes{{Operation::kInsert, output.rows}};
+  ARROW_ASSIGN_OR_RAISE(const Transform::Output output, query.Apply(changes.rows));
+  if (!shows_kinds) return output.rows;
+  TextColumn kinds;
+  for (const int32_t origin : output.origins) kinds.Add(ShortName(changes.kinds[origin]));
+  return output.rows->AddColumn(0, "op", kinds.Finish());
 }
 
-Status Follow(Workspace& workspace, const std::shared_ptr<StreamJob>& job, bool in_foreground) {
-  workspace.jobs.push_back(job);
-  if (!in_foreground && !job->options().drain) return Status::OK();
-  return AwaitStreams(workspace, job.get());
+// The job of the open statement set whose connection can serve that source too, or null.
+Result<SessionStreams::Planned*> FindSharer(SessionStreams& streams, const DeclaredSource& source,
+                                            const Table& table, const StreamOptions& options) {
+  for (SessionStreams::Planned& planned : streams.planned()) {
+    const StreamOptions& other = planned.job->options();
+    if (other.reject_path != options.reject_path ||
+        other.messages_per_second != options.messages_per_second)
+      continue;
+    ARROW_ASSIGN_OR_RAISE(const Positions stored, table.ReadPositions());
+    ARROW_ASSIGN_OR_RAISE(const bool can_share, planned.source->CanShare(source, stored));
+    if (can_share) return &planned;
+  }
+  return nullptr;
 }
 
 Status ShowStream(Workspace& workspace, const Sql& sql, Audience audience) {
   ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(workspace.engine->runtime(), {}));
   ARROW_ASSIGN_OR_RAISE(PlannedStream plan,
                         PlanStream(workspace, *job, sql.text, /*shows_changes=*/true));
+  job->options() = StreamOptionsOf(workspace, plan.table);
   if (plan.query->limit() == 0) return Status::OK();
   const bool collects = audience == Audience::kForeground && workspace.collected != nullptr;
   if (collects && !plan.query->limit() && !job->options().drain)
     return Status::Invalid(
         "this query follows a stream, and so has no last row; give it a LIMIT, or drain");
   const auto kept = std::make_shared<arrow::RecordBatchVector>();
-  const auto shape = [query = plan.query, kinds = plan.source->traits().has_changes](
-                         const Changes& changes) { return WithKinds(*query, changes, kinds); };
-  auto show = [fork = plan.workspace, out = audience == Audience::kNobody ? nullptr : workspace.out,
+  auto show = [fork = plan.workspace, query = plan.query, kinds = plan.source->traits().has_changes,
+               out = audience == Audience::kNobody ? nullptr : workspace.out, &job = *job,
                left = plan.query->limit().value_or(INT64_MAX), kept,
-               collects](const BatchPtr& rows) mutable -> Result<bool> {
+               collects](const Changes& changes) mutable -> Result<int64_t> {
+    if (left == 0) return 0;
+    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, WithKinds(*query, changes, kinds));
     const BatchPtr shown = rows->Slice(0, left);
     left -= shown->num_rows();
-    if (collects) kept->push_back(shown);
-    if (collects || out == nullptr) return left > 0;
+    if (left == 0) job.Finish();
+    if (collects && shown->num_rows() > 0) kept->push_back(shown);
+    if (collects || out == nullptr || shown->num_rows() == 0) return shown->num_rows();
     // In one piece, since other streams may print too.
     std::ostringstream text;
     fork->out = &text;
@@ -136,10 +147,12 @@ Status ShowStream(Workspace& workspace, const Sql& sql, Audience audience) {
     fork->prints_header = false;
     if (!(*out << text.view() << std::flush))
       return Status::IOError("cannot write the result; is the disk full?");
-    return left > 0;
+    return shown->num_rows();
   };
-  ARROW_RETURN_NOT_OK(StartShowing(*job, std::move(plan.source), shape, std::move(show)));
-  ARROW_RETURN_NOT_OK(Follow(workspace, job, audience == Audience::kForeground));
+  job->options().interval = std::chrono::milliseconds(0);
+  ARROW_RETURN_NOT_OK(plan.source->Feed(std::make_shared<ShowingSink>(std::move(show))));
+  ARROW_RETURN_NOT_OK(
+      workspace.streams->Start({job, std::move(plan.source)}, audience == Audience::kForeground));
   if (!collects) return Status::OK();
   return arrow::Table::FromRecordBatches(
              kept->empty() ? plan.query->schema() : kept->front()->schema(), *kept)
@@ -148,24 +161,15 @@ Status ShowStream(Workspace& workspace, const Sql& sql, Audience audience) {
 
 }  // namespace
 
-Status UnlessStreaming(Workspace& workspace, const std::function<Status()>& bounded,
-                       const std::function<Status()>& streaming) {
-  workspace.met_stream = false;
-  const Status status = bounded();
-  return !status.ok() && workspace.met_stream ? streaming() : status;
-}
-
 Status ShowQuery(Workspace& workspace, const Sql& query, Audience audience) {
   const auto bounded = [&]() -> Status {
-    workspace.only_shows = true;
-    const absl::Cleanup restore = [&] { workspace.only_shows = false; };
     if (audience != Audience::kNobody) return workspace.Run(query);
     ARROW_ASSIGN_OR_RAISE(const auto rows, workspace.Stream(query));
     for (const auto& batch : *rows) ARROW_RETURN_NOT_OK(batch);
     return Status::OK();
   };
-  return UnlessStreaming(workspace, bounded,
-                         [&] { return ShowStream(workspace, query, audience); });
+  return workspace.streams->RunUnlessStreaming(
+      /*only_shows=*/true, bounded, [&] { return ShowStream(workspace, query, audience); });
 }
 
 Status InsertStream(const Target& target, const Sql& query, const Placement& placement,
@@ -174,52 +178,48 @@ Status InsertStream(const Target& target, const Sql& query, const Placement& pla
   ColumnFiller filler{.fixed = placement.fixed};
   ARROW_ASSIGN_OR_RAISE(filler.columns, target.Columns());
   ARROW_ASSIGN_OR_RAISE(const Sql zoned, target.InSessionZone(query, filler.columns, placement));
-  ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(workspace.engine->runtime(), {}));
+  ARROW_ASSIGN_OR_RAISE(auto job, StreamJob::Make(workspace.engine->runtime(), {}));
+  const std::shared_ptr<StreamJob> own_job = job;
   ARROW_ASSIGN_OR_RAISE(PlannedStream plan,
                         PlanStream(workspace, *job, zoned.text, /*shows_changes=*/false));
   if (plan.query->limit())
     return Status::NotImplemented("LIMIT is not supported in an INSERT from a stream");
   ARROW_ASSIGN_OR_RAISE(filler.places,
                         placement.Places(filler.columns, plan.query->schema()->fields()));
-  ApplyStreamOptions(target.options, job->options());
-  job->options().operation = operation;
-  job->options().drain |= GetOr(workspace.settings, option::kRuntimeMode) == "batch";
+  StreamOptions stream = StreamOptionsOf(workspace, plan.table);
+  ApplyStreamOptions(target.options, stream);
+  stream.operation = operation;
+  stream.drain |= GetOr(workspace.settings, option::kRuntimeMode) == "batch";
 
-  // They would share one position, and the second would find its messages already read.
-  const std::pair route(plan.source->traits().name, target.table->path());
-  if (workspace.routes.contains(route) && workspace.routes.at(route) != zoned.text) {
-    return Status::NotImplemented("another INSERT already writes ", route.first, " to ",
-                                  target.definition.name, "; join the two in one query");
+  SessionStreams& streams = *workspace.streams;
+  const SourceTraits traits = plan.source->traits();
+  const std::string& path = target.table->path();
+  ARROW_RETURN_NOT_OK(streams.CheckRoute(traits.name, path, zoned.text, target.definition.name));
+  ARROW_ASSIGN_OR_RAISE(SessionStreams::Planned* const shared,
+                        FindSharer(streams, *plan.source, *target.table, stream));
+  if (shared != nullptr) {
+    // The query is to run within that job's memory.
+    job = shared->job;
+    ARROW_ASSIGN_OR_RAISE(plan, PlanStream(workspace, *job, zoned.text, /*shows_changes=*/false));
+    stream.interval = std::min(stream.interval, job->options().interval);
   }
+  job->options() = stream;
   TableOptions options = OptionsToReopen(*target.table->store());
   options.runtime = job->runtime();
-  ARROW_ASSIGN_OR_RAISE(auto table, Table::Open(target.table->path(), options));
-  ARROW_RETURN_NOT_OK(StartWriting(*job, std::move(plan.source),
-                                   std::make_unique<QueryTransform>(plan, std::move(filler)),
-                                   std::move(table)));
-  workspace.routes[route] = zoned.text;
-  return Follow(workspace, job, /*in_foreground=*/false);
-}
-
-Status AwaitStreams(Workspace& workspace, StreamJob* only) {
-  auto& jobs = workspace.jobs;
-  const auto has_failed = [](const auto& job) { return job->HasEnded() && !job->Wait().ok(); };
-  const auto is_awaited = [&](const auto& job) { return only == nullptr || job.get() == only; };
-  while (!workspace.context().cancelled && std::ranges::none_of(jobs, has_failed) &&
-         std::ranges::any_of(
-             jobs, [&](const auto& job) { return is_awaited(job) && !job->HasEnded(); })) {
-    workspace.context().clock->SleepFor(absl::Milliseconds(only != nullptr ? 5 : 50));
+  ARROW_ASSIGN_OR_RAISE(auto table, Table::Open(path, options));
+  ARROW_ASSIGN_OR_RAISE(
+      auto sink,
+      TableSink::Make(*job, traits, std::make_unique<QueryTransform>(plan, std::move(filler)),
+                      std::move(table)));
+  ARROW_RETURN_NOT_OK(plan.source->Feed(std::move(sink)));
+  streams.AddRoute(traits.name, path, zoned.text);
+  if (shared == nullptr) {
+    streams.planned().push_back({job, std::move(plan.source), path});
+  } else {
+    shared->source->Share(*plan.source);
+    absl::StrAppend(&shared->targets, ", ", path);
   }
-  for (const auto& job : jobs) {
-    if (is_awaited(job)) job->Stop();
-  }
-  Status status;
-  std::erase_if(jobs, [&](const auto& job) {
-    if (!is_awaited(job) && !has_failed(job)) return false;
-    status &= job->Wait();
-    return true;
-  });
-  return status;
+  return Status::OK();
 }
 
 }  // namespace cowl

@@ -1,36 +1,23 @@
 #pragma once
 
 #include "sql/statements/workspace.h"
-#include "stream/message_source.h"
 
 // The tables that are streams: Kafka's, a database's, and Hudi's with `read.streaming.enabled`.
 namespace cowl {
 
 /// Makes the stream function readable. Where a stream cannot be taken for a table, running it
-/// fails, and sets the workspace's `met_stream`.
+/// fails, and the session is told.
 void RegisterStreamFunction(Workspace& workspace);
 
 /// A relation of the stream's columns, under their declared names.
 std::string StreamRows(Workspace& workspace, StreamTable stream);
 
 /// `shows_changes`: its rows are for people, with their kinds if it has any.
-Result<std::unique_ptr<Source>> OpenStream(const Workspace& workspace, const StreamTable& stream,
-                                           bool shows_changes);
+Result<std::unique_ptr<DeclaredSource>> OpenStream(const Workspace& workspace,
+                                                   const StreamTable& stream, bool shows_changes);
 
 /// What the stream's own options and the session's say of a job.
 StreamOptions StreamOptionsOf(const Workspace& workspace, const StreamTable& stream);
-
-inline bool IsKafka(const std::string& connector) {
-  return connector == "kafka" || connector == "upsert-kafka";
-}
-
-inline bool IsCdc(const std::string& connector) {
-  return connector == "mysql-cdc" || connector == "postgres-cdc";
-}
-
-inline bool IsStream(const std::string& connector) {
-  return IsKafka(connector) || IsCdc(connector);
-}
 
 /// With its secrets, under canonical keys.
 Result<Properties> ConnectorOptionsOf(const Workspace& workspace, const TableDefinition& table);

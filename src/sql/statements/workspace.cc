@@ -15,7 +15,7 @@
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/stream_tables.h"
-#include "stream/stream_job.h"
+
 #include "table/options.h"
 
 namespace cowl {
@@ -27,9 +27,9 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
   const Context& context = options.runtime->context();
   auto self = std::make_unique<Workspace>();
   self->reading.variables = {options.variables.begin(), options.variables.end()};
-  self->is_fork = is_fork;
-  self->drains = options.drain;
-  self->reject_path = options.reject_path;
+  self->is_fork_ = is_fork;
+  self->streams.emplace(options.runtime->context(),
+                        StreamOptions{.drain = options.drain, .reject_path = options.reject_path});
   self->engine_bytes = context.working_bytes * (is_fork ? 2 : 6) / 10;
   // A scan needs little of the memory that is set aside for its thread.
   ARROW_ASSIGN_OR_RAISE(self->engine,
@@ -47,10 +47,6 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
   ARROW_ASSIGN_OR_RAISE(self->catalogs[kDefaultCatalog].catalog,
                         OpenCatalog(*self, options.catalog));
   return self;
-}
-
-Workspace::~Workspace() {
-  for (const auto& job : jobs) job->Stop();
 }
 
 Result<std::unique_ptr<Workspace>> Workspace::Fork(std::shared_ptr<Runtime> runtime) {
@@ -125,7 +121,7 @@ std::map<Workspace::Key, TableDefinition>::iterator Workspace::FindLocal(const T
 }
 
 Result<Catalog::Entry> Workspace::FindExactly(const TableName& name) {
-  if (is_fork) {
+  if (is_fork_) {
     Catalog::Entry& entry = borrowed_[{{name.catalog, name.database}, name.table}];
     if (parent_ != nullptr) {
       ARROW_ASSIGN_OR_RAISE(entry, parent_->FindExactly(name));

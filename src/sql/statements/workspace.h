@@ -8,16 +8,9 @@
 #include "cowl/stream.h"
 #include "sql/dialect/statements.h"
 #include "sql/engine/engine.h"
+#include "sql/statements/session_streams.h"
 
 namespace cowl {
-
-/// A table that is read as a stream, with its options under their canonical keys.
-struct StreamTable {
-  TableDefinition table;
-  Properties options;
-
-  bool operator==(const StreamTable&) const = default;
-};
 
 struct DatabaseName {
   std::string catalog;
@@ -44,12 +37,12 @@ class Workspace {
   using Reader = std::shared_ptr<arrow::RecordBatchReader>;
 
   static Result<std::unique_ptr<Workspace>> Make(SessionOptions options, bool is_fork = false);
-  ~Workspace();
 
   /// One for a job's thread, with the same settings. It takes its names from this one until it is
   /// detached, and then keeps those that it has used as they were.
   Result<std::unique_ptr<Workspace>> Fork(std::shared_ptr<Runtime> runtime);
   void Detach() { parent_ = nullptr; }
+  bool is_fork() const { return is_fork_; }
 
   Context& context() const { return engine->runtime()->context(); }
   DatabaseName DatabaseOf(const TableName& name) const;
@@ -111,19 +104,9 @@ class Workspace {
   /// The options that definitions hold masked, by table.
   std::map<Key, Properties> secrets;
 
-  /// By the stream function's argument.
-  std::vector<StreamTable> streams;
+  std::optional<SessionStreams> streams;
   /// In a fork, what the stream function gives.
   std::shared_ptr<Scan> arrived;
-  bool is_fork = false;
-  bool drains = false;
-  /// The running statement stores nothing, so a stream that ends can be read as a table.
-  bool only_shows = false;
-  std::atomic<bool> met_stream = false;
-  std::string reject_path;
-  std::vector<std::shared_ptr<StreamJob>> jobs;
-  /// The queries that have written streams to tables, by source and table.
-  std::map<std::pair<std::string, std::string>, std::string> routes;
 
   OutputFormat format = OutputFormat::kTable;
   bool prints_header = true;
@@ -138,6 +121,7 @@ class Workspace {
   std::map<Key, TableDefinition>::iterator FindLocal(const TableName& name);
   Result<Catalog::Entry> FindExactly(const TableName& name);
 
+  bool is_fork_ = false;
   Workspace* parent_ = nullptr;
   std::map<Key, Catalog::Entry> borrowed_;
 };

@@ -1,0 +1,40 @@
+#include "cdc/capture_policy.h"
+
+namespace cowl {
+
+Result<SourceSchemas> SourceSchemas::Describe(Database& database,
+                                              const std::vector<SourceName>& sources) {
+  SourceSchemas schemas;
+  for (const SourceName& name : sources) {
+    ARROW_ASSIGN_OR_RAISE(schemas.sources[name], database.Describe(name));
+  }
+  return schemas;
+}
+
+bool SourceSchemas::HasSameTables(const SourceSchemas& other) const {
+  return std::ranges::equal(sources, other.sources, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.fingerprint == b.second.fingerprint &&
+           a.second.definition == b.second.definition;
+  });
+}
+
+Status AddCommit(Committer& committer, const TablePolicy& policy, RowPipeline& pipeline,
+                 TableCheckpoint next, StoredCheckpoint& stored,
+                 std::function<Status(const Result<CommitResult>&)> on_done) {
+  ARROW_ASSIGN_OR_RAISE(WriteBatch batch, pipeline.Take());
+  next.rebuilds = false;
+  next.rows += batch.counts.rows;
+  StoredCheckpoint committed{policy.Encode(next), std::move(next)};
+  committer.Add({pipeline.sink(), std::move(batch), stored.positions, committed.positions,
+                 [&stored, committed, on_done = std::move(on_done)](const auto& result) {
+                   if (result.ok()) stored = committed;
+                   return on_done(result);
+                 }});
+  return Status::OK();
+}
+
+UnloggedChange TruncationOf(const RowBlock& block) {
+  return {.lost_rows = true, .origin = block.origin, .cause = UnloggedChange::kTruncate};
+}
+
+}  // namespace cowl

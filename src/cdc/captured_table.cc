@@ -1,0 +1,342 @@
+#include "cdc/captured_table.h"
+
+#include <ranges>
+
+#include <absl/strings/str_cat.h>
+
+namespace cowl {
+
+CapturedTable::CapturedTable(std::string name, std::shared_ptr<TablePolicy> policy,
+                             const CaptureOptions& options, Database& database,
+                             Committer& committer)
+    : name_(std::move(name)),
+      policy_(std::move(policy)),
+      options_(options),
+      database_(database),
+      committer_(committer),
+      load_retries_(options.context->MakeBackoff(absl::Milliseconds(250), absl::Seconds(4))) {}
+
+void CapturedTable::Enter(TableState state) {
+  COWL_ASSERT(CanBecome(state_, state));
+  has_news_ |= std::exchange(state_, state) != state;
+}
+
+void CapturedTable::Detach() {
+  if (state_ == TableState::kStreaming) Enter(TableState::kJoining);
+  unlogged_changes_.clear();
+  first_transaction_.reset();
+  if (pipeline_) pipeline_->Clear();
+}
+
+void CapturedTable::Locate() {
+  std::optional<uint64_t> earliest;
+  const auto note = [&](const LogPosition& position) {
+    earliest = std::min(earliest.value_or(UINT64_MAX), database_.OffsetOf(position));
+  };
+  if (!is_open_) std::ranges::for_each(policy_->NotedPositions(), note);
+  for (const SourceState& source : std::views::values(stored_.checkpoint.sources)) {
+    if (source.position) note(*source.position);
+  }
+  reached_ = offset_ = earliest.value_or(0);
+}
+
+std::shared_ptr<Table> CapturedTable::table() const {
+  return state_ == TableState::kSnapshot ? nullptr : policy_->table();
+}
+
+std::optional<uint64_t> CapturedTable::NeededOffset() const {
+  // A table that is being loaded will need the log from its snapshot point on.
+  if (state_ == TableState::kSnapshot) return 0;
+  return offset_ == 0 || IsLostPosition(error_) ? std::nullopt : std::optional(offset_);
+}
+
+Status CapturedTable::Open(std::vector<SourceName> sources, const Listing& listing) {
+  listed_ = std::move(sources);
+  const Status status = policy_->Open(listed_, listing).Value(&stored_);
+  is_open_ = status.ok();
+  Locate();
+  ARROW_RETURN_NOT_OK(status);
+  const TableCheckpoint& checkpoint = stored_.checkpoint;
+  needs_plan_ = checkpoint.sources.empty() || checkpoint.NeedsLoad() ||
+                checkpoint.HasUnloggedChanges() || !policy_->IsUpToDate(checkpoint);
+  if (!needs_plan_) Enter(TableState::kJoining);
+  return Status::OK();
+}
+
+Status CapturedTable::StartAt(const std::map<SourceName, LogPosition>& positions) {
+  if (state_ == TableState::kPaused || !stored_.positions.empty() || listed_.empty())
+    return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const SourceSchemas schemas, SourceSchemas::Describe(database_, listed_));
+  ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan, policy_->PlanSchemaChange(database_, {}, schemas));
+  for (auto& [name, source] : plan.checkpoint.sources) {
+    // A source that has been made since then needs a snapshot.
+    if (!positions.contains(name)) continue;
+    source.position = positions.at(name);
+    source.is_loaded = true;
+  }
+  return Store(std::move(plan.checkpoint));
+}
+
+bool CapturedTable::IsCaughtUp() const {
+  const auto is_left_out = [this](const SourceName& source) { return !policy_->HasSource(source); };
+  return recheck_at_ != 0 && (reached_ >= recheck_at_ || IsLostPosition(error_) ||
+                              std::ranges::any_of(stored_.checkpoint.SourceNames(), is_left_out));
+}
+
+void CapturedTable::Compare(std::vector<SourceName> sources, const Listing& listing, uint64_t end) {
+  listed_ = std::move(sources);
+  if (state_ == TableState::kPaused || state_ == TableState::kSnapshot) return;
+  const auto& known = stored_.checkpoint.sources;
+  size_t present = 0;
+  bool differs = false;
+  for (const SourceName& name : listed_) {
+    const auto found = known.find(name);
+    present += found != known.end() ? 1 : 0;
+    differs |= found == known.end() || found->second.fingerprint != listing.at(name).fingerprint;
+  }
+  // A source that is gone may still have changes in the log.
+  if (present == known.size() && !is_provisional_) {
+    recheck_at_ = 0;
+  } else if (recheck_at_ == 0) {
+    recheck_at_ = end;
+  }
+  if (state_ != TableState::kWaiting && !halt_) needs_plan_ |= differs || IsCaughtUp();
+}
+
+Status CapturedTable::FollowPlan(uint64_t end) {
+  COWL_ASSERT(!is_committing_ && state_ != TableState::kSnapshot);
+  needs_plan_ = false;
+  has_news_ = true;
+  planned_at_ = end;
+  ARROW_ASSIGN_OR_RAISE(SourceSchemas schemas, SourceSchemas::Describe(database_, listed_));
+  schemas.is_caught_up = IsCaughtUp();
+  schemas.resyncs = resyncs_;
+  TableCheckpoint& checkpoint = stored_.checkpoint;
+  for (const auto& [name, change] : std::exchange(unlogged_changes_, {}))
+    checkpoint.sources.at(name).unlogged.Add(change);
+  if (stored_.positions.empty() && listed_.empty()) {
+    Enter(TableState::kGone);
+    return Status::OK();
+  }
+  ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan,
+                        policy_->PlanSchemaChange(database_, checkpoint, schemas));
+  is_provisional_ = plan.is_provisional;
+  if (plan.checkpoint.NeedsLoad()) {
+    Detach();
+    pipeline_.reset();
+    halt_.reset();
+    Enter(TableState::kWaiting);
+    return Status::OK();
+  }
+  if (!plan.news.empty()) options_.context->Announce(name_ + ": " + plan.news);
+  if (plan.checkpoint.sources.size() != checkpoint.sources.size()) Detach();
+  if (plan.checkpoint != checkpoint) ARROW_RETURN_NOT_OK(Store(std::move(plan.checkpoint)));
+  if (schemas.is_caught_up) recheck_at_ = 0;
+  if (checkpoint.sources.empty()) {
+    Enter(TableState::kGone);
+  } else if (state_ != TableState::kStreaming) {
+    Enter(TableState::kJoining);
+  }
+  return Status::OK();
+}
+
+Status CapturedTable::Store(TableCheckpoint next) {
+  fitting_layouts_.clear();
+  // A table that has no source left keeps its columns.
+  TableCheckpoint& shaped = next.sources.empty() ? stored_.checkpoint : next;
+  ARROW_ASSIGN_OR_RAISE(pipeline_, policy_->MakePipeline(stored_, shaped));
+  if (next.rebuilds) pipeline_->sink()->Replace();
+  ARROW_RETURN_NOT_OK(policy_->StartUpkeep(/*is_writing=*/true));
+  ARROW_RETURN_NOT_OK(cowl::AddCommit(committer_, *policy_, *pipeline_, std::move(next), stored_,
+                                      [](const auto& result) { return result.status(); }));
+  ARROW_RETURN_NOT_OK(committer_.CommitNow());
+  Locate();
+  return Status::OK();
+}
+
+void CapturedTable::RequestResync() {
+  Detach();
+  halt_.reset();
+  resyncs_ = needs_plan_ = true;
+  Enter(TableState::kWaiting);
+}
+
+bool CapturedTable::CanLoad() const {
+  return state_ == TableState::kWaiting && !needs_plan_ && !is_committing_ &&
+         options_.context->Now() >= next_load_;
+}
+
+Load CapturedTable::BeginLoad() {
+  Load load{name_, policy_, stored_, resyncs_, IsCaughtUp()};
+  loaded_rows_ = load.rows;
+  Enter(TableState::kSnapshot);
+  return load;
+}
+
+Status CapturedTable::EndLoad(Load load) {
+  stored_ = std::move(load.stored);
+  resyncs_ = load.resyncs;
+  loaded_rows_.reset();
+  pipeline_.reset();
+  fitting_layouts_.clear();
+  Locate();
+  const Status& result = load.result;
+  Enter(result.ok() ? TableState::kJoining : TableState::kWaiting);
+  if (result.ok()) {
+    load_retries_.Reset();
+    error_ = Status::OK();
+    needs_plan_ = stored_.checkpoint.HasUnloggedChanges() || is_provisional_;
+    return Status::OK();
+  }
+  if (result.IsCancelled()) return Status::OK();
+  if (!IsSourceChanged(result) && !IsUnavailable(result)) return result;
+  // The other tables go on meanwhile, as it may be only the replica that is down.
+  needs_plan_ = true;
+  next_load_ = options_.context->Now() + load_retries_.NextPause();
+  if (IsUnavailable(result) && std::exchange(error_, result).message() != result.message())
+    options_.context->Announce(absl::StrCat(name_, ": ", result.message(), "; trying again"));
+  return Status::OK();
+}
+
+Status CapturedTable::Attach() {
+  COWL_ASSERT(!is_committing_);
+  if (state_ == TableState::kJoining) Detach();
+  Enter(TableState::kStreaming);
+  return policy_->StartUpkeep(/*is_writing=*/false);
+}
+
+Status CapturedTable::MakePipeline() {
+  return pipeline_ ? Status::OK()
+                   : policy_->MakePipeline(stored_, stored_.checkpoint).Value(&pipeline_);
+}
+
+Status CapturedTable::CheckLayout(const LayoutPtr& layout, uint64_t offset) {
+  if (const auto found = fitting_layouts_.find(layout.get());
+      found != fitting_layouts_.end() && !found->second.expired())
+    return Status::OK();
+  absl::erase_if(fitting_layouts_, [](const auto& one) { return one.second.expired(); });
+  ARROW_ASSIGN_OR_RAISE(const LayoutFit fit, policy_->FitOf(stored_.checkpoint, *layout));
+  const bool is_news = fit.differs && offset >= planned_at_;
+  if (!is_news && !fit.loses_values) {
+    fitting_layouts_[layout.get()] = layout;
+    return Status::OK();
+  }
+  Detach();
+  needs_plan_ = true;
+  // The plan saw a later table, and has no column for these values.
+  if (!is_news) unlogged_changes_[{layout->schema, layout->table}].gained_rows = true;
+  return Status::OK();
+}
+
+Status CapturedTable::Accept(RowChange change, uint64_t transaction, uint64_t offset) {
+  const RowBlock& block = *change.block;
+  if (change.kind == RowChange::kTruncate && !policy_->AppliesTruncate(stored_.checkpoint))
+    return Accept({block.layout->schema, block.layout->table}, TruncationOf(block));
+  if (change.kind == RowChange::kRow) ARROW_RETURN_NOT_OK(CheckLayout(block.layout, offset));
+  // A mirror's columns are not declared, so a layout without rows has nothing to refuse.
+  const bool is_moot = change.kind == RowChange::kLayout && options_.job == JobKind::kMirror;
+  if (state_ != TableState::kStreaming || is_moot) return Status::OK();
+  ARROW_RETURN_NOT_OK(MakePipeline());
+  if (!first_transaction_) first_transaction_ = transaction;
+  change.transaction_offset = transaction;
+  return pipeline_->Add(std::move(change));
+}
+
+Status CapturedTable::Accept(const SourceName& source, const UnloggedChange& change) {
+  if (!change.missed.empty()) return LostPosition(change.missed);
+  ARROW_ASSIGN_OR_RAISE(const bool needs_plan, policy_->NeedsPlan(source, change));
+  if (!needs_plan) return Status::OK();
+  unlogged_changes_[source].Add(change);
+  needs_plan_ = true;
+  return Status::OK();
+}
+
+bool CapturedTable::has_changes() const {
+  return !unlogged_changes_.empty() || (pipeline_ && pipeline_->pending_messages() > 0);
+}
+
+Result<TableCheckpoint> CapturedTable::CheckpointAt(LogReader& log, uint64_t boundary) const {
+  TableCheckpoint checkpoint = stored_.checkpoint;
+  for (auto& [name, source] : checkpoint.sources) {
+    // The log may have been opened earlier, for another table of the same source.
+    if (source.position && database_.OffsetOf(*source.position) > boundary) continue;
+    ARROW_ASSIGN_OR_RAISE(source.position, log.PositionOf(name));
+  }
+  for (const auto& [name, change] : unlogged_changes_)
+    checkpoint.sources.at(name).unlogged.Add(change);
+  return checkpoint;
+}
+
+Status CapturedTable::AddCommit(LogReader& log, uint64_t boundary, bool even_if_idle) {
+  if (state_ != TableState::kStreaming || !(has_changes() || (even_if_idle && offset_ < boundary)))
+    return Status::OK();
+  ARROW_RETURN_NOT_OK(MakePipeline());
+  ARROW_RETURN_NOT_OK(policy_->StartUpkeep(/*is_writing=*/true));
+  ARROW_ASSIGN_OR_RAISE(TableCheckpoint next, CheckpointAt(log, boundary));
+  const auto on_done = [this](const Result<CommitResult>& result) {
+    is_committing_ = false;
+    Locate();
+    // Later changes must not be committed without those that have failed.
+    if (!result.ok()) Detach();
+    return Fail(result.status());
+  };
+  ARROW_RETURN_NOT_OK(
+      cowl::AddCommit(committer_, *policy_, *pipeline_, std::move(next), stored_, on_done));
+  unlogged_changes_.clear();
+  first_transaction_.reset();
+  is_committing_ = true;
+  return Status::OK();
+}
+
+void CapturedTable::NoteBoundary(uint64_t boundary) {
+  if (state_ == TableState::kStreaming && !is_committing_ && !has_changes())
+    reached_ = std::max(reached_, boundary);
+}
+
+Status CapturedTable::AdvanceIfIdle(LogReader& log, uint64_t boundary) {
+  if (state_ != TableState::kStreaming || is_committing_ || has_changes() || offset_ >= boundary)
+    return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(stored_.checkpoint, CheckpointAt(log, boundary));
+  Locate();
+  return Status::OK();
+}
+
+std::optional<uint64_t> CapturedTable::halt_offset() const {
+  return halt_ && state_ == TableState::kStreaming ? std::optional(halt_->second) : std::nullopt;
+}
+
+Status CapturedTable::Halt() { return halt_ ? Fail(Status(halt_->first)) : Status::OK(); }
+
+Status CapturedTable::Fail(const Status& status, std::optional<uint64_t> transaction) {
+  if (status.ok() || status.IsCancelled() || IsUnavailable(status)) return status;
+  if (pipeline_ && pipeline_->failed_at()) transaction = pipeline_->failed_at();
+  const bool is_reading = transaction.has_value();
+  const bool has_earlier_changes = is_reading && first_transaction_ && policy_->table() &&
+                                   first_transaction_ < transaction &&
+                                   (!halt_ || transaction < halt_->second);
+  if (IsRestart(status) && !is_reading) return status;
+  Detach();
+  if (IsRestart(status)) return Status::OK();
+  pipeline_.reset();
+  halt_.reset();
+  if (has_earlier_changes) {
+    halt_ = {status, *transaction};
+    needs_plan_ = false;
+    return Status::OK();
+  }
+  has_news_ = true;
+  error_ = status;
+  if (IsLostPosition(status) && options_.resyncs_lost_tables && !resyncs_) {
+    options_.context->Announce(absl::StrCat(name_, " has lost its position: ", status.message()));
+    RequestResync();
+    return Status::OK();
+  }
+  Enter(TableState::kPaused);
+  error_ = SpellRemedy(status, options_.job);
+  needs_plan_ = resyncs_ = false;
+  if (options_.pauses_tables)
+    options_.context->Announce(absl::StrCat(name_, " is paused: ", error_.message()));
+  return Status::OK();
+}
+
+}  // namespace cowl

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "cdc/snapshot_loader.h"
+#include "stream/table_state.h"
+
+namespace cowl {
+
+/// One table of a job that reads a database, and the only owner of its state. It is for the job's
+/// thread. A method that returns an error has not dealt with it: the caller passes that to Fail.
+class CapturedTable {
+ public:
+  CapturedTable(std::string name, std::shared_ptr<TablePolicy> policy,
+                const CaptureOptions& options, Database& database, Committer& committer);
+
+  const std::string& name() const { return name_; }
+  TableState state() const { return state_; }
+  const StoredCheckpoint& stored() const { return stored_; }
+  /// Its sources in the last listing.
+  const std::vector<SourceName>& listed() const { return listed_; }
+  /// The last error, which a retry may have got over.
+  const Status& error() const { return error_; }
+  /// The rows that it has been given, or that its snapshot has read.
+  int64_t rows() const { return loaded_rows_ ? loaded_rows_->load() : stored_.checkpoint.rows; }
+  /// Both may be null.
+  RowPipeline* pipeline() const { return pipeline_.get(); }
+  std::shared_ptr<Table> table() const;
+
+  /// The offset from which it needs the log. Unset if it needs none, or has lost its position.
+  std::optional<uint64_t> NeededOffset() const;
+  /// It has all changes before this offset, though its checkpoint may say less. 0 if not known.
+  uint64_t reached() const { return reached_; }
+  /// The offset that the log must reach before the table can be called complete, or 0.
+  uint64_t recheck_at() const { return recheck_at_; }
+  bool is_open() const { return is_open_; }
+  bool needs_plan() const { return needs_plan_; }
+  bool resyncs() const { return resyncs_; }
+  /// Whether the state has changed since the last call.
+  bool TakeNews() { return std::exchange(has_news_, false); }
+
+  /// Reads where the table stands. Several tables may do so at once.
+  Status Open(std::vector<SourceName> sources, const Listing& listing);
+  /// In place of a snapshot, for a table that has no commit.
+  Status StartAt(const std::map<SourceName, LogPosition>& positions);
+  /// Asks for a plan if the sources are not what the checkpoint says. `end` is past the listing.
+  void Compare(std::vector<SourceName> sources, const Listing& listing, uint64_t end);
+  /// Makes a plan and follows it. All changes must be committed. `end` is from before the listing.
+  Status FollowPlan(uint64_t end);
+  void RequestResync();
+
+  bool CanLoad() const;
+  Load BeginLoad();
+  Status EndLoad(Load load);
+
+  /// For a log that is about to be opened at its checkpoint.
+  Status Attach();
+  /// `transaction` is the offset at which the change's transaction begins.
+  Status Accept(RowChange change, uint64_t transaction, uint64_t offset);
+  Status Accept(const SourceName& source, const UnloggedChange& change);
+  /// Commits what it has with the next round or, with `even_if_idle`, any later position.
+  Status AddCommit(LogReader& log, uint64_t boundary, bool even_if_idle = false);
+  /// If it has no changes, counts it as read up to the boundary.
+  void NoteBoundary(uint64_t boundary);
+  /// The same for its checkpoint, though no commit stores that.
+  Status AdvanceIfIdle(LogReader& log, uint64_t boundary);
+
+  /// Deals with an error: the table reads its changes again, is resynced, or is paused. Returns an
+  /// error that is not the table's own. If the error came in the log's transaction at that offset,
+  /// the table first replays and commits the transactions before it.
+  Status Fail(const Status& status, std::optional<uint64_t> transaction = std::nullopt);
+  /// The offset at which such a replay ends.
+  std::optional<uint64_t> halt_offset() const;
+  /// For when the log is there, and the table has been committed.
+  Status Halt();
+
+ private:
+  void Enter(TableState state);
+  /// Drops what it has not committed.
+  void Detach();
+  /// Works out the offsets, after the checkpoint has changed.
+  void Locate();
+  bool has_changes() const;
+  bool IsCaughtUp() const;
+  Status CheckLayout(const LayoutPtr& layout, uint64_t offset);
+  Result<TableCheckpoint> CheckpointAt(LogReader& log, uint64_t boundary) const;
+  Status MakePipeline();
+  /// Commits a checkpoint that needs no snapshot.
+  Status Store(TableCheckpoint next);
+
+  const std::string name_;
+  const std::shared_ptr<TablePolicy> policy_;
+  const CaptureOptions& options_;
+  Database& database_;
+  Committer& committer_;
+
+  TableState state_ = TableState::kWaiting;
+  bool has_news_ = true;
+  bool is_open_ = false;
+  Status error_;
+  StoredCheckpoint stored_;
+  std::vector<SourceName> listed_;
+
+  /// The offset of its earliest position, or 0.
+  uint64_t offset_ = 0;
+  uint64_t reached_ = 0;
+
+  bool needs_plan_ = true;
+  bool resyncs_ = false;
+  bool is_provisional_ = false;
+  /// The checkpoint knows of all schema changes before this offset.
+  uint64_t planned_at_ = 0;
+  uint64_t recheck_at_ = 0;
+
+  Backoff load_retries_;
+  absl::Time next_load_;
+  std::shared_ptr<std::atomic<int64_t>> loaded_rows_;
+
+  /// What has been read since the last commit, and where the first of that begins.
+  std::unique_ptr<RowPipeline> pipeline_;
+  std::map<SourceName, UnloggedChange> unlogged_changes_;
+  std::optional<uint64_t> first_transaction_;
+  bool is_committing_ = false;
+  /// The error that awaits the table, and its transaction's offset.
+  std::optional<std::pair<Status, uint64_t>> halt_;
+  absl::flat_hash_map<const RowLayout*, std::weak_ptr<const RowLayout>> fitting_layouts_;
+};
+
+}  // namespace cowl

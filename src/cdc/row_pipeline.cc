@@ -1,0 +1,50 @@
+#include "cdc/row_pipeline.h"
+
+namespace cowl {
+
+Status RowPipeline::Add(RowChange change) {
+  constexpr size_t kMostQueuedChanges = 8192;
+  constexpr int64_t kMostQueuedBytes = 4 * kMiB;
+  const RowBlock& block = *change.block;
+  const bool is_new_block = queue_.empty() || queue_.back().block != change.block;
+  if (change.kind != RowChange::kTruncate && is_new_block) {
+    ARROW_RETURN_NOT_OK(At(decoder_.Bind(block.layout), block.origin));
+    if (change.kind == RowChange::kLayout) return Status::OK();
+    queued_bytes_ += block.MemoryBytes();
+  }
+  if (change.is_update && change.before >= 0 && sink()->facts() != nullptr &&
+      !decoder_.ChangesKey(change))
+    change.before = -1;
+  queue_.push_back(std::move(change));
+  return queue_.size() < kMostQueuedChanges && queued_bytes_ < kMostQueuedBytes ? Status::OK()
+                                                                                : WriteQueue();
+}
+
+Status RowPipeline::AddAll(const std::shared_ptr<RowBlock>& rows) {
+  for (int32_t row = 0, count = rows->rows(); row < count; ++row)
+    ARROW_RETURN_NOT_OK(Add({.block = rows, .after = row}));
+  return Status::OK();
+}
+
+Status RowPipeline::WriteQueue() {
+  int64_t done = 0;
+  Status status = Write(*this, done, std::ssize(queue_));
+  queue_.erase(queue_.begin(), queue_.begin() + done);
+  queued_bytes_ = 0;
+  if (!status.ok()) failed_at_ = queue_.front().transaction_offset;
+  return status;
+}
+
+Result<WriteBatch> RowPipeline::Take() {
+  ARROW_RETURN_NOT_OK(WriteQueue());
+  return TablePipeline::Take();
+}
+
+void RowPipeline::Clear() {
+  queue_.clear();
+  queued_bytes_ = 0;
+  failed_at_.reset();
+  TablePipeline::Clear();
+}
+
+}  // namespace cowl
