@@ -47,7 +47,9 @@ std::shared_ptr<Table> CapturedTable::table() const {
 std::optional<uint64_t> CapturedTable::NeededOffset() const {
   // A table that is being loaded will need the log from its snapshot point on.
   if (state_ == TableState::kSnapshot) return 0;
-  return offset_ == 0 || IsLostPosition(error_) ? std::nullopt : std::optional(offset_);
+  // A job that stops leaves the log as it is, since an option may let the table go on.
+  const bool is_given_up = IsLostPosition(error_) && (options_.pauses_tables || resyncs_);
+  return offset_ == 0 || is_given_up ? std::nullopt : std::optional(offset_);
 }
 
 Status CapturedTable::Open(std::vector<SourceName> sources, const Listing& listing) {
@@ -217,14 +219,16 @@ Status CapturedTable::CheckLayout(const LayoutPtr& layout, uint64_t offset) {
   absl::erase_if(fitting_layouts_, [](const auto& one) { return one.second.expired(); });
   ARROW_ASSIGN_OR_RAISE(const LayoutFit fit, policy_->FitOf(stored_.checkpoint, *layout));
   const bool is_news = fit.differs && offset >= planned_at_;
-  if (!is_news && !fit.loses_values) {
+  // No plan could learn the columns of a source that has been dropped since.
+  const SourceName source(layout->schema, layout->table);
+  if ((!is_news && !fit.loses_values) || std::ranges::count(listed_, source) == 0) {
     fitting_layouts_[layout.get()] = layout;
     return Status::OK();
   }
   Detach();
   needs_plan_ = true;
   // The plan saw a later table, and has no column for these values.
-  if (!is_news) unlogged_changes_[{layout->schema, layout->table}].gained_rows = true;
+  if (!is_news) unlogged_changes_[source].gained_rows = true;
   return Status::OK();
 }
 

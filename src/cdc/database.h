@@ -77,7 +77,8 @@ struct LogStep {
   bool is_between_transactions = false;
 };
 
-/// Gives each table's changes from its own start on. The Database must outlive it.
+/// Gives each table's changes from its own start on. The Database must outlive it, and it must
+/// last until its rows are decoded, which may ask the server about a character set.
 class LogReader {
  public:
   virtual ~LogReader() = default;

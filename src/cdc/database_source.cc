@@ -232,7 +232,8 @@ class DatabaseReader : public SourceReader {
     next_store_ = Now() + options_.idle_interval;
     if (is_between_ && !policy_->notes_positions()) {
       ARROW_RETURN_NOT_OK(committer_.Finish());
-      ARROW_RETURN_NOT_OK(AddCommits(/*even_if_idle=*/true) & committer_.CommitNow());
+      const Status added = AddCommits(/*even_if_idle=*/true);
+      ARROW_RETURN_NOT_OK(added & committer_.CommitNow());
     }
     ARROW_RETURN_NOT_OK(AdvanceIdleTables());
     ARROW_RETURN_NOT_OK(policy_->NotePositions(set_.tables()));

@@ -21,7 +21,7 @@ class DeclaredPolicy : public CapturePolicy {
       : options_(options), tables_(tables), is_first_start_(is_first_start) {}
 
   Status Start(Database& database) override {
-    ARROW_RETURN_NOT_OK(database.Check({}));
+    if (options_.product.has_schemas) ARROW_RETURN_NOT_OK(database.Check({}));
     ARROW_ASSIGN_OR_RAISE(const Listing listing, database.ListTables());
     TableDescriptions all;
     for (const auto& table : std::views::values(tables_)) {

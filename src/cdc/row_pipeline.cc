@@ -4,7 +4,7 @@ namespace cowl {
 
 Status RowPipeline::Add(RowChange change) {
   constexpr size_t kMostQueuedChanges = 8192;
-  constexpr int64_t kMostQueuedBytes = 4 * kMiB;
+
   const RowBlock& block = *change.block;
   const bool is_new_block = queue_.empty() || queue_.back().block != change.block;
   if (change.kind != RowChange::kTruncate && is_new_block) {
@@ -16,8 +16,9 @@ Status RowPipeline::Add(RowChange change) {
       !decoder_.ChangesKey(change))
     change.before = -1;
   queue_.push_back(std::move(change));
-  return queue_.size() < kMostQueuedChanges && queued_bytes_ < kMostQueuedBytes ? Status::OK()
-                                                                                : WriteQueue();
+  const bool is_full = queue_.size() >= kMostQueuedChanges ||
+                       queued_bytes_ >= std::min(context_.working_bytes / 16, 4 * kMiB);
+  return is_full ? WriteQueue() : Status::OK();
 }
 
 Status RowPipeline::AddAll(const std::shared_ptr<RowBlock>& rows) {

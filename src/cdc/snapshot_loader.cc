@@ -29,7 +29,7 @@ class TableLoad {
     if (!plan.news.empty()) context_.Announce(load_.name + ": " + plan.news);
     next_ = std::move(plan.checkpoint);
     is_atomic_ = next_.rebuilds;
-    can_start_over_ = next_.Starts().empty();
+
     ARROW_ASSIGN_OR_RAISE(pipeline_, policy_.MakePipeline(load_.stored, next_));
     ARROW_RETURN_NOT_OK(policy_.StartUpkeep(/*is_writing=*/false));
     if (next_.rebuilds) pipeline_->sink()->Replace();
@@ -84,7 +84,7 @@ class TableLoad {
                                   }));
     ARROW_RETURN_NOT_OK(committer_.CommitNow());
     next_.rows = load_.stored.checkpoint.rows;
-    next_.rebuilds = load_.resyncs = can_start_over_ = false;
+    next_.rebuilds = load_.resyncs = false;
     due_ = context_.Now() + options_.snapshot_interval;
     return Status::OK();
   }
@@ -96,32 +96,35 @@ class TableLoad {
       return database_.OffsetOf(start.position) < horizon;
     };
     if (std::ranges::none_of(std::views::values(starts), is_behind)) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(const auto log, database_.ReadLogAside(starts));
+    ARROW_ASSIGN_OR_RAISE(log_, database_.ReadLogAside(starts));
     RowChanges changes;
     UnloggedChanges unlogged_changes;
-    for (LogStep step; !step.is_between_transactions || log->offset() < horizon;) {
+    for (LogStep step; !step.is_between_transactions || log_->offset() < horizon;) {
       if (is_stopping_()) return Status::Cancelled("interrupted");
       changes.clear();
       unlogged_changes.clear();
-      ARROW_ASSIGN_OR_RAISE(step, log->Read(changes, unlogged_changes));
-      ARROW_ASSIGN_OR_RAISE(const bool goes_on, Replay(changes, unlogged_changes,
-                                                       log->IsAfter(seen) ? nullptr : &point));
-      if (goes_on) continue;
-      if (can_start_over_) return SourceChanged();
-      // The job replays the log from the start instead, and so comes to the schema change.
-      next_.sources.begin()->second.unlogged.is_altered = true;
-      return Status::OK();
+      ARROW_ASSIGN_OR_RAISE(step, log_->Read(changes, unlogged_changes));
+      ARROW_RETURN_NOT_OK(
+          Replay(changes, unlogged_changes, log_->IsAfter(seen) ? nullptr : &point));
     }
     for (const SourceName& name : std::views::keys(starts)) {
-      ARROW_ASSIGN_OR_RAISE(next_.sources.at(name).position, log->PositionOf(name));
+      ARROW_ASSIGN_OR_RAISE(next_.sources.at(name).position, log_->PositionOf(name));
     }
     return Status::OK();
   }
 
-  // Returns false at a schema change that the plan did not know of. `point` is null for changes
-  // after it.
-  Result<bool> Replay(RowChanges& changes, UnloggedChanges& unlogged_changes,
-                      SnapshotPoint* point) {
+  // Ends the load, so that the next one's plan knows of the change. If the last plan knew of it,
+  // and has kept the table as it is, the load goes on.
+  Status PlanAgain(const SourceName& name, const UnloggedChange& change) {
+    const auto stored = load_.stored.checkpoint.sources.find(name);
+    if (stored == load_.stored.checkpoint.sources.end() || next_.rebuilds) return SourceChanged();
+    const UnloggedChange known = stored->second.unlogged;
+    stored->second.unlogged.Add(change);
+    return stored->second.unlogged == known ? Status::OK() : SourceChanged();
+  }
+
+  // `point` is null for changes after it.
+  Status Replay(RowChanges& changes, UnloggedChanges& unlogged_changes, SnapshotPoint* point) {
     for (RowChange& change : changes) {
       const LayoutPtr& layout = change.block->layout;
       const SourceName name(layout->schema, layout->table);
@@ -129,13 +132,15 @@ class TableLoad {
         unlogged_changes.emplace_back(name, TruncationOf(*change.block));
         continue;
       }
-      if (change.kind != RowChange::kTruncate && layout != fitting_layout_) {
+      const bool is_listed = schemas_.sources.contains(name);
+      if (change.kind != RowChange::kTruncate && is_listed && layout != fitting_layout_) {
         ARROW_ASSIGN_OR_RAISE(const LayoutFit fit, policy_.FitOf(next_, *layout));
-        if (fit.loses_values || (fit.differs && can_start_over_)) return false;
-        next_.sources.at(name).unlogged.is_altered |= fit.differs;
+        if (fit.differs && point == nullptr) return SourceChanged();
+        // The plan saw a later table, and has no column for these values.
+        if (fit.loses_values) ARROW_RETURN_NOT_OK(PlanAgain(name, {.gained_rows = true}));
         fitting_layout_ = layout;
       }
-      if (point != nullptr && change.is_update && schemas_.sources.contains(name))
+      if (point != nullptr && change.is_update && is_listed)
         ARROW_RETURN_NOT_OK(point->FillOmitted(schemas_.sources.at(name),
                                                NamesOf(next_.sources.at(name).columns), change));
       if (change.kind != RowChange::kRow || change.before >= 0 || change.after >= 0)
@@ -144,11 +149,10 @@ class TableLoad {
     for (const auto& [name, change] : unlogged_changes) {
       if (!change.missed.empty()) return LostPosition(change.missed);
       ARROW_ASSIGN_OR_RAISE(const bool needs_plan, policy_.NeedsPlan(name, change));
-      if (needs_plan && change.changes_rows()) return false;
-      if (needs_plan) next_.sources.at(name).unlogged.Add(change);
+      if (needs_plan && change.changes_rows()) ARROW_RETURN_NOT_OK(PlanAgain(name, change));
+      if (needs_plan && point == nullptr) next_.sources.at(name).unlogged.Add(change);
     }
-    ARROW_RETURN_NOT_OK(MakeRoom());
-    return true;
+    return MakeRoom();
   }
 
   StreamJob& job_;
@@ -162,12 +166,12 @@ class TableLoad {
 
   /// The checkpoint as it would be after all that the pipeline has.
   TableCheckpoint next_;
+  std::unique_ptr<LogReader> log_;
   std::unique_ptr<RowPipeline> pipeline_;
   Committer committer_;
   absl::Time due_;
   bool is_atomic_ = false;
-  /// The table depends on no earlier position, so a later snapshot point would do as well.
-  bool can_start_over_ = false;
+
   LayoutPtr fitting_layout_;
 };
 

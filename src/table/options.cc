@@ -29,6 +29,12 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }
 
 Result<const OptionSpec*> FindSpec(std::string_view key, OptionScopes scopes) {
+  const auto is_key = [&](std::string_view name) { return absl::EqualsIgnoreCase(name, key); };
+  for (const OptionSpec& spec : AllOptions()) {
+    if (std::ranges::count(scopes, spec.scope) > 0 &&
+        (is_key(spec.key) || std::ranges::any_of(spec.aliases, is_key)))
+      return &spec;
+  }
   const std::string lower = absl::AsciiStrToLower(key);
   const OptionSpec* by_pattern = nullptr;
   bool is_for_elsewhere = false;
@@ -39,9 +45,7 @@ Result<const OptionSpec*> FindSpec(std::string_view key, OptionScopes scopes) {
     std::vector<std::string_view> names = spec.aliases;
     names.push_back(spec.key);
     for (const std::string_view name : names) {
-      const bool matches = absl::EqualsIgnoreCase(name, key);
-      if (matches && applies) return &spec;
-      is_for_elsewhere |= matches;
+      is_for_elsewhere |= is_key(name);
       if (!applies) continue;
       if (!absl::StrContains(name, '*')) {
         const size_t distance = EditDistance(lower, absl::AsciiStrToLower(name));

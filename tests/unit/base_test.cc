@@ -5,53 +5,45 @@
 namespace cowl::testing {
 namespace {
 
-// Its time passes only by sleeping.
-struct SteppedClock : Clock {
-  absl::Time Now() const override { return now; }
-  void SleepFor(absl::Duration pause) override { now += pause; }
-
-  absl::Time now;
-};
-
 TEST(BackoffTest, PausesDoubleUpToTheMostAndStartAgainAfterAReset) {
   SteppedClock clock;
   Backoff backoff(absl::Seconds(1), absl::Seconds(8), clock);
   for (int round = 0; round < 2; ++round) {
     EXPECT_EQ(backoff.elapsed(), absl::ZeroDuration());
-    const absl::Time first_failure = clock.now;
+    const absl::Time first_failure = clock.Now();
     for (int failures = 0; failures < 80; ++failures) {
-      const absl::Time start = clock.now;
+      const absl::Time start = clock.Now();
       EXPECT_TRUE(backoff.Wait());
       const absl::Duration most = absl::Seconds(1 << std::min(failures, 3));
-      EXPECT_LE(clock.now - start, most);
-      EXPECT_GE(clock.now - start, most / 2);
+      EXPECT_LE(clock.Now() - start, most);
+      EXPECT_GE(clock.Now() - start, most / 2);
     }
-    EXPECT_EQ(backoff.elapsed(), clock.now - first_failure);
+    EXPECT_EQ(backoff.elapsed(), clock.Now() - first_failure);
     backoff.Reset();
   }
 }
 
 TEST(BackoffTest, AStopEndsTheWait) {
   SteppedClock clock;
-  const absl::Time stop = clock.now + absl::Seconds(1);
+  const absl::Time stop = clock.Now() + absl::Seconds(1);
   EXPECT_FALSE(
-      Backoff(absl::Hours(1), absl::Hours(1), clock).Wait([&] { return clock.now > stop; }));
-  EXPECT_LT(clock.now - stop, absl::Milliseconds(100));
+      Backoff(absl::Hours(1), absl::Hours(1), clock).Wait([&] { return clock.Now() > stop; }));
+  EXPECT_LT(clock.Now() - stop, absl::Milliseconds(100));
 }
 
 TEST(PacerTest, HoldsToTheRateAndDoesNotMakeUpForIdleTime) {
   SteppedClock clock;
   Pacer pacer(clock, 100);
   for (const absl::Duration idle : {absl::ZeroDuration(), absl::Hours(1)}) {
-    clock.now += idle;
-    const absl::Time start = clock.now;
+    clock.SleepFor(idle);
+    const absl::Time start = clock.Now();
     for (int turn = 0; turn < 50; ++turn) {
       EXPECT_TRUE(pacer.Wait(nullptr));
-      clock.now += absl::Milliseconds(30);
+      clock.SleepFor(absl::Milliseconds(30));
       pacer.Count(10);
     }
     EXPECT_TRUE(pacer.Wait(nullptr));
-    EXPECT_NEAR(absl::ToDoubleSeconds(clock.now - start), 5, 0.05);
+    EXPECT_NEAR(absl::ToDoubleSeconds(clock.Now() - start), 5, 0.05);
   }
 }
 

@@ -85,6 +85,20 @@ struct ForwardClock : Clock {
   std::atomic<int64_t> ahead_ms = 0;
 };
 
+/// A clock whose time passes only by sleeping.
+class SteppedClock : public Clock {
+ public:
+  explicit SteppedClock(absl::Time start = {}) : now_ns_(absl::ToUnixNanos(start)) {}
+
+  absl::Time Now() const override { return absl::FromUnixNanos(now_ns_); }
+  void SleepFor(absl::Duration pause) override {
+    now_ns_ += absl::ToInt64Nanoseconds(absl::Ceil(std::max(pause, {}), absl::Nanoseconds(1)));
+  }
+
+ private:
+  std::atomic<int64_t> now_ns_;
+};
+
 /// The table is on local disk, or under the URI in COWL_TEST_ROOT.
 class TableFixture : public ::testing::Test {
  protected:

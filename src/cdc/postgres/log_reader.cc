@@ -122,7 +122,7 @@ class SlotReader : public LogReader {
       if (offset() < followed.from ||
           (!is_listed(table.oid) && std::ranges::none_of(table.leaves, is_listed)))
         continue;
-      if (!is_listed(table.oid)) {
+      if (!is_listed(table.oid) && !std::ranges::all_of(table.leaves, is_listed)) {
         unlogged_changes_->emplace_back(name, UnloggedChange{.lost_rows = true, .origin = origin});
         continue;
       }
