@@ -1,11 +1,13 @@
 """A database's mirror, and a comparison that does not go through `cowl diff`."""
 
 import json
+import shutil
+from contextlib import closing
 
 from stream_support import eventually
 from support import META
 
-from tools.databases import PASSWORD
+from tools.databases import PASSWORD, Mysql, Postgres
 
 
 class Mirror:
@@ -82,3 +84,29 @@ def retype(db, table, column, to):
     if db.is_mysql:
         return f"ALTER TABLE {table} MODIFY {column} {to}"
     return f"ALTER TABLE {table} ALTER {column} TYPE {to} USING {column}::{to}"
+
+
+def replica_of(db):
+    """It has the table `a`."""
+    if not db.is_mysql:
+        replica = Postgres()
+        replica.stop()
+        shutil.rmtree(replica.folder / "data")
+        source = f"host=127.0.0.1 port={db.server.port} user=postgres password={PASSWORD}"
+        replica.prepare("pg_basebackup", "-RN", "-c", "fast", "-D", "data", "-d", source)
+        replica.start()
+        return replica
+    replica = Mysql(db.server.version, gtids=True)
+    with closing(replica.connect()) as session:
+        db.run(f"CREATE DATABASE {db.name}", session=session)
+    with closing(type(db)(replica, db.cowl, db.name)) as copy:
+        copy.grant()
+        make_table(copy, "a")
+        copy.run(
+            "RESET BINARY LOGS AND GTIDS",
+            f"SET GLOBAL gtid_purged = '{db.log_end()[2]}'",
+            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_SSL = 1, "
+            f"SOURCE_PORT = {db.server.port}, SOURCE_AUTO_POSITION = 1",
+            f"START REPLICA USER = '{db.name}' PASSWORD = '{PASSWORD}'",
+        )
+    return replica

@@ -103,7 +103,8 @@ def test(arguments: list[str]) -> int:
     suite = arguments.pop(0) if arguments[:1] in (["unit"], ["full"]) else "default"
     pattern = arguments[0] if arguments else ""
     if suite == "unit":
-        return unit_tests("release", pattern, **quick_variables())
+        seeds = os.environ.get("COWL_SIMULATION_SEEDS", "50")
+        return unit_tests("release", pattern, COWL_SIMULATION_SEEDS=seeds, **quick_variables())
     if suite == "full":
         return (
             unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS)

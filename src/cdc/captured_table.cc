@@ -24,6 +24,7 @@ void CapturedTable::Enter(TableState state) {
 void CapturedTable::Detach() {
   if (state_ == TableState::kStreaming) Enter(TableState::kJoining);
   unlogged_changes_.clear();
+  fitting_layouts_.clear();
   first_transaction_.reset();
   if (pipeline_) pipeline_->Clear();
 }
@@ -219,9 +220,15 @@ Status CapturedTable::CheckLayout(const LayoutPtr& layout, uint64_t offset) {
   absl::erase_if(fitting_layouts_, [](const auto& one) { return one.second.expired(); });
   ARROW_ASSIGN_OR_RAISE(const LayoutFit fit, policy_->FitOf(stored_.checkpoint, *layout));
   const bool is_news = fit.differs && offset >= planned_at_;
-  // No plan could learn the columns of a source that has been dropped since.
   const SourceName source(layout->schema, layout->table);
-  if ((!is_news && !fit.loses_values) || std::ranges::count(listed_, source) == 0) {
+  const bool is_gone = std::ranges::count(listed_, source) == 0;
+  // No plan could learn the columns of a source that has been dropped since.
+  if (is_gone && (fit.differs || fit.loses_values)) {
+    options_.context->Notice(absl::StrCat(Dotted(source), " was altered and then dropped, so ",
+                                          name_, " keeps its rows in the earlier columns"));
+    unlogged_changes_[source].gained_rows = true;
+  }
+  if (is_gone || (!is_news && !fit.loses_values)) {
     fitting_layouts_[layout.get()] = layout;
     return Status::OK();
   }

@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -439,3 +440,24 @@ def test_a_job_follows_a_promoted_replica_by_gtids(cowl):
         assert "is another, with no GTIDs to go by" in db.drain(db.script(COLUMNS), status=1)
         promoted.restart(f"--binlog-ignore-db={db.name}")
         assert "out of its binlog" in promoted.drain(promoted.script(COLUMNS), status=1)
+
+
+@on("mysql-8.0")
+def test_without_gtids_or_a_lock_a_snapshot_waits_for_what_is_logged(db):
+    """With no replica to answer it, the insert is logged for seconds before it can be seen."""
+    db.run("CREATE TABLE s (id INT PRIMARY KEY, v TEXT)")
+    db.run(f"REVOKE LOCK TABLES ON {db.name}.* FROM {db.name}")
+    db.run("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
+    db.run(
+        "SET GLOBAL rpl_semi_sync_source_timeout = 4000, GLOBAL rpl_semi_sync_source_enabled = 1"
+    )
+    before = db.log_end()
+    with closing(db.server.connect(db.name)) as session, ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(db.run, insert(1), session=session)
+            eventually(lambda: db.log_end() != before)
+            assert db.run("SELECT id FROM s") == []
+            db.drain(db.script(COLUMNS))
+        finally:
+            db.run("UNINSTALL PLUGIN rpl_semi_sync_source")
+    assert db.cowl.rows() == [[1, "new"]]

@@ -69,6 +69,7 @@ def test_an_event_time_table_that_exists_is_left_so_and_its_keys_are_found(cowl,
 
 @on_all
 @TYPES
+@pytest.mark.sample(2)
 def test_truncating_leaves_only_the_later_rows(cowl, db, kind):
     cities(db, (0, "old"))
     script = db.script(CITY, {}, {"table.type": kind}, "PARTITIONED BY (city)")
@@ -232,6 +233,7 @@ def test_an_added_column_is_reported_and_filled_by_a_new_snapshot(cowl, db):
 
 
 @on_all
+@pytest.mark.sample(1)
 def test_a_connection_that_is_cut_within_a_transaction_loses_nothing(cowl, db):
     cities(db)
     with closing(Cutter(db.server.port, after=2_000_000)) as proxy:
@@ -415,3 +417,33 @@ def test_a_table_without_a_primary_key_goes_by_the_sinks(cowl, db):
     db.mirrored(db.script(CITY))
     db.run("UPDATE s SET id = 3 WHERE id = 1", "DELETE FROM s WHERE id = 2")
     assert db.mirrored(db.script(CITY)) == [[3, "a"]]
+
+
+@on("postgres")
+def test_a_huge_transaction_of_bad_rows_is_set_aside_within_the_memory_limit(cowl, db):
+    rows = 20_000
+    db.run("CREATE TABLE s (id INT PRIMARY KEY, n BIGINT, pad TEXT)")
+    script = db.script("id INT, n INT, pad STRING")
+    db.drain(script)
+    db.run(f"INSERT INTO s SELECT n, 3e9, repeat(md5(n::text), 400) FROM {numbers(db, rows)}")
+    limits = ["--memory-limit=250MB", f"--reject-path={cowl.folder}/bad"]
+    assert measure([BINARY, "sql", "--drain", *limits, "-c", script]).peak_bytes < 250e6
+    files = list((cowl.folder / "bad").iterdir())
+    assert sum(file.stat().st_size for file in files) > 250e6
+    kept = [json.loads(line)["after"]["id"] for file in files for line in file.open()]
+    assert sorted(map(int, kept)) == list(range(1, rows + 1))
+    db.run("DROP TABLE s")
+
+
+@on_both
+def test_a_new_snapshot_replaces_the_table_in_one_commit(cowl, db):
+    cities(db, *((key, "old") for key in range(40)))
+    db.drain(db.script(CITY))
+    db.run("DELETE FROM s WHERE id < 10", "UPDATE s SET city = 'new'")
+    before = cowl.instants()
+    options = {"cowl.resnapshot": "1", "scan.incremental.snapshot.chunk.size": 2}
+    db.mirrored(db.script(CITY, options, {"write.rate.limit": 50}))
+    for instant in cowl.instants()[len(before) :]:
+        past = f"hudi_scan('{cowl.table}', as_of := '{instant}')"
+        assert cowl.sql(f"SELECT count(*), max(city) FROM {past}") == [[30, "new"]]
+    assert len(cowl.instants()) > len(before)

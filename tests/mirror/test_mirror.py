@@ -1,6 +1,5 @@
 """A whole database: its tables, its start and its bad input."""
 
-import shutil
 import time
 from contextlib import closing
 from datetime import datetime, timezone
@@ -8,11 +7,11 @@ from datetime import datetime, timezone
 import pytest
 from database_support import on, on_all, on_both, on_postgres
 from lake_support import stored_on, with_metastore
-from mirror_support import make_table
+from mirror_support import make_table, replica_of
 from stream_support import eventually
 from support import tree
 
-from tools.databases import PASSWORD, Mysql, Postgres
+from tools.databases import PASSWORD
 
 
 @on_all
@@ -176,6 +175,7 @@ def test_large_values_and_partitions(db, mirror):
 
 
 @on_both
+@pytest.mark.sample(1)
 def test_a_slow_snapshot_holds_no_other_table_up_and_resumes(db, mirror):
     make_table(db, "a")
     job = mirror.start("--snapshot-rate=200", "--snapshot-connections=1").ready()
@@ -221,32 +221,6 @@ def test_start_from_another_jobs_slot_and_table(db, mirror, cowl):
     mirror.drain()
     mirror.equals("s")
     assert db.slots() == [[db.name]]
-
-
-def replica_of(db):
-    """It has the table `a`."""
-    if not db.is_mysql:
-        replica = Postgres()
-        replica.stop()
-        shutil.rmtree(replica.folder / "data")
-        source = f"host=127.0.0.1 port={db.server.port} user=postgres password={PASSWORD}"
-        replica.prepare("pg_basebackup", "-RN", "-c", "fast", "-D", "data", "-d", source)
-        replica.start()
-        return replica
-    replica = Mysql(db.server.version, gtids=True)
-    with closing(replica.connect()) as session:
-        db.run(f"CREATE DATABASE {db.name}", session=session)
-    with closing(type(db)(replica, db.cowl, db.name)) as copy:
-        copy.grant()
-        make_table(copy, "a")
-        copy.run(
-            "RESET BINARY LOGS AND GTIDS",
-            f"SET GLOBAL gtid_purged = '{db.log_end()[2]}'",
-            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_SSL = 1, "
-            f"SOURCE_PORT = {db.server.port}, SOURCE_AUTO_POSITION = 1",
-            f"START REPLICA USER = '{db.name}' PASSWORD = '{PASSWORD}'",
-        )
-    return replica
 
 
 @on_both

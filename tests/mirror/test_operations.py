@@ -118,6 +118,7 @@ def test_an_idle_table_keeps_up_with_the_log(db, mirror):
 
 
 @on_both
+@pytest.mark.sample(1)
 def test_it_outlasts_a_restart_of_the_server(db, mirror):
     make_table(db, "a")
     job = mirror.start().ready()

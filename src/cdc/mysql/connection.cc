@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 #include <mariadb/mysql.h>
-#include <poll.h>
+
 #include <sys/socket.h>
 
 #include <filesystem>
@@ -48,30 +48,6 @@ void SetTls(MYSQL* handle, const DatabaseConfig& config) {
 
 }  // namespace
 
-// The client's hook for waiting takes no argument that could name the connection.
-class Connection::Call {
- public:
-  explicit Call(const Connection& connection) : outer_(std::exchange(current, &connection)) {}
-  ~Call() { current = outer_; }
-
-  static int Wait(my_socket socket, my_bool is_read, int timeout_ms) {
-    constexpr int kStepMs = 1000;
-    pollfd watched{socket, static_cast<int16_t>(is_read != 0 ? POLLIN : POLLOUT)};
-    for (int waited_ms = 0; timeout_ms <= 0 || waited_ms < timeout_ms; waited_ms += kStepMs) {
-      const int ready = poll(&watched, 1, kStepMs);
-      if (ready > 0 || (ready < 0 && errno != EINTR)) return ready;
-      if (ready == 0 && current != nullptr && current->is_stopping_ && current->is_stopping_())
-        break;
-    }
-    errno = ETIMEDOUT;
-    return 0;
-  }
-
- private:
-  static inline thread_local const Connection* current = nullptr;
-  const Connection* const outer_;
-};
-
 Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& config,
                                                      std::function<bool()> is_stopping,
                                                      absl::Duration patience) {
@@ -81,8 +57,7 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   if (handle == nullptr) return Status::IOError("the MySQL client could not start");
   self->address_ = config.Address();
   self->user_ = config.user;
-  self->is_stopping_ = std::move(is_stopping);
-  const Call call(*self);
+
   const auto seconds = static_cast<unsigned>(absl::ToInt64Seconds(patience));
   const unsigned off = 0;
   const unsigned tcp = MYSQL_PROTOCOL_TCP;
@@ -91,7 +66,7 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   mysql_options(handle, MYSQL_OPT_READ_TIMEOUT, &seconds);
   mysql_options(handle, MYSQL_OPT_WRITE_TIMEOUT, &seconds);
   mysql_options(handle, MYSQL_OPT_PROTOCOL, &tcp);
-  mysql_options(handle, MARIADB_OPT_IO_WAIT, reinterpret_cast<void*>(&Call::Wait));
+
   mysql_options(handle, MYSQL_OPT_LOCAL_INFILE, &off);
   mysql_options(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &most_packet_bytes);
   mysql_options(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
@@ -102,6 +77,7 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
                          config.port, nullptr, 0) == nullptr)
     return self->Failure();
   self->socket_ = mysql_get_socket(handle);
+  if (is_stopping) self->InterruptOnce(std::move(is_stopping));
   if (config.tls >= TlsMode::kRequire && mysql_get_ssl_cipher(handle) == nullptr)
     return Status::IOError("MySQL at ", self->address_, " does not offer TLS, which ",
                            option::kTlsMode, " asks for");
@@ -122,7 +98,20 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   return self;
 }
 
-Connection::~Connection() { mysql_close(handle_); }
+Connection::~Connection() {
+  watcher_.reset();
+  mysql_close(handle_);
+}
+
+// The client's calls block, and have no way to be told of a stop.
+void Connection::InterruptOnce(std::function<bool()> is_stopping) {
+  watcher_.emplace(absl::Seconds(1),
+                   [this, is_stopping = std::move(is_stopping), last = 0U]() mutable {
+                     const unsigned now = calls_;
+                     if (std::exchange(last, now) == now && now % 2 == 1 && is_stopping())
+                       Interrupt();
+                   });
+}
 
 unsigned Connection::error() const { return mysql_errno(handle_); }
 
@@ -137,7 +126,8 @@ Status Connection::Failure() const {
 }
 
 Status Connection::Stream(const std::string& sql, const std::function<Status(Cells)>& take) {
-  const Call call(*this);
+  ++calls_;
+  const absl::Cleanup end_call = [this] { ++calls_; };
   if (mysql_real_query(handle_, sql.data(), sql.size()) != 0) return Failure();
   MYSQL_RES* result = mysql_use_result(handle_);
   if (result == nullptr) return error() == 0 ? Status::OK() : Failure();
@@ -178,7 +168,8 @@ Status Connection::SendCommand(int command, std::string_view bytes) {
 }
 
 Result<std::string_view> Connection::ReadPacket() {
-  const Call call(*this);
+  ++calls_;
+  const absl::Cleanup end_call = [this] { ++calls_; };
   const auto size = mysql_net_read_packet(handle_);
   if (size == packet_error) return Failure();
   return std::string_view(reinterpret_cast<const char*>(handle_->net.read_pos), size);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <span>
 
+#include "base/periodic.h"
 #include "cdc/database_config.h"
 
 struct st_mysql;
@@ -41,16 +43,18 @@ class Connection {
   void Interrupt();
 
  private:
-  /// While one lives, the client's waits on this thread are for that connection.
-  class Call;
+  void InterruptOnce(std::function<bool()> is_stopping);
 
   Status Failure() const;
 
   st_mysql* handle_ = nullptr;
-  std::function<bool()> is_stopping_;
+
   std::string address_;
   std::string user_;
   int socket_ = -1;
+  /// Counts the starts and ends of calls, and so is odd during one.
+  std::atomic<unsigned> calls_ = 0;
+  std::optional<Periodic> watcher_;
 };
 
 std::string QuoteName(std::string_view name);
