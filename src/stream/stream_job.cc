@@ -109,7 +109,8 @@ StreamStatus StreamJob::status() const {
   StreamStatus status = status_;
   const int64_t silence = absl::ToInt64Seconds(context().Now() - tables_reported_at_);
   for (StreamStatus::TableProgress& table : status.tables) {
-    if (!result_ && silence > kMostSecondsBetweenReports && table.phase == "streaming")
+    const bool has_source = table.phase != "gone" && table.phase != "left out";
+    if (!result_ && has_source && silence > kMostSecondsBetweenReports)
       table.lag_seconds += silence;
   }
   return status;
