@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <limits>
 
 #include <absl/cleanup/cleanup.h>
 #include <arrow/api.h>
@@ -11,13 +12,12 @@
 #include <arrow/ipc/api.h>
 
 #include "base/tasks.h"
-#include "format/avro_schema.h"
 
 namespace cowl {
 namespace {
 
-// A map takes two of Arrow's levels.
-constexpr int kIpcDepth = 2 * kMaxNesting + 8;
+// The depth of columns is limited where they come in, so spilling sets no limit of its own.
+constexpr int kIpcDepth = std::numeric_limits<int>::max();
 // What a batch costs a column, however few its rows.
 constexpr int64_t kColumnBytes = 512;
 

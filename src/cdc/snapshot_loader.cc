@@ -70,7 +70,7 @@ class TableLoad {
   }
 
   Status MakeRoom() {
-    const std::vector<TablePipeline*> pipelines = {pipeline_.get()};
+    std::vector<TablePipeline*> pipelines = {pipeline_.get()};
     ARROW_ASSIGN_OR_RAISE(const bool is_full, committer_.MakeRoom([&] { return pipelines; }));
     return is_full ? Committer::Spill(pipelines) : Status::OK();
   }

@@ -271,7 +271,7 @@ std::span<const OptionSpec> AllOptions() {
       {kTlsAuthority, kText, kCdc, "A PEM file of the certificates to trust.", {"debezium.database.sslrootcert"}},
       {kTlsCertificate, kText, kCdc, "The client's, as a PEM file.", {"debezium.database.sslcert"}},
       {kTlsKey, kText, kCdc, "Its key.", {"debezium.database.sslkey"}},
-      {kResnapshot, kText, kCdc, "Any text; each new value empties the sink and reads the source anew."},
+      {kResnapshot, kText, kCdc, "Any text; each new value replaces the sink with a new snapshot."},
       {kPositionName, kText, kCdc, "Tells apart servers whose tables have the same names and the same sink."},
       {kUnholdable, kChoice, kCdc, "For a value that its declared type cannot hold; the first by default.", {}, {"fail", "null"}},
       {kZeroDate, kText, kCdc, "A date such as `1970-01-01`, to store for MySQL's zero dates; null by default."},
