@@ -8,7 +8,17 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import databases, files, growth, many_tables, report, s3_requests, scaling, streams
+from bench import (
+    databases,
+    files,
+    growth,
+    many_tables,
+    report,
+    s3_requests,
+    scaling,
+    steady,
+    streams,
+)
 from bench.engines import Java
 from bench.measure import Results
 from tools.kafka import Broker
@@ -23,7 +33,7 @@ BY_WORKLOAD = {
 STREAMS = ["kafka", "freshness"]
 WITH_PEERS = [*LAYOUTS, *STREAMS, *databases.TITLES]
 # These print tables of their own.
-REPORTS = ["tables", "requests", "scaling"]
+REPORTS = ["tables", "requests", "scaling", "steady"]
 TRIPS, BACKLOG = 5_000_000, 2_000_000
 
 
@@ -60,7 +70,9 @@ def run_reports(names: set[str], given: argparse.Namespace) -> bool:
             s3_requests.run()
         if "scaling" in names:
             scaling.run(Path(folder), list(LAYOUTS.values()), given.rows or TRIPS)
-        return "tables" not in names or many_tables.run(Path(folder), given.seconds or 300)
+        is_steady = "steady" not in names or steady.run(Path(folder), given.seconds, given.rows)
+        are_cheap = "tables" not in names or many_tables.run(Path(folder), given.seconds or 300)
+        return is_steady and are_cheap
 
 
 def main() -> int:
@@ -69,7 +81,7 @@ def main() -> int:
         "names", nargs="*", choices=[*WITH_PEERS, *BY_WORKLOAD, "indexed", *REPORTS]
     )
     parser.add_argument("--rows", type=int, help="of the table, or of the backlog")
-    parser.add_argument("--seconds", type=int, help="of a run for freshness, or for tables")
+    parser.add_argument("--seconds", type=int, help="of a run for freshness, tables or steady")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--alone", action="store_true", help="without the peers")
     mode.add_argument("--growth", action="store_true", help="alone, and at ten times the size too")

@@ -70,7 +70,9 @@ def stored_ids(cowl):
 
 
 class Job:
-    def __init__(self, cowl, arguments, serves=True, **options):
+    def __init__(self, cowl, arguments, serves=True, through=(), **options):
+        """`through` is a command that executes the rest of its arguments."""
+        self.arguments = arguments
         cowl.files += 1
         self.output, self.errors = (
             cowl.folder / f"job{cowl.files}.{end}" for end in ("out", "err")
@@ -78,7 +80,7 @@ class Job:
         command = [BINARY, *map(str, arguments), *(["--http=127.0.0.1:0"] if serves else [])]
         with self.output.open("w") as out, self.errors.open("w") as err:
             self.process = subprocess.Popen(
-                command, cwd=cowl.folder, stdout=out, stderr=err, **options
+                [*through, *command], cwd=cowl.folder, stdout=out, stderr=err, **options
             )
 
     def log(self):

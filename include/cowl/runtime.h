@@ -21,7 +21,8 @@ struct Progress {
 struct RuntimeOptions {
   /// 0 means one a core. Fewer are used when the memory limit cannot feed them.
   int threads = 0;
-  /// Bounds the process's peak resident memory. 0 means 2 GiB, or half of the machine's if less.
+  /// Bounds the process's peak resident memory. 0 means 2 GiB, or half of the machine's or the
+  /// cgroup's if less.
   int64_t memory_limit_bytes = 0;
   /// Where rows go past the memory limit. Empty means the system's temporary folder.
   std::string spill_dir;

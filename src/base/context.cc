@@ -10,6 +10,8 @@
 
 #include <arrow/compute/initialize.h>
 
+#include "base/cgroup.h"
+
 namespace cowl {
 namespace {
 
@@ -26,7 +28,8 @@ int Cores() {
 
 int64_t DefaultLimit() {
   const int64_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return std::clamp(machine / 2, kLeastLimitBytes, 2048 * kMiB);
+  const int64_t allowed = std::min(machine, CgroupMemoryLimit().value_or(machine));
+  return std::clamp(allowed / 2, kLeastLimitBytes, 2048 * kMiB);
 }
 
 std::string HostName() {

@@ -53,9 +53,9 @@ class Context {
   const std::shared_ptr<std::atomic<bool>> is_stopping = std::make_shared<std::atomic<bool>>(false);
   Remotes remotes;
   /// Tables that share a job share its memory: they take turns at upkeep, and count together the
-  /// keys that they remember.
+  /// bytes of their key indexes.
   std::mutex upkeep_turn;
-  std::atomic<int64_t> remembered_keys = 0;
+  std::atomic<int64_t> key_index_bytes = 0;
 
   /// Each is here from its start until it is destroyed.
   std::vector<StreamJob*> streams;

@@ -6,8 +6,10 @@ namespace cowl {
 
 Status SystemFailure(std::string_view verb, const std::string& path, int error) {
   const bool full = error == ENOSPC || error == EDQUOT;
-  return Status::IOError("cannot ", verb, " ", path, ": ", std::generic_category().message(error),
-                         full ? "; free some disk space and run it again" : "");
+  const Status failure =
+      Status::IOError("cannot ", verb, " ", path, ": ", std::generic_category().message(error),
+                      full ? "; free some disk space" : "");
+  return full ? WithKind(failure, ErrorKind::kDiskFull) : failure;
 }
 
 Status WriteAt(int fd, std::string_view bytes, int64_t offset, const std::string& path) {

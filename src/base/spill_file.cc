@@ -20,7 +20,9 @@ class LocalSpillFile : public SpillFile {
   Result<int64_t> Append(std::string_view bytes) override {
     // The kernel takes one write to a file at a time too, but has the others spin.
     const std::lock_guard lock(mutex_);
-    ARROW_RETURN_NOT_OK(WriteAt(file_.fd, bytes, size_, name_));
+    // Cleaning tables would make no room in the spill folder.
+    const Status status = WriteAt(file_.fd, bytes, size_, name_);
+    if (!status.ok()) return WithKind(status, ErrorKind::kOther);
     return std::exchange(size_, size_ + std::ssize(bytes));
   }
 

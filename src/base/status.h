@@ -42,6 +42,9 @@ enum class ErrorKind {
   kUnreadableTable,
   /// A name or a pattern matches no input file.
   kNoSuchFile,
+  /// A local disk that holds tables has no room left, or its user's quota has none.
+  kDiskFull,
+
 };
 
 /// What a user can do about an error, where the words depend on the kind of job. It is kept apart
@@ -71,6 +74,7 @@ inline bool IsRestart(const Status& status) { return KindOf(status) == ErrorKind
 inline bool IsSourceChanged(const Status& status) {
   return KindOf(status) == ErrorKind::kSourceChanged;
 }
+inline bool IsDiskFull(const Status& status) { return KindOf(status) == ErrorKind::kDiskFull; }
 inline bool IsLostPosition(const Status& status) {
   return KindOf(status) == ErrorKind::kLostPosition;
 }

@@ -2,6 +2,7 @@
 
 #include "cowl/services.h"
 #include "metadata/upkeep.h"
+#include "services/archive_pruning.h"
 #include "services/recovery.h"
 #include "services/undo.h"
 #include "table/archive.h"
@@ -99,7 +100,8 @@ Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
   ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time, std::move(writers)));
   ARROW_RETURN_NOT_OK(
       MoveToArchive(table.store(), table.snapshot()->config(), table.timeline(), instants));
-  return ArchiveMetadata(table, instants.back().time);
+  ARROW_RETURN_NOT_OK(ArchiveMetadata(table, instants.back().time));
+  return PruneArchive(table);
 }
 
 Result<Effects> Archive(const Table& table, const DeleteOptions& options) {

@@ -2,6 +2,7 @@
 
 #include "metadata/update.h"
 #include "services/effects.h"
+#include "services/full_disk.h"
 #include "services/recovery.h"
 #include "table/archive.h"
 #include "table/instant_time.h"
@@ -22,7 +23,7 @@ std::vector<std::string> BaseTimes(const Snapshot& snapshot, const std::vector<D
 }
 
 // Files that were superseded before this time may go. Empty if none may.
-Result<std::string> RetainedSince(const Snapshot& snapshot) {
+Result<std::string> RetainedSince(const Snapshot& snapshot, bool shortens_history) {
   const CleaningConfig& config = snapshot.config().upkeep.cleaning;
   if (config.versions > 0) return kEndOfTime;
   std::set<std::string> times;
@@ -36,7 +37,9 @@ Result<std::string> RetainedSince(const Snapshot& snapshot) {
   }
   if (times.size() < config.commits) return "";
   const std::string& by_count = *std::prev(times.end(), config.commits);
-  if (config.window == absl::ZeroDuration()) return by_count;
+  if (config.window == absl::ZeroDuration() ||
+      (shortens_history && config.policy == "KEEP_LATEST_COMMITS"))
+    return by_count;
   const absl::Time start = snapshot.store().context().Now() - config.window;
   const std::string by_time =
       FormatInstantTime(std::max(start, absl::UnixEpoch()), snapshot.timeline().zone());
@@ -129,9 +132,9 @@ void AddToPlan(const std::string& partition, const OldFile& old, CleanPlan& plan
   plan.earliest_retained = std::max(plan.earliest_retained, old.until);
 }
 
-Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere) {
+Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere, bool shortens_history) {
   const CleaningConfig& config = snapshot.config().upkeep.cleaning;
-  ARROW_ASSIGN_OR_RAISE(const std::string since, RetainedSince(snapshot));
+  ARROW_ASSIGN_OR_RAISE(const std::string since, RetainedSince(snapshot, shortens_history));
   ARROW_ASSIGN_OR_RAISE(const auto partitions, everywhere ? snapshot.ListPartitions()
                                                           : SupersedingPartitions(snapshot, since));
   CleanPlan plan;
@@ -208,7 +211,15 @@ Result<Effects> Clean(const Table& table, const DeleteOptions& options) {
     ReportDeleted(plan.files, effects);
     return locked != nullptr ? RunClean(*locked, std::move(plan)) : Status::OK();
   };
-  ARROW_RETURN_NOT_OK(RunDeleting(table.store(), options.dry_run, work));
+  const Status status = RunDeleting(table.store(), options.dry_run, work);
+  if (IsDiskFull(status)) {
+    ARROW_ASSIGN_OR_RAISE(const auto deleted,
+                          CleanFullDisk(table.store(), /*shortens_history=*/false));
+    effects.clear();
+    ReportDeleted(deleted, effects);
+    return effects;
+  }
+  ARROW_RETURN_NOT_OK(status);
   return effects;
 }
 

@@ -20,8 +20,10 @@ std::string SavepointOf(const Timeline& timeline, const OldFile& old);
 
 void AddToPlan(const std::string& partition, const OldFile& old, CleanPlan& plan);
 
-/// Unless `everywhere`, it looks only where the active commits have superseded files.
-Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere);
+/// Unless `everywhere`, it looks only where the active commits have superseded files. With
+/// `shortens_history`, the hour that is kept by default is not.
+Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere,
+                            bool shortens_history = false);
 
 /// Does nothing if the plan is empty. The table needs a Reload afterwards.
 Status RunClean(LockedTable& table, CleanPlan plan);

@@ -70,29 +70,6 @@ Status CheckSortColumns(const Snapshot& snapshot, const std::vector<std::string>
   return Status::OK();
 }
 
-Status MergeSlices(WriteContext& context, const std::vector<FileSlice>& slices,
-                   const std::vector<std::string>& sort_by) {
-  const auto sink = BaseSink::ForNewGroups(context, slices[0].partition, 0);
-  RowGroupWriter writer(context, *sink, /*mixed=*/true);
-  const auto write = [&](const BatchPtr& rows) { return writer.Add(AsCopied(context, *rows)); };
-  const SchemaPtr columns = CopiedColumns(context);
-  std::vector<int> keys;
-  keys.reserve(sort_by.size() + 1);
-  for (const std::string& name : sort_by) keys.push_back(FindField(columns->fields(), name));
-  keys.push_back(columns->GetFieldIndex(kCommitSeqno));
-  Sorter sorter(context.snapshot->store().context(), keys);
-  for (const FileSlice& slice : slices) {
-    ARROW_RETURN_NOT_OK(VisitSlice(context.snapshot, slice, {.columns = columns, .lossless = true},
-                                   [&](const SliceBatch& batch) {
-                                     return sort_by.empty() ? write(batch.rows)
-                                                            : sorter.Add(batch.rows);
-                                   }));
-  }
-  ARROW_RETURN_NOT_OK(sorter.Drain(write));
-  ARROW_RETURN_NOT_OK(writer.Flush());
-  return sink->Finish();
-}
-
 Status MergeGroups(PendingCommit& commit, const ClusteringGroups& groups,
                    const std::vector<std::string>& sort_by) {
   const Snapshot& snapshot = *commit.snapshot();
@@ -102,7 +79,10 @@ Status MergeGroups(PendingCommit& commit, const ClusteringGroups& groups,
   Tasks tasks;
   for (const auto& [partition, slices] : groups) {
     for (const FileSlice& slice : slices) metadata.replaced[partition].push_back(slice.file_id);
-    tasks.emplace_back([&, inputs = &slices] { return MergeSlices(context, *inputs, sort_by); });
+    tasks.emplace_back([&, inputs = &slices] {
+      return MergeSlices(context, *inputs, sort_by,
+                         *BaseSink::ForNewGroups(context, inputs->front().partition, 0));
+    });
     // A sort takes all the memory there is.
     if (!sort_by.empty()) ARROW_RETURN_NOT_OK(std::exchange(tasks, {})[0]());
   }
@@ -139,6 +119,28 @@ Result<Effects> RunClustering(const std::shared_ptr<const TableStore>& store,
 }
 
 }  // namespace
+
+Status MergeSlices(WriteContext& context, const std::vector<FileSlice>& slices,
+                   const std::vector<std::string>& sort_by, BaseSink& sink) {
+  RowGroupWriter writer(context, sink, /*mixed=*/true);
+  const auto write = [&](const BatchPtr& rows) { return writer.Add(AsCopied(context, *rows)); };
+  const SchemaPtr columns = CopiedColumns(context);
+  std::vector<int> keys;
+  keys.reserve(sort_by.size() + 1);
+  for (const std::string& name : sort_by) keys.push_back(FindField(columns->fields(), name));
+  keys.push_back(columns->GetFieldIndex(kCommitSeqno));
+  Sorter sorter(context.snapshot->store().context(), keys);
+  for (const FileSlice& slice : slices) {
+    ARROW_RETURN_NOT_OK(VisitSlice(context.snapshot, slice, {.columns = columns, .lossless = true},
+                                   [&](const SliceBatch& batch) {
+                                     return sort_by.empty() ? write(batch.rows)
+                                                            : sorter.Add(batch.rows);
+                                   }));
+  }
+  ARROW_RETURN_NOT_OK(sorter.Drain(write));
+  ARROW_RETURN_NOT_OK(writer.Flush());
+  return sink.Finish();
+}
 
 Result<ClusteringGroups> ChooseForClustering(const Snapshot& snapshot,
                                              const std::vector<FileSlice>& slices, bool all) {

@@ -52,14 +52,18 @@ absl::Duration AgeOf(const Snapshot& snapshot, const std::string& time) {
   return now - ParseInstantTime(time, snapshot.timeline().zone()).value_or(now);
 }
 
-// A rewrite costs the whole base file, so a large one waits until its logs weigh on readers.
+// A rewrite costs the whole base file, so it waits until the logs have paid for it, or are so many
+// or so old that they weigh on readers.
 bool IsWorthRewriting(const Snapshot& snapshot, const FileSlice& slice) {
-  constexpr int64_t kSmallBaseBytes = 4 * kMiB;
-  constexpr size_t kManyLogs = 50;
+  // Opening a log costs a reader about what this much of a base file does.
+  constexpr int64_t kBytesLikeOneLog = 128 << 10;
   const int64_t base = slice.base ? slice.base->size : 0;
-  return base < kSmallBaseBytes || (slice.bytes() - base) * 10 >= base ||
-         slice.logs.size() >= kManyLogs ||
-         AgeOf(snapshot, slice.logs[0].Writer()) >= snapshot.config().upkeep.compaction.interval;
+  const int64_t most_logs = snapshot.store().storage().kind() == Storage::kDisk
+                                ? std::clamp<int64_t>(base / kBytesLikeOneLog, 256, 1000)
+                                : 100;
+  return (slice.bytes() - base) * 3 + 2 * kTinyGroupBytes >= base ||
+         std::ssize(slice.logs) >= most_logs ||
+         AgeOf(snapshot, slice.logs[0].Writer()) >= absl::Hours(24);
 }
 
 Status RunCompaction(PendingCommit& commit) {

@@ -11,8 +11,10 @@
 #include "services/cleaning.h"
 #include "services/clustering.h"
 #include "services/compaction.h"
+#include "services/full_disk.h"
 #include "services/recovery.h"
-#include "write/key_summaries.h"
+#include "services/small_groups.h"
+#include "write/key_index.h"
 
 namespace cowl {
 namespace {
@@ -27,6 +29,7 @@ class Upkeep {
   /// The steps that a writer's next transaction must know of, or conflict with.
   void BetweenCommits() {
     Try("clustering", &Upkeep::Cluster);
+    Try("merging of small files", &Upkeep::MergeSmall);
     Try("compaction", &Upkeep::PlanCompaction);
   }
 
@@ -72,6 +75,12 @@ class Upkeep {
   Status Cluster() {
     ARROW_ASSIGN_OR_RAISE(const bool clustered, ClusterIfDue(*snapshot_));
     if (clustered) snapshot_.reset();
+    return Status::OK();
+  }
+
+  Status MergeSmall() {
+    ARROW_ASSIGN_OR_RAISE(const bool merged, MergeSmallGroups(snapshot_));
+    if (merged) snapshot_.reset();
     return Status::OK();
   }
 
@@ -183,6 +192,7 @@ class UpkeepThread : public WritingJob {
       // A compaction that was running may have held the next one's plan back.
       if (last) upkeep.BetweenCommits();
       upkeep.BesideCommits();
+      if (is_full && !last) KeepReserve(*store_);
       lock.lock();
       if (is_full)
         rests_until_ = store_->context().Now() +

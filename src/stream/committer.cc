@@ -1,7 +1,7 @@
 #include "stream/committer.h"
 
 #include "base/tasks.h"
-#include "table/table_store.h"
+#include "services/full_disk.h"
 
 namespace cowl {
 namespace {
@@ -40,6 +40,8 @@ Status Committer::RunRound() {
     one.result = one.sink->Commit(one.batch, one.before, one.after);
     one.took = context.Now() - start;
     one.batch.writes.clear();
+    if (IsDiskFull(one.result.status()) && one.sink->table())
+      FreeHistory(one.sink->table()->store());
     return Status::OK();
   };
   if (round_.size() == 1) return commit(0);
@@ -62,7 +64,8 @@ Status Committer::Finish() {
     } else if (IsPositionMismatch(error)) {
       // The next start tells whether this is another copy's work.
       commit.result = Restart();
-    } else if (IsCommitConflict(error) || IsUnavailable(error) || IsCommitOutcomeUnknown(error)) {
+    } else if (IsCommitConflict(error) || IsUnavailable(error) || IsCommitOutcomeUnknown(error) ||
+               IsDiskFull(error)) {
       commit.result = Restart(error.message());
     }
     status &= commit.on_done(commit.result);

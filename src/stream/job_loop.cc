@@ -144,7 +144,7 @@ Status JobLoop::End() {
 
 Status JobLoop::Retry(const Status& failure) {
   constexpr int kMostFruitlessRestarts = 10;
-  const bool restarts = IsRestart(failure);
+  const bool restarts = IsRestart(failure) || IsDiskFull(failure);
   if (!restarts && !IsUnavailable(failure)) return failure;
   if (job_.is_stopping()) return Status::Cancelled("interrupted");
   if (failure.message().empty()) return Status::OK();

@@ -1,5 +1,7 @@
 #include "table/archive.h"
 
+#include <ranges>
+
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
@@ -33,24 +35,54 @@ void AddLogEntry(const Json& record, bool with_metadata, Entries& entries) {
   Add(entries, entry);
 }
 
-Status ReadLogArchive(arrow::io::RandomAccessFile& file, bool with_metadata, Entries& entries) {
-  ARROW_ASSIGN_OR_RAISE(const LogIndex index, IndexLogFile(file));
-  for (const LogBlock& block : index.blocks) {
-    if (block.type != LogBlock::kAvro) continue;
-    ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(block.Get(LogBlock::kSchema)));
-    std::string window;
-    AvroBlockReader reader(file, block, window);
-    while (true) {
-      ARROW_ASSIGN_OR_RAISE(const auto records, reader.Next());
-      if (records.empty()) break;
-      for (const std::string_view bytes : records) {
-        ByteReader in(bytes);
-        ARROW_ASSIGN_OR_RAISE(const Json record, DecodeAvroValue(*type, in));
-        AddLogEntry(record, with_metadata, entries);
-      }
+Status ReadLogBlock(arrow::io::RandomAccessFile& file, const LogBlock& block, bool with_metadata,
+                    Entries& entries) {
+  if (block.type != LogBlock::kAvro) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(block.Get(LogBlock::kSchema)));
+  std::string window;
+  AvroBlockReader reader(file, block, window);
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const auto records, reader.Next());
+    if (records.empty()) return Status::OK();
+    for (const std::string_view bytes : records) {
+      ByteReader in(bytes);
+      ARROW_ASSIGN_OR_RAISE(const Json record, DecodeAvroValue(*type, in));
+      AddLogEntry(record, with_metadata, entries);
+    }
+  }
+}
+
+// Gives the entries of each block of layout 1, the latest block first, until `visit` returns false.
+Status VisitLogBlocks(Storage& storage, const std::string& folder, bool with_metadata,
+                      const std::function<bool(Entries&)>& visit) {
+  ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
+  std::multimap<int64_t, std::string, std::greater<>> latest_first;
+  for (const std::string& name : names) {
+    if (!name.starts_with(kArchiveLogPrefix)) continue;
+    const std::string_view rest = std::string_view(name).substr(kArchiveLogPrefix.size());
+    int64_t number = 0;
+    std::ignore = absl::SimpleAtoi(rest.substr(0, rest.find('_')), &number);
+    latest_first.emplace(number, JoinPath(folder, name));
+  }
+  for (const auto& [number, path] : latest_first) {
+    ARROW_ASSIGN_OR_RAISE(const auto file, storage.Open(path));
+    ARROW_ASSIGN_OR_RAISE(const LogIndex index, At(IndexLogFile(*file), path));
+    for (const LogBlock& block : index.blocks | std::views::reverse) {
+      Entries entries;
+      ARROW_RETURN_NOT_OK(At(ReadLogBlock(*file, block, with_metadata, entries), path));
+      if (!visit(entries)) return Status::OK();
     }
   }
   return Status::OK();
+}
+
+Result<TimelineEntry> EntryOf(HistoryRow row, bool with_metadata, const std::string& path) {
+  TimelineEntry entry{std::move(row.instant)};
+  if (with_metadata && IsWrite(entry.instant)) {
+    ARROW_ASSIGN_OR_RAISE(auto commit, At(CommitMetadata::Parse(row.metadata), path));
+    entry.metadata = std::make_shared<CommitMetadata>(std::move(commit));
+  }
+  return entry;
 }
 
 Status ReadEntries(const TableStore& store, const TableConfig& config, bool with_metadata,
@@ -58,30 +90,71 @@ Status ReadEntries(const TableStore& store, const TableConfig& config, bool with
   Storage& storage = store.storage();
   const std::string folder = store.PathOf(config.archive_folder);
   if (!config.has_completion_times) {
-    ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
-    for (const std::string& name : names) {
-      if (!name.starts_with(kArchiveLogPrefix)) continue;
-      const std::string path = JoinPath(folder, name);
-      ARROW_ASSIGN_OR_RAISE(auto input, storage.Open(path));
-      ARROW_RETURN_NOT_OK(At(ReadLogArchive(*input, with_metadata, entries), path));
-    }
-    return Status::OK();
+    return VisitLogBlocks(storage, folder, with_metadata, [&](Entries& block) {
+      // Writes are archived in order, which other instants need not be.
+      const bool has_earlier_write = std::ranges::any_of(block, [&](const auto& entry) {
+        return IsWrite(entry.second.instant) && entry.second.instant.time < since;
+      });
+      entries.merge(block);
+      return !has_earlier_write;
+    });
   }
   ARROW_ASSIGN_OR_RAISE(const auto manifest, HistoryManifest::Read(storage, folder));
   for (const FileEntry& file : manifest.files) {
     if (HistoryManifest::LastTimeIn(file.name) < since) continue;
     const std::string path = JoinPath(folder, file.name);
     ARROW_RETURN_NOT_OK(ReadHistoryFile(storage, path, with_metadata, [&](HistoryRow row) {
-      TimelineEntry entry{std::move(row.instant)};
-      if (with_metadata && IsWrite(entry.instant)) {
-        ARROW_ASSIGN_OR_RAISE(auto commit, At(CommitMetadata::Parse(row.metadata), path));
-        entry.metadata = std::make_shared<CommitMetadata>(std::move(commit));
-      }
+      ARROW_ASSIGN_OR_RAISE(const auto entry, EntryOf(std::move(row), with_metadata, path));
       Add(entries, entry);
       return Status::OK();
     }));
   }
   return Status::OK();
+}
+
+Status ReadWritesUntil(const TableStore& store, const TableConfig& config, const std::string& until,
+                       const std::function<bool(const CommitMetadata&)>& is_enough,
+                       Entries& entries) {
+  Storage& storage = store.storage();
+  const std::string folder = store.PathOf(config.archive_folder);
+  const auto is_wanted = [&](const Instant& one) { return IsWrite(one) && one.time <= until; };
+  if (!config.has_completion_times) {
+    return VisitLogBlocks(storage, folder, /*with_metadata=*/true, [&](Entries& block) {
+      return std::ranges::none_of(block | std::views::values | std::views::reverse,
+                                  [&](const TimelineEntry& entry) {
+                                    if (is_wanted(entry.instant)) Add(entries, entry);
+                                    return is_wanted(entry.instant) && is_enough(*entry.metadata);
+                                  });
+    });
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto manifest, HistoryManifest::Read(storage, folder));
+  for (const FileEntry& file : manifest.files | std::views::reverse) {
+    if (HistoryManifest::FirstTimeIn(file.name) > until) continue;
+    const std::string path = JoinPath(folder, file.name);
+    std::map<std::string, HistoryRow, std::greater<>> latest_first;
+    ARROW_RETURN_NOT_OK(ReadHistoryFile(storage, path, /*with_content=*/true, [&](HistoryRow row) {
+      const std::string time = row.instant.time;
+      if (is_wanted(row.instant)) latest_first[time] = std::move(row);
+      return Status::OK();
+    }));
+    for (auto& [time, row] : latest_first) {
+      ARROW_ASSIGN_OR_RAISE(const auto entry, EntryOf(std::move(row), true, path));
+      Add(entries, entry);
+      if (is_enough(*entry.metadata)) return Status::OK();
+    }
+  }
+  return Status::OK();
+}
+
+// An archival may merge files between the listing and the reading.
+Result<std::vector<TimelineEntry>> ReadWithRetries(const std::function<Status(Entries&)>& read) {
+  Entries entries;
+  Status status = read(entries);
+  for (int retries = 0; status.IsIOError() && retries < 3; ++retries) status = read(entries);
+  ARROW_RETURN_NOT_OK(status);
+  std::vector<TimelineEntry> sorted;
+  for (auto& [key, entry] : entries) sorted.push_back(std::move(entry));
+  return sorted;
 }
 
 }  // namespace
@@ -113,6 +186,11 @@ Status ReadHistoryFile(Storage& storage, const std::string& path, bool with_cont
     }
   }
   return Status::OK();
+}
+
+std::string HistoryManifest::FirstTimeIn(std::string_view file_name) {
+  const std::vector<std::string> parts = absl::StrSplit(file_name, '_');
+  return parts.size() == 3 ? parts[0] : "";
 }
 
 std::string HistoryManifest::LastTimeIn(std::string_view file_name) {
@@ -148,16 +226,15 @@ Result<HistoryManifest> HistoryManifest::Read(Storage& storage, const std::strin
 
 Result<std::vector<TimelineEntry>> ReadArchive(const TableStore& store, const TableConfig& config,
                                                bool with_metadata, const std::string& since) {
-  Entries entries;
-  Status status = ReadEntries(store, config, with_metadata, since, entries);
-  // An archival may merge files between the listing and the reading.
-  for (int retries = 0; status.IsIOError() && retries < 3; ++retries) {
-    status = ReadEntries(store, config, with_metadata, since, entries);
-  }
-  ARROW_RETURN_NOT_OK(status);
-  std::vector<TimelineEntry> sorted;
-  for (auto& [key, entry] : entries) sorted.push_back(std::move(entry));
-  return sorted;
+  return ReadWithRetries(
+      [&](Entries& entries) { return ReadEntries(store, config, with_metadata, since, entries); });
+}
+
+Result<std::vector<TimelineEntry>> ReadArchivedWritesUntil(
+    const TableStore& store, const TableConfig& config, const std::string& until,
+    const std::function<bool(const CommitMetadata&)>& is_enough) {
+  return ReadWithRetries(
+      [&](Entries& entries) { return ReadWritesUntil(store, config, until, is_enough, entries); });
 }
 
 }  // namespace cowl

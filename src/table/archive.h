@@ -9,6 +9,12 @@ namespace cowl {
 Result<std::vector<TimelineEntry>> ReadArchive(const TableStore& store, const TableConfig& config,
                                                bool with_metadata, const std::string& since = {});
 
+/// The archived writes up to `until`, with their metadata, oldest first. They are read from the
+/// latest backwards, and end with the first that `is_enough`.
+Result<std::vector<TimelineEntry>> ReadArchivedWritesUntil(
+    const TableStore& store, const TableConfig& config, const std::string& until,
+    const std::function<bool(const CommitMetadata&)>& is_enough);
+
 /// Layout 1: log files, whose names go on with a number.
 constexpr std::string_view kArchiveLogPrefix = ".commits_.archive.";
 
@@ -24,6 +30,7 @@ struct HistoryRow {
 struct HistoryManifest {
   /// The one that `_version_` names, or else the highest.
   static Result<HistoryManifest> Read(Storage& storage, const std::string& folder);
+  static std::string FirstTimeIn(std::string_view file_name);
   static std::string LastTimeIn(std::string_view file_name);
 
   /// 0 if there is none yet.

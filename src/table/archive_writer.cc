@@ -14,9 +14,10 @@
 namespace cowl {
 namespace {
 
-// Files past these are left alone, which bounds a merge's time and memory.
+// A log past this is left alone, which bounds a merge's time and memory.
 constexpr int64_t kFullArchiveLogBytes = 8 * kMiB;
-constexpr int64_t kFullHistoryBytes = kMiB / 4;
+// The end of a pruned file's name. Its level is the highest that Java can parse.
+constexpr std::string_view kPrunedSuffix = "_9.parquet";
 
 using HistoryRows = std::map<std::pair<std::string, std::string>, HistoryRow>;
 
@@ -69,6 +70,18 @@ Status DropOldHistory(Storage& storage, const std::string& folder, const History
     }
   }
   return Status::OK();
+}
+
+Status PutManifest(Storage& storage, const std::string& folder, const HistoryManifest& before,
+                   const std::vector<FileEntry>& files, const std::string& added) {
+  Json manifest;
+  for (const FileEntry& file : files) {
+    manifest["files"].push_back({{"fileName", file.name}, {"fileLen", file.size}});
+  }
+  const std::string version = std::to_string(before.version + 1);
+  ARROW_RETURN_NOT_OK(PutFile(storage, folder + "/manifest_" + version, ToText(manifest)));
+  ARROW_RETURN_NOT_OK(PutFile(storage, folder + "/_version_", version));
+  return DropOldHistory(storage, folder, before, added);
 }
 
 }  // namespace
@@ -130,7 +143,9 @@ Status AppendHistory(Storage& storage, const std::string& folder, std::vector<Hi
   for (int64_t bytes = content->size(); !files.empty(); files.pop_back()) {
     const FileEntry& last = files.back();
     const bool overlaps = HistoryManifest::LastTimeIn(last.name) >= first;
-    if (!overlaps && last.size > std::min(bytes * 3 / 2, kFullHistoryBytes)) break;
+    if (!overlaps &&
+        (last.size > std::min(bytes * 3 / 2, kFullHistoryBytes) || IsPrunedHistory(last)))
+      break;
     ARROW_RETURN_NOT_OK(ReadHistoryFile(storage, JoinPath(folder, last.name), true, add));
     bytes += last.size;
   }
@@ -147,14 +162,31 @@ Status AppendHistory(Storage& storage, const std::string& folder, std::vector<Hi
   ARROW_RETURN_NOT_OK(PutFile(storage, JoinPath(folder, name), std::string_view(*content)));
   files.push_back({name, content->size()});
 
-  Json manifest;
-  for (const FileEntry& file : files) {
-    manifest["files"].push_back({{"fileName", file.name}, {"fileLen", file.size}});
-  }
-  const std::string version = std::to_string(before.version + 1);
-  ARROW_RETURN_NOT_OK(PutFile(storage, folder + "/manifest_" + version, ToText(manifest)));
-  ARROW_RETURN_NOT_OK(PutFile(storage, folder + "/_version_", version));
-  return DropOldHistory(storage, folder, before, name);
+  return PutManifest(storage, folder, before, files, name);
 }
+
+Status ReplaceHistory(Storage& storage, const std::string& folder, const HistoryManifest& before,
+                      std::span<const FileEntry> replaced, std::vector<HistoryRow> rows) {
+  std::vector<FileEntry> files = before.files;
+  std::erase_if(files, [&](const FileEntry& file) {
+    return std::ranges::count(replaced, file.name, &FileEntry::name) > 0;
+  });
+  HistoryRows sorted;
+  for (HistoryRow& row : rows) {
+    const std::pair identity(row.instant.time, row.instant.action);
+    sorted[identity] = std::move(row);
+  }
+  if (sorted.empty()) return PutManifest(storage, folder, before, files, "");
+  // The name spans all that it replaces, and so is never that of a file which is in use.
+  const std::string name =
+      absl::StrCat(HistoryManifest::FirstTimeIn(replaced.front().name), "_",
+                   HistoryManifest::LastTimeIn(replaced.back().name), kPrunedSuffix);
+  ARROW_ASSIGN_OR_RAISE(const BufferPtr content, EncodeHistory(sorted));
+  ARROW_RETURN_NOT_OK(PutFile(storage, JoinPath(folder, name), std::string_view(*content)));
+  files.push_back({name, content->size()});
+  return PutManifest(storage, folder, before, files, name);
+}
+
+bool IsPrunedHistory(const FileEntry& file) { return file.name.ends_with(kPrunedSuffix); }
 
 }  // namespace cowl

@@ -7,11 +7,20 @@
 
 namespace cowl {
 
+/// A history file past this is left alone, which bounds a merge's time and memory.
+constexpr int64_t kFullHistoryBytes = kMiB / 4;
+
 /// Layout 1. `records` are of TimelineRecord::kArchiveEntry, one for each state of an instant.
 Status AppendArchiveLog(Storage& storage, const std::string& folder,
                         const std::vector<Json>& records);
 
 /// Layout 2. Rows that it already has are not added again.
 Status AppendHistory(Storage& storage, const std::string& folder, std::vector<HistoryRow> rows);
+
+/// Layout 2. Puts one file of the rows, which IsPrunedHistory knows, in place of some neighbours
+/// among the manifest's files.
+Status ReplaceHistory(Storage& storage, const std::string& folder, const HistoryManifest& before,
+                      std::span<const FileEntry> replaced, std::vector<HistoryRow> rows);
+bool IsPrunedHistory(const FileEntry& file);
 
 }  // namespace cowl

@@ -39,8 +39,9 @@ Result<Positions> ReadPositions(const Timeline& timeline, const std::string& bef
   Positions positions;
   ARROW_ASSIGN_OR_RAISE(const bool found, Collect(timeline.entries(), before, positions));
   if (!found) {
-    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline.Archived());
-    ARROW_RETURN_NOT_OK(Collect(*archived, before, positions));
+    ARROW_ASSIGN_OR_RAISE(const auto archived, timeline.LatestArchivedWrites(
+                                                   before.empty() ? "9" : before, IsCowlsCommit));
+    ARROW_RETURN_NOT_OK(Collect(archived, before, positions));
   }
   return positions;
 }

@@ -74,8 +74,8 @@ Result<std::shared_ptr<const Snapshot>> Snapshot::AsOf(std::string_view as_of,
   if (!as_of.empty() && timeline_->FindWrite(as_of) == nullptr) {
     ARROW_ASSIGN_OR_RAISE(snapshot->as_of_, ParseTimeBound(as_of, timeline_->zone()));
   }
-  ARROW_ASSIGN_OR_RAISE(const bool with_archive, snapshot->NeedsArchive());
-  ARROW_RETURN_NOT_OK(snapshot->Resolve(with_archive));
+  ARROW_ASSIGN_OR_RAISE(auto archived, snapshot->NeededOfArchive());
+  ARROW_RETURN_NOT_OK(snapshot->Resolve(std::move(archived)));
   if (schema != nullptr) snapshot->schema_ = *schema;
   return snapshot;
 }
@@ -83,16 +83,13 @@ Result<std::shared_ptr<const Snapshot>> Snapshot::AsOf(std::string_view as_of,
 Result<std::shared_ptr<const Snapshot>> Snapshot::WithArchive() const {
   auto snapshot = std::make_shared<Snapshot>(Unresolved());
   snapshot->as_of_ = as_of_;
-  ARROW_RETURN_NOT_OK(snapshot->Resolve(/*with_archive=*/true));
+  ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline_->Archived());
+  ARROW_RETURN_NOT_OK(snapshot->Resolve(*archived));
   return snapshot;
 }
 
-Status Snapshot::Resolve(bool with_archive) {
-  std::vector<TimelineEntry> all;
-  if (with_archive) {
-    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline_->Archived());
-    all = *archived;
-  }
+Status Snapshot::Resolve(std::vector<TimelineEntry> archived) {
+  std::vector<TimelineEntry> all = std::move(archived);
   all.insert(all.end(), timeline_->entries().begin(), timeline_->entries().end());
   std::erase_if(all, [](const TimelineEntry& entry) { return !entry.metadata; });
   std::ranges::stable_sort(all, {}, [](const TimelineEntry& entry) { return entry.instant.time; });

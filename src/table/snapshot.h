@@ -129,7 +129,8 @@ class Snapshot {
   };
 
   Snapshot Unresolved() const;
-  Status Resolve(bool with_archive);
+  /// `archived` are the archived instants that it is to know of.
+  Status Resolve(std::vector<TimelineEntry> archived);
   /// Null on local disk, and until a call `lists` it.
   Result<const FileTree*> Tree(bool lists) const;
   /// The same, by the metadata table.
@@ -148,7 +149,8 @@ class Snapshot {
   void Remember(const std::string& name, Groups groups) const;
   void RememberFiles(const std::string& partition, const std::vector<FileSlice>& slices) const;
 
-  Result<bool> NeedsArchive() const;
+  Result<bool> MayBeCleaned() const;
+  Result<std::vector<TimelineEntry>> NeededOfArchive() const;
   Status CheckNotCleaned() const;
   Result<bool> NeedsAny(const FilesByPartition& deleted) const;
   /// Empty if there is none after that time.

@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "table/positions.h"
 #include "table/snapshot.h"
 
 namespace cowl {
@@ -16,12 +17,29 @@ Status Cleaned(const std::string& table, const std::string& wanted, const std::s
                          earliest);
 }
 
+bool GivesSchema(const CommitMetadata& commit) {
+  return !commit.is_service() && GetOr(commit.extra, "schema").starts_with('{');
+}
+
 }  // namespace
 
 // Only the whole history tells which files a snapshot needs, once cleaning may have reached it.
-Result<bool> Snapshot::NeedsArchive() const {
-  if (as_of_.empty()) return false;
-  if (as_of_ < timeline_->first_write()) return true;
+// Until then its files are all there, and the commit that gives its schema is enough.
+Result<std::vector<TimelineEntry>> Snapshot::NeededOfArchive() const {
+  // The time 0 stands for the empty table, from which changes begin.
+  if (as_of_.empty() || as_of_.starts_with('0')) return std::vector<TimelineEntry>();
+  ARROW_ASSIGN_OR_RAISE(const bool may_be_cleaned, MayBeCleaned());
+  if (!may_be_cleaned) {
+    if (as_of_ >= timeline_->first_write()) return std::vector<TimelineEntry>();
+    ARROW_ASSIGN_OR_RAISE(auto latest, timeline_->LatestArchivedWrites(as_of_, GivesSchema));
+    // Some of Java's releases delete files without a clean.
+    if (!latest.empty() && IsCowlsCommit(*latest.front().metadata)) return latest;
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto* all, timeline_->Archived());
+  return *all;
+}
+
+Result<bool> Snapshot::MayBeCleaned() const {
   for (const TimelineEntry& entry : timeline_->entries() | std::views::reverse) {
     if (entry.instant.time < as_of_) break;
     if (entry.instant.action != "clean") continue;

@@ -185,6 +185,21 @@ Result<const std::vector<TimelineEntry>*> Timeline::Archived() const {
   return &*archived_;
 }
 
+Result<std::vector<TimelineEntry>> Timeline::LatestArchivedWrites(
+    const std::string& until, const std::function<bool(const CommitMetadata&)>& is_enough) const {
+  // An archival may have run since the listing, so the bound is put just before the active writes.
+  std::string last = until;
+  if (!first_write_.empty() && until >= first_write_) {
+    last = first_write_;
+    --last.back();
+  }
+  ARROW_ASSIGN_OR_RAISE(auto writes, ReadArchivedWritesUntil(*store_, config_, last, is_enough));
+  std::erase_if(writes, [this](const TimelineEntry& entry) {
+    return files_.contains(IdentityOf(entry.instant));
+  });
+  return writes;
+}
+
 Result<std::map<GroupId, Instant>> Timeline::ReadPlannedGroups() const {
   std::map<GroupId, Instant> groups;
   for (const TimelineEntry& entry : entries_) {

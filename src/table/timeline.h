@@ -71,6 +71,11 @@ class Timeline {
   /// The archived instants with their metadata, read on first use.
   Result<const std::vector<TimelineEntry>*> Archived() const;
 
+  /// The archived writes before the active ones and up to `until`, as ReadArchivedWritesUntil gives
+  /// them.
+  Result<std::vector<TimelineEntry>> LatestArchivedWrites(
+      const std::string& until, const std::function<bool(const CommitMetadata&)>& is_enough) const;
+
   /// The file groups in the plans of pending compactions and clusterings.
   Result<std::map<GroupId, Instant>> ReadPlannedGroups() const;
 

@@ -9,6 +9,7 @@
 #include "base/columns.h"
 #include "base/gather.h"
 #include "format/meta_columns.h"
+#include "write/write_plan.h"
 
 namespace cowl {
 namespace {
@@ -85,7 +86,7 @@ std::shared_ptr<BaseSink> BaseSink::ForNewGroups(WriteContext& context, std::str
   return sink;
 }
 
-Status BaseSink::Open() {
+Status BaseSink::Open(const std::string& write_token) {
   const TableConfig& config = context_.snapshot->config();
   const Slot& slot = context_.slot;
   // So that the same slot of a later write can fill it.
@@ -94,8 +95,7 @@ Status BaseSink::Open() {
     stat_.file_id = NewFileId(config, bucket_, *context_.snapshot->store().context().random);
     draws = is_confined && Slot::OfKey(stat_.file_id, slot.count) != slot.index;
   }
-  const DataFileName name{stat_.file_id, context_.commit.time(), context_.commit.Token(),
-                          "parquet"};
+  const DataFileName name{stat_.file_id, context_.commit.time(), write_token, "parquet"};
   stat_.file_name = name.ToString();
   ARROW_ASSIGN_OR_RAISE(auto out, context_.commit.CreateFile(stat_.partition, name, is_new_));
   return BaseFileWriter::Make(std::move(out), context_.layout, stat_.partition, stat_.file_name)
@@ -119,14 +119,17 @@ Status BaseSink::Append(const EncodedRowGroup& group) {
       file_->bytes() + group.bytes > config.max_file_bytes) {
     ARROW_RETURN_NOT_OK(Close());
   }
-  if (!file_) ARROW_RETURN_NOT_OK(Open());
+  if (!file_) ARROW_RETURN_NOT_OK(Open(context_.commit.Token()));
   return file_->Append(group);
 }
 
 Status BaseSink::Finish() {
   const std::lock_guard lock(mutex_);
   // A group that lost its last row needs an empty file, or its previous one stays current.
-  if (!file_ && !is_new_) ARROW_RETURN_NOT_OK(Open());
+  // The attempts of a distributed task are told apart by their own tokens.
+  if (!file_ && !is_new_)
+    ARROW_RETURN_NOT_OK(
+        Open(context_.commit.attempt() == 0 ? kEmptiedToken : context_.commit.Token()));
   return file_ ? Close() : Status::OK();
 }
 

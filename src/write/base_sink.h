@@ -48,7 +48,7 @@ class BaseSink {
 
  private:
   explicit BaseSink(WriteContext& context) : context_(context) {}
-  Status Open();
+  Status Open(const std::string& write_token);
   Status Close();
 
   WriteContext& context_;

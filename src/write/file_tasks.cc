@@ -3,7 +3,7 @@
 #include <arrow/api.h>
 
 #include "format/meta_columns.h"
-#include "read/log_reader.h"
+
 #include "read/slice_reader.h"
 #include "write/log_writer.h"
 
@@ -56,19 +56,23 @@ WriteStat StatOf(const GroupPlan& group) {
   return stat;
 }
 
-Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group) {
+bool IsRewrittenAnyway(const TableConfig& config, const GroupPlan& group) {
+  return config.merge_on_read ? group.needs_rewrite : !group.dropped.empty();
+}
+
+Result<bool> CanFill(const Snapshot& snapshot, const GroupPlan& group, int64_t new_bytes) {
   const TableConfig& config = snapshot.config();
   const int64_t bytes = group.slice.bytes();
-  if (bytes >= config.small_file_bytes || group.slice.planned || group.is_foreign) return false;
+  if (group.slice.planned || group.is_foreign) return false;
+  if (IsEmptied(group.slice)) return true;
+  if (bytes >= config.small_file_bytes) return false;
   // Where the rows that it loses lie is not known.
   if (group.blind && group.updates + group.deletes > 0) return false;
-  if (!config.merge_on_read || group.needs_rewrite) return true;
-  if (group.slice.logs.empty() && group.rows.empty() && group.tombstones.empty()) return true;
-  if (bytes >= kTinyGroupBytes) return false;
-  if (config.merge.ordering.empty()) return true;
-  // A rewrite would forget the deletes that hold off late events.
-  ARROW_ASSIGN_OR_RAISE(const bool has_deletes, HasDeletes(snapshot, group.slice));
-  return !has_deletes && group.tombstones.empty();
+  if (IsRewrittenAnyway(config, group)) return true;
+  if (FillsOnlyTinyGroups(snapshot) && bytes > kTinyGroupBytes + new_bytes) return false;
+  if (!config.merge_on_read || config.merge.ordering.empty()) return true;
+  ARROW_ASSIGN_OR_RAISE(const bool holds_off, HoldsOffLateEvents(snapshot, group.slice));
+  return !holds_off && group.tombstones.empty();
 }
 
 // A group's new base file is its slice, less the dropped rows, plus the new ones.
@@ -175,21 +179,23 @@ Status FillGroups(GroupPlans& groups, const PartitionBucket& partition_bucket, P
     inserts.erase(inserts.begin(), next);
     return Status::OK();
   }
-  // First the groups that are being rewritten anyway, then the smallest.
+  // First the groups that are being rewritten anyway, then the smallest, and last the empty ones.
   std::vector<int32_t> order = groups.InPartition(partition_bucket.partition);
   std::ranges::sort(order, {}, [&](int32_t id) {
     const GroupPlan& group = groups[id];
-    const bool rewritten = config.merge_on_read ? group.needs_rewrite : !group.dropped.empty();
-    return std::pair(!rewritten, group.slice.bytes());
+    return std::tuple(!IsRewrittenAnyway(config, group), IsEmptied(group.slice),
+                      group.slice.bytes());
   });
+  int64_t new_bytes = TotalBytes(inserts);
   for (const int32_t id : order) {
     if (next == inserts.end()) break;
     GroupPlan& group = groups[id];
-    ARROW_ASSIGN_OR_RAISE(const bool can_fill, CanFill(*groups.snapshot(), group));
+    ARROW_ASSIGN_OR_RAISE(const bool can_fill, CanFill(*groups.snapshot(), group, new_bytes));
     // Plain sizes stand in for stored ones: compression and the meta columns about cancel.
     int64_t room = config.max_file_bytes - group.slice.bytes();
     for (; can_fill && next != inserts.end() && next->bytes <= room; ++next) {
       room -= next->bytes;
+      new_bytes -= next->bytes;
       group.rows.push_back(std::move(*next));
       group.needs_rewrite = true;  // Java's indexes find new keys only in base files.
     }

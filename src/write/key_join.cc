@@ -130,13 +130,16 @@ bool KeyJoin::CanAssume(int32_t group) const {
   // A tiny group is cheap to read, and must be read to be filled.
   return config.merge_on_read && rules_.duplicates == DuplicatePolicy::kKeep &&
          !rules_.incoming_wins && !groups_[group].is_foreign &&
-         groups_[group].slice.bytes() >= std::min(kTinyGroupBytes, config.small_file_bytes);
+         groups_[group].slice.bytes() >= std::min(4 * kTinyGroupBytes, config.small_file_bytes);
 }
 
-bool KeyJoin::Assume(int32_t group, const std::vector<std::string_view>& keys) {
+bool KeyJoin::Assume(int32_t group, const std::vector<std::string_view>& live,
+                     const std::vector<std::string_view>& deleted) {
   TextColumn texts;
-  for (const std::string_view key : keys) texts.Add(key);
-  const std::vector<int32_t> scopes(keys.size(), ScopeOf(groups_[group].partition));
+  for (const std::string_view key : live) texts.Add(key);
+  for (const std::string_view key : deleted) texts.Add(key);
+  const std::vector<int32_t> scopes(live.size() + deleted.size(),
+                                    ScopeOf(groups_[group].partition));
   std::vector<int32_t> ids;
   keys_.Find(AsStrings(texts.Finish()), scopes.data(), ids);
   const auto is_plain = [&](int32_t id) {
@@ -146,8 +149,12 @@ bool KeyJoin::Assume(int32_t group, const std::vector<std::string_view>& keys) {
     return !winner.forced && VersionOf(winner).flags == 0 &&
            partition_bucket.partition == groups_[group].partition;
   };
-  if (!std::ranges::all_of(ids, is_plain)) return false;
-  for (const int32_t id : ids) matches_.push_back({-1, id, group, RowState::kLive, false});
+  const bool is_ordered = !groups_.snapshot()->config().merge.ordering.empty();
+  if (is_ordered && (!deleted.empty() || !std::ranges::all_of(ids, is_plain))) return false;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const RowState state = i < live.size() ? RowState::kLive : RowState::kUnorderedTombstone;
+    matches_.push_back({-1, ids[i], group, state, false});
+  }
   return true;
 }
 

@@ -52,9 +52,11 @@ class KeyJoin {
   void Probe(const arrow::RecordBatch& stored);
   /// Whether the group's log can take updates unseen, for its readers to pass over the late ones.
   bool CanAssume(int32_t group) const;
-  /// In place of a Probe of such a group: takes it that these keys are live there. Does nothing,
-  /// and returns false, unless each is plainly updated in its partition.
-  bool Assume(int32_t group, const std::vector<std::string_view>& keys);
+  /// In place of a Probe of such a group: takes it that these keys are there. In a table with
+  /// ordering values it does nothing, and returns false, unless each is live and plainly updated in
+  /// its partition.
+  bool Assume(int32_t group, const std::vector<std::string_view>& live,
+              const std::vector<std::string_view>& deleted = {});
   /// Also records, in the groups' plans, the stored rows that go.
   Result<Outcome> Resolve();
 

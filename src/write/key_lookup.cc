@@ -8,7 +8,7 @@
 #include "base/tasks.h"
 #include "format/meta_columns.h"
 #include "read/index_lookup.h"
-#include "read/log_reader.h"
+#include "write/key_index.h"
 
 namespace cowl {
 namespace {
@@ -69,6 +69,33 @@ class KeyMarks {
   std::vector<bool> bits_;
 };
 
+// Makes blind the groups that a job knows to hold none of the keys, and those whose logs can take
+// the changes to the keys that they hold.
+Status ConsultKeyIndex(GroupPlans& groups, const JoinRules& rules, KeyJoin& join) {
+  const auto index = KeyIndex::Of(groups.snapshot()->store());
+  if (!index || groups.snapshot()->config().index == IndexType::kBucket) return Status::OK();
+  std::map<int32_t, KeyIndex::Keys> keys;
+  for (const auto& [scope, texts] : join.KeysByScope()) keys.emplace(scope, texts);
+  std::vector<int32_t> asked;
+  std::vector<KeyIndex::Question> questions;
+  for (int32_t id = 0; id < groups.size(); ++id) {
+    const auto wanted = keys.find(rules.global ? 0 : groups[id].partition);
+    groups[id].blind |= wanted == keys.end() || IsEmptied(groups[id].slice);
+    if (groups[id].blind) continue;
+    asked.push_back(id);
+    questions.push_back({&groups[id].slice, &wanted->second});
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto answers, index->Find(groups.snapshot(), questions));
+  for (size_t i = 0; i < asked.size(); ++i) {
+    const KeyIndex::Answer& answer = answers[i];
+    const bool holds_none = answer.live.empty() && answer.deleted.empty();
+    groups[asked[i]].blind =
+        answer.is_known && (holds_none || (join.CanAssume(asked[i]) &&
+                                           join.Assume(asked[i], answer.live, answer.deleted)));
+  }
+  return Status::OK();
+}
+
 }  // namespace
 
 Result<bool> ConsultRecordIndex(GroupPlans& groups,
@@ -85,9 +112,8 @@ Result<bool> ConsultRecordIndex(GroupPlans& groups,
     const bool holds_keys = held != located->end();
     if (holds_keys && (join == nullptr || !join->CanAssume(id))) continue;
     // The index does not know of a delete that still holds off late events.
-    ARROW_ASSIGN_OR_RAISE(const bool has_deletes,
-                          config.merge.ordering.empty() ? false : HasDeletes(snapshot, slice));
-    groups[id].blind = !has_deletes && (!holds_keys || join->Assume(id, held->second));
+    ARROW_ASSIGN_OR_RAISE(const bool holds_off, HoldsOffLateEvents(snapshot, slice));
+    groups[id].blind = !holds_off && (!holds_keys || join->Assume(id, held->second));
   }
   return located.has_value();
 }
@@ -179,51 +205,12 @@ Status ReadStoredKeys(GroupPlans& groups,
       });
 }
 
-Status KeyLookup::ConsultSummaries(GroupPlans& groups, KeySummaries& summaries,
-                                   const KeyJoin& join) {
-  std::set<int32_t> touched;
-  for (int32_t partition_bucket = 0; partition_bucket < groups.partition_buckets().size();
-       ++partition_bucket)
-    touched.insert(groups.partition_buckets()[partition_bucket].partition);
-  if (touched.size() == groups.partition_buckets().partitions().size()) return Status::OK();
-  KeySummaries::Hashes incoming;
-  for (const auto& [scope, keys] : join.KeysByScope())
-    std::ranges::transform(keys, std::back_inserter(incoming), KeySummaries::HashOf);
-  std::ranges::sort(incoming);
-  const auto& snapshot = groups.snapshot();
-  const SliceRequest request{
-      .columns = arrow::schema({snapshot->schema().full->GetFieldByName(kRecordKey)}),
-      .with_history = true};
-  ARROW_RETURN_NOT_OK(ParallelFor(context_, "", groups.size(), [&](size_t id) {
-    GroupPlan& group = groups[static_cast<int32_t>(id)];
-    // Those that take rows change with each commit, and are likely to be read anyway.
-    if (touched.contains(group.partition)) return Status::OK();
-    KeySummaries::Answer answer = summaries.Holds(*snapshot, group.slice, incoming);
-    if (answer == KeySummaries::kUnknown) {
-      KeySummaries::Hashes stored;
-      ARROW_RETURN_NOT_OK(VisitSlice(snapshot, group.slice, request, [&](const SliceBatch& batch) {
-        for (const auto key : AsStrings(batch.rows->columns()[0]))
-          stored.push_back(KeySummaries::HashOf(key.value_or("")));
-        return Status::OK();
-      }));
-      summaries.Learn(group.slice, std::move(stored));
-      answer = summaries.Holds(*snapshot, group.slice, incoming);
-    }
-    group.blind = answer == KeySummaries::kNone;
-    return Status::OK();
-  }));
-  summaries.ForgetUnused();
-  return Status::OK();
-}
-
 Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming) {
   KeyJoin join(groups, rules);
   ARROW_RETURN_NOT_OK(join.Build(std::exchange(incoming, {})));
   ARROW_ASSIGN_OR_RAISE(const bool is_located,
                         ConsultRecordIndex(groups, [&] { return join.KeysByScope()[0]; }, &join));
-  const auto summaries =
-      rules.global && !is_located ? KeySummaries::Of(groups.snapshot()->store()) : nullptr;
-  if (summaries) ARROW_RETURN_NOT_OK(ConsultSummaries(groups, *summaries, join));
+  if (!is_located) ARROW_RETURN_NOT_OK(ConsultKeyIndex(groups, rules, join));
   {
     std::map<int32_t, std::shared_ptr<const RowFilter>> filters;
     std::once_flag listed;

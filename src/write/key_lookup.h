@@ -1,7 +1,6 @@
 #pragma once
 
 #include "write/key_join.h"
-#include "write/key_summaries.h"
 
 namespace cowl {
 
@@ -32,8 +31,6 @@ class KeyLookup {
   Status Route(GroupPlans& groups, const JoinRules& rules, Shuffle& routed);
 
  private:
-  /// Makes blind the groups of untouched partitions that a job knows to hold none of the keys.
-  Status ConsultSummaries(GroupPlans& groups, KeySummaries& summaries, const KeyJoin& join);
   Status JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming);
   Status JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming, int32_t shards);
   Status Keep(KeyJoin& join);

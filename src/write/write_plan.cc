@@ -1,6 +1,19 @@
 #include "write/write_plan.h"
 
+#include "read/log_reader.h"
+
 namespace cowl {
+
+bool FillsOnlyTinyGroups(const Snapshot& snapshot) {
+  const TableConfig& config = snapshot.config();
+  // Java would read rows that move between groups as changes in a table's change log.
+  return (config.merge_on_read || snapshot.store().has_job()) && !config.logs_changes &&
+         config.index != IndexType::kBucket;
+}
+
+Result<bool> HoldsOffLateEvents(const Snapshot& snapshot, const FileSlice& slice) {
+  return snapshot.config().merge.ordering.empty() ? false : HasDeletes(snapshot, slice);
+}
 
 Status GroupPlans::LoadPartition(int32_t partition) {
   const auto [entry, added] = by_partition_.try_emplace(partition);

@@ -9,8 +9,21 @@
 
 namespace cowl {
 
-/// A MERGE_ON_READ group this small is rewritten to take new keys even if that merges its logs.
-constexpr int64_t kTinyGroupBytes = 16 * kMiB;
+/// A group this small costs little more to rewrite than a new file costs to write.
+constexpr int64_t kTinyGroupBytes = 16 << 10;
+
+/// The write token of a base file that has no rows, by which it is known without being opened.
+constexpr const char* kEmptiedToken = "0-0-999999";
+inline bool IsEmptied(const FileSlice& slice) {
+  return slice.base && slice.base->write_token == kEmptiedToken && slice.logs.empty();
+}
+
+/// Whether a write rewrites a group to add keys only if the group is tiny, or no larger than they
+/// are. MergeSmallGroups then keeps the files few.
+bool FillsOnlyTinyGroups(const Snapshot& snapshot);
+
+/// Whether the slice's logs have deletes that still beat older rows, which a rewrite would forget.
+Result<bool> HoldsOffLateEvents(const Snapshot& snapshot, const FileSlice& slice);
 
 /// What a write does to an existing file group.
 struct GroupPlan {

@@ -67,6 +67,27 @@ def test_one_row_and_then_none_go_into_a_large_table(cowl, rows):
     assert cowl.rows("count(*), min(v)") == [[rows, -1]]
 
 
+def test_wide_rows_pass_through_sql_within_the_limit(cowl):
+    limit = ["--memory-limit", "300MB"]
+    rows = "SELECT range AS id, repeat(md5(range::TEXT), 625) AS text FROM range(20000)"
+    cowl.sql(f"COPY ({rows}) TO 'wide.parquet'")
+    cowl.write(cowl.folder / "wide.parquet", "--key", "id")
+    table = f"CREATE TABLE t USING hudi LOCATION '{cowl.table}';"
+    for statement in (
+        f"CREATE TABLE u USING hudi LOCATION '{cowl.folder}/u' AS SELECT id, text FROM t",
+        "UPDATE t SET text = text || '!'",
+    ):
+        assert measure([BINARY, "sql", "-c", table + statement, *limit]).peak_bytes < 300e6
+    assert cowl.rows("count(*), min(length(text))") == [[20_000, 20_001]]
+
+
+def test_long_json_lines_are_loaded_within_the_limit(cowl):
+    path = cowl.file([{"id": number, "text": "x" * 100_000} for number in range(6000)])
+    command = [BINARY, "write", cowl.table, path, "--key", "id", "--memory-limit", "300MB"]
+    assert measure(command).peak_bytes < 300e6
+    assert cowl.rows("count(*)") == [[6000]]
+
+
 def test_the_services_stay_within_a_small_limit(cowl):
     load_twice(cowl, 1_200_000, "parquet", 200, ["--type", "mor"])
     totals = cowl.rows(TOTALS)

@@ -71,7 +71,7 @@ HELPERS = {"epoch_to_timestamp_ltz", "trunc_date", "unit", "seconds", "json", "p
 
 
 def test_every_function_is_compared():
-    table = (ROOT / "src/dialect/function_table.cc").read_text()
+    table = (ROOT / "src/sql/dialect/function_table.cc").read_text()
     names = {name for names in re.findall(r'\{"([\w|]+)", \d', table) for name in names.split("|")}
     assert names - set(re.findall(r"(\w+)\(", CALLS + str(QUERIES))) == FLINKS_OWN | HELPERS
 

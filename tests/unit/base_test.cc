@@ -1,3 +1,4 @@
+#include "base/cgroup.h"
 #include "base/pacing.h"
 #include "stream/remedies.h"
 #include "unit/support.h"
@@ -58,6 +59,28 @@ TEST(ErrorKindTest, AKindAndARemedyOutlastPlacesAndRows) {
   EXPECT_THAT(SpellRemedy(error, JobKind::kSql).message(), HasSubstr("cowl.resnapshot"));
   // A user's own text cannot pass for a kind.
   EXPECT_FALSE(IsLostPosition(Status::IOError(spelled.message())));
+}
+
+class CgroupTest : public TableFixture {
+ protected:
+  void Put(const std::string& name, const std::string& content) const {
+    const std::filesystem::path path = folder_ + name;
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << content << "\n";
+  }
+};
+
+TEST_F(CgroupTest, TheLeastLimitOnTheWayToTheRootCounts) {
+  EXPECT_EQ(CgroupMemoryLimit(folder_), std::nullopt);
+  Put("/proc/self/cgroup", "0::/pods/one");
+  Put("/sys/fs/cgroup/pods/one/memory.max", "max");
+  EXPECT_EQ(CgroupMemoryLimit(folder_), std::nullopt);
+  Put("/sys/fs/cgroup/pods/memory.max", "536870912");
+  Put("/sys/fs/cgroup/memory.max", "999999999");
+  EXPECT_EQ(CgroupMemoryLimit(folder_), 536870912);
+  Put("/proc/self/cgroup", "5:cpu,cpuacct:/docker/abc\n4:memory:/docker/abc");
+  Put("/sys/fs/cgroup/memory/memory.limit_in_bytes", "300000000");
+  EXPECT_EQ(CgroupMemoryLimit(folder_), 300000000);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 #include "table/table_store.h"
 #include "unit/support.h"
-#include "write/key_summaries.h"
+#include "write/key_index.h"
 
 namespace cowl::testing {
 namespace {

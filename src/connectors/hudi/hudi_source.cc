@@ -152,11 +152,10 @@ class HudiSource : public MessageSource {
                                           std::vector<const TimelineEntry*> commits) {
     while (!commits.empty() && commits.back()->metadata->is_service()) commits.pop_back();
     if (commits.size() > 1) return commits[commits.size() - 2]->instant.time;
-    ARROW_ASSIGN_OR_RAISE(const auto* archived, timeline.Archived());
-    for (const TimelineEntry& entry : *archived | std::views::reverse) {
-      if (entry.metadata) return entry.instant.time;
-    }
-    return kEarliest;
+    ARROW_ASSIGN_OR_RAISE(
+        const auto archived,
+        timeline.LatestArchivedWrites("9", [](const CommitMetadata&) { return true; }));
+    return archived.empty() ? kEarliest : archived.back().instant.time;
   }
 
   Status OpenRange() {

@@ -62,6 +62,9 @@ Result<std::shared_ptr<Engine>> Engine::Make(std::shared_ptr<Runtime> runtime, i
     AvoidDuckDbFaults(config);
     self->database_ = std::make_unique<duckdb::DuckDB>(nullptr, &config);
     self->connection_ = std::make_unique<duckdb::Connection>(*self->database_);
+    // DuckDB leaves the bytes of texts out of this buffer's size, so it is made too small for
+    // a second chunk.
+    duckdb::ClientConfig::GetConfig(self->client()).streaming_buffer_size = 1000;
     return self;
   });
 }

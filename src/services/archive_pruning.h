@@ -1,0 +1,16 @@
+#pragma once
+
+#include "table/locked_table.h"
+
+namespace cowl {
+
+/// Drops from the archive the instants that cleaning has put out of reach and that nothing needs.
+///
+/// These stay: a commit that any stored file is named for, since Java places a log by its commit's
+/// completion time; one that wrote a file which should still be live, so that its loss is found;
+/// every replacecommit; the first commit, before which the table was empty; and the latest commit
+/// with positions. It works about once in 10,000
+/// commits, and only from table version 8.
+Status PruneArchive(LockedTable& table);
+
+}  // namespace cowl
