@@ -13,7 +13,7 @@ COLUMNS = "id BIGINT, note STRING"
 class SmallDisk:
     def __init__(self, cowl, holder):
         self.cowl = cowl
-        self.inside = ["nsenter", f"-t{holder.pid}", "-Um", "--preserve-credentials", "-w"]
+        self.inside = ["nsenter", f"-t{holder.pid}", "-U", "-m", "--preserve-credentials", "-w"]
         self.filler = f"/proc/{holder.pid}/root{cowl.table.parent}/filler"
 
     def run(self, *arguments):

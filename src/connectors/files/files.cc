@@ -5,6 +5,7 @@
 #include <absl/strings/match.h>
 #include <arrow/api.h>
 
+#include "base/reservation.h"
 #include "connectors/files/input_source.h"
 #include "format/meta_columns.h"
 #include "table/table_store.h"
@@ -16,6 +17,8 @@ namespace {
 
 // Enough for the buffers of DuckDB's CSV and JSON readers.
 constexpr int64_t kReaderBytes = 160 * kMiB;
+// What the JSON reader's buffers take beyond the memory that is set aside for any input.
+constexpr int64_t kJsonBufferBytes = 64 * kMiB;
 
 class FileLoad {
  public:
@@ -127,6 +130,8 @@ class FileLoad {
     std::vector<std::string> columns = required_;
     for (const FieldPtr& field : stored_) columns.push_back(field->name());
     if (file.format == FileFormat::kJson) {
+      if (!json_buffers_)
+        json_buffers_.emplace(context, std::min(kJsonBufferBytes, context.working_bytes / 2));
       input.source = MakeJsonSource(std::move(file), engine_,
                                     operation_ == Operation::kDelete ? columns : required_);
     } else {
@@ -213,6 +218,7 @@ class FileLoad {
   std::vector<std::string> required_;
 
   std::shared_ptr<Engine> engine_;
+  std::optional<Reservation> json_buffers_;
   Shape shape_;
   ColumnPlan plan_;
   std::vector<Input> inputs_;

@@ -183,8 +183,9 @@ class JsonSource : public InputSource {
   }
 
  private:
-  // Returns false at the end.
+  // Visits a few megabytes of objects. Returns false at the end.
   Result<bool> ReadChunk(const std::function<Status(JsonValue)>& visit) {
+    constexpr int64_t kBatchBytes = 4 * kMiB;
     if (!result_) {
       const auto started = engine_->Start(
           absl::StrCat(file_.ReaderCall("read_json_objects"), ", format = '", layout_, "'",
@@ -194,9 +195,13 @@ class JsonSource : public InputSource {
       if (!started.ok()) return ExplainReaderError(file_, started.status());
       result_ = *started;
     }
-    const auto chunk = engine_->Fetch(*result_);
-    if (!chunk.ok()) return ExplainReaderError(file_, chunk.status());
-    if (!*chunk) {
+    if (!chunk_) {
+      auto fetched = engine_->Fetch(*result_);
+      if (!fetched.ok()) return ExplainReaderError(file_, fetched.status());
+      chunk_ = std::move(*fetched);
+      row_ = 0;
+    }
+    if (!chunk_) {
       result_.reset();
       return false;
     }
@@ -204,14 +209,15 @@ class JsonSource : public InputSource {
         Status::Invalid("it is not one well-formed JSON object; correct or remove it");
     simdjson::ondemand::parser parser;
     std::string padded;
-    const auto* texts = duckdb::FlatVector::GetData<duckdb::string_t>((*chunk)->data[0]);
-    for (size_t row = 0; row < (*chunk)->size(); ++row, ++next_row_) {
+    const auto* texts = duckdb::FlatVector::GetData<duckdb::string_t>(chunk_->data[0]);
+    for (int64_t bytes = 0; row_ < chunk_->size() && bytes < kBatchBytes; ++row_, ++next_row_) {
       Status status;
       try {
-        if (duckdb::FlatVector::IsNull((*chunk)->data[0], row)) {
+        if (duckdb::FlatVector::IsNull(chunk_->data[0], row_)) {
           status = malformed;
         } else {
-          padded.assign(texts[row].GetData(), texts[row].GetSize());
+          padded.assign(texts[row_].GetData(), texts[row_].GetSize());
+          bytes += std::ssize(padded);
           padded.reserve(padded.size() + simdjson::SIMDJSON_PADDING);
           simdjson::ondemand::document document = parser.iterate(padded);
           status = document.type() == json_type::object ? visit(document.get_value()) : malformed;
@@ -222,6 +228,7 @@ class JsonSource : public InputSource {
       }
       if (!status.ok()) return At(status, Locate(next_row_));
     }
+    if (row_ == chunk_->size()) chunk_.reset();
     return true;
   }
 
@@ -230,6 +237,9 @@ class JsonSource : public InputSource {
   std::vector<std::string> required_;
   std::string layout_ = "newline_delimited";
   std::shared_ptr<duckdb::QueryResult> result_;
+  /// The objects at hand, and the next of them.
+  duckdb::unique_ptr<duckdb::DataChunk> chunk_;
+  size_t row_ = 0;
   int64_t next_row_ = 0;
   int64_t total_rows_ = 0;
 

@@ -1,12 +1,12 @@
 #include "sql/statements/target.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <arrow/api.h>
 
 #include "base/columns.h"
+#include "base/reservation.h"
 #include "base/views.h"
 #include "format/meta_columns.h"
 #include "sql/statements/relations.h"
@@ -116,9 +116,7 @@ Result<arrow::FieldVector> Target::Columns() const {
 }
 
 Result<CommitResult> Target::Commit(const std::function<Status(Transaction&)>& stage) const {
-  Context& context = workspace.context();
-  context.working_bytes -= workspace.engine_bytes;
-  const absl::Cleanup restore = [&] { context.working_bytes += workspace.engine_bytes; };
+  const Reservation of_engine(workspace.context(), workspace.engine_bytes);
   return Transaction::Run(*table, stage);
 }
 
