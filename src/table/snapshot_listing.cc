@@ -11,6 +11,42 @@ namespace {
 
 constexpr int kMaxPartitionDepth = 64;
 
+// On local disk a file's size costs a call, and most of a folder may be an hour of old versions. So
+// only the files that no visible base file has superseded are kept, and measured.
+Status MeasureCurrent(const Snapshot& snapshot, std::vector<DataFile>& files) {
+  std::string from;
+  for (const DataFile& file : files) {
+    if (!file.is_log() && snapshot.IsVisible(file.instant)) from = file.instant;
+  }
+  for (DataFile& file : std::exchange(files, {})) {
+    if (file.instant < from) {
+      if (!file.is_log() || !snapshot.config().has_completion_times) continue;
+      ARROW_ASSIGN_OR_RAISE(const auto completed, snapshot.timeline().CompletionTime(file.instant));
+      if (completed < from) continue;
+    }
+    ARROW_ASSIGN_OR_RAISE(const auto entry, snapshot.store().storage().Stat(file.path));
+    if (!entry || entry->is_directory) continue;
+    file.size = entry->size;
+    files.push_back(std::move(file));
+  }
+  return Status::OK();
+}
+
+// The entries of a local folder, of which logs have only their names.
+Result<std::vector<FileEntry>> ListWithoutSizes(Storage& storage, const std::string& folder) {
+  ARROW_ASSIGN_OR_RAISE(auto names, storage.ListNames(folder));
+  std::vector<FileEntry> entries;
+  for (std::string& name : names) {
+    std::optional<FileEntry> entry = FileEntry();
+
+    if (!name.starts_with('.') || !DataFileName::Parse(name)) {
+      ARROW_ASSIGN_OR_RAISE(entry, storage.Stat(JoinPath(folder, name)));
+    }
+    if (entry) entries.emplace_back(*std::move(entry)).name = std::move(name);
+  }
+  return entries;
+}
+
 }  // namespace
 
 Result<const FileTree*> Snapshot::Tree(bool lists) const {
@@ -47,6 +83,15 @@ Result<std::vector<std::string>> Snapshot::IndexedOrListedPartitions() const {
 }
 
 Result<Snapshot::Groups> Snapshot::IndexedOrListedGroups(const std::string& partition) const {
+  if (store_->storage().kind() == Storage::kDisk) {
+    ARROW_ASSIGN_OR_RAISE(Groups groups, ListOldGroups(partition, /*before=*/"9"));
+    for (auto& [id, files] : groups) ARROW_RETURN_NOT_OK(MeasureCurrent(*this, files));
+    if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
+      for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
+    }
+    return groups;
+  }
+
   ARROW_ASSIGN_OR_RAISE(const FileTree* tree, IndexedTree(/*reads=*/false));
   if (tree == nullptr || !tree->contains(partition))
     return GroupsAmong(partition, EntriesOf(partition));
@@ -98,7 +143,10 @@ Status Snapshot::FindPartitions(const std::string& folder, int depth, bool unmar
     if (marker && !table) found.insert(folder);
     if (marker || table) return Status::OK();
   }
-  ARROW_ASSIGN_OR_RAISE(const auto entries, EntriesOf(folder));
+  ARROW_ASSIGN_OR_RAISE(const auto entries,
+                        store_->storage().kind() == Storage::kDisk
+                            ? ListWithoutSizes(store_->storage(), store_->PathOf(folder))
+                            : EntriesOf(folder));
   // Another table kept inside this one's folder is no part of it.
   if (depth > 0 && std::ranges::count(entries, ".hoodie", &FileEntry::name) > 0)
     return Status::OK();
