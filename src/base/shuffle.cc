@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <fstream>
 #include <limits>
 
@@ -25,14 +26,30 @@ int64_t Cost(const arrow::RecordBatch& rows) {
   return RowBytes(rows) + kColumnBytes * rows.num_columns();
 }
 
-// Rows that have been spilled leave holes in the heap, which the next ones do not quite fit. Giving
-// those back costs page faults later, so it is done only past a share of the limit.
-void ReleaseHoles(const Context& context, int percent) {
+int64_t ResidentBytes() {
   int64_t mapped_pages = 0;
   int64_t resident_pages = 0;
   std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  if (resident_pages * sysconf(_SC_PAGESIZE) > context.memory_limit_bytes / 100 * percent)
-    malloc_trim(0);
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+// Rows that have been spilled leave holes in the heap, which the next ones do not quite fit. Giving
+// those back costs page faults later, so it is done only past a share of the limit.
+void ReleaseHoles(const Context& context, int percent) {
+  if (ResidentBytes() > context.memory_limit_bytes / 100 * percent) malloc_trim(0);
+}
+
+// Small batches that are held land in the holes of the large ones that they were made from. The
+// next large one then takes new memory, though nothing is ever spilled.
+void ReleaseHolesIfMostly(const Context& context) {
+  constexpr std::chrono::milliseconds kInterval(20);
+  thread_local std::chrono::steady_clock::time_point due;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < due) return;
+  due = now + kInterval;
+  const int64_t resident = ResidentBytes();
+  if (resident < context.memory_limit_bytes / 100 * 70) return;
+  if (static_cast<int64_t>(mallinfo2().fordblks) > resident / 2) malloc_trim(0);
 }
 
 }  // namespace
@@ -129,6 +146,7 @@ bool Shuffle::WouldFill(const arrow::RecordBatch& rows) const {
 }
 
 Status Shuffle::Hold(int64_t bytes) {
+  ReleaseHolesIfMostly(context_);
   held_bytes_ += bytes;
   return held_bytes_ > budget_bytes_ ? Spill() : Status::OK();
 }

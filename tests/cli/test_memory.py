@@ -1,5 +1,5 @@
 import pytest
-from support import BINARY
+from support import BINARY, META
 
 from bench.measure import measure
 
@@ -79,6 +79,23 @@ def test_wide_rows_pass_through_sql_within_the_limit(cowl):
     ):
         assert measure([BINARY, "sql", "-c", table + statement, *limit]).peak_bytes < 300e6
     assert cowl.rows("count(*), min(length(text))") == [[20_000, 20_001]]
+
+
+def test_a_chunk_of_long_texts_is_cut_with_its_other_columns(cowl):
+    columns = """range AS id, nullif(repeat(chr(97 + range::INT % 26), 9000), repeat('c', 9000)) AS s,
+        [range, NULL] AS list, {'a': {'b': range, 'c': [range::TEXT]}} AS nested,
+        MAP {range::TEXT: range % 3 = 0} AS map, nullif(range % 5, 0) = 2 AS flag, 'x' AS same"""
+    rows = f"SELECT {columns} FROM range(3000) WHERE range % 7 <> 0"
+    cowl.sql(f"CREATE TABLE t USING hudi LOCATION '{cowl.table}' AS {rows}")
+    stored = f"SELECT * EXCLUDE ({META}) FROM hudi_scan('{cowl.table}')"
+    assert cowl.sql(f"SELECT count(*) FROM ({rows} INTERSECT ALL {stored})") == [[2571]]
+
+
+@pytest.mark.long
+def test_a_chunk_may_hold_over_two_gigabytes_of_text(cowl):
+    rows = "SELECT range AS id, repeat('x', 1100000) AS s FROM range(2100)"
+    cowl.sql(f"CREATE TABLE t USING hudi LOCATION '{cowl.table}' AS {rows}")
+    assert cowl.rows("sum(length(s))") == [[2100 * 1_100_000]]
 
 
 def test_long_json_lines_are_loaded_within_the_limit(cowl):

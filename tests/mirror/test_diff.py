@@ -4,6 +4,9 @@ import pytest
 from database_support import on_all, on_both, traffic
 from mirror_support import make_table
 from stream_support import eventually
+from support import BINARY
+
+from bench.measure import measure
 
 
 def plant(mirror):
@@ -72,3 +75,13 @@ def test_under_load_only_real_differences_show(db, mirror, interval):
         assert mirror.diff() == []
     mirror.comes_to_equal("a", "b")
     job.stop()
+
+
+@on_both
+def test_rows_of_a_megabyte_are_compared_within_the_memory_limit(db, mirror):
+    text = "LONGTEXT" if db.is_mysql else "TEXT"
+    rows = ", ".join(f"({key}, repeat(md5('{key}'), 31250))" for key in range(500))
+    db.run(f"CREATE TABLE a (id INT PRIMARY KEY, v {text})", f"INSERT INTO a VALUES {rows}")
+    mirror.drain()
+    command = [BINARY, "diff", mirror.url, mirror.lake, "--memory-limit", "300MB"]
+    assert measure(command).peak_bytes < 300e6

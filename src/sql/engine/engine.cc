@@ -37,11 +37,32 @@ Result<SchemaPtr> ToArrowSchema(duckdb::ClientContext& client,
   return arrow::ImportSchema(&exported);
 }
 
-Result<BatchPtr> Import(duckdb::ClientContext& client, duckdb::DataChunk& chunk,
-                        const SchemaPtr& schema) {
-  ArrowArray exported;
-  duckdb::ArrowConverter::ToArrowArray(chunk, &exported, client.GetClientProperties(), {});
+Result<BatchPtr> Import(duckdb::ClientContext& client, duckdb::DataChunk& chunk, size_t begin,
+                        size_t end, const SchemaPtr& schema) {
+  duckdb::ArrowAppender appender(chunk.GetTypes(), end - begin, client.GetClientProperties(), {});
+  appender.Append(chunk, begin, end, chunk.size());
+  ArrowArray exported = appender.Finalize();
   return arrow::ImportRecordBatch(&exported, schema);
+}
+
+// A chunk has up to 2,048 rows of any size. Returns the end of those from `begin` whose texts make
+// one batch.
+size_t EndOfBatch(duckdb::DataChunk& chunk, size_t begin) {
+  constexpr size_t kBatchBytes = 4 * kMiB;
+  std::vector<size_t> row_bytes(chunk.size());
+  for (duckdb::Vector& column : chunk.data) {
+    if (column.GetType().InternalType() != duckdb::PhysicalType::VARCHAR) continue;
+    duckdb::UnifiedVectorFormat values;
+    column.ToUnifiedFormat(chunk.size(), values);
+    const auto* texts = duckdb::UnifiedVectorFormat::GetData<duckdb::string_t>(values);
+    for (size_t row = begin; row < chunk.size(); ++row) {
+      const size_t place = values.sel->get_index(row);
+      if (values.validity.RowIsValid(place)) row_bytes[row] += texts[place].GetSize();
+    }
+  }
+  size_t end = begin;
+  for (size_t bytes = 0; end < chunk.size() && bytes < kBatchBytes; ++end) bytes += row_bytes[end];
+  return end;
 }
 
 }  // namespace
@@ -127,11 +148,21 @@ Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, CatchingDuckDb([&] {
                           return ToArrowSchema(engine->client(), result->types, result->names);
                         }));
-  auto next = [engine = std::move(engine), result = std::move(result),
-               schema]() -> Result<BatchPtr> {
-    ARROW_ASSIGN_OR_RAISE(auto chunk, engine->Fetch(*result));
-    if (!chunk) return nullptr;
-    return CatchingDuckDb([&] { return Import(engine->client(), *chunk, schema); });
+  auto next = [engine = std::move(engine), result = std::move(result), schema,
+               chunk = std::shared_ptr<duckdb::DataChunk>(),
+               end = size_t{0}]() mutable -> Result<BatchPtr> {
+    if (!chunk) {
+      ARROW_ASSIGN_OR_RAISE(auto fetched, engine->Fetch(*result));
+      if (!fetched) return nullptr;
+      chunk.reset(fetched.release());
+      end = 0;
+    }
+    return CatchingDuckDb([&] {
+      const size_t begin = std::exchange(end, EndOfBatch(*chunk, end));
+      Result<BatchPtr> rows = Import(engine->client(), *chunk, begin, end, schema);
+      if (end == chunk->size()) chunk.reset();
+      return rows;
+    });
   };
   return arrow::RecordBatchReader::MakeFromIterator(arrow::MakeFunctionIterator(std::move(next)),
                                                     schema);
@@ -140,7 +171,7 @@ Result<std::shared_ptr<arrow::RecordBatchReader>> StreamAsArrow(
 Result<BatchPtr> ChunkToArrow(duckdb::ClientContext& client, duckdb::DataChunk& chunk) {
   const duckdb::vector<std::string> names(chunk.ColumnCount(), "value");
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, ToArrowSchema(client, chunk.GetTypes(), names));
-  return Import(client, chunk, schema);
+  return Import(client, chunk, 0, chunk.size(), schema);
 }
 
 Status ToStatus(const duckdb::ErrorData& error, const Sql& sql) {
