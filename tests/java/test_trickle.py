@@ -41,7 +41,7 @@ def test_java_finds_every_key_that_a_merge_has_moved(cowl, releases, release, ve
         assert cowl.rows("id, ts") == wanted
 
     for _ in range(2):
-        for _ in range(20):
+        for _ in range(32):
             keys = [*range(len(model), len(model) + 100), *range(0, len(model), 250)]
             cowl.write(file_of(keys), *flags(options))
         assert list(cowl.table.glob("*_0-0-999999_*.parquet"))
