@@ -73,7 +73,8 @@ def change(cursor: Any, case: Case, rows: int, seconds: int) -> None:
         cursor.execute(f"""INSERT INTO t SELECT {case.row("n")}
                 FROM generate_series({rows + 1}, {rows + inserts}) n;
             UPDATE t SET version = version + 1
-                WHERE id = ANY(ARRAY(SELECT {case.key("n")} FROM unnest(ARRAY{updated}::INT[]) n))""")
+                WHERE id = ANY(ARRAY(SELECT {case.key("n")}
+                    FROM unnest(ARRAY{updated}::INT[]) n))""")
         rows += inserts
 
 

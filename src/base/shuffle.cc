@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <fstream>
 #include <limits>
 
@@ -42,11 +41,10 @@ void ReleaseHoles(const Context& context, int percent) {
 // Small batches that are held land in the holes of the large ones that they were made from. The
 // next large one then takes new memory, though nothing is ever spilled.
 void ReleaseHolesIfMostly(const Context& context) {
-  constexpr std::chrono::milliseconds kInterval(20);
-  thread_local std::chrono::steady_clock::time_point due;
-  const auto now = std::chrono::steady_clock::now();
-  if (now < due) return;
-  due = now + kInterval;
+  thread_local absl::Time looked_at;
+  const absl::Time now = context.Now();
+  if (absl::AbsDuration(now - looked_at) < absl::Milliseconds(20)) return;
+  looked_at = now;
   const int64_t resident = ResidentBytes();
   if (resident < context.memory_limit_bytes / 100 * 70) return;
   if (static_cast<int64_t>(mallinfo2().fordblks) > resident / 2) malloc_trim(0);

@@ -3,6 +3,7 @@
 #include "cowl/services.h"
 #include "metadata/upkeep.h"
 #include "services/archive_pruning.h"
+#include "services/cleaning.h"
 #include "services/recovery.h"
 #include "services/undo.h"
 #include "table/archive.h"
@@ -51,6 +52,22 @@ Status RemoveStrays(LockedTable& table, const std::string& last_archived,
   return remains.Remove(table, table.NextTime());
 }
 
+// Java looks in the archive only for times before the first active instant of any kind. A clean
+// that stayed behind would hide the completion times after it, and Java would then read superseded
+// logs as the latest. The latest clean must stay active, so a new one takes its place.
+Status ReplaceStragglingClean(LockedTable& table, std::vector<Instant>& instants) {
+  const TableConfig& config = table.snapshot()->config();
+  const TimelineEntry* clean = table.timeline().LatestClean();
+  if (!config.merge_on_read || !config.has_completion_times || clean == nullptr ||
+      clean->instant.time > instants.back().time)
+    return Status::OK();
+  const Instant straggler = clean->instant;
+  ARROW_RETURN_NOT_OK(RestateLatestClean(table));
+  instants.insert(std::ranges::upper_bound(instants, straggler.time, {}, &Instant::time),
+                  straggler);
+  return table.Reload();
+}
+
 }  // namespace
 
 Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_due) {
@@ -97,6 +114,7 @@ Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
                    std::set<std::string> writers) {
   if (!instants.empty()) ARROW_RETURN_NOT_OK(KeepToCompacted(table, instants));
   if (instants.empty()) return Status::OK();
+  ARROW_RETURN_NOT_OK(ReplaceStragglingClean(table, instants));
   ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time, std::move(writers)));
   ARROW_RETURN_NOT_OK(
       MoveToArchive(table.store(), table.snapshot()->config(), table.timeline(), instants));

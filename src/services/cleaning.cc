@@ -92,6 +92,35 @@ Status CarryOut(LockedTable& table, Instant clean, const CleanPlan& plan) {
   return table.Complete(clean, TimelineRecord::kClean, record);
 }
 
+Status RequestAndCarryOut(LockedTable& table, CleanPlan plan) {
+  const Snapshot& snapshot = *table.snapshot();
+  // Readers trust the latest clean to speak for the archived ones.
+  ARROW_ASSIGN_OR_RAISE(const CleanPlan last, table.timeline().ReadLatestCleanPlan());
+  plan.last_commit = snapshot.commits().back().instant.time;
+  plan.earliest_retained = std::max(plan.earliest_retained, last.earliest_retained);
+  plan.policy = snapshot.config().upkeep.cleaning.policy;
+  const TimelineEntry* earliest = table.timeline().FindWrite(plan.earliest_retained);
+  Json record = {{"earliestInstantToRetain",
+                  {{"timestamp", plan.earliest_retained},
+                   {"action", earliest != nullptr ? earliest->instant.action : "commit"},
+                   {"state", "COMPLETED"}}},
+                 {"lastCompletedCommitTimestamp", plan.last_commit},
+                 {"policy", plan.policy},
+                 {"filesToBeDeletedPerPartition", Json::object()},
+                 {"partitionsToBeDeleted", Json::array()},
+                 {"version", 2}};
+  for (const auto& [partition, names] : plan.files) {
+    for (const std::string& name : names) {
+      record["filePathsToBeDeletedPerPartition"][partition].push_back(
+          {{"filePath", table.store().PathOf(JoinPath(partition, name))},
+           {"isBootstrapBaseFile", false}});
+    }
+  }
+  ARROW_ASSIGN_OR_RAISE(const Instant clean,
+                        table.Request("clean", TimelineRecord::kCleanPlan, record));
+  return CarryOut(table, clean, plan);
+}
+
 }  // namespace
 
 Result<std::vector<OldFile>> FindOldFiles(const Snapshot& snapshot, const GroupId& group,
@@ -167,34 +196,10 @@ Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere, bool shor
 }
 
 Status RunClean(LockedTable& table, CleanPlan plan) {
-  if (plan.files.empty()) return Status::OK();
-  const Snapshot& snapshot = *table.snapshot();
-  // Readers trust the latest clean to speak for the archived ones.
-  ARROW_ASSIGN_OR_RAISE(const CleanPlan last, table.timeline().ReadLatestCleanPlan());
-  plan.last_commit = snapshot.commits().back().instant.time;
-  plan.earliest_retained = std::max(plan.earliest_retained, last.earliest_retained);
-  plan.policy = snapshot.config().upkeep.cleaning.policy;
-  const TimelineEntry* earliest = table.timeline().FindWrite(plan.earliest_retained);
-  Json record = {{"earliestInstantToRetain",
-                  {{"timestamp", plan.earliest_retained},
-                   {"action", earliest != nullptr ? earliest->instant.action : "commit"},
-                   {"state", "COMPLETED"}}},
-                 {"lastCompletedCommitTimestamp", plan.last_commit},
-                 {"policy", plan.policy},
-                 {"filesToBeDeletedPerPartition", Json::object()},
-                 {"partitionsToBeDeleted", Json::array()},
-                 {"version", 2}};
-  for (const auto& [partition, names] : plan.files) {
-    for (const std::string& name : names) {
-      record["filePathsToBeDeletedPerPartition"][partition].push_back(
-          {{"filePath", table.store().PathOf(JoinPath(partition, name))},
-           {"isBootstrapBaseFile", false}});
-    }
-  }
-  ARROW_ASSIGN_OR_RAISE(const Instant clean,
-                        table.Request("clean", TimelineRecord::kCleanPlan, record));
-  return CarryOut(table, clean, plan);
+  return plan.files.empty() ? Status::OK() : RequestAndCarryOut(table, std::move(plan));
 }
+
+Status RestateLatestClean(LockedTable& table) { return RequestAndCarryOut(table, {}); }
 
 Status FinishClean(LockedTable& table, const Instant& clean) {
   ARROW_ASSIGN_OR_RAISE(const CleanPlan plan, table.timeline().ReadCleanPlan(clean));

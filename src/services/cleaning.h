@@ -28,6 +28,10 @@ Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere,
 /// Does nothing if the plan is empty. The table needs a Reload afterwards.
 Status RunClean(LockedTable& table, CleanPlan plan);
 
+/// Adds a clean that deletes nothing, and says again how far back the table can be read. The table
+/// needs a Reload afterwards.
+Status RestateLatestClean(LockedTable& table);
+
 /// Carries out a clean that its writer died in.
 Status FinishClean(LockedTable& table, const Instant& clean);
 

@@ -58,7 +58,10 @@ Status Snapshot::CheckNotCleaned() const {
     if (instant.action == "savepoint" && instant.time == last) return Status::OK();
     if (instant.action != "clean" || entry.is_pending() || instant.time < as_of_) continue;
     ARROW_ASSIGN_OR_RAISE(const Json clean, timeline_->ReadAvro(instant));
-    if (IntegerOf(Member(clean, "totalFilesDeleted")) == 0) continue;
+    // Java's empty cleans say nothing of what is gone. Cowl's record no time, and restate the last.
+    if (IntegerOf(Member(clean, "totalFilesDeleted")) == 0 &&
+        IntegerOf(Member(clean, "timeTakenInMillis")) > 0)
+      continue;
     retained = std::max(retained, TextOf(Member(clean, "earliestCommitToRetain")));
   }
   return as_of_ < retained ? Cleaned(store_->path(), as_of_, retained) : Status::OK();

@@ -82,7 +82,8 @@ def test_wide_rows_pass_through_sql_within_the_limit(cowl):
 
 
 def test_a_chunk_of_long_texts_is_cut_with_its_other_columns(cowl):
-    columns = """range AS id, nullif(repeat(chr(97 + range::INT % 26), 9000), repeat('c', 9000)) AS s,
+    columns = """range AS id,
+        nullif(repeat(chr(97 + range::INT % 26), 9000), repeat('c', 9000)) AS s,
         [range, NULL] AS list, {'a': {'b': range, 'c': [range::TEXT]}} AS nested,
         MAP {range::TEXT: range % 3 = 0} AS map, nullif(range % 5, 0) = 2 AS flag, 'x' AS same"""
     rows = f"SELECT {columns} FROM range(3000) WHERE range % 7 <> 0"

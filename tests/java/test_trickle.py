@@ -22,6 +22,7 @@ def test_java_finds_every_key_that_a_merge_has_moved(cowl, releases, release, ve
     options = {
         "hoodie.write.table.version": str(version),
         "hoodie.index.type": index,
+        "hoodie.metadata.enable": "true",
         "hoodie.metadata.record.index.enable": str(index == "RECORD_INDEX").lower(),
         WRITE + "table.type": "MERGE_ON_READ",
         WRITE + "recordkey.field": "id",

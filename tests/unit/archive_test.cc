@@ -81,6 +81,22 @@ TEST_P(PruningTest, TheArchiveKeepsOnlyWhatIsStillNeeded) {
                                                 HasSubstr("earliest instant still readable")));
 }
 
+TEST_P(PruningTest, NoCleanStaysBehindTheArchivedCommits) {
+  Start();
+  const std::string first = Write(OneRow("a", 0));
+  for (int i = 1; i < 20; ++i) Write(OneRow("a", i));
+  Wait(absl::Hours(2));
+  Must(Clean(*table_));
+  const std::string clean = Files(".clean.requested").back();
+  Wait(absl::Minutes(1));
+  for (int i = 0; i < 70; ++i) Write(OneRow("a", i));
+  const auto active = Files(".requested");
+  EXPECT_THAT(active, ::testing::Not(::testing::Contains(clean)));
+  EXPECT_GT(Files(".clean.requested").back(), Files("commit.requested").front());
+  EXPECT_THAT([&] { ReadAsOf(first); }, ::testing::ThrowsMessage<std::runtime_error>(
+                                            HasSubstr("earliest instant still readable")));
+}
+
 INSTANTIATE_TEST_SUITE_P(Versions, PruningTest, ::testing::Values("9"));
 
 }  // namespace
