@@ -73,7 +73,7 @@ class DatabaseReader : public SourceReader {
     ARROW_RETURN_NOT_OK(set_.AdvanceLoads());
     ARROW_RETURN_NOT_OK(StorePositions());
     has_news_ = true;
-    const Status reported = ReportProgress();
+    Status reported = ReportProgress();
     if (has_ended_) ARROW_RETURN_NOT_OK(set_.FirstError());
     return reported;
   }

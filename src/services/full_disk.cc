@@ -35,7 +35,9 @@ void KeepReserve(const TableStore& store) {
   if (const auto found = storage.Stat(path); !found.ok() || *found) return;
   // Zeros would take no room on a file system that compresses.
   std::string noise(kReserveBytes, '\0');
-  std::ranges::generate(noise, [bits = std::minstd_rand()]() mutable { return bits() >> 8; });
+  std::ranges::generate(noise, [bits = std::minstd_rand((*store.context().random)())]() mutable {
+    return bits() >> 8;
+  });
   std::ignore = storage.CreateIfAbsent(path, noise);
 }
 
