@@ -25,7 +25,7 @@ class ArchiveTest : public TableFixture, public ::testing::WithParamInterface<co
     return Must(transaction->Commit()).instant.time;
   }
 
-  std::mt19937 random_;
+  std::mt19937 random_{static_cast<uint32_t>(RunSeed())};
   std::optional<std::string> position_;
 };
 
