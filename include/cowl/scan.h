@@ -64,6 +64,9 @@ class Scan {
 
   virtual arrow::Result<int64_t> EstimateRows() const = 0;
 
+  /// Two scans with the same version have the same rows, unless it is empty.
+  virtual std::string version() const { return {}; }
+
   /// The tasks keep what they need alive.
   virtual arrow::Result<std::vector<ScanTask>> Plan(const ScanRequest& request = {}) const = 0;
 

@@ -55,6 +55,8 @@ class DatabaseReader : public SourceReader {
   bool IsAtBoundary() const override { return is_between_; }
   bool HasEnded() const override { return has_ended_; }
 
+  bool IsBehind() const override { return job_.status().lag > 32 * kMiB; }
+
   Status Report() override {
     for (CapturedTable& table : tables()) {
       table.NoteBoundary(boundary_);

@@ -1,5 +1,6 @@
 #include "cowl/scan.h"
 
+#include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 
 #include "base/tasks.h"
@@ -19,6 +20,16 @@ class SnapshotScan : public Scan {
       : snapshot_(std::move(snapshot)), type_(type), only_(std::move(only)) {}
 
   const SchemaPtr& schema() const override { return snapshot_->schema().full; }
+
+  // A commit may complete after a later one, so the version names them all.
+  std::string version() const override {
+    if (only_) return {};
+    std::string version =
+        absl::StrCat(snapshot_->store().path(), " ", type_, " ", snapshot_->as_of());
+    for (const TimelineEntry& commit : snapshot_->commits())
+      absl::StrAppend(&version, " ", commit.instant.time);
+    return version;
+  }
 
   Result<int64_t> EstimateRows() const override {
     if (only_) return only_->EstimateRows();

@@ -5,6 +5,7 @@
 #include "services/archive_pruning.h"
 #include "services/cleaning.h"
 #include "services/recovery.h"
+#include "services/replaced_groups.h"
 #include "services/undo.h"
 #include "table/archive.h"
 #include "table/archive_move.h"
@@ -12,15 +13,8 @@
 namespace cowl {
 namespace {
 
-// Once it is archived, nothing says that the groups it replaced are dead.
-Result<bool> HasUncleanedFiles(const Snapshot& snapshot, const CommitMetadata& commit) {
-  for (const auto& [partition, ids] : commit.replaced) {
-    ARROW_ASSIGN_OR_RAISE(auto groups, snapshot.ListGroups(partition));
-    if (std::ranges::any_of(ids, [&](const std::string& id) { return !groups[id].empty(); })) {
-      return true;
-    }
-  }
-  return false;
+bool CanBeArchived(const TimelineEntry& entry) {
+  return entry.metadata || entry.instant.action == "rollback" || entry.instant.action == "clean";
 }
 
 // Once the commits around it are archived, a file that no commit wrote counts as committed.
@@ -52,15 +46,24 @@ Status RemoveStrays(LockedTable& table, const std::string& last_archived,
   return remains.Remove(table, table.NextTime());
 }
 
-// Java looks in the archive only for times before the first active instant of any kind. A clean
-// that stayed behind would hide the completion times after it, and Java would then read superseded
-// logs as the latest. The latest clean must stay active, so a new one takes its place.
-Status ReplaceStragglingClean(LockedTable& table, std::vector<Instant>& instants) {
+// Java looks in the archive only for times before the first active instant of any kind. One that
+// stayed behind would hide the completion times after it, and Java would then read superseded logs
+// as the latest. What Java cannot archive is only a record, and is removed. The latest clean must
+// stay active, so a new one takes its place.
+Status ClearStragglers(LockedTable& table, std::vector<Instant>& instants) {
   const TableConfig& config = table.snapshot()->config();
+  if (!config.merge_on_read || !config.has_completion_times) return Status::OK();
+  for (const TimelineEntry& entry : table.timeline().entries()) {
+    if (entry.instant.time > instants.back().time) break;
+    if (CanBeArchived(entry)) continue;
+    // The completed file goes last, so that the instant never turns pending.
+    for (const Instant& file : table.timeline().FilesOf(entry.instant)) {
+      ARROW_RETURN_NOT_OK(table.store().storage().Delete(table.timeline().PathOf(file)));
+      ARROW_RETURN_NOT_OK(table.SyncTimeline());
+    }
+  }
   const TimelineEntry* clean = table.timeline().LatestClean();
-  if (!config.merge_on_read || !config.has_completion_times || clean == nullptr ||
-      clean->instant.time > instants.back().time)
-    return Status::OK();
+  if (clean == nullptr || clean->instant.time > instants.back().time) return Status::OK();
   const Instant straggler = clean->instant;
   ARROW_RETURN_NOT_OK(RestateLatestClean(table));
   instants.insert(std::ranges::upper_bound(instants, straggler.time, {}, &Instant::time),
@@ -82,15 +85,15 @@ Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_du
     if (entry.is_pending() || timeline.savepoints().contains(instant.time)) break;
     if (entry.metadata) {
       if (total - commits == config.min_commits) break;
-      ARROW_ASSIGN_OR_RAISE(const bool uncleaned, HasUncleanedFiles(snapshot, *entry.metadata));
-      if (uncleaned) break;
+      // Markers are worth their files only once the timeline has grown long.
+      if (total - commits <= 2 * config.max_commits || !CanMarkReplacedGroups(snapshot.config())) {
+        ARROW_ASSIGN_OR_RAISE(const auto unmarked, UnmarkedGroups(snapshot, entry));
+        if (!unmarked.empty()) break;
+      }
       ++commits;
     }
-    // Java cannot archive a restore. The latest clean says how far back the table can be read.
-    if (entry.metadata || instant.action == "rollback" ||
-        (instant.action == "clean" && &entry != timeline.LatestClean())) {
-      instants.push_back(instant);
-    }
+    // The latest clean says how far back the table can be read.
+    if (CanBeArchived(entry) && &entry != timeline.LatestClean()) instants.push_back(instant);
   }
   if (commits == 0 || (when_due && commits < config.max_commits - config.min_commits)) {
     instants.clear();
@@ -114,7 +117,12 @@ Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
                    std::set<std::string> writers) {
   if (!instants.empty()) ARROW_RETURN_NOT_OK(KeepToCompacted(table, instants));
   if (instants.empty()) return Status::OK();
-  ARROW_RETURN_NOT_OK(ReplaceStragglingClean(table, instants));
+  for (const Instant& instant : instants) {
+    if (IsWrite(instant))
+      ARROW_RETURN_NOT_OK(
+          MarkReplacedGroups(*table.snapshot(), *table.timeline().FindWrite(instant.time)));
+  }
+  ARROW_RETURN_NOT_OK(ClearStragglers(table, instants));
   ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time, std::move(writers)));
   ARROW_RETURN_NOT_OK(
       MoveToArchive(table.store(), table.snapshot()->config(), table.timeline(), instants));

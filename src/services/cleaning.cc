@@ -134,7 +134,9 @@ Result<std::vector<OldFile>> FindOldFiles(const Snapshot& snapshot, const GroupI
   };
   std::vector<OldFile> found;
   for (const DataFile& file : files) {
-    std::string until = superseded_after(file.instant);
+    // A marker goes last, or a crash could bring the older files back to life.
+    std::string until =
+        file.marks_replaced() && files.size() == 1 ? file.instant : superseded_after(file.instant);
     if (until >= before || !snapshot.IsVisible(file.instant)) continue;
     if (snapshot.config().has_completion_times) {
       if (file.is_log()) {

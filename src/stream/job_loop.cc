@@ -73,12 +73,23 @@ Status JobLoop::Work() {
   if (now >= next_tick_ || *count >= kManyMessages) ARROW_RETURN_NOT_OK(Tick(now));
   if (!reader_->IsAtBoundary() || !std::exchange(is_advance_due_, false)) return Status::OK();
   Committer& committer = reader_->committer();
-  if (std::exchange(is_full_, false) || (now >= next_commit_ && !committer.is_committing())) {
+  if (std::exchange(is_full_, false) || (!committer.is_committing() && IsCommitDue(now))) {
     ARROW_RETURN_NOT_OK(reader_->BeginCommits());
     if (committer.is_committing())
       next_commit_ = context_.Now() + absl::FromChrono(job_.options().interval);
   }
   return reader_->Advance();
+}
+
+// A job that is behind takes larger batches. Fewer commits search the stored keys less often, and
+// put compaction off.
+bool JobLoop::IsCommitDue(absl::Time now) const {
+  constexpr int kMostIntervals = 12;
+  if (now < next_commit_) return false;
+  const absl::Duration interval = absl::FromChrono(job_.options().interval);
+  const absl::Duration longest = std::min(kMostIntervals * interval, absl::Minutes(1));
+  return now >= next_commit_ - interval + longest || job_.options().messages_per_second > 0 ||
+         !reader_->IsBehind();
 }
 
 Status JobLoop::Tick(absl::Time now) {

@@ -17,6 +17,7 @@ class JobLoop {
 
  private:
   Status Work();
+  bool IsCommitDue(absl::Time now) const;
   Status Tick(absl::Time now);
   Status End();
   /// Waits before the next try, or returns the error that ends the job.

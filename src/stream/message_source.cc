@@ -38,6 +38,11 @@ class MessageReader : public SourceReader {
   bool IsAtBoundary() const override { return reached_.has_value(); }
   bool HasEnded() const override { return done_ == at_hand_ && source_.HasEnded(); }
 
+  bool IsBehind() const override {
+    constexpr int64_t kBacklogMessages = 200'000;
+    return source_.Lag() > kBacklogMessages;
+  }
+
   Status Report() override {
     job_.Report([lag = source_.Lag()](StreamStatus& status) { status.lag = lag; });
     return Status::OK();

@@ -20,6 +20,9 @@ class SourceReader {
   /// Whether nothing more will be read.
   virtual bool HasEnded() const = 0;
 
+  /// Whether the source holds a backlog, rather than the little that came while it was being read.
+  virtual bool IsBehind() const = 0;
+
   /// Reports progress to the job. It is called every few milliseconds, also within a transaction.
   virtual Status Report() = 0;
   /// Does the source's other work. It is called about as often, but only at a boundary.

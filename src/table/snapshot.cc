@@ -98,8 +98,7 @@ Status Snapshot::Resolve(std::vector<TimelineEntry> archived) {
   });
   for (const TimelineEntry& commit : commits_) {
     for (const auto& [partition, ids] : commit.metadata->replaced) {
-      for (const std::string& id : ids)
-        replaced_.emplace(GroupId(partition, id), commit.instant.time);
+      for (const std::string& id : ids) replaced_[{partition, id}] = commit.instant.time;
     }
     for (const WriteStat& stat : commit.metadata->stats) {
       if (!DataFileName::Parse(stat.file_name)) continue;
@@ -125,6 +124,13 @@ bool Snapshot::IsVisible(std::string_view time) const {
 std::optional<std::string> Snapshot::ReplacedAt(const GroupId& group) const {
   const auto found = replaced_.find(group);
   return found == replaced_.end() ? std::nullopt : std::optional(found->second);
+}
+
+// Once its replacecommit is archived, Java may fill a marked group again.
+bool Snapshot::IsReplaced(const GroupId& group, const std::vector<DataFile>& files) const {
+  const std::optional<std::string> time = ReplacedAt(group);
+  return time &&
+         (timeline_->FindWrite(*time) != nullptr || files.empty() || files.back().instant < *time);
 }
 
 Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> files,
@@ -161,9 +167,10 @@ Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition) co
   ARROW_ASSIGN_OR_RAISE(Groups groups, LiveGroups(partition));
   std::vector<FileSlice> slices;
   for (auto& [id, files] : groups) {
-    if (replaced_.contains({partition, id})) continue;
+    if (IsReplaced({partition, id}, files)) continue;
     ARROW_ASSIGN_OR_RAISE(FileSlice slice, SliceOf({partition, id}, std::move(files)));
-    if (slice.base || !slice.logs.empty()) slices.push_back(std::move(slice));
+    if ((slice.base && !slice.base->marks_replaced()) || !slice.logs.empty())
+      slices.push_back(std::move(slice));
   }
   RememberFiles(partition, slices);
   return slices;

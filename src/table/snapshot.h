@@ -13,6 +13,10 @@
 namespace cowl {
 
 struct DataFile : DataFileName {
+  /// The write token of the marker that services/replaced_groups.h describes.
+  static constexpr const char* kReplacedToken = "0-0-999998";
+  bool marks_replaced() const { return write_token == kReplacedToken; }
+
   /// The full path.
   std::string path;
   int64_t size = 0;
@@ -139,6 +143,7 @@ class Snapshot {
   Result<Groups> IndexedOrListedGroups(const std::string& partition) const;
   Status FindPartitions(const std::string& folder, int depth, bool unmarked,
                         std::set<std::string>& found) const;
+  bool IsReplaced(const GroupId& group, const std::vector<DataFile>& files) const;
   Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files) const;
   Status Verify(FileSlice& slice, const std::vector<Recorded>& recorded) const;
 

@@ -97,7 +97,9 @@ Result<bool> Snapshot::NeedsAny(const FilesByPartition& deleted) const {
     ARROW_ASSIGN_OR_RAISE(auto groups, ListGroups(partition));
     for (const std::string& name : names) {
       const std::optional<DataFileName> file = DataFileName::Parse(name);
-      if (!file || !IsVisible(file->instant) || ReplacedAt({partition, file->file_id})) continue;
+      if (!file || !IsVisible(file->instant) || ReplacedAt({partition, file->file_id}) ||
+          file->write_token == DataFile::kReplacedToken)
+        continue;
       const auto supersedes = [&](const DataFile& other) {
         return !other.is_log() && other.instant > file->instant && IsVisible(other.instant);
       };

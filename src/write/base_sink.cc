@@ -9,6 +9,7 @@
 #include "base/columns.h"
 #include "base/gather.h"
 #include "format/meta_columns.h"
+#include "write/value_limit.h"
 #include "write/write_plan.h"
 
 namespace cowl {
@@ -154,6 +155,7 @@ StampedRows Stamper::Stamp(const BatchPtr& staged) {
 }
 
 Status RowGroupWriter::Add(const StampedRows& rows) {
+  ARROW_RETURN_NOT_OK(CheckValueSizes(context_.snapshot->store().context(), *rows.data));
   const int64_t count = rows.data->num_rows();
   const int64_t row_bytes = 1 + RowBytes(*rows.data) / count;
   const int64_t step = 1 + context_.RowGroupBytes() / 4 / row_bytes;

@@ -4,8 +4,9 @@
 
 #include "base/assert.h"
 #include "format/meta_columns.h"
-#include "read/log_reader.h"
+
 #include "write/change_log.h"
+#include "write/value_limit.h"
 #include "write/writability.h"
 
 namespace cowl {
@@ -69,6 +70,7 @@ Status WriteTask::Stage(Operation operation, arrow::RecordBatchReader& rows, boo
   int64_t done = 0;
   for (const auto& next : rows) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, next);
+    ARROW_RETURN_NOT_OK(CheckValueSizes(context_, *batch));
     const int64_t row_bytes = 1 + RowBytes(*batch) / std::max<int64_t>(batch->num_rows(), 1);
     const int64_t step = std::clamp<int64_t>(2 * kBatchBytes / row_bytes, 1, kBatchRows);
     for (int64_t offset = 0; offset < batch->num_rows(); offset += step) {
@@ -214,7 +216,7 @@ Status WriteTask::ChooseBlindGroups(const JoinRules& rules) {
     group.blind = config_.merge_on_read && rules.duplicates == DuplicatePolicy::kKeep;
     if (!group.blind || config_.merge.ordering.empty()) continue;
     // Java's releases disagree on late deletes, and on late rows that follow a delete.
-    ARROW_ASSIGN_OR_RAISE(const bool has_deletes, HasDeletes(*snapshot_, group.slice));
+    ARROW_ASSIGN_OR_RAISE(const bool has_deletes, HoldsOffLateEvents(*snapshot_, group.slice));
     group.blind = !has_deletes && !lookup_->has_deletes();
   }
   return Status::OK();

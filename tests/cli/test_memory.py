@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 from support import BINARY, META
 
@@ -113,3 +114,14 @@ def test_the_services_stay_within_a_small_limit(cowl):
         command = [BINARY, "table", verb[0], cowl.table, *verb[1:], "--memory-limit", "200MB"]
         assert measure(command).peak_bytes < 200e6, verb
     assert cowl.rows(TOTALS) == totals
+
+
+def test_a_value_too_large_for_the_limit_is_refused_by_name(cowl):
+    path = cowl.file(pa.table({"id": [1, 2], "blob": ["small", "x" * 50_000_000]}))
+    small = ["--memory-limit", "300MB"]
+    assert "`blob` has a value of 50 MB" in cowl.refuses(path, "--key", "id", *small)
+    command = [BINARY, "write", cowl.table, path, "--key", "id", "--type", "mor"]
+    enough = ["--memory-limit", "601MB"]
+    for step in (command, command, [BINARY, "table", "compact", cowl.table]):
+        assert measure([*step, *enough]).peak_bytes < 601e6
+    assert cowl.rows("sum(length(blob))") == [[50_000_005]]

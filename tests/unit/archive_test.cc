@@ -48,6 +48,28 @@ TEST_P(ArchiveTest, RecentTimeTravelReadsOnlyRecentHistory) {
   EXPECT_THAT(ReadAsOf(times[118]), ElementsAre("a 1 x 118"));
 }
 
+TEST_P(ArchiveTest, AnOverwriteHoldsNoArchivalBackAndKeepsItsHourOfHistory) {
+  Start();
+  Write(OneRow("old", 0, "gone"));
+  Write(OneRow("old", 0));
+  const std::string before = Write(OneRow("old", 1));
+  const std::string overwrite = Write(OneRow("a", 0), Operation::kOverwriteTable);
+  for (int i = 1; i <= 100; ++i) Write(OneRow("a", i));
+  EXPECT_LE(Files("commit.requested").size(), 31);
+  EXPECT_THAT(Read(), ElementsAre("a 1 x 100"));
+  EXPECT_THAT(ReadAsOf(before), ElementsAre("old 1 gone 0", "old 1 x 1"));
+  EXPECT_THAT(ReadAsOf(overwrite), ElementsAre("a 1 x 0"));
+  EXPECT_EQ(Findings(), "");
+  EXPECT_EQ(Files("_0-0-999998_").size(), 2);
+  Wait(absl::Hours(2));
+  for (int i = 0; i < 2; ++i) {
+    Must(Clean(*table_));
+    EXPECT_THAT(Read(), ElementsAre("a 1 x 100"));
+  }
+  EXPECT_THAT(Files("_0-0-999998_"), IsEmpty());
+  EXPECT_EQ(Findings(), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(Versions, ArchiveTest, ::testing::Values("6", "9"));
 
 class PruningTest : public ArchiveTest {};
@@ -95,6 +117,19 @@ TEST_P(PruningTest, NoCleanStaysBehindTheArchivedCommits) {
   EXPECT_GT(Files(".clean.requested").back(), Files("commit.requested").front());
   EXPECT_THAT([&] { ReadAsOf(first); }, ::testing::ThrowsMessage<std::runtime_error>(
                                             HasSubstr("earliest instant still readable")));
+}
+
+TEST_P(PruningTest, NoRestoreStaysBehindTheArchivedCommits) {
+  Start();
+  const std::string first = Write(OneRow("a", 0));
+  Must(Savepoint(*table_, first));
+  Write(OneRow("b", 0));
+  Must(Restore(*table_, first));
+  Must(DeleteSavepoint(*table_, first));
+  EXPECT_FALSE(Files(".restore").empty());
+  for (int i = 1; i <= 40; ++i) Write(OneRow("a", i));
+  EXPECT_THAT(Files(".restore"), IsEmpty());
+  EXPECT_THAT(Read(), ElementsAre("a 1 x 40"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Versions, PruningTest, ::testing::Values("9"));

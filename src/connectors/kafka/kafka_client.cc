@@ -30,9 +30,22 @@ PartitionList ListOf(const std::set<TopicPartition>& partitions, int64_t offset)
   return ListOf(offsets);
 }
 
-Properties WithOwnSettings(Properties properties, const Context& context) {
-  // Fetched messages take about twice their own bytes.
-  const int64_t buffer_bytes = std::clamp(context.working_bytes / 12, 2 * kMiB, 32 * kMiB);
+rd_kafka_resp_err_t CountFetched(rd_kafka_t*, int, const char*, int32_t, int16_t api, int16_t,
+                                 int32_t, size_t size, int64_t, rd_kafka_resp_err_t,
+                                 void* received) {
+  constexpr int16_t kFetchApi = 1;
+  // An idle poll's reply would make the messages seem to compress less than they do.
+  constexpr size_t kLeastBytes = 4096;
+  if (api == kFetchApi && size >= kLeastBytes)
+    *static_cast<std::atomic<int64_t>*>(received) += size;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+Properties WithOwnSettings(Properties properties, int64_t buffer_bytes, int64_t fetch_bytes) {
+  if (fetch_bytes > 0) {
+    // librdkafka wants the second to be no larger. A broker sends a larger message all the same.
+    properties["fetch.max.bytes"] = properties["message.max.bytes"] = std::to_string(fetch_bytes);
+  }
   properties.insert({{"client.id", "cowl"},
                      {"isolation.level", "read_committed"},
                      {"queued.max.messages.kbytes", std::to_string(buffer_bytes / 1024)},
@@ -55,14 +68,19 @@ Properties WithOwnSettings(Properties properties, const Context& context) {
 }  // namespace
 
 Result<std::unique_ptr<KafkaClient>> KafkaClient::Make(const Properties& properties,
-                                                       Context& context) {
+                                                       Context& context, int64_t fetch_bytes) {
   std::unique_ptr<KafkaClient> self(new KafkaClient(context));
+  // Fetched messages take about twice their own bytes.
+  self->buffer_bytes_ = std::clamp(context.working_bytes / 12, 2 * kMiB, 32 * kMiB);
+  if (!properties.contains("fetch.max.bytes") && !properties.contains("message.max.bytes"))
+    self->fetch_bytes_ = fetch_bytes;
   self->servers_ = GetOr(properties, "bootstrap.servers");
   self->has_group_ = properties.contains("group.id");
   std::unique_ptr<rd_kafka_conf_t, decltype(&rd_kafka_conf_destroy)> config(rd_kafka_conf_new(),
                                                                             rd_kafka_conf_destroy);
   std::array<char, 512> error{};
-  for (const auto& [key, value] : WithOwnSettings(properties, context)) {
+  for (const auto& [key, value] :
+       WithOwnSettings(properties, self->buffer_bytes_, self->fetch_bytes_)) {
     const rd_kafka_conf_res_t result =
         rd_kafka_conf_set(config.get(), key.c_str(), value.c_str(), error.data(), error.size());
     if (result == RD_KAFKA_CONF_UNKNOWN)
@@ -83,6 +101,13 @@ Result<std::unique_ptr<KafkaClient>> KafkaClient::Make(const Properties& propert
         if (refuses || !client.was_refused_) client.last_error_ = reason;
         client.was_refused_ |= refuses;
       });
+  rd_kafka_conf_interceptor_add_on_new(
+      config.get(), "cowl",
+      [](rd_kafka_t* handle, const rd_kafka_conf_t*, void* received, char*, size_t) {
+        return rd_kafka_interceptor_add_on_response_received(handle, "cowl", CountFetched,
+                                                             received);
+      },
+      &self->received_bytes_);
   self->handle_ = rd_kafka_new(RD_KAFKA_CONSUMER, config.get(), error.data(), error.size());
   if (self->handle_ == nullptr) return Status::Invalid("Kafka's options: ", error.data());
   std::ignore = config.release();
@@ -238,12 +263,26 @@ void KafkaClient::Take(size_t most, std::vector<KafkaEvent>& events) {
     const ssize_t count =
         rd_kafka_consume_batch_queue(fetched_, waits ? 50 : 0, some.data(),
                                      waits ? 1 : std::min(some.size(), most - events.size()));
-    if (count <= 0) return;
+    has_taken_all_ = count <= 0;
+    if (has_taken_all_) return;
     for (rd_kafka_message_t* event : std::span(some).first(count)) {
       bytes += static_cast<int64_t>(event->len + event->key_len);
+      taken_bytes_ += static_cast<int64_t>(event->len + event->key_len);
       events.emplace_back(event);
     }
   }
+}
+
+std::optional<int64_t> KafkaClient::BetterFetchBytes() const {
+  constexpr int64_t kLeastFetchBytes = 8 << 10;
+  constexpr int64_t kWorthwhile = 4;
+  if (fetch_bytes_ == 0 || received_bytes_ < 2 * fetch_bytes_) return std::nullopt;
+  // The true ratio is higher while messages are waiting, so a fetch may grow only when none is.
+  const int64_t ratio = 1 + taken_bytes_ / received_bytes_;
+  const int64_t fitting = std::max(buffer_bytes_ / 2 / ratio, kLeastFetchBytes);
+  const bool grows = has_taken_all_ && received_bytes_ > 32 * fetch_bytes_ &&
+                     fitting >= kWorthwhile * fetch_bytes_;
+  return grows || kWorthwhile * fitting <= fetch_bytes_ ? std::optional(fitting) : std::nullopt;
 }
 
 void KafkaClient::CommitToGroup(const Offsets& offsets) {

@@ -20,7 +20,11 @@ using KafkaEvent = std::unique_ptr<rd_kafka_message_t, KafkaMessageDeleter>;
 /// IsUnavailable.
 class KafkaClient {
  public:
-  static Result<std::unique_ptr<KafkaClient>> Make(const Properties& properties, Context& context);
+  /// Fetches are small at first, as each is decompressed whole.
+  static constexpr int64_t kFirstFetchBytes = 128 << 10;
+
+  static Result<std::unique_ptr<KafkaClient>> Make(const Properties& properties, Context& context,
+                                                   int64_t fetch_bytes = kFirstFetchBytes);
   /// Waits a moment for the group to take the last offsets.
   ~KafkaClient();
 
@@ -39,6 +43,9 @@ class KafkaClient {
   void StopFetching(const TopicPartition& partition);
   /// Adds those that have come, having waited a little for the first.
   void Take(size_t most, std::vector<KafkaEvent>& events);
+  /// The size of fetch for a new client, if this one's is far from what the messages' compression
+  /// calls for. librdkafka cannot change it.
+  std::optional<int64_t> BetterFetchBytes() const;
   /// Whether a connection has failed since the last call.
   bool SawTrouble() { return saw_trouble_.exchange(false); }
 
@@ -58,6 +65,14 @@ class KafkaClient {
   rd_kafka_queue_t* replies_ = nullptr;
   std::map<std::string, rd_kafka_topic_t*> topics_;
   std::set<TopicPartition> fetching_;
+
+  /// Zero if the user has chosen it.
+  int64_t fetch_bytes_ = 0;
+  int64_t buffer_bytes_ = 0;
+  /// What the brokers have sent, and what has been taken of it once decompressed.
+  std::atomic<int64_t> received_bytes_ = 0;
+  int64_t taken_bytes_ = 0;
+  bool has_taken_all_ = false;
 
   bool has_connected_ = false;
   std::string last_error_;

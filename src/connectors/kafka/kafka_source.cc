@@ -248,7 +248,7 @@ class KafkaSource : public MessageSource {
     switch (event.err) {
       case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
       case RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE:
-        out_of_range_.insert(PartitionOf(event));
+        to_fetch_.insert(PartitionOf(event));
         // The offset may be in range again by now, with other messages before it.
         if (absl::StrContains(what, rd_kafka_err2str(RD_KAFKA_RESP_ERR__LOG_TRUNCATION)))
           deferred_ &= Lost(what);
@@ -271,6 +271,11 @@ class KafkaSource : public MessageSource {
 
   // librdkafka reconnects by itself; this finds out whether it can, and what is new.
   Status Tend() {
+    if (const std::optional<int64_t> bytes = client_->BetterFetchBytes()) {
+      ARROW_ASSIGN_OR_RAISE(client_, KafkaClient::Make(config_.client, *context_, *bytes));
+      to_fetch_.insert(reading_.begin(), reading_.end());
+      is_in_doubt_ = true;
+    }
     is_in_doubt_ |= client_->SawTrouble();
     if (is_in_doubt_ || context_->Now() >= next_look_) {
       is_in_doubt_ = true;
@@ -282,8 +287,8 @@ class KafkaSource : public MessageSource {
       is_in_doubt_ = false;
       next_look_ = context_->Now() + config_.discovery_interval;
     }
-    ARROW_RETURN_NOT_OK(Read(out_of_range_));
-    out_of_range_.clear();
+    ARROW_RETURN_NOT_OK(Read(to_fetch_));
+    to_fetch_.clear();
     return Status::OK();
   }
 
@@ -304,7 +309,8 @@ class KafkaSource : public MessageSource {
 
   absl::Time next_look_;
   bool is_in_doubt_ = false;
-  std::set<TopicPartition> out_of_range_;
+  /// Those whose fetching must begin again.
+  std::set<TopicPartition> to_fetch_;
   /// For the next poll, so that the messages before it are kept.
   Status deferred_;
 };

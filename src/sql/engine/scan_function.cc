@@ -3,7 +3,6 @@
 #include <arrow/api.h>
 #include <arrow/c/bridge.h>
 #include <duckdb/function/table/arrow.hpp>
-#include <duckdb/planner/operator/logical_get.hpp>
 
 #include "sql/engine/filter_pushdown.h"
 
@@ -244,6 +243,10 @@ duckdb::TableFunction MakeScanFunction(const std::string& name,
     return columns;
   };
   return function;
+}
+
+std::shared_ptr<Scan>* BoundScanOf(duckdb::LogicalGet& get) {
+  return get.function.function == Produce ? &get.bind_data->Cast<BoundScan>().scan : nullptr;
 }
 
 std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t count,

@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include <duckdb/planner/operator/logical_get.hpp>
+
 #include "cowl/scan.h"
 #include "sql/engine/engine.h"
 
@@ -15,6 +17,10 @@ using ScanBinder = std::function<Result<std::shared_ptr<Scan>>(duckdb::TableFunc
 duckdb::TableFunction MakeScanFunction(const std::string& name,
                                        const duckdb::vector<duckdb::LogicalType>& arguments,
                                        std::shared_ptr<Runtime> runtime, ScanBinder binder);
+
+/// The scan that a call of such a function is bound to, which may be replaced. Null for any other
+/// function.
+std::shared_ptr<Scan>* BoundScanOf(duckdb::LogicalGet& get);
 
 /// A scan of `count` batches made on demand. It ignores filters.
 std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t count,

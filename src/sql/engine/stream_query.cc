@@ -5,9 +5,11 @@
 #include <arrow/api.h>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/statement/logical_plan_statement.hpp>
+#include <duckdb/planner/expression/bound_cast_expression.hpp>
 #include <duckdb/planner/expression/bound_columnref_expression.hpp>
 #include <duckdb/planner/expression/bound_constant_expression.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
+#include <duckdb/planner/operator/logical_comparison_join.hpp>
 #include <duckdb/planner/operator/logical_cteref.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 #include <duckdb/planner/operator/logical_join.hpp>
@@ -32,6 +34,40 @@ Status NotOverAStream(std::string_view what) {
   return Status::NotImplemented(
       what, " is not supported over a stream, whose rows are taken one by one; ",
       "store the stream in a table and query that");
+}
+
+// The column that an expression copies, through any widening of integers.
+std::optional<ColumnBinding> CopiedColumn(const duckdb::Expression& expression) {
+  if (expression.GetExpressionClass() == duckdb::ExpressionClass::BOUND_COLUMN_REF)
+    return expression.Cast<duckdb::BoundColumnRefExpression>().binding;
+  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_CAST) return std::nullopt;
+  const duckdb::Expression& inner = *expression.Cast<duckdb::BoundCastExpression>().child;
+  const bool keeps_value = expression.return_type.IsIntegral() && inner.return_type.IsIntegral();
+  return keeps_value ? CopiedColumn(inner) : std::nullopt;
+}
+
+// A join's condition that a column of the stream equal one of a table's.
+struct Lookup {
+  duckdb::LogicalGet* table;
+  int table_column;
+  int stream_column;
+};
+
+std::optional<Lookup> FindLookup(duckdb::LogicalOperator& plan, std::optional<ColumnBinding> column,
+                                 int stream_column) {
+  using enum LogicalOperatorType;
+  if (!column) return std::nullopt;
+  if (plan.type == LOGICAL_FILTER) return FindLookup(*plan.children[0], column, stream_column);
+  if (plan.type == LOGICAL_PROJECTION &&
+      plan.Cast<duckdb::LogicalProjection>().table_index == column->table_index)
+    return FindLookup(*plan.children[0], CopiedColumn(*plan.expressions[column->column_index]),
+                      stream_column);
+  if (plan.type != LOGICAL_GET) return std::nullopt;
+  auto& get = plan.Cast<duckdb::LogicalGet>();
+  if (get.table_index != column->table_index || BoundScanOf(get) == nullptr) return std::nullopt;
+  const duckdb::idx_t place = get.GetColumnIds()[column->column_index].GetPrimaryIndex();
+  if (place >= get.names.size()) return std::nullopt;
+  return Lookup{&get, static_cast<int>(place), stream_column};
 }
 
 class PlanRewriter {
@@ -62,6 +98,7 @@ class PlanRewriter {
 
   bool keeps_every_row = true;
   std::optional<int64_t> limit;
+  std::vector<Lookup> lookups;
 
  private:
   duckdb::unique_ptr<duckdb::Expression> RowNumber() const {
@@ -140,6 +177,24 @@ class PlanRewriter {
            type == SINGLE;
   }
 
+  // A MARK join is left out, since its result depends on the table's nulls too.
+  void NoteLookup(duckdb::LogicalComparisonJoin& join, size_t side) {
+    for (const duckdb::JoinCondition& condition : join.conditions) {
+      if (condition.comparison != duckdb::ExpressionType::COMPARE_EQUAL ||
+          join.join_type == duckdb::JoinType::MARK)
+        continue;
+      const auto own = CopiedColumn(side == 0 ? *condition.left : *condition.right);
+      const auto origin = own ? origins_.find(*own) : origins_.end();
+      if (origin == origins_.end() || !origin->second.is_copy) continue;
+      const auto lookup = FindLookup(*join.children[1 - side],
+                                     CopiedColumn(side == 0 ? *condition.right : *condition.left),
+                                     *origin->second.sources.begin());
+      if (!lookup) continue;
+      lookups.push_back(*lookup);
+      return;
+    }
+  }
+
   Status VisitAbove(PlanPtr& plan, size_t side) {
     using enum LogicalOperatorType;
     switch (plan->type) {
@@ -161,6 +216,8 @@ class PlanRewriter {
       case LOGICAL_ASOF_JOIN:
         if (!LooksUp(*plan, side))
           return NotOverAStream("a join that keeps the other table's rows");
+        if (plan->type == LOGICAL_COMPARISON_JOIN && !keeps_all_)
+          NoteLookup(plan->Cast<duckdb::LogicalComparisonJoin>(), side);
         [[fallthrough]];
       case LOGICAL_FILTER:
       case LOGICAL_UNNEST:
@@ -253,6 +310,12 @@ Result<Transform::Output> StreamQuery::Run(const BatchPtr& rows, const std::vect
     ARROW_ASSIGN_OR_RAISE(const auto origins, rewriter.Number(planner.plan, only));
     if (!origins) return NotOverAStream("this query");
     planner.plan->ResolveOperatorTypes();
+    for (const auto& [get, table_column, stream_column] : rewriter.lookups) {
+      std::shared_ptr<Scan>& scan = *BoundScanOf(*get);
+      JoinedTable& table =
+          joined_.try_emplace(get->table_index, engine_->runtime()->context()).first->second;
+      scan = table.Narrow(scan, table_column, rows->column(stream_column));
+    }
     origins_ = *origins;
     keeps_every_row_ = rewriter.keeps_every_row;
     limit_ = rewriter.limit;

@@ -5,6 +5,7 @@
 
 #include "cowl/scan.h"
 #include "sql/engine/engine.h"
+#include "sql/engine/joined_table.h"
 #include "stream/transform.h"
 
 namespace cowl {
@@ -54,6 +55,8 @@ class StreamQuery {
   std::vector<std::optional<Origin>> origins_;
   bool keeps_every_row_ = true;
   std::optional<int64_t> limit_;
+  /// By the index of their scans in the plan.
+  std::map<uint64_t, JoinedTable> joined_;
 };
 
 }  // namespace cowl
