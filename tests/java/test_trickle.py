@@ -73,8 +73,8 @@ def test_java_takes_its_turn_after_a_restore_and_an_overwrite_are_archived(
     cowl.write(file_of("old", 1), *flags(options))
     cowl.verb("savepoint")
     cowl.write(file_of("undone", 1))
-    cowl.verb("restore", "--yes")
-    cowl.verb("savepoint", "--delete", "--yes")
+    cowl.verb("restore")
+    cowl.verb("savepoint", "--delete")
     before = cowl.instants()[0]
     cowl.write(file_of("a", 0), "--op", "overwrite-table")
     table = f"CREATE TABLE t USING hudi LOCATION '{cowl.table}';"
