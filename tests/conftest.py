@@ -11,7 +11,7 @@ from sampling import leave_the_rest_for_long_runs
 from stream_support import Job
 from support import Cowl
 
-from tools.databases import Mysql, Postgres
+from tools.databases import Mariadb, Mysql, Postgres
 from tools.faulty_proxy import FaultyProxy
 from tools.hdfs import Hdfs
 from tools.kafka import Broker
@@ -77,6 +77,7 @@ def servers():
         "mysql-8.0": lambda: Mysql("8.0.33"),
         "mysql-8.4": lambda: Mysql("8.4.2", gtids=True),
         "mysql-9": lambda: Mysql("9.6.0", gtids=True),
+        "mariadb": Mariadb,
         "postgres-13": lambda: Postgres("13"),
         "postgres": Postgres,
     }
@@ -87,7 +88,7 @@ def servers():
 @pytest.fixture
 def db(request, servers, cowl):
     """A new database on the server that the test is parametrized with."""
-    kind = MysqlShop if request.param.startswith("mysql") else PostgresShop
+    kind = PostgresShop if request.param.startswith("postgres") else MysqlShop
     with closing(kind(servers(request.param), cowl)) as shop:
         yield shop
 

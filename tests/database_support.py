@@ -25,6 +25,8 @@ on_mysql, on_postgres = on(*MYSQL), on(*POSTGRES)
 # For what does not depend on GTIDs, which 8.4 has here and 8.0 lacks.
 on_all = on(pytest.param(MYSQL[0], marks=pytest.mark.long), *MYSQL[1:], *POSTGRES)
 on_both = on("mysql-8.4", "postgres")
+# The servers whose logs lack what foreign keys do.
+on_cascading = on("mysql-8.0", "mysql-8.4", "mariadb")
 
 
 class Shop:
@@ -112,10 +114,14 @@ class MysqlShop(Shop):
     def log_end(self):
         """Its file, offset and GTIDs."""
         is_old = self.server.version < "8.2"
-        [[file, offset, _, _, gtids]] = self.run(
+        [[file, offset, _, _, *gtids]] = self.run(
             "SHOW MASTER STATUS" if is_old else "SHOW BINARY LOG STATUS"
         )
+        [gtids] = gtids or self.run("SELECT @@gtid_binlog_pos")[0]
         return file, offset, gtids.replace("\n", "")
+
+    def unlogged(self, *statements):
+        self.run("SET sql_log_bin = 0", *statements, "SET sql_log_bin = 1")
 
     def purge(self):
         self.run("FLUSH BINARY LOGS")

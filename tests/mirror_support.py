@@ -1,13 +1,23 @@
 """A database's mirror, and a comparison that does not go through `cowl diff`."""
 
 import json
+import re
 import shutil
+from collections import Counter
 from contextlib import closing
+from decimal import Decimal
 
 from stream_support import eventually
 from support import META
 
 from tools.databases import PASSWORD, Mysql, Postgres
+
+
+def comparable(row):
+    """Numbers are equal whatever their zeros."""
+    return tuple(
+        Decimal(cell) if re.fullmatch(r"-?\d+(\.\d*)?", cell or "") else cell for cell in row
+    )
 
 
 class Mirror:
@@ -68,6 +78,26 @@ class Mirror:
     def comes_to_equal(self, *tables):
         for table in tables:
             eventually(lambda table=table: self.records(table), self.source_records(table))
+
+    def has_the_rows_of(self, *tables):
+        """For tables of any key or none, by the text of the source's own columns."""
+        quote, cast = ("`", "CHAR") if self.db.is_mysql else ('"', "TEXT")
+        for table in tables:
+            cursor = self.db.admin.cursor()
+            cursor.execute(f"SELECT * FROM {table} LIMIT 0")
+            names = [column[0] for column in cursor.description]
+            asked = ", ".join(f"CAST({quote}{name}{quote} AS {cast})" for name in names)
+            wanted = Counter(map(comparable, self.db.run(f"SELECT {asked} FROM {table}")))
+            stored = self.rows(table, ", ".join(f"CAST(`{name}` AS STRING)" for name in names))
+            assert Counter(map(comparable, stored)) == wanted, table
+
+    def sql(self, sql, status=0):
+        """Gives the rows and the log of a query by the lake's own names."""
+        result = self.cowl.run(
+            "sql", "--catalog", self.lake, "--format=jsonl", "-c", sql, status=status
+        )
+        rows = [list(json.loads(line).values()) for line in result.stdout.splitlines()]
+        return rows, result.stderr
 
     def instants(self, table):
         return self.cowl.sql(f"SELECT instant FROM hudi_timeline('{self.lake}/{table}')")

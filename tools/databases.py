@@ -1,4 +1,4 @@
-"""Real MySQL and PostgreSQL servers on loopback, for the tests and the benchmarks."""
+"""Real MySQL, MariaDB and PostgreSQL servers on loopback, for the tests and the benchmarks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import psycopg
 import pymysql
 from pymysql.constants import CLIENT
 
-from tools.environments import CACHE, conda_packages
+from tools.environments import CACHE, conda_packages, debian_packages
 from tools.loopback import await_start, free_ports, make_certificate
 
 PASSWORD = "hunter2-of-the-database"
@@ -24,6 +24,12 @@ PASSWORD = "hunter2-of-the-database"
 def mysql_prefix(version: str) -> Path:
     package = "mysql" if version.startswith("5.") else "mysql-server"
     return conda_packages(f"mysql-{version}", [f"{package}={version}"])
+
+
+def mariadb_prefix() -> Path:
+    """conda-forge has no server."""
+    packages = ["mariadb-server-core", "mariadb-server", "mariadb-client-core"]
+    return debian_packages("mariadb", packages, r"lib(?:aio|uring|numa|pmem)\S*") / "usr"
 
 
 def postgres_prefix(version: str) -> Path:
@@ -46,6 +52,7 @@ class Server:
         for path in [self.folder, *self.folder.iterdir()]:
             shutil.chown(path, user or os.geteuid())
         self.command: list[str] = []
+        self.variables: dict[str, str] = {}
 
     def connect(self, database: str = "") -> Any:
         """As the administrator, committing each statement."""
@@ -59,7 +66,12 @@ class Server:
         with (self.folder / "server.log").open("a") as log:
             command = [str(self.prefix / "bin" / program), *arguments]
             return subprocess.Popen(
-                command, cwd=self.folder, stdout=log, stderr=log, user=self.user
+                command,
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                user=self.user,
+                env=os.environ | self.variables,
             )
 
     def failure(self) -> Exception:
@@ -92,7 +104,7 @@ class Mysql(Server):
         super().__init__(mysql_prefix(version))
         self.version, self.gtids = version, gtids
         base = ["mysqld", "--no-defaults", "--user=root", f"--datadir={self.folder}/data"]
-        self.prepare(*base, "--initialize-insecure")
+        self.prepare(*base, "--initialize-insecure", *(one for one in extra if "lower" in one))
         flags = f"--bind-address=127.0.0.1 --port={self.port} --socket={self.folder}/socket"
         flags += f" --loose-mysqlx=OFF --server-id={self.port} --log-bin=binlog --skip-name-resolve"
         flags += f" --ssl-cert={self.certificate} --ssl-key={self.key}"
@@ -120,6 +132,30 @@ class Mysql(Server):
             ):
                 admin.cursor().execute(sql)
         return "cowl"
+
+
+class Mariadb(Mysql):
+    def __init__(self, extra: Sequence[str] = ()) -> None:
+        Server.__init__(self, mariadb_prefix())
+        self.version, self.gtids = "10", True
+        root = self.prefix.parent
+        self.variables["LD_LIBRARY_PATH"] = ":".join(map(str, root.glob("**/lib/*-linux-gnu")))
+        base = ["--no-defaults", f"--basedir={self.prefix}", f"--datadir={self.folder}/data"]
+        self.prepare(
+            "mariadb-install-db",
+            *base,
+            "--auth-root-authentication-method=normal",
+            "--skip-test-db",
+            "--skip-name-resolve",
+        )
+        flags = f"--bind-address=127.0.0.1 --port={self.port} --socket={self.folder}/socket"
+        flags += (
+            f" --server-id={self.port} --log-bin=binlog --binlog-format=ROW --skip-name-resolve"
+        )
+        flags += f" --ssl-cert={self.certificate} --ssl-key={self.key} --user=root"
+        flags += " --innodb-flush-log-at-trx-commit=2 --character-set-server=utf8mb4"
+        self.command = ["../sbin/mariadbd", *base, *flags.split(), *extra]
+        self.start()
 
 
 class Postgres(Server):

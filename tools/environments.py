@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -195,6 +196,25 @@ def launcher_classes(class_path: str, *names: str) -> Path:
 def hudi_jar(release: str) -> Path:
     artifact = f"org.apache.hudi:hudi-spark3.5-bundle_2.12:{release}"
     return next(maven_jars(f"hudi-{release}", [artifact], with_dependencies=False).glob("*.jar"))
+
+
+def debian_packages(name: str, packages: Sequence[str], libraries: str) -> Path:
+    """Unpacks them and their dependencies that match `libraries`, and installs nothing."""
+
+    def make(folder: Path) -> None:
+        if not shutil.which("apt-get"):
+            raise RuntimeError(f"the tests of {name} need Debian's packages, and so apt-get")
+        if os.geteuid() == 0:
+            run(["apt-get", "update", "-qq"])
+        listing = subprocess.check_output(["apt-cache", "depends", *packages], text=True)
+        needed = set(re.findall(rf"Depends: ({libraries})", listing))
+        folder.mkdir()
+        subprocess.run(["apt-get", "download", "-qq", *packages, *needed], cwd=folder, check=True)
+        for package in folder.glob("*.deb"):
+            run(["dpkg-deb", "--extract", package, folder])
+            package.unlink()
+
+    return cached(name, packages, make)
 
 
 def chromium() -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from tools.databases import mysql_prefix, postgres_prefix
+from tools.databases import mariadb_prefix, mysql_prefix, postgres_prefix
 from tools.environments import chromium, hudi_jar, java_environment, newest_duckdb, python_prefix
 from tools.hdfs import hdfs_jars
 from tools.java_hudi import spark_kafka_jars
@@ -38,9 +38,19 @@ def maven_artifacts() -> None:
     server_jars("4.0.1")
 
 
+def debian_programs() -> None:
+    chromium()
+    mariadb_prefix()
+
+
 def main() -> None:
     # Each installer locks its own cache, so only different installers run side by side.
-    jobs: list[Callable[[], object]] = [conda_programs, maven_artifacts, newest_duckdb, chromium]
+    jobs: list[Callable[[], object]] = [
+        conda_programs,
+        maven_artifacts,
+        newest_duckdb,
+        debian_programs,
+    ]
     with ThreadPoolExecutor(len(jobs)) as pool:
         list(pool.map(lambda job: job(), jobs))
 

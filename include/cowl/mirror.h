@@ -43,7 +43,7 @@ struct MirrorOptions {
   bool drain = false;
   std::optional<SchemaChange> schema_change;
   /// A table's error pauses that table, and not the job.
-  bool pauses_tables = false;
+  bool pauses_tables = true;
   /// A table whose changes are no longer in the log is read anew.
   bool resyncs_lost_tables = false;
 
@@ -85,6 +85,8 @@ arrow::Result<Effects> DropMirror(const MirrorOptions& options);
 struct MirrorDifferences {
   /// One row a difference: `table`, `key`, `difference` and `repaired`.
   std::shared_ptr<arrow::RecordBatch> rows;
+  /// By table, the counts of each kind of difference, and the columns that differ.
+  std::map<std::string, std::string> summaries;
   int64_t unrepaired = 0;
   int64_t tables_compared = 0;
   int64_t rows_compared = 0;
@@ -108,6 +110,9 @@ arrow::Result<bool> IsLake(const std::string& path, const TableOptions& options 
 arrow::Result<Effects> SavepointLake(const std::string& lake, const LakeOptions& options = {});
 arrow::Result<Effects> DeleteLakeSavepoint(const std::string& lake, const std::string& name = {},
                                            const LakeOptions& options = {});
+/// Purges each table that has the columns that `choose` needs, and the mirrors' rejects of those.
+arrow::Result<Effects> PurgeLake(const std::string& lake, const RowChooser& choose,
+                                 const LakeOptions& options = {});
 arrow::Result<Effects> RestoreLake(const std::string& lake, const std::string& name = {},
                                    const LakeOptions& options = {});
 

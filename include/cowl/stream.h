@@ -72,13 +72,17 @@ struct StreamStatus {
 
     std::string name;
     std::string source;
-    /// `waiting`, `snapshot`, `streaming`, `paused`, `failed`, `gone` or `left out`.
+    /// `waiting`, `snapshot`, `streaming`, `mending`, `paused`, `failed`, `gone` or `left out`.
     std::string phase;
     int64_t rows = 0;
     int64_t lag_bytes = 0;
     int64_t lag_seconds = 0;
     int64_t held_log_bytes = 0;
     std::string error;
+    /// When a comparison last proved it equal to its source, in seconds since 1970, or 0.
+    int64_t proved_at = 0;
+    /// The rows that the audit has found to differ, and has repaired.
+    int64_t repaired_rows = 0;
   };
 
   /// Counts from 1 in a runtime.
@@ -125,6 +129,10 @@ struct StreamStatus {
   int64_t upkeep_failures = 0;
   /// One for each of those services whose last try failed.
   std::vector<std::string> upkeep_errors;
+  /// The rows of a database's tables that the audit has repaired in this run.
+  int64_t audit_repaired_rows = 0;
+  /// The earliest time at which one of those tables was last proved equal, as in TableProgress.
+  int64_t proved_at = 0;
 };
 
 /// A running job. Each commit holds the source's position, so a job that is started again goes on

@@ -61,6 +61,11 @@ struct TableDefinition {
   std::map<std::string, std::vector<std::string>> partitions;
   /// The session's name for its catalog, which is not stored.
   std::string catalog;
+  /// These are a lake's catalog's, and not stored: the instant at which a statement reads the
+  /// table, what it is then told, and why it may not read it.
+  std::string as_of;
+  std::string warning;
+  std::string refusal;
 
   bool operator==(const TableDefinition&) const = default;
 };
@@ -71,6 +76,9 @@ class Catalog {
   using Entry = std::optional<TableDefinition>;
 
   virtual ~Catalog() = default;
+
+  /// Until the next call, its tables are seen at one moment, if it can arrange that.
+  virtual void BeginStatement() {}
 
   /// In lower case, sorted.
   virtual Result<std::vector<std::string>> ListDatabases() = 0;

@@ -14,7 +14,7 @@ Result<SourceSchemas> SourceSchemas::Describe(Database& database,
 bool SourceSchemas::HasSameTables(const SourceSchemas& other) const {
   return std::ranges::equal(sources, other.sources, [](const auto& a, const auto& b) {
     return a.first == b.first && a.second.fingerprint == b.second.fingerprint &&
-           a.second.definition == b.second.definition;
+           a.second.definition == b.second.definition && a.second.cascades == b.second.cascades;
   });
 }
 
@@ -31,6 +31,17 @@ Status AddCommit(Committer& committer, const TablePolicy& policy, RowPipeline& p
                    return on_done(result);
                  }});
   return Status::OK();
+}
+
+Result<bool> MayShareKeys(const TablePolicy& policy, const TableCheckpoint& checkpoint,
+                          const RowDecoder& decoder) {
+  if (!policy.IsComparable() || decoder.is_keyless()) return false;
+  const auto is_covered = [&](const SourceState& source) {
+    return decoder.KeyCovers(source.key, /*and_source=*/checkpoint.sources.size() > 1);
+  };
+  if (std::ranges::all_of(std::views::values(checkpoint.sources), is_covered)) return false;
+  ARROW_ASSIGN_OR_RAISE(const Tolerance tolerance, policy.ToleranceOf(checkpoint));
+  return !tolerance.shares_keys;
 }
 
 UnloggedChange TruncationOf(const RowBlock& block) {

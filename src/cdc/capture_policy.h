@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cdc/comparison.h"
 #include "cdc/row_pipeline.h"
 #include "cdc/table_checkpoint.h"
 #include "stream/committer.h"
@@ -30,6 +31,8 @@ struct CaptureOptions {
   bool pauses_tables = false;
   /// A table whose changes are no longer in the log is read anew.
   bool resyncs_lost_tables = false;
+  /// A drain ends only once each table has been audited.
+  bool drain_audits = false;
 };
 
 /// One table's sources as they are now.
@@ -56,6 +59,8 @@ struct SchemaChangePlan {
   std::string changes;
   /// The plan is to be made again once the log that there is now has been read.
   bool is_provisional = false;
+  /// Its rebuild takes the table's own rows, and no snapshot.
+  bool carries_rows = false;
 };
 
 /// How the rows of some layout suit a table.
@@ -99,6 +104,16 @@ class TablePolicy {
   /// rebuild it.
   virtual Result<std::unique_ptr<RowPipeline>> MakePipeline(const StoredCheckpoint& stored,
                                                             TableCheckpoint& next) = 0;
+  /// For a plan that carries rows: gives the table's rows, from `before` it, with the new columns.
+  virtual Status CarryRows(const TableCheckpoint& /*before*/, const TableCheckpoint& /*next*/,
+                           const std::function<Status(const BatchPtr&)>& /*take*/) const {
+    return Status::OK();
+  }
+
+  /// Whether the table holds its sources' present rows, so that it can be compared with them.
+  virtual bool IsComparable() const { return true; }
+  virtual Result<Tolerance> ToleranceOf(const TableCheckpoint& checkpoint) const = 0;
+
   /// Comes before the table's log is read or, with `is_writing`, before changes are committed.
   virtual Status StartUpkeep(bool /*is_writing*/) { return Status::OK(); }
   /// The positions that a commit of the checkpoint stores.
@@ -111,8 +126,21 @@ Status AddCommit(Committer& committer, const TablePolicy& policy, RowPipeline& p
                  TableCheckpoint next, StoredCheckpoint& stored,
                  std::function<Status(const Result<CommitResult>&)> on_done);
 
+/// Whether two of the sources' rows could come to have one key in the table, though they must not.
+Result<bool> MayShareKeys(const TablePolicy& policy, const TableCheckpoint& checkpoint,
+                          const RowDecoder& decoder);
+
 /// The unlogged change that a TRUNCATE is, where it is not applied.
 UnloggedChange TruncationOf(const RowBlock& block);
+
+/// How far a table's audit has come, and what it has found.
+struct AuditRecord {
+  /// In seconds since 1970, or 0.
+  int64_t proved_at = 0;
+  int64_t repaired_rows = 0;
+  /// The next range begins past this key.
+  ChunkBound cursor;
+};
 
 /// The sources of each of a job's tables, by the table's name.
 using Groups = std::map<std::string, std::vector<SourceName>>;
@@ -136,6 +164,8 @@ class CapturePolicy {
     return Group(listing);
   }
   virtual std::shared_ptr<TablePolicy> PolicyOf(const std::string& table) = 0;
+  /// As an earlier run has left it.
+  virtual AuditRecord AuditOf(const std::string& /*table*/) const { return {}; }
   /// Runs a task for each of `count` tables, as many at once as their storage likes.
   virtual Status ForEachTable(size_t count, const std::function<Status(size_t)>& task) const {
     for (size_t i = 0; i < count; ++i) ARROW_RETURN_NOT_OK(task(i));
@@ -146,6 +176,12 @@ class CapturePolicy {
   /// table gets an empty commit.
   virtual bool notes_positions() const { return false; }
   virtual Status NotePositions(const CapturedTables& /*tables*/) { return Status::OK(); }
+
+  /// Says that the named tables' last commits are all of one transaction of the source.
+  virtual Status NoteTransaction(const CapturedTables& /*tables*/,
+                                 const std::set<std::string>& /*in_step*/) {
+    return Status::OK();
+  }
 
   /// Shows the tables' progress, about once a second and when a table's state has changed, which
   /// `has_news` then says. `end` is the log's.

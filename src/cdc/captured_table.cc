@@ -3,8 +3,16 @@
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
+#include "cowl/scan.h"
+#include "table/table_store.h"
 
 namespace cowl {
+
+namespace {
+
+constexpr const char* kMayShareKeys = "two of its sources' rows may have one key";
+
+}  // namespace
 
 CapturedTable::CapturedTable(std::string name, std::shared_ptr<TablePolicy> policy,
                              const CaptureOptions& options, Database& database,
@@ -26,6 +34,10 @@ void CapturedTable::Detach() {
   unlogged_changes_.clear();
   fitting_layouts_.clear();
   first_transaction_.reset();
+  cascades_ = {};
+  ++generation_;
+  // A repair that has not been committed is lost too.
+  if (doubt_.empty()) TakeDoubt();
   if (pipeline_) pipeline_->Clear();
 }
 
@@ -59,9 +71,11 @@ Status CapturedTable::Open(std::vector<SourceName> sources, const Listing& listi
   is_open_ = status.ok();
   Locate();
   ARROW_RETURN_NOT_OK(status);
+  TakeDoubt();
   const TableCheckpoint& checkpoint = stored_.checkpoint;
   needs_plan_ = checkpoint.sources.empty() || checkpoint.NeedsLoad() ||
-                checkpoint.HasUnloggedChanges() || !policy_->IsUpToDate(checkpoint);
+                checkpoint.HasUnloggedChanges() || !checkpoint.retired.empty() ||
+                !policy_->IsUpToDate(checkpoint);
   if (!needs_plan_) Enter(TableState::kJoining);
   return Status::OK();
 }
@@ -76,6 +90,12 @@ Status CapturedTable::StartAt(const std::map<SourceName, LogPosition>& positions
     if (!positions.contains(name)) continue;
     source.position = positions.at(name);
     source.is_loaded = true;
+  }
+  plan.checkpoint.lacks_rows = true;
+  if (const std::shared_ptr<Table> taken_over = policy_->table()) {
+    ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*taken_over));
+    ARROW_ASSIGN_OR_RAISE(const int64_t rows, scan->EstimateRows());
+    plan.checkpoint.lacks_rows = rows == 0;
   }
   return Store(std::move(plan.checkpoint));
 }
@@ -92,18 +112,40 @@ void CapturedTable::Compare(std::vector<SourceName> sources, const Listing& list
   const auto& known = stored_.checkpoint.sources;
   size_t present = 0;
   bool differs = false;
+  bool awaits_ddl = false;
   for (const SourceName& name : listed_) {
     const auto found = known.find(name);
     present += found != known.end() ? 1 : 0;
-    differs |= found == known.end() || found->second.fingerprint != listing.at(name).fingerprint;
+    const Json& fingerprint = listing.at(name).fingerprint;
+    if (found != known.end() && found->second.fingerprint == fingerprint) continue;
+    const bool awaits = found != known.end() &&
+                        database_.Compare(found->second.fingerprint, fingerprint).awaits_ddl;
+    (awaits ? awaits_ddl : differs) = true;
   }
   // A source that is gone may still have changes in the log.
-  if (present == known.size() && !is_provisional_) {
+  if (present == known.size() && !is_provisional_ && !awaits_ddl) {
     recheck_at_ = 0;
   } else if (recheck_at_ == 0) {
     recheck_at_ = end;
   }
   if (state_ != TableState::kWaiting && !halt_) needs_plan_ |= differs || IsCaughtUp();
+}
+
+bool CapturedTable::AwaitDdl(SourceSchemas& schemas) {
+  bool awaits = false;
+  for (auto& [name, source] : stored_.checkpoint.sources) {
+    const auto described = schemas.sources.find(name);
+    if (described == schemas.sources.end() || !source.is_loaded) continue;
+    Json& fingerprint = described->second.fingerprint;
+    if (!database_.Compare(source.fingerprint, fingerprint).awaits_ddl) continue;
+    if (source.unlogged.is_altered) {
+      source.fingerprint = fingerprint;
+    } else if (!schemas.is_caught_up) {
+      fingerprint = source.fingerprint;
+      awaits = true;
+    }
+  }
+  return awaits;
 }
 
 Status CapturedTable::FollowPlan(uint64_t end) {
@@ -121,9 +163,11 @@ Status CapturedTable::FollowPlan(uint64_t end) {
     Enter(TableState::kGone);
     return Status::OK();
   }
+  const bool awaits_ddl = AwaitDdl(schemas);
+  checkpoint.doubt = doubt_;
   ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan,
                         policy_->PlanSchemaChange(database_, checkpoint, schemas));
-  is_provisional_ = plan.is_provisional;
+  is_provisional_ = plan.is_provisional || awaits_ddl;
   if (plan.checkpoint.NeedsLoad()) {
     Detach();
     pipeline_.reset();
@@ -132,7 +176,16 @@ Status CapturedTable::FollowPlan(uint64_t end) {
     return Status::OK();
   }
   if (!plan.news.empty()) options_.context->Announce(name_ + ": " + plan.news);
-  if (plan.checkpoint.sources.size() != checkpoint.sources.size()) Detach();
+  const auto has_same_cascades = [](const auto& a, const auto& b) {
+    return a.second.cascades == b.second.cascades;
+  };
+  // The log is opened again, for other sources or other parents.
+  if (!std::ranges::equal(plan.checkpoint.sources, checkpoint.sources, has_same_cascades)) {
+    Detach();
+    cascades_known_from_ = end;
+  }
+  // The log may not have shown all that this plan has seen.
+  if (plan.checkpoint.retired.size() > checkpoint.retired.size()) recheck_at_ = 0;
   if (plan.checkpoint != checkpoint) ARROW_RETURN_NOT_OK(Store(std::move(plan.checkpoint)));
   if (schemas.is_caught_up) recheck_at_ = 0;
   if (checkpoint.sources.empty()) {
@@ -145,6 +198,7 @@ Status CapturedTable::FollowPlan(uint64_t end) {
 
 Status CapturedTable::Store(TableCheckpoint next) {
   fitting_layouts_.clear();
+  ++generation_;
   // A table that has no source left keeps its columns.
   TableCheckpoint& shaped = next.sources.empty() ? stored_.checkpoint : next;
   ARROW_ASSIGN_OR_RAISE(pipeline_, policy_->MakePipeline(stored_, shaped));
@@ -154,7 +208,71 @@ Status CapturedTable::Store(TableCheckpoint next) {
                                       [](const auto& result) { return result.status(); }));
   ARROW_RETURN_NOT_OK(committer_.CommitNow());
   Locate();
+  TakeDoubt();
+  Watch(is_watched_);
   return Status::OK();
+}
+
+void CapturedTable::TakeDoubt() {
+  doubt_.clear();
+  if (!stored_.checkpoint.doubt.empty()) Doubt(stored_.checkpoint.doubt);
+}
+
+void CapturedTable::Doubt(const std::string& reason) {
+  const TableCheckpoint& checkpoint = stored_.checkpoint;
+  // A repair would empty the columns that the table keeps.
+  if (!policy_->IsComparable() || (checkpoint.KeepsColumns() && checkpoint.retired.empty()))
+    return options_.context->Notice(absl::StrCat(name_, " lacks some changes, since ", reason));
+  has_news_ |= doubt_.empty();
+  if (doubt_.empty()) doubt_ = reason;
+  ++doubt_count_;
+}
+
+void CapturedTable::NoteProved(absl::Time time) {
+  has_news_ = true;
+  doubt_.clear();
+  audit.proved_at = absl::ToUnixSeconds(time);
+}
+
+Status CapturedTable::GiveUpComparing(const std::string& cause, bool was_doubted) {
+  const bool is_mirror = options_.job == JobKind::kMirror;
+  if (is_mirror && was_doubted && !stored_.checkpoint.keeps_rows) {
+    options_.context->Announce(absl::StrCat(name_, ": ", cause));
+    RequestResync();
+    return Status::OK();
+  }
+  return Fail(Status::IOError(cause, " from its source's; ",
+                              is_mirror ? "if the source is right, run `cowl mirror resync` for it"
+                                        : RemedyText(Remedy::kNewSnapshot, options_.job)));
+}
+
+bool CapturedTable::CanBeWatched() const {
+  return !is_committing_ && !(pipeline_ && pipeline_->sink()->has_open_transaction());
+}
+
+void CapturedTable::Watch(bool is_watched) {
+  is_watched_ = is_watched;
+  if (!pipeline_) return;
+  const auto has_cascades = [](const SourceState& source) { return !source.cascades.empty(); };
+  pipeline_->sink()->holds_rows =
+      is_watched || pipeline_->decoder().is_keyless() ||
+      std::ranges::any_of(std::views::values(stored_.checkpoint.sources), has_cascades);
+}
+
+uint64_t CapturedTable::LatestOffset() const {
+  uint64_t latest = 0;
+  for (const SourceState& source : std::views::values(stored_.checkpoint.sources)) {
+    if (source.position) latest = std::max(latest, database_.OffsetOf(*source.position));
+  }
+  return latest;
+}
+
+void CapturedTable::GiveUpLog(int64_t held_bytes) {
+  const std::string news = absl::StrCat("it held back ", held_bytes / kMiB,
+                                        " MiB of the source's log, which has now been let go");
+  options_.context->Announce(absl::StrCat(name_, ": ", news));
+  error_ = SpellRemedy(LostPosition(error_.message(), "; ", news), options_.job);
+  has_news_ = true;
 }
 
 void CapturedTable::RequestResync() {
@@ -171,6 +289,7 @@ bool CapturedTable::CanLoad() const {
 
 Load CapturedTable::BeginLoad() {
   Load load{name_, policy_, stored_, resyncs_, IsCaughtUp()};
+  load.stored.checkpoint.doubt = doubt_;
   loaded_rows_ = load.rows;
   Enter(TableState::kSnapshot);
   return load;
@@ -182,7 +301,11 @@ Status CapturedTable::EndLoad(Load load) {
   loaded_rows_.reset();
   pipeline_.reset();
   fitting_layouts_.clear();
+  ++generation_;
+  audit.cursor.clear();
   Locate();
+  TakeDoubt();
+  if (load.may_share_keys) Doubt(kMayShareKeys);
   const Status& result = load.result;
   Enter(result.ok() ? TableState::kJoining : TableState::kWaiting);
   if (result.ok()) {
@@ -209,8 +332,10 @@ Status CapturedTable::Attach() {
 }
 
 Status CapturedTable::MakePipeline() {
-  return pipeline_ ? Status::OK()
-                   : policy_->MakePipeline(stored_, stored_.checkpoint).Value(&pipeline_);
+  if (pipeline_) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(pipeline_, policy_->MakePipeline(stored_, stored_.checkpoint));
+  Watch(is_watched_);
+  return Status::OK();
 }
 
 Status CapturedTable::CheckLayout(const LayoutPtr& layout, uint64_t offset) {
@@ -220,7 +345,7 @@ Status CapturedTable::CheckLayout(const LayoutPtr& layout, uint64_t offset) {
   absl::erase_if(fitting_layouts_, [](const auto& one) { return one.second.expired(); });
   ARROW_ASSIGN_OR_RAISE(const LayoutFit fit, policy_->FitOf(stored_.checkpoint, *layout));
   const bool is_news = fit.differs && offset >= planned_at_;
-  const SourceName source(layout->schema, layout->table);
+  const SourceName source = layout->source();
   const bool is_gone = std::ranges::count(listed_, source) == 0;
   // No plan could learn the columns of a source that has been dropped since.
   if (is_gone && (fit.differs || fit.loses_values)) {
@@ -242,7 +367,7 @@ Status CapturedTable::CheckLayout(const LayoutPtr& layout, uint64_t offset) {
 Status CapturedTable::Accept(RowChange change, uint64_t transaction, uint64_t offset) {
   const RowBlock& block = *change.block;
   if (change.kind == RowChange::kTruncate && !policy_->AppliesTruncate(stored_.checkpoint))
-    return Accept({block.layout->schema, block.layout->table}, TruncationOf(block));
+    return Accept(block.layout->source(), TruncationOf(block));
   if (change.kind == RowChange::kRow) ARROW_RETURN_NOT_OK(CheckLayout(block.layout, offset));
   // A mirror's columns are not declared, so a layout without rows has nothing to refuse.
   const bool is_moot = change.kind == RowChange::kLayout && options_.job == JobKind::kMirror;
@@ -257,17 +382,63 @@ Status CapturedTable::Accept(const SourceName& source, const UnloggedChange& cha
   if (!change.missed.empty()) return LostPosition(change.missed);
   ARROW_ASSIGN_OR_RAISE(const bool needs_plan, policy_->NeedsPlan(source, change));
   if (!needs_plan) return Status::OK();
-  unlogged_changes_[source].Add(change);
+  if (change.is_altered || change.is_doubtful || change.changes_rows())
+    unlogged_changes_[source].Add(change);
   needs_plan_ = true;
   return Status::OK();
 }
 
+Status CapturedTable::AcceptCascade(const RowChange& change, int64_t step, uint64_t transaction,
+                                    uint64_t offset) {
+  const TableCheckpoint& checkpoint = stored_.checkpoint;
+  const auto reached = std::ranges::find_if(checkpoint.sources, [&](const auto& one) {
+    return MayReach(change, one.first, one.second.cascades);
+  });
+  if (reached == checkpoint.sources.end()) return Status::OK();
+  const auto& [name, source] = *reached;
+  if (!policy_->IsComparable())
+    return Accept(name, {.origin = change.block->origin, .cause = UnloggedChange::kCascade});
+  ++cascade_count_;
+  ARROW_RETURN_NOT_OK(MakePipeline());
+  if (!first_transaction_) first_transaction_ = transaction;
+  // A row that is wrong may move to where a comparison has already been.
+  if (change.after >= 0 && !doubt_.empty()) Doubt(doubt_);
+  const bool is_known = offset_ != 0 && offset > cascades_known_from_ && checkpoint.retired.empty();
+  const Status status =
+      checkpoint.sources.size() > 1
+          ? Status::NotImplemented("a cascade has reached one of its shards")
+      : !is_known
+          ? Status::NotImplemented("a cascade has come among changes of its schema or its server")
+          : cascades_.Add(change, step, name, source.cascades, *pipeline_);
+  if (!status.IsNotImplemented()) return status;
+  Doubt(status.message());
+  return Status::OK();
+}
+
+bool CapturedTable::HasEveryRow() const {
+  const TableCheckpoint& checkpoint = stored_.checkpoint;
+  const Result<Tolerance> tolerance = policy_->ToleranceOf(checkpoint);
+  return checkpoint.sources.size() == 1 && pipeline_->sink()->facts()->has_every_row &&
+         tolerance.ok() && !tolerance->keeps_rows && !tolerance->lacks_rows;
+}
+
+Result<std::optional<int64_t>> CapturedTable::ExpectedRows() const {
+  ARROW_ASSIGN_OR_RAISE(const bool may_share,
+                        MayShareKeys(*policy_, stored_.checkpoint, pipeline_->decoder()));
+  // A filter drops some inserts, and a table with buckets does not count its new keys.
+  const bool can_count = may_share && pipeline_->sink()->facts()->has_every_row &&
+                         policy_->table()->store()->opened.index != IndexType::kBucket;
+  return can_count && !stored_.checkpoint.lacks_rows ? pipeline_->net_rows() : std::nullopt;
+}
+
 bool CapturedTable::has_changes() const {
-  return !unlogged_changes_.empty() || (pipeline_ && pipeline_->pending_messages() > 0);
+  return !unlogged_changes_.empty() || !cascades_.rows_before.empty() ||
+         doubt_ != stored_.checkpoint.doubt || (pipeline_ && pipeline_->pending_messages() > 0);
 }
 
 Result<TableCheckpoint> CapturedTable::CheckpointAt(LogReader& log, uint64_t boundary) const {
   TableCheckpoint checkpoint = stored_.checkpoint;
+  checkpoint.doubt = doubt_;
   for (auto& [name, source] : checkpoint.sources) {
     // The log may have been opened earlier, for another table of the same source.
     if (source.position && database_.OffsetOf(*source.position) > boundary) continue;
@@ -284,8 +455,11 @@ Status CapturedTable::AddCommit(LogReader& log, uint64_t boundary, bool even_if_
   ARROW_RETURN_NOT_OK(MakePipeline());
   ARROW_RETURN_NOT_OK(policy_->StartUpkeep(/*is_writing=*/true));
   ARROW_ASSIGN_OR_RAISE(TableCheckpoint next, CheckpointAt(log, boundary));
-  const auto on_done = [this](const Result<CommitResult>& result) {
+  ARROW_ASSIGN_OR_RAISE(const std::optional<int64_t> expected, ExpectedRows());
+  const auto on_done = [this, expected](const Result<CommitResult>& result) {
     is_committing_ = false;
+    if (result.ok() && expected && *expected != result->rows_inserted - result->rows_deleted)
+      Doubt(kMayShareKeys);
     Locate();
     // Later changes must not be committed without those that have failed.
     if (!result.ok()) Detach();
@@ -327,7 +501,9 @@ Status CapturedTable::Fail(const Status& status, std::optional<uint64_t> transac
                                    (!halt_ || transaction < halt_->second);
   if (IsRestart(status) && !is_reading) return status;
   Detach();
-  if (IsRestart(status)) return Status::OK();
+  // A value has outgrown its column, or the sources are not what they were.
+  needs_plan_ |= IsSourceChanged(status);
+  if (IsRestart(status) || IsSourceChanged(status)) return Status::OK();
   pipeline_.reset();
   halt_.reset();
   if (has_earlier_changes) {

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "cdc/pending_cascades.h"
 #include "cdc/snapshot_loader.h"
 #include "stream/table_state.h"
 
@@ -16,6 +17,7 @@ class CapturedTable {
 
   const std::string& name() const { return name_; }
   TableState state() const { return state_; }
+  const TablePolicy& policy() const { return *policy_; }
   const StoredCheckpoint& stored() const { return stored_; }
   /// Its sources in the last listing.
   const std::vector<SourceName>& listed() const { return listed_; }
@@ -58,6 +60,44 @@ class CapturedTable {
   /// `transaction` is the offset at which the change's transaction begins.
   Status Accept(RowChange change, uint64_t transaction, uint64_t offset);
   Status Accept(const SourceName& source, const UnloggedChange& change);
+
+  /// For a kCascade, which `step` numbers among all the job's.
+  Status AcceptCascade(const RowChange& change, int64_t step, uint64_t transaction,
+                       uint64_t offset);
+  const PendingCascades& cascades() const { return cascades_; }
+  /// For when those have been replayed.
+  void EndCascades() { cascades_ = {}; }
+  /// Counts the cascades that may have reached it.
+  int64_t cascade_count() const { return cascade_count_; }
+  /// Whether it has just the rows of its one source. It must have a pipeline.
+  bool HasEveryRow() const;
+
+  /// Says why it may differ from its sources, so that it is compared with them.
+  void Doubt(const std::string& reason);
+  /// Empty if there is none.
+  const std::string& doubt() const { return doubt_; }
+  int64_t doubt_count() const { return doubt_count_; }
+  /// Ends the doubt, with the next commit.
+  void NoteProved(absl::Time time);
+  /// For a table that differs in too many rows to repair them one by one.
+  Status GiveUpComparing(const std::string& cause, bool was_doubted);
+
+  /// Changes whenever its pipeline is emptied or replaced.
+  int64_t generation() const { return generation_; }
+  /// Whether it is known to have the columns and sources of the last listing.
+  bool IsSettled() const { return !needs_plan_ && recheck_at_ == 0 && !halt_; }
+  /// Whether each row that it has been given is in its pipeline's hands, or in the table.
+  bool CanBeWatched() const;
+  /// While it is watched, its rows stay in its pipeline's hands until their commit.
+  void Watch(bool is_watched);
+  Status MakePipeline();
+
+  /// The offset of its latest position.
+  uint64_t LatestOffset() const;
+  /// Lets the server drop the log that a paused table would need to go on.
+  void GiveUpLog(int64_t held_bytes);
+
+  AuditRecord audit;
   /// Commits what it has with the next round or, with `even_if_idle`, any later position.
   Status AddCommit(LogReader& log, uint64_t boundary, bool even_if_idle = false);
   /// If it has no changes, counts it as read up to the boundary.
@@ -84,7 +124,12 @@ class CapturedTable {
   bool IsCaughtUp() const;
   Status CheckLayout(const LayoutPtr& layout, uint64_t offset);
   Result<TableCheckpoint> CheckpointAt(LogReader& log, uint64_t boundary) const;
-  Status MakePipeline();
+  /// Makes the schemas' fingerprints and the checkpoint's agree where DDL may explain a new
+  /// identity. Returns whether the log has yet to show that.
+  bool AwaitDdl(SourceSchemas& schemas);
+  /// The rows that the next commit must add to the table, if that tells whether two share a key.
+  Result<std::optional<int64_t>> ExpectedRows() const;
+  void TakeDoubt();
   /// Commits a checkpoint that needs no snapshot.
   Status Store(TableCheckpoint next);
 
@@ -121,6 +166,14 @@ class CapturedTable {
   std::map<SourceName, UnloggedChange> unlogged_changes_;
   std::optional<uint64_t> first_transaction_;
   bool is_committing_ = false;
+  PendingCascades cascades_;
+  int64_t cascade_count_ = 0;
+  /// Before this offset, its sources' foreign keys may have been other than the checkpoint's.
+  uint64_t cascades_known_from_ = 0;
+  std::string doubt_;
+  int64_t doubt_count_ = 0;
+  int64_t generation_ = 0;
+  bool is_watched_ = false;
   /// The error that awaits the table, and its transaction's offset.
   std::optional<std::pair<Status, uint64_t>> halt_;
   absl::flat_hash_map<const RowLayout*, std::weak_ptr<const RowLayout>> fitting_layouts_;

@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "cdc/database_config.h"
+#include "cdc/foreign_key.h"
 #include "cdc/log_position.h"
 #include "cdc/rows.h"
 #include "stream/remedies.h"
@@ -13,28 +14,31 @@
 // An offset, as a number, orders the log of the server at hand and is never stored.
 namespace cowl {
 
-/// A table's schema, which for MySQL is its database, and its own name.
-using SourceName = std::pair<std::string, std::string>;
-
-inline std::string Dotted(const SourceName& name) { return name.first + "." + name.second; }
-
 /// What has happened to a table that its logged rows do not tell.
 struct UnloggedChange {
-  enum Cause { kOther, kTruncate, kSwap };
+  enum Cause { kOther, kTruncate, kSwap, kCascade };
 
   bool operator==(const UnloggedChange&) const = default;
 
   void Add(const UnloggedChange& later) {
     is_altered |= later.is_altered;
     rewritten.insert(later.rewritten.begin(), later.rewritten.end());
+    renamed.insert(later.renamed.begin(), later.renamed.end());
+    is_doubtful |= later.is_doubtful;
     lost_rows |= later.lost_rows;
     gained_rows |= later.gained_rows;
   }
-  bool changes_rows() const { return lost_rows || gained_rows || !rewritten.empty(); }
+  bool changes_rows() const {
+    return lost_rows || gained_rows || !rewritten.empty() || !renamed.empty();
+  }
 
   bool is_altered = false;
   /// Columns that may have other values than they had or, if they are new, than null.
   std::set<std::string> rewritten;
+  /// The new names of columns that have kept their values, by their old names.
+  std::map<std::string, std::string> renamed;
+  /// Rows have probably not changed, but only a comparison can tell.
+  bool is_doubtful = false;
   bool lost_rows = false;
   bool gained_rows = false;
 
@@ -44,14 +48,21 @@ struct UnloggedChange {
   std::string origin;
   /// A swap is a rename by which another table has taken this one's name.
   Cause cause = kOther;
+  /// The table has another identity. Unless the log has DDL for it, it has been replaced.
+  bool awaits_ddl = false;
+  /// The table may have gained or lost a foreign key.
+  bool changes_keys = false;
 };
 
 using UnloggedChanges = std::vector<std::pair<SourceName, UnloggedChange>>;
 
 struct ListedTable {
-  bool has_key = false;
-  /// What the catalog says of the table, for Database::Compare. Null where the log shows DDL.
+  /// What the catalog says of the table, for Database::Compare.
   Json fingerprint;
+  /// Why the server cannot log the table safely, with the statement that mends that; or empty.
+  std::string obstacle;
+  /// The tables that it inherits from, at any remove, whose queries give its rows too.
+  std::vector<SourceName> inherits_from;
 };
 
 using Listing = std::map<SourceName, ListedTable>;
@@ -61,6 +72,8 @@ struct TableDescription {
   Json fingerprint;
   /// What the server's own reader needs to read the table.
   Json definition;
+  /// The keys through which a change can reach its rows unlogged: its own, and those above them.
+  ForeignKeys cascades;
 };
 
 using TableDescriptions = std::map<SourceName, TableDescription>;
@@ -69,6 +82,10 @@ using TableDescriptions = std::map<SourceName, TableDescription>;
 struct LogStart {
   LogPosition position;
   Json fingerprint;
+  /// The columns that are read.
+  std::vector<std::string> columns;
+  /// As in TableDescription. The reader gives a kCascade for each change that may fire one.
+  ForeignKeys cascades;
 };
 
 using LogStarts = std::map<SourceName, LogStart>;
@@ -111,6 +128,9 @@ class ChunkReader {
   virtual Result<ChunkBound> FindBound(const ChunkBound& after, int64_t rows) = 0;
   /// Hands over the rows from past `after` up to `last`, a few at a time.
   virtual Status Read(const ChunkBound& after, const ChunkBound& last, const Take& take) = 0;
+  /// The text of a bound's value.
+  virtual std::string TextOf(const std::string& value) const { return value; }
+
   /// Makes a running call fail. Thread-safe.
   virtual void Interrupt() = 0;
 
@@ -121,18 +141,24 @@ class ChunkReader {
   static bool IsFull(const RowBlock& block) { return block.MemoryBytes() >= 128 << 10; }
 };
 
-/// A point in the log, and a way to read tables that hold at least all changes before it.
-class SnapshotPoint {
+/// A way to read tables that gives way to other sessions. The Database must outlive it, and it must
+/// outlive its readers.
+class ChunkSource {
  public:
-  virtual ~SnapshotPoint() = default;
+  virtual ~ChunkSource() = default;
 
+  /// Thread-safe.
+  virtual Result<std::unique_ptr<ChunkReader>> OpenChunks(
+      const TableDescription& table, const std::vector<std::string>& columns) = 0;
+};
+
+/// A point in the log, and a way to read tables that hold at least all changes before it.
+class SnapshotPoint : public ChunkSource {
+ public:
   virtual LogPosition PositionOf(const TableDescription& table) const = 0;
   /// Comes before those tables are read. Returns whether their rows will be exactly those of the
   /// point; otherwise they may have later changes too.
   virtual bool Prepare(const TableDescriptions& tables) = 0;
-  /// Thread-safe.
-  virtual Result<std::unique_ptr<ChunkReader>> OpenChunks(
-      const TableDescription& table, const std::vector<std::string>& columns) = 0;
   /// For an update from before the point that is replayed on the point's rows: gives it their
   /// values for those that it omits, or takes its new image away if the row is gone.
   virtual Status FillOmitted(const TableDescription& /*table*/,
@@ -141,6 +167,12 @@ class SnapshotPoint {
   }
   /// The log from the point on, apart from any job's. It ends the reading of tables.
   virtual Result<std::unique_ptr<LogReader>> ReadLog(const LogStarts& tables) = 0;
+};
+
+/// A table's comment, and its columns' by their names.
+struct TableComments {
+  std::string table;
+  std::map<std::string, std::string> columns;
 };
 
 /// A connection to a server, for one thread. An error that IsUnavailable ends its use.
@@ -164,6 +196,17 @@ class Database {
     return {};
   }
 
+  /// The comments of the last listing's tables.
+  virtual Result<std::map<SourceName, TableComments>> ReadComments() {
+    return std::map<SourceName, TableComments>();
+  }
+
+  /// Bytes that are equal for just those texts which the collation takes for equal. NotImplemented
+  /// if they cannot be known.
+  virtual Result<std::string> SortKey(const std::string& collation, std::string_view /*text*/) {
+    return Status::NotImplemented("the collation ", collation, " is not known");
+  }
+
   /// Checks that the server can log those tables for this user. It changes nothing.
   virtual Status Check(const TableDescriptions& tables) = 0;
   /// Makes on the server whatever that takes.
@@ -181,6 +224,10 @@ class Database {
   virtual Status CheckReplay(const LogPosition& position) = 0;
   virtual Result<std::unique_ptr<SnapshotPoint>> TakeSnapshotPoint(
       const TableDescriptions& tables) = 0;
+  /// Reads each chunk as it is then, and holds no snapshot between chunks. They have at least all
+  /// changes before this call.
+  virtual Result<std::unique_ptr<ChunkSource>> ReadPresent() = 0;
+
   /// The job's own reader of the log.
   virtual Result<std::unique_ptr<LogReader>> ReadLog(const LogStarts& tables) = 0;
   /// A short-lived reader beside that one, which tells the server nothing.

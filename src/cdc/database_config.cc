@@ -8,6 +8,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <absl/strings/strip.h>
+#include <arrow/compute/api.h>
+#include <arrow/scalar.h>
 #include "table/date_pattern.h"
 #include "table/options.h"
 
@@ -72,6 +75,12 @@ Status ParseValueRules(const Properties& options, DatabaseConfig& config) {
 
 }  // namespace
 
+std::string FoldCase(const std::string& name) {
+  if (std::ranges::all_of(name, absl::ascii_isascii)) return absl::AsciiStrToLower(name);
+  const auto lower = arrow::compute::CallFunction("utf8_lower", {arrow::Datum(name)});
+  return lower.ok() ? lower->scalar()->ToString() : name;
+}
+
 Result<NamePattern> NamePattern::Make(const std::string& text) {
   NamePattern self;
   self.text_ = text;
@@ -90,7 +99,8 @@ bool NamePattern::IsLiteral() const {
 }
 
 bool NamePattern::Matches(const std::string& name, bool ignores_case) const {
-  return name == text_ || std::regex_match(name, ignores_case ? folded_ : exact_);
+  if (name == text_ || std::regex_match(name, ignores_case ? folded_ : exact_)) return true;
+  return ignores_case && FoldCase(name) == FoldCase(text_);
 }
 
 Result<DatabaseConfig> DatabaseConfig::Parse(const Properties& options, int default_port,
@@ -128,6 +138,13 @@ Result<DatabaseConfig> DatabaseConfig::Parse(const Properties& options, int defa
   config.connections = static_cast<int>(connections);
   config.idle_interval = absl::Milliseconds(NumberOr(options, kIdleInterval, 60'000));
   config.ignores_truncates = GetOr(options, kSkippedOperations) == "t";
+  config.is_history = GetOr(options, kAppendOnly) == "true";
+  config.paused_log_bytes = NumberOr(options, kPausedLogBytes, int64_t{1} << 30);
+  const std::string audit = GetOr(options, kAudit, "off");
+  if (!absl::EqualsIgnoreCase(audit, "off") &&
+      !(absl::SimpleAtod(absl::StripSuffix(audit, "%"), &config.audit_percent) &&
+        config.audit_percent >= 0 && config.audit_percent <= 100))
+    return Status::Invalid("the audit takes a percentage from 0 to 100, or off");
   config.resnapshot = GetOr(options, kResnapshot);
   config.position_name = GetOr(options, kPositionName);
   ARROW_RETURN_NOT_OK(ParseValueRules(options, config));

@@ -13,6 +13,9 @@
 
 namespace cowl {
 
+/// A name in small letters, of any alphabet.
+std::string FoldCase(const std::string& name);
+
 /// A name, or a regular expression for names.
 class NamePattern {
  public:
@@ -81,6 +84,12 @@ struct DatabaseConfig {
   int connections = 0;
   absl::Duration idle_interval;
   bool ignores_truncates = false;
+  /// Every change is to be given as a new row.
+  bool is_history = false;
+  /// The audit's share of one connection's time; 0 for none.
+  double audit_percent = 0;
+  /// How much of the log a paused table may hold back.
+  int64_t paused_log_bytes = 0;
   std::string resnapshot;
   std::string position_name;
 

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "cdc/auditor.h"
+#include "cdc/cascades.h"
 #include "cdc/table_set.h"
 
 namespace cowl {
@@ -20,7 +22,8 @@ class DatabaseReader : public SourceReader {
         options_(options),
         policy_(std::move(policy)),
         database_(std::move(database)),
-        set_(job, options, *policy_, *database_, committer_) {}
+        set_(job, options, *policy_, *database_, committer_),
+        auditor_(job, options, *database_, set_) {}
 
   Status Start() {
     DatabaseConfig& config = options_.config;
@@ -47,6 +50,9 @@ class DatabaseReader : public SourceReader {
     if (failure_.ok()) failure_ = AsRestart(ReadEvent());
     ARROW_RETURN_NOT_OK(failure_);
     const int64_t count = std::exchange(accepted_, 0);
+    // Cascades wait in memory for their commit.
+    if (is_between_ && 2 * (steps_ - committed_steps_) > MostParentChanges(job_.context()))
+      ARROW_RETURN_NOT_OK(Flush());
     if (is_between_ && (std::exchange(is_urgent_, false) || boundary_ >= next_halt_))
       ARROW_RETURN_NOT_OK(Advance());
     return count;
@@ -58,6 +64,7 @@ class DatabaseReader : public SourceReader {
   bool IsBehind() const override { return job_.status().lag > 32 * kMiB; }
 
   Status Report() override {
+    ARROW_RETURN_NOT_OK(AsRestart(NoteTransaction()));
     for (CapturedTable& table : tables()) {
       table.NoteBoundary(boundary_);
       has_news_ |= table.TakeNews();
@@ -74,6 +81,8 @@ class DatabaseReader : public SourceReader {
     set_.StopLoading();
     ARROW_RETURN_NOT_OK(set_.AdvanceLoads());
     ARROW_RETURN_NOT_OK(StorePositions());
+    if (is_between_) NoteRound();
+    ARROW_RETURN_NOT_OK(NoteTransaction());
     has_news_ = true;
     Status reported = ReportProgress();
     if (has_ended_) ARROW_RETURN_NOT_OK(set_.FirstError());
@@ -128,9 +137,17 @@ class DatabaseReader : public SourceReader {
     const RowBlock* block = nullptr;
     const std::vector<Route>* routes = nullptr;
     for (const RowChange& change : changes_) {
+      if (change.kind == RowChange::kCascade) {
+        ++steps_;
+        ARROW_RETURN_NOT_OK(
+            deliver(cascade_routes_[change.block->layout->source()], [&](CapturedTable& table) {
+              return table.AcceptCascade(change, steps_, transaction, log_->offset());
+            }));
+        continue;
+      }
       if (block != change.block.get()) {
         block = change.block.get();
-        routes = &routes_[{block->layout->schema, block->layout->table}];
+        routes = &routes_[block->layout->source()];
       }
       ARROW_RETURN_NOT_OK(deliver(*routes, [&](CapturedTable& table) {
         accepted_ += change.kind == RowChange::kRow ? 1 : 0;
@@ -161,6 +178,13 @@ class DatabaseReader : public SourceReader {
   Status AddCommits() override { return AsRestart(AddCommits(/*even_if_idle=*/false)); }
 
   Status AddCommits(bool even_if_idle) {
+    ARROW_RETURN_NOT_OK(NoteTransaction());
+    committed_steps_ = steps_;
+    if (log_) {
+      ARROW_RETURN_NOT_OK(ReplayUnlistedChanges(set_.tables(), *database_, boundary_));
+      ARROW_RETURN_NOT_OK(auditor_.NoteCommit());
+    }
+    NoteRound();
     for (CapturedTable& table : tables()) {
       if (log_)
         ARROW_RETURN_NOT_OK(table.Fail(table.AddCommit(*log_, boundary_, even_if_idle), boundary_));
@@ -168,11 +192,37 @@ class DatabaseReader : public SourceReader {
     return Status::OK();
   }
 
+  // After this round, the streaming tables will all stand at the boundary, unless the log has been
+  // opened before where some of them are.
+  void NoteRound() {
+    in_step_.emplace();
+    for (const CapturedTable& table : tables()) {
+      if (table.state() != TableState::kStreaming) continue;
+      if (table.LatestOffset() > boundary_) return in_step_.reset();
+      in_step_->insert(table.name());
+    }
+  }
+
+  Status NoteTransaction() {
+    if (!in_step_ || committer_.is_committing()) return Status::OK();
+    return policy_->NoteTransaction(set_.tables(), *std::exchange(in_step_, std::nullopt));
+  }
+
   Status ReportProgress() {
     reported_at_ = Now();
     ARROW_ASSIGN_OR_RAISE(const uint64_t end, database_->End(/*is_exact=*/false));
     ARROW_ASSIGN_OR_RAISE(const int64_t retained, database_->RetainedBytes());
+    std::optional<int64_t> proved_at;
+    for (CapturedTable& table : tables()) {
+      if (table.state() != TableState::kGone)
+        proved_at = std::min(proved_at.value_or(INT64_MAX), table.audit.proved_at);
+      const bool holds_log = table.state() == TableState::kPaused && options_.pauses_tables &&
+                             options_.product.has_schemas && table.NeededOffset();
+      const int64_t held = holds_log ? database_->BytesAfter(table.reached()) : 0;
+      if (held > options_.config.paused_log_bytes) table.GiveUpLog(held);
+    }
     job_.Report([&](StreamStatus& status) {
+      status.proved_at = proved_at.value_or(0);
       status.lag = log_ && log_->offset() != 0 ? database_->BytesAfter(log_->offset()) : 0;
       status.retained_log_bytes = retained;
     });
@@ -199,6 +249,7 @@ class DatabaseReader : public SourceReader {
     has_ended_ = HasFailed();
     if (has_ended_) return Status::OK();
     if (IsTimeToReopen()) ARROW_RETURN_NOT_OK(Reopen());
+    ARROW_RETURN_NOT_OK(auditor_.Advance(boundary_, IsBehind()));
     return job_.options().drain ? CheckDrained() : Status::OK();
   }
 
@@ -284,14 +335,24 @@ class DatabaseReader : public SourceReader {
   // A source that feeds several tables is read from the earliest of their positions.
   LogStarts RouteSources() {
     routes_.clear();
+    cascade_routes_.clear();
     LogStarts starts;
     for (CapturedTable& table : tables()) {
       if (table.state() != TableState::kStreaming) continue;
       for (const auto& [name, start] : table.stored().checkpoint.Starts()) {
-        const LogPosition& earliest = starts.try_emplace(name, start).first->second.position;
+        LogStart& earliest = starts.try_emplace(name, start).first->second;
+        std::vector<std::string> columns = earliest.columns;
         if (std::tie(start.position.file, start.position.offset) <
-            std::tie(earliest.file, earliest.offset))
-          starts[name] = start;
+            std::tie(earliest.position.file, earliest.position.offset))
+          earliest = start;
+        std::ranges::copy_if(start.columns, std::back_inserter(columns),
+                             [&](const auto& column) { return !IsAmong(column, columns); });
+        earliest.columns = std::move(columns);
+        for (const ForeignKey& key : start.cascades) {
+          std::vector<Route>& routes = cascade_routes_[key.parent];
+          if (routes.empty() || routes.back().table != &table)
+            routes.push_back({&table, table.reached()});
+        }
         routes_[name].push_back({&table, database_->OffsetOf(start.position)});
       }
     }
@@ -315,6 +376,7 @@ class DatabaseReader : public SourceReader {
     if (has_ended_ || has_work()) return Status::OK();
     if (!horizon_) ARROW_RETURN_NOT_OK(database_->End(/*is_exact=*/true).Value(&horizon_));
     if (log_ && boundary_ < *horizon_) return Status::OK();
+    if (auditor_.HasWork(*horizon_)) return auditor_.awaits_commit() ? Flush() : Status::OK();
     ARROW_RETURN_NOT_OK(Flush());
     for (CapturedTable& table : tables()) table.NoteBoundary(boundary_);
     ARROW_RETURN_NOT_OK(ListTables());
@@ -322,7 +384,7 @@ class DatabaseReader : public SourceReader {
       if (table.state() == TableState::kStreaming)
         horizon_ = std::max(*horizon_, table.recheck_at());
     }
-    has_ended_ = !has_work() && (!log_ || boundary_ >= *horizon_);
+    has_ended_ = !has_work() && !auditor_.HasWork(*horizon_) && (!log_ || boundary_ >= *horizon_);
     return Status::OK();
   }
 
@@ -330,9 +392,17 @@ class DatabaseReader : public SourceReader {
   const std::unique_ptr<CapturePolicy> policy_;
   const std::unique_ptr<Database> database_;
   TableSet set_;
+  Auditor auditor_;
 
   std::unique_ptr<LogReader> log_;
   absl::flat_hash_map<SourceName, std::vector<Route>> routes_;
+  /// The tables that a change of each parent may cascade to.
+  absl::flat_hash_map<SourceName, std::vector<Route>> cascade_routes_;
+  /// These count the changes that may have cascaded: all, and those before the last commits.
+  int64_t steps_ = 0;
+  int64_t committed_steps_ = 0;
+  /// The tables that the last round has brought to one transaction, until the policy is told.
+  std::optional<std::set<std::string>> in_step_;
   RowChanges changes_;
   UnloggedChanges unlogged_changes_;
   int64_t accepted_ = 0;

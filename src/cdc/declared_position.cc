@@ -44,6 +44,8 @@ DeclaredPosition MigrateFormat1(const Json& old, const Listing& listing) {
   DeclaredPosition migrated{.slot = TextOf(Member(log, "slot"))};
   TableCheckpoint& checkpoint = migrated.checkpoint;
   checkpoint.signature = TextOf(Member(old, "resnapshot"));
+  // It did not say whether the table had rows before the job.
+  checkpoint.keeps_rows = true;
   for (const Json& name : Member(old, "columns")) checkpoint.columns.push_back({TextOf(name)});
 
   // MySQL's sources were all that match, and PostgreSQL's those that the position names.

@@ -66,10 +66,10 @@ class DeclaredDatabaseSource : public DeclaredSource {
       : connection_(std::move(connection)), options_{.product = product, .config = config} {
     traits_ = {.name = absl::StrCat(product.scheme, "://", config.Address(), "/", config.Tables()),
                .schema = decoder.schema(),
-               .key = decoder.key(),
-               .has_changes = true,
+               .key = config.is_history ? std::vector<std::string>() : decoder.key(),
+               .has_changes = !config.is_history,
                .has_bare_deletes = true,
-               .is_log = true,
+               .is_log = !config.is_history,
                .is_bounded = config.start == StartMode::kSnapshot,
                .lag_unit = "bytes of log"};
     first_ = std::make_shared<DeclaredTablePolicy>(
@@ -141,6 +141,7 @@ class DeclaredDatabaseSource : public DeclaredSource {
     DatabaseConfig& config = options_.config;
     options_.context = &job.context();
     options_.snapshot_rate = job.options().messages_per_second;
+    options_.drain_audits = job.options().drain;
     options_.snapshot_interval =
         traits_.is_bounded ? absl::InfiniteDuration() : absl::FromChrono(job.options().interval);
     options_.idle_interval = first_->table() ? config.idle_interval : absl::Seconds(1);
@@ -203,13 +204,13 @@ Result<std::unique_ptr<DeclaredSource>> MakeDatabaseSource(const DatabaseProduct
   ARROW_ASSIGN_OR_RAISE(
       const DatabaseConfig config,
       DatabaseConfig::Parse(table.options, product.default_port, product.has_schemas));
-  ARROW_ASSIGN_OR_RAISE(
-      RowDecoder decoder,
-      RowDecoder::Make({table.columns, table.metadata, table.key}, config.database));
+  ARROW_ASSIGN_OR_RAISE(RowDecoder decoder, RowDecoder::Make({table.columns, table.metadata,
+                                                              table.key, config.is_history},
+                                                             config.database));
   Properties connection = table.options;
   for (const char* key :
        {kTableNames, kSchemaNames, kSlot, kServerId, kResnapshot, kPositionName, kSkippedOperations,
-        kUnholdable, kZeroDate, kIdleInterval, kChunkRows, kSnapshotConnections})
+        kUnholdable, kZeroDate, kAppendOnly, kIdleInterval, kChunkRows, kSnapshotConnections})
     connection.erase(key);
   if (!product.has_schemas) connection.erase(kDatabaseNames);
   return std::make_unique<DeclaredDatabaseSource>(product, config, std::move(decoder),

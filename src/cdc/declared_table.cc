@@ -7,15 +7,10 @@
 
 #include "base/columns.h"
 #include "cdc/declared_position.h"
+#include "cowl/scan.h"
 #include "table/options.h"
 
 namespace cowl {
-namespace {
-
-std::string NewSnapshotRemedy() { return RemedyText(Remedy::kNewSnapshot, JobKind::kSql); }
-
-}  // namespace
-
 Result<std::string> DeclaredTablePolicy::Resume(const CaptureOptions& options,
                                                 const std::string& reject_path) {
   options_ = &options;
@@ -37,8 +32,11 @@ bool DeclaredTablePolicy::HasSource(const SourceName& source) const {
 
 std::vector<SourceName> DeclaredTablePolicy::SourcesIn(const Listing& listing) const {
   std::vector<SourceName> sources;
-  std::ranges::copy_if(std::views::keys(listing), std::back_inserter(sources),
-                       std::bind_front(&DeclaredTablePolicy::HasSource, this));
+  const auto has_source = std::bind_front(&DeclaredTablePolicy::HasSource, this);
+  for (const auto& [name, listed] : listing) {
+    if (has_source(name) || std::ranges::any_of(listed.inherits_from, has_source))
+      sources.push_back(name);
+  }
   return sources;
 }
 
@@ -68,12 +66,12 @@ Result<TableDescriptions> DeclaredTablePolicy::CheckSources(Database& database,
 }
 
 Status DeclaredTablePolicy::CheckLayout(const RowLayout& layout) const {
+  if (layout.has_deferred_key && !config_.is_history)
+    return Status::NotImplemented(
+        layout.Name(), " has a DEFERRABLE primary key, under which two rows can share a ",
+        "key in the log; make it NOT DEFERRABLE");
   for (const SourceColumn& column : layout.columns) {
     if (!IsAmong(column.name, decoder_.StoredColumns())) continue;
-    if (column.is_generated)
-      return Status::NotImplemented(
-          "`", column.name, "` of ", layout.Name(),
-          " is generated, so the log does not have it; declare it as a computed column");
     const arrow::FieldVector& fields = decoder_.schema()->fields();
     const arrow::DataType& declared = *fields[FindField(fields, column.name)]->type();
     if (zone_ || !arrow::is_temporal(declared.id()) ||
@@ -108,23 +106,59 @@ Status DeclaredTablePolicy::LoseRows(const std::string& what, const std::string&
   return Status::OK();
 }
 
-Status DeclaredTablePolicy::ReportCatalogChange(const SourceName& source,
-                                                const UnloggedChange& change) const {
+Status DeclaredTablePolicy::CheckCatalogChange(const SourceName& source,
+                                               const UnloggedChange& change) const {
   const std::string name = Dotted(source);
-  if (change.lost_rows)
+  if (change.lost_rows && !change.awaits_ddl)
     ARROW_RETURN_NOT_OK(LoseRows(name + " has been dropped or renamed, or has lost a partition"));
-  if (!change.missed.empty()) return LostPosition(name, ": ", change.missed);
-  if (change.gained_rows && !change.lost_rows)
-    context().Announce(absl::StrCat("a partition has been attached to ", name,
-                                    ", and any rows that it had are not in the log; ",
-                                    NewSnapshotRemedy()));
-  for (const std::string& column : change.rewritten) {
-    if (!IsAmong(column, decoder_.StoredColumns())) continue;
-    context().Notice(
-        absl::StrCat("`", column, "` of ", name,
-                     " has been altered, and any values that this changed are not in the log; ",
-                     NewSnapshotRemedy()));
+  return change.missed.empty() ? Status::OK() : LostPosition(name, ": ", change.missed);
+}
+
+std::string DeclaredTablePolicy::DoubtAfter(const SourceName& source,
+                                            const UnloggedChange& change) const {
+  std::set<std::string> columns = change.rewritten;
+  for (const auto& [old_name, new_name] : change.renamed) columns.insert(new_name);
+  for (const std::string& column : columns) {
+    if (IsAmong(column, decoder_.StoredColumns()))
+      return absl::StrCat("`", column, "` of ", Dotted(source), " was altered");
   }
+  if (change.gained_rows) return Dotted(source) + " may have rows that were not logged";
+  return change.is_doubtful ? Dotted(source) + " was altered" : "";
+}
+
+// Rows that the table has from elsewhere must outlast every comparison.
+Status DeclaredTablePolicy::BeginCheckpoint(TableCheckpoint& checkpoint) const {
+  checkpoint.signature = config_.resnapshot;
+  if (!IsComparable() || checkpoint.rebuilds || !stored_.empty()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*table()));
+  ARROW_ASSIGN_OR_RAISE(const int64_t rows, scan->EstimateRows());
+  checkpoint.keeps_rows = rows > 0;
+  return Status::OK();
+}
+
+Status DeclaredTablePolicy::PlanSource(const Database& database, const SourceName& name,
+                                       const TableDescription& described,
+                                       TableCheckpoint& next) const {
+  SourceState& source = next.sources[name];
+  if (source.position) {
+    UnloggedChange change = database.Compare(source.fingerprint, described.fingerprint);
+    ARROW_RETURN_NOT_OK(CheckCatalogChange(name, change));
+    // Another table has the name, and its rows are added to those that are there.
+    const bool is_replaced = change.lost_rows && change.gained_rows;
+    change.Add(source.unlogged);
+    change.is_doubtful |= source.cascades != described.cascades;
+    if (next.doubt.empty()) next.doubt = DoubtAfter(name, change);
+    if (is_replaced) source = {};
+  }
+  ARROW_RETURN_NOT_OK(CheckLayout(*described.layout));
+  ARROW_RETURN_NOT_OK(StartDecoder().Bind(described.layout));
+  // A bound means nothing by another key.
+  if (source.key != described.layout->key) source.cursor.clear();
+  source.fingerprint = described.fingerprint;
+  source.key = described.layout->key;
+  source.cascades = described.cascades;
+  source.is_heir = !HasSource(name);
+  source.unlogged = {};
   return Status::OK();
 }
 
@@ -137,71 +171,74 @@ Result<SchemaChangePlan> DeclaredTablePolicy::PlanSchemaChange(const Database& d
   if (is_bounded()) next = {};
   std::vector<Column> declared;
   for (const std::string& name : decoder_.StoredColumns()) declared.push_back({name});
-  if (next.sources.empty()) next.signature = config_.resnapshot;
+  if (next.sources.empty()) {
+    ARROW_RETURN_NOT_OK(BeginCheckpoint(next));
+    next.columns = declared;
+  }
+  next.keeps_rows |= config_.ignores_truncates;
   if (next.rebuilds) plan.news = "it is read anew";
 
   // Until the log has caught up, its rows may be from before such a column was added.
-  if (next.sources.empty() || schemas.is_caught_up) next.columns = declared;
   for (const Column& column : declared) {
     if (IsAmong(column.name, NamesOf(next.columns))) continue;
-    plan.is_provisional = true;
-    context().Notice(absl::StrCat("`", column.name,
-                                  "` is newly declared, so rows that do not change again will lack "
-                                  "the value that they have in the source; ",
-                                  NewSnapshotRemedy()));
+    plan.is_provisional = !schemas.is_caught_up;
+    if (schemas.is_caught_up) next.doubt = absl::StrCat("`", column.name, "` is newly declared");
   }
   if (!plan.is_provisional) next.columns = declared;
 
   for (const auto& [name, described] : schemas.sources) {
-    SourceState& source = next.sources[name];
-    if (source.position) {
-      const UnloggedChange change = database.Compare(source.fingerprint, described.fingerprint);
-      ARROW_RETURN_NOT_OK(ReportCatalogChange(name, change));
-      // Another table has the name, and its rows are added to those that are kept.
-      if (change.lost_rows && change.gained_rows) source = {};
-    }
-    ARROW_RETURN_NOT_OK(CheckLayout(*described.layout));
-    ARROW_RETURN_NOT_OK(StartDecoder().Bind(described.layout));
-    // A bound means nothing by another key.
-    if (source.key != described.layout->key) source.cursor.clear();
-    source.fingerprint = described.fingerprint;
-    source.key = described.layout->key;
-    source.columns = declared;
-    source.unlogged = {};
+    ARROW_RETURN_NOT_OK(PlanSource(database, name, described, next));
+    next.sources[name].columns = declared;
   }
   for (const auto& [name, source] : checkpoint.sources) {
     if (schemas.sources.contains(name) || (!schemas.is_caught_up && source.is_loaded)) continue;
-    if (HasSource(name)) ARROW_RETURN_NOT_OK(ReportCatalogChange(name, {.lost_rows = true}));
+    if (HasSource(name) || source.is_heir)
+      ARROW_RETURN_NOT_OK(CheckCatalogChange(name, {.lost_rows = true}));
     next.sources.erase(name);
+    next.keeps_rows = true;
   }
   return plan;
 }
 
-bool DeclaredTablePolicy::AppliesTruncate(const TableCheckpoint&) const {
-  return table() && !config_.ignores_truncates && config_.schemas.IsLiteral() &&
+Result<Tolerance> DeclaredTablePolicy::ToleranceOf(const TableCheckpoint& checkpoint) const {
+  ARROW_ASSIGN_OR_RAISE(const Positions positions, table()->ReadPositions());
+  const bool has_other_sources = positions.size() > positions.count(position_name_);
+  const bool had_snapshot = config_.start == StartMode::kInitial || !config_.resnapshot.empty();
+  // The key of one table's sink is the user's choice of which row is to stand for several.
+  return Tolerance{.keeps_rows = checkpoint.keeps_rows || has_other_sources,
+                   .lacks_rows = checkpoint.lacks_rows || !had_snapshot,
+                   .shares_keys = checkpoint.sources.size() == 1};
+}
+
+bool DeclaredTablePolicy::AppliesTruncate(const TableCheckpoint& checkpoint) const {
+  return table() && !config_.ignores_truncates && !config_.is_history &&
+         checkpoint.sources.size() == 1 && config_.schemas.IsLiteral() &&
          config_.tables.IsLiteral();
 }
 
 Result<bool> DeclaredTablePolicy::NeedsPlan(const SourceName& source,
                                             const UnloggedChange& change) const {
   const std::string subject = absl::StrCat(change.origin, ": ", Dotted(source));
-  const auto is_declared = [this](const std::string& column) {
-    return IsAmong(column, decoder_.StoredColumns());
-  };
   if (change.cause == UnloggedChange::kTruncate) {
+    if (config_.is_history) context().Announce(subject + " was truncated; its history stays");
+    if (config_.is_history) return false;
     ARROW_RETURN_NOT_OK(LoseRows(subject + " was truncated",
                                  ", and its rows cannot be told from those of other tables"));
-  } else if (change.cause == UnloggedChange::kSwap) {
-    context().Notice(
-        Dotted(source) +
-        " is followed by its name across a rename, and is taken to have the same rows");
-  } else if (change.lost_rows) {
+    return false;
+  }
+  if (change.cause == UnloggedChange::kCascade) {
+    const std::string what = Dotted(source) + " may have been changed by a foreign key's cascade";
+    if (config_.is_history && table() && !config_.ignores_truncates)
+      return Status::NotImplemented(change.origin, ": ", what, ", which the log does not list; to ",
+                                    "keep a history without such changes, set '",
+                                    option::kSkippedOperations, "' = 't'");
+    context().Notice(what + ", which the log does not list");
+    return false;
+  }
+  if (change.lost_rows && change.cause != UnloggedChange::kSwap)
     ARROW_RETURN_NOT_OK(LoseRows(
         subject + " was dropped or renamed, or lost or gained rows that the log does not list"));
-  } else if (change.gained_rows || std::ranges::any_of(change.rewritten, is_declared)) {
-    context().Announce(subject + " was altered; any values that this changed are not logged");
-  }
-  return false;
+  return true;
 }
 
 Result<std::unique_ptr<RowPipeline>> DeclaredTablePolicy::MakePipeline(const StoredCheckpoint&,

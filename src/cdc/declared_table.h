@@ -5,7 +5,8 @@
 namespace cowl {
 
 /// The policy of a SQL job's table. Its columns are declared, so a schema change is followed if the
-/// declaration still holds, and otherwise stops the job. Nothing is read anew unasked.
+/// declaration still holds, and otherwise stops the job. Values that no log has are mended by a
+/// comparison, and the table is never replaced unasked.
 class DeclaredTablePolicy : public TablePolicy {
  public:
   /// `config` has the declaration's own options. `position_name` is the key of its position.
@@ -40,6 +41,10 @@ class DeclaredTablePolicy : public TablePolicy {
   Result<bool> NeedsPlan(const SourceName& source, const UnloggedChange& change) const override;
   Result<std::unique_ptr<RowPipeline>> MakePipeline(const StoredCheckpoint& stored,
                                                     TableCheckpoint& next) override;
+  bool IsComparable() const override {
+    return table() && !table()->key().empty() && !config_.is_history && !is_bounded();
+  }
+  Result<Tolerance> ToleranceOf(const TableCheckpoint& checkpoint) const override;
   Positions Encode(const TableCheckpoint& checkpoint) const override;
 
  private:
@@ -47,7 +52,12 @@ class DeclaredTablePolicy : public TablePolicy {
   bool is_bounded() const { return config_.start == StartMode::kSnapshot; }
   RowDecoder StartDecoder() const;
   Status CheckLayout(const RowLayout& layout) const;
-  Status ReportCatalogChange(const SourceName& source, const UnloggedChange& change) const;
+  Status CheckCatalogChange(const SourceName& source, const UnloggedChange& change) const;
+  /// Why the change may have left the declared columns other than their source's, or empty.
+  std::string DoubtAfter(const SourceName& source, const UnloggedChange& change) const;
+  Status BeginCheckpoint(TableCheckpoint& checkpoint) const;
+  Status PlanSource(const Database& database, const SourceName& name,
+                    const TableDescription& described, TableCheckpoint& next) const;
   /// An error, unless the declaration says to keep the rows of a source that has lost them.
   Status LoseRows(const std::string& what, const std::string& why = "") const;
 

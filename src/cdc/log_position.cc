@@ -14,6 +14,7 @@ LogPosition LogPosition::FromJson(const Json& json) {
                        .file = TextOf(Member(json, "file"))};
   if (json.contains("gtids")) position.gtids = TextOf(Member(json, "gtids"));
   if (json.contains("tables")) position.definitions = Member(json, "tables");
+  position.file_time = IntegerOf(Member(json, "file_time"));
   return position;
 }
 
@@ -22,6 +23,7 @@ Json LogPosition::ToJson() const {
     return {{"system", server}, {"timeline", timeline}, {"lsn", LsnText(offset)}};
   Json json = {{"server", server}, {"file", file}, {"offset", offset}, {"tables", definitions}};
   if (gtids) json["gtids"] = *gtids;
+  if (file_time != 0) json["file_time"] = file_time;
   return json;
 }
 

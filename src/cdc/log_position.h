@@ -24,8 +24,11 @@ struct LogPosition {
   std::string file;
   /// The transactions that have been read, which hold on any server.
   std::optional<std::string> gtids;
-  /// The table's columns at this point, since the binlog does not name them.
+  /// The columns of the table, and of its cascades' parents, at this point, since the binlog does
+  /// not name them.
   Json definitions = Json::array();
+  /// When the file was begun, in seconds since 1970, or 0. After a reset, a name is used again.
+  int64_t file_time = 0;
 };
 
 /// An LSN as PostgreSQL spells it.

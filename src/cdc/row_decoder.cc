@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 #include <arrow/api.h>
 
+#include <absl/strings/str_format.h>
 #include "base/columns.h"
 #include "cdc/database_config.h"
 #include "table/options.h"
@@ -44,9 +45,11 @@ Result<RowDecoder> RowDecoder::Make(const DeclaredTable& table, std::string data
   self.schema_ = arrow::schema(table.columns);
   self.key_ = table.key;
   self.database_ = std::move(database);
+  self.is_history_ = table.is_history;
   for (const FieldPtr& column : table.columns) {
     const std::string& key = self.metadata_.emplace_back(GetOr(table.metadata, column->name()));
-    if (key.empty()) continue;
+    self.is_keyless_ |= key == kRowIdMetadata;
+    if (key.empty() || key == kRowIdMetadata || key == kSourceMetadata) continue;
     if (std::ranges::count(kKeys, key) == 0)
       return Status::NotImplemented("the metadata ", key, " is not supported; a database has ",
                                     absl::StrJoin(kKeys, ", "));
@@ -71,6 +74,7 @@ void RowDecoder::Start(const SinkFacts* sink, ValueRules rules, Context& context
   sink_ = sink;
   rules_ = rules;
   context_ = &context;
+  RenewRowIds();
   bindings_.clear();
 }
 
@@ -88,6 +92,7 @@ Status RowDecoder::CheckColumn(const RowLayout& layout, const SourceColumn& sour
   const Fit fit = fit_of(declared);
   if (fit == Fit::kNone)
     return Status::TypeError(what, ", which ", SuggestType(declared), " cannot hold", remedy);
+  if (fit == Fit::kSome && growth.widens) return Status::OK();
   if (fit == Fit::kSome) {
     context_->Notice(absl::StrCat(what, ", and ", SuggestType(declared),
                                   " cannot hold all its values", remedy, " to be sure"));
@@ -143,29 +148,33 @@ Status RowDecoder::Bind(const LayoutPtr& layout) {
                       [](std::string* out, const SourceColumn& column) { *out += column.name; }),
         "; take it out of the source's declaration");
   }
-  if (sink_ != nullptr) ARROW_RETURN_NOT_OK(CheckKey(binding));
+  if (sink_ != nullptr && !is_keyless_ && !is_history_) ARROW_RETURN_NOT_OK(CheckKey(binding));
   bindings_[layout.get()] = std::move(binding);
   return Status::OK();
 }
 
-bool RowDecoder::ChangesKey(const RowChange& change) const {
-  const RowBlock& block = *change.block;
-  const Binding& binding = bindings_.at(block.layout.get());
+bool RowDecoder::NeedsOldImage(const RowChange& change) const {
+  if (is_keyless_ || is_history_) return true;
+  const Binding& binding = bindings_.at(change.block->layout.get());
   return std::ranges::any_of(sink_->key_sources, [&](int column) {
     const int place = binding.places[column];
-    return place >= 0 && block.BytesAt(block.At(change.before, place)) !=
-                             block.BytesAt(block.At(change.after, place));
+    return place >= 0 && change.Changes(place);
   });
 }
 
 Status RowDecoder::AppendMetadata(const RowBlock& block, RowKind kind, int column,
-                                  ValueColumn& out) const {
+                                  ValueColumn& out) {
   static const TypePtr instant = arrow::timestamp(arrow::TimeUnit::MICRO, "UTC");
   const std::string& key = metadata_[column];
   if (key == "op_ts")
     return out.AppendText(
         *instant, absl::FormatTime("%Y-%m-%d %H:%M:%E3S", absl::FromUnixMillis(block.time_ms),
                                    absl::UTCTimeZone()));
+  if (key == kSourceMetadata) return out.AppendText(*arrow::utf8(), block.layout->Name());
+  if (key == kRowIdMetadata && IsRetraction(kind))
+    return out.AppendText(*arrow::utf8(), kRetractedRowId);
+  if (key == kRowIdMetadata)
+    return out.AppendText(*arrow::utf8(), absl::StrFormat("%s%010x", row_id_prefix_, ++row_ids_));
   std::string_view text = block.layout->schema;
   if (key == "row_kind") text = ShortName(kind);
   if (key == "table_name") text = block.layout->table;
@@ -176,7 +185,8 @@ Status RowDecoder::AppendMetadata(const RowBlock& block, RowKind kind, int colum
 Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
                              std::vector<ValueColumn>& columns, Changes& out) {
   const Binding& binding = bindings_.at(block.layout.get());
-  const bool is_old = IsRetraction(kind);
+  const bool is_added = is_keyless_ || is_history_;
+  const bool is_old = IsRetraction(kind) && !is_added;
   for (int i = 0; i < columns.size(); ++i) {
     ValueColumn& column = columns[i];
     const bool is_needed = !is_old || (sink_ != nullptr && sink_->key_sources.contains(i));
@@ -199,6 +209,9 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
     const auto shown = [&] {
       return MayShow(i) ? Shown(source, block.BytesAt(place)) : "(hidden)";
     };
+    if (status.IsInvalid() && growth.widens &&
+        growth.widens(source, Shown(source, block.BytesAt(place))))
+      return SourceChanged();
     if (status.IsInvalid()) {
       // The cause may quote the value too.
       return WithRemedy(Status::Invalid("column `", field.name(), "` (", SuggestType(*field.type()),
@@ -223,8 +236,39 @@ Status RowDecoder::AppendRow(const RowBlock& block, int32_t row, RowKind kind,
     if (place.size == RowBlock::kOmitted)
       out.omitted[i].push_back(static_cast<int32_t>(out.kinds.size()));
   }
-  out.kinds.push_back(kind);
+  out.kinds.push_back(is_added ? RowKind::kInsert : kind);
   return Status::OK();
+}
+
+// Hudi's keys cannot be null or empty, and escape neither their marks nor their separators.
+bool RowDecoder::HasUnfitKey(const arrow::RecordBatch& rows) const {
+  const bool is_composite = sink_->key_sources.size() > 1;
+  std::vector<bool> has_value(rows.num_rows());
+  for (const int column : sink_->key_sources) {
+    const ArrayPtr values = rows.column(column);
+    const bool is_text = arrow::is_binary_like(values->type_id());
+    if (!is_text && !is_composite) return values->null_count() > 0;
+    for (int64_t row = 0; row < rows.num_rows(); ++row) {
+      if (values->IsNull(row)) continue;
+      const std::string_view text =
+          is_text ? static_cast<const arrow::BinaryArray&>(*values).GetView(row) : "0";
+      if (!text.empty()) has_value[row] = true;
+      if (!is_composite || values->type_id() != arrow::Type::STRING) continue;
+      if (text == "__empty__" || text == "__null__") return true;
+      const auto spells_column = [&](int other) {
+        return absl::StrContains(text, absl::StrCat(",", schema_->field(other)->name(), ":"));
+      };
+      if (absl::StrContains(text, ',') && std::ranges::any_of(sink_->key_sources, spells_column))
+        return true;
+    }
+  }
+  return std::ranges::count(has_value, false) > 0;
+}
+
+void RowDecoder::RenewRowIds() {
+  if (!is_keyless_) return;
+  row_id_prefix_ =
+      absl::StrFormat("%011x%08x", absl::ToUnixMillis(context_->Now()), (*context_->random)());
 }
 
 Result<Changes> RowDecoder::Decode(Range changes) {
@@ -264,12 +308,78 @@ Result<Changes> RowDecoder::Decode(Range changes) {
                              "` is given bytes that are not UTF-8 text; declare it BYTES");
   }
   out.rows = arrow::RecordBatch::Make(schema_, std::ssize(out.kinds), std::move(arrays));
+  if (growth.spells_key && sink_->has_every_row && HasUnfitKey(*out.rows) && growth.spells_key())
+    return SourceChanged();
   return out;
 }
 
 int RowDecoder::FindDeclared(const std::string& name) const {
   const int column = FindField(schema_->fields(), name);
   return column >= 0 && metadata_[column].empty() ? column : -1;
+}
+
+FieldPtr RowDecoder::CopyOf(const std::string& column) const {
+  const int declared = FindDeclared(column);
+  return declared < 0 ? nullptr : sink_->copies[declared];
+}
+
+bool RowDecoder::Uses(const std::string& column) const {
+  const int declared = FindDeclared(column);
+  const auto has_it = [&](const auto& one) { return one.second.contains(declared); };
+  return declared >= 0 && (!sink_->has_every_row || sink_->has_opaque_columns ||
+                           std::ranges::any_of(sink_->inputs, has_it));
+}
+
+bool RowDecoder::OnlyCopies(const std::string& column) const {
+  const int declared = FindDeclared(column);
+  const auto has_it = [&](const auto& one) { return one.second.contains(declared); };
+  return CopyOf(column) && sink_->has_every_row && !sink_->has_opaque_columns &&
+         std::ranges::count_if(sink_->inputs, has_it) == 1;
+}
+
+Result<ArrayPtr> RowDecoder::DecodeAs(const std::string& column, const RowBlock& block, int32_t row,
+                                      const std::string& block_column) const {
+  const int place = FindColumn(*block.layout, block_column);
+  if (place < 0 || block.At(row, place).size < RowBlock::kNull)
+    return Status::Invalid("the row was logged without `", block_column, "`");
+  ARROW_ASSIGN_OR_RAISE(const auto builder,
+                        arrow::MakeBuilder(schema_->field(FindDeclared(column))->type()));
+  ValueRules rules = rules_;
+  rules.nulled = 0;
+  ValueColumn values(*builder, rules);
+  const RowBlock::Place cell = block.At(row, place);
+  ARROW_RETURN_NOT_OK(cell.size < 0
+                          ? values.AppendNull()
+                          : AppendCell(block.layout->columns[place], block.BytesAt(cell), values));
+  if (rules.nulled > 0) return Status::Invalid("the value is stored as null");
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr value, builder->Finish());
+  return Convert(value, *CopyOf(column)->WithNullable(true));
+}
+
+bool RowDecoder::KeyCovers(const std::vector<std::string>& columns, bool and_source) const {
+  const auto is_in_key = [this](const std::string& name) {
+    return sink_->key_sources.contains(FindDeclared(name));
+  };
+  const auto is_metadata = [this](int column) { return !metadata_[column].empty(); };
+  return !columns.empty() && std::ranges::all_of(columns, is_in_key) &&
+         (!and_source || std::ranges::any_of(sink_->key_sources, is_metadata));
+}
+
+bool RowDecoder::KeyIs(const std::vector<std::string>& columns) const {
+  return KeyCovers(columns, /*and_source=*/false) && sink_->key_sources.size() == columns.size();
+}
+
+std::vector<std::string> RowDecoder::RepeatableColumns() const {
+  const auto varies = [this](int column) {
+    const std::string& key = metadata_[column];
+    return key == "op_ts" || key == "row_kind" || key == kRowIdMetadata ||
+           dropped_columns.contains(schema_->field(column)->name());
+  };
+  std::vector<std::string> names;
+  for (const auto& [name, inputs] : sink_->inputs) {
+    if (std::ranges::none_of(inputs, varies)) names.push_back(name);
+  }
+  return names;
 }
 
 bool RowDecoder::ShowsKey(const RowLayout& layout) const {

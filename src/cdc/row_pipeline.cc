@@ -1,4 +1,7 @@
 #include "cdc/row_pipeline.h"
+#include "base/assert.h"
+#include "base/columns.h"
+#include "base/gather.h"
 
 namespace cowl {
 
@@ -12,8 +15,11 @@ Status RowPipeline::Add(RowChange change) {
     if (change.kind == RowChange::kLayout) return Status::OK();
     queued_bytes_ += block.MemoryBytes();
   }
+  if (change.kind == RowChange::kTruncate) net_rows_.reset();
+  if (net_rows_ && !change.is_update) *net_rows_ += change.after >= 0 ? 1 : -1;
+  has_retractions_ |= change.before >= 0 && decoder_.is_keyless();
   if (change.is_update && change.before >= 0 && sink()->facts() != nullptr &&
-      !decoder_.ChangesKey(change))
+      !decoder_.NeedsOldImage(change))
     change.before = -1;
   queue_.push_back(std::move(change));
   const bool is_full = queue_.size() >= kMostQueuedChanges ||
@@ -36,14 +42,34 @@ Status RowPipeline::WriteQueue() {
   return status;
 }
 
+// The old images share one id, so one delete takes them all out of the commit.
+Status RowPipeline::DropRetractions() {
+  if (!std::exchange(has_retractions_, false)) return Status::OK();
+  for (const auto& [operation, pieces] : sink()->Pending().writes) {
+    for (const Piece& piece : pieces) {
+      ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, piece.Load());
+      const ArrayPtr ids = rows->GetColumnByName(sink()->table()->key()[0]);
+      for (int64_t row = 0; row < ids->length(); ++row) {
+        if (AsStrings(ids).GetView(row) == kRetractedRowId)
+          return sink()->Amend(Operation::kDelete, rows->Slice(row, 1));
+      }
+    }
+  }
+  return Status::OK();
+}
+
 Result<WriteBatch> RowPipeline::Take() {
   ARROW_RETURN_NOT_OK(WriteQueue());
+  COWL_ASSERT(!has_retractions_);
+  net_rows_ = 0;
   return TablePipeline::Take();
 }
 
 void RowPipeline::Clear() {
   queue_.clear();
   queued_bytes_ = 0;
+  net_rows_ = 0;
+  has_retractions_ = false;
   failed_at_.reset();
   TablePipeline::Clear();
 }

@@ -25,6 +25,21 @@ class RowPipeline : public TablePipeline, private Messages {
     return TablePipeline::pending_messages() + std::ssize(queue_);
   }
   int64_t memory_bytes() const override { return TablePipeline::memory_bytes() + queued_bytes_; }
+  /// Writes the changes that are queued.
+  Status WriteQueue();
+
+  Status Amend(Operation operation, const BatchPtr& rows) override {
+    net_rows_.reset();
+    return TablePipeline::Amend(operation, rows);
+  }
+
+  /// The inserts less the deletes since the last Take, unless the rows have been amended.
+  std::optional<int64_t> net_rows() const { return net_rows_; }
+  /// Whether keyless rows' old images have been added since then. They are no rows of the table's,
+  /// so DropRetractions must come before the next Take.
+  bool has_retractions() const { return has_retractions_; }
+  Status DropRetractions();
+
   Result<WriteBatch> Take() override;
   void Clear() override;
 
@@ -33,11 +48,12 @@ class RowPipeline : public TablePipeline, private Messages {
     return decoder_.Decode({queue_.cbegin() + begin, queue_.cbegin() + end});
   }
   Json Describe(int64_t message) const override { return decoder_.Describe(queue_[message]); }
-  Status WriteQueue();
 
   RowDecoder decoder_;
   std::deque<RowChange> queue_;
   int64_t queued_bytes_ = 0;
+  std::optional<int64_t> net_rows_ = 0;
+  bool has_retractions_ = false;
   std::optional<uint64_t> failed_at_;
 };
 

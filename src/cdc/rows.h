@@ -16,6 +16,11 @@ namespace cowl {
 
 class ValueColumn;
 
+/// A table's schema, which for MySQL is its database, and its own name.
+using SourceName = std::pair<std::string, std::string>;
+
+inline std::string Dotted(const SourceName& name) { return name.first + "." + name.second; }
+
 struct SourceColumn {
   std::string name;
   /// As the server spells it.
@@ -28,8 +33,10 @@ struct SourceColumn {
   bool may_be_omitted = false;
   /// Another type that its values can be taken as, or null.
   TypePtr other_type;
-  /// PostgreSQL logs a generated column only for some publications, so it is never read.
+  /// It is a generated column of PostgreSQL's, which the log has only in some cases.
   bool is_generated = false;
+  /// It is PostgreSQL's `money`, whose text is more than a number.
+  bool is_money = false;
 };
 
 /// The value of a server's column of numbers, or 0 for null.
@@ -47,6 +54,7 @@ inline bool IsAmong(std::string_view column, const std::vector<std::string>& nam
 /// A table's columns at some point, in the order of some rows' cells.
 struct RowLayout {
   std::string Name() const { return schema + "." + table; }
+  SourceName source() const { return {schema, table}; }
 
   /// For MySQL, the database.
   std::string schema;
@@ -56,6 +64,8 @@ struct RowLayout {
   std::vector<std::string> key;
   /// The old images of updates and deletes have only the key.
   bool has_bare_old_rows = false;
+  /// Its primary key may be deferred, so two rows can share it in the log. `key` is then another.
+  bool has_deferred_key = false;
 };
 
 using LayoutPtr = std::shared_ptr<const RowLayout>;
@@ -90,6 +100,8 @@ struct RowBlock {
   int64_t time_ms = 0;
   std::string bytes;
   std::vector<Place> places;
+  /// Its session had foreign keys turned off, so its changes had no cascades.
+  bool skips_foreign_keys = false;
 };
 
 struct RowChange {
@@ -99,7 +111,18 @@ struct RowChange {
     /// not.
     kLayout,
     kTruncate,
+    /// An update or delete that may have cascaded to other rows. It follows the change itself, if
+    /// that is read too.
+    kCascade,
   };
+
+  /// Whether an update has given the column another value.
+  bool Changes(int column) const {
+    const RowBlock::Place old_place = block->At(before, column);
+    const RowBlock::Place new_place = block->At(after, column);
+    return old_place.size != new_place.size ||
+           block->BytesAt(old_place) != block->BytesAt(new_place);
+  }
 
   std::shared_ptr<const RowBlock> block;
   /// Rows of the block, or -1. An update may lack its old image if its key is the same.

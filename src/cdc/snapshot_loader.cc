@@ -33,6 +33,9 @@ class TableLoad {
     ARROW_ASSIGN_OR_RAISE(pipeline_, policy_.MakePipeline(load_.stored, next_));
     ARROW_RETURN_NOT_OK(policy_.StartUpkeep(/*is_writing=*/false));
     if (next_.rebuilds) pipeline_->sink()->Replace();
+    pipeline_->sink()->holds_rows = false;
+    if (plan.carries_rows) return CarryRows();
+    ARROW_ASSIGN_OR_RAISE(counts_keys_, MayShareKeys(policy_, next_, pipeline_->decoder()));
     due_ = context_.Now() + options_.snapshot_interval;
     for (const auto& [name, described] : schemas_.sources)
       ARROW_RETURN_NOT_OK(ReadSource(reader, described, next_.sources.at(name)));
@@ -46,6 +49,19 @@ class TableLoad {
   }
 
  private:
+  // The table stays at its place in the log.
+  Status CarryRows() {
+    next_.rows = 0;
+    ARROW_RETURN_NOT_OK(
+        policy_.CarryRows(load_.stored.checkpoint, next_, [this](const BatchPtr& rows) {
+          if (is_stopping_()) return Status::Cancelled("interrupted");
+          *load_.rows += rows->num_rows();
+          ARROW_RETURN_NOT_OK(pipeline_->Amend(Operation::kUpsert, rows));
+          return MakeRoom();
+        }));
+    return Commit();
+  }
+
   Status ReadSource(SnapshotReader& reader, const TableDescription& described, SourceState& state) {
     if (state.is_loaded) return Status::OK();
     if (!state.position) state.position = reader.point().PositionOf(described);
@@ -77,11 +93,13 @@ class TableLoad {
 
   Status Commit() {
     ARROW_RETURN_NOT_OK(committer_.Finish());
-    ARROW_RETURN_NOT_OK(AddCommit(committer_, policy_, *pipeline_, next_, load_.stored,
-                                  [this](const Result<CommitResult>& result) {
-                                    if (result.ok()) load_.instant = result->instant.time;
-                                    return result.status();
-                                  }));
+    const auto on_done = [this](const Result<CommitResult>& result) {
+      ARROW_RETURN_NOT_OK(result);
+      load_.instant = result->instant.time;
+      load_.may_share_keys |= counts_keys_ && result->rows_inserted != result->rows_received;
+      return Status::OK();
+    };
+    ARROW_RETURN_NOT_OK(AddCommit(committer_, policy_, *pipeline_, next_, load_.stored, on_done));
     ARROW_RETURN_NOT_OK(committer_.CommitNow());
     next_.rows = load_.stored.checkpoint.rows;
     next_.rebuilds = load_.resyncs = false;
@@ -123,11 +141,23 @@ class TableLoad {
     return stored->second.unlogged == known ? Status::OK() : SourceChanged();
   }
 
+  // A cascade cannot be replayed on rows that may be later than it.
+  void NoteCascade(const RowChange& change) {
+    for (const auto& [name, source] : next_.sources) {
+      if (MayReach(change, name, source.cascades))
+        next_.doubt = "a cascade may have reached it during its snapshot";
+    }
+  }
+
   // `point` is null for changes after it.
   Status Replay(RowChanges& changes, UnloggedChanges& unlogged_changes, SnapshotPoint* point) {
     for (RowChange& change : changes) {
       const LayoutPtr& layout = change.block->layout;
-      const SourceName name(layout->schema, layout->table);
+      const SourceName name = layout->source();
+      if (change.kind == RowChange::kCascade) {
+        NoteCascade(change);
+        continue;
+      }
       if (change.kind == RowChange::kTruncate && !policy_.AppliesTruncate(next_)) {
         unlogged_changes.emplace_back(name, TruncationOf(*change.block));
         continue;
@@ -140,6 +170,11 @@ class TableLoad {
         if (fit.loses_values) ARROW_RETURN_NOT_OK(PlanAgain(name, {.gained_rows = true}));
         fitting_layout_ = layout;
       }
+      // Nothing says whether a keyless row that has been read has this change already.
+      if (change.kind == RowChange::kRow && pipeline_->decoder().is_keyless()) {
+        next_.doubt = "it has no key, and changed during its snapshot";
+        continue;
+      }
       if (point != nullptr && change.is_update && is_listed)
         ARROW_RETURN_NOT_OK(point->FillOmitted(schemas_.sources.at(name),
                                                NamesOf(next_.sources.at(name).columns), change));
@@ -150,6 +185,8 @@ class TableLoad {
       if (!change.missed.empty()) return LostPosition(change.missed);
       ARROW_ASSIGN_OR_RAISE(const bool needs_plan, policy_.NeedsPlan(name, change));
       if (needs_plan && change.changes_rows()) ARROW_RETURN_NOT_OK(PlanAgain(name, change));
+      if (needs_plan && change.is_doubtful)
+        next_.doubt = Dotted(name) + " was altered during its snapshot";
       if (needs_plan && point == nullptr) next_.sources.at(name).unlogged.Add(change);
     }
     return MakeRoom();
@@ -171,6 +208,7 @@ class TableLoad {
   Committer committer_;
   absl::Time due_;
   bool is_atomic_ = false;
+  bool counts_keys_ = false;
 
   LayoutPtr fitting_layout_;
 };

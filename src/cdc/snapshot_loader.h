@@ -20,6 +20,8 @@ struct Load {
   Status result;
   /// The instant of its last commit.
   std::string instant;
+  /// It has written more rows than keys, and its key is not known to tell them apart.
+  bool may_share_keys = false;
 };
 
 struct LoadHooks {

@@ -4,8 +4,10 @@
 
 namespace cowl {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(UnloggedChange, is_altered, rewritten, lost_rows,
-                                                gained_rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(UnloggedChange, is_altered, rewritten, renamed,
+                                                is_doubtful, lost_rows, gained_rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ForeignKey, child, parent, columns, referenced, collations,
+                                   on_delete, on_update)
 
 // A list is shorter than an object, and every commit has each column.
 void to_json(Json& json, const Column& column) {
@@ -24,6 +26,8 @@ void to_json(Json& json, const SourceState& state) {
           {"drift", state.unlogged},
           {"is_loaded", state.is_loaded},
           {"cursor", state.cursor}};
+  if (!state.cascades.empty()) json["cascades"] = state.cascades;
+  if (state.is_heir) json["is_heir"] = true;
 }
 
 void from_json(const Json& json, SourceState& state) {
@@ -34,10 +38,13 @@ void from_json(const Json& json, SourceState& state) {
   json.at("drift").get_to(state.unlogged);
   json.at("is_loaded").get_to(state.is_loaded);
   json.at("cursor").get_to(state.cursor);
+  state.cascades = json.value("cascades", ForeignKeys());
+  state.is_heir = json.value("is_heir", false);
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TableCheckpoint, mirror, signature, columns,
-                                                sources, keeps_rows, rows)
+                                                sources, keeps_rows, lacks_rows, doubt, is_keyless,
+                                                has_shard_key, spells_key, widened, retired, rows)
 
 std::vector<std::string> NamesOf(const std::vector<Column>& columns) {
   const auto names = std::views::transform(columns, &Column::name);
@@ -59,7 +66,9 @@ std::vector<SourceName> TableCheckpoint::SourceNames() const {
 LogStarts TableCheckpoint::Starts() const {
   LogStarts starts;
   for (const auto& [name, source] : sources) {
-    if (source.position) starts[name] = {*source.position, source.fingerprint};
+    if (source.position)
+      starts[name] = {*source.position, source.fingerprint, NamesOf(source.columns),
+                      source.cascades};
   }
   return starts;
 }

@@ -33,6 +33,10 @@ struct SourceState {
   bool is_loaded = false;
   /// The source's snapshot has been stored up to this key.
   ChunkBound cursor;
+  /// As in TableDescription.
+  ForeignKeys cascades;
+  /// It is a source only because it inherits from another.
+  bool is_heir = false;
 };
 
 /// What a table's commits say of where it stands. docs/stored-formats.md has its JSON.
@@ -61,6 +65,21 @@ struct TableCheckpoint {
   std::map<SourceName, SourceState> sources;
   /// The table has rows that its sources have lost.
   bool keeps_rows = false;
+  /// The table began without a snapshot, and so lacks the rows that have not changed since.
+  bool lacks_rows = false;
+  /// Why the table may differ from its sources. A comparison mends it, and clears this.
+  std::string doubt;
+  /// The sources' rows have no key, so the table gives each an id.
+  bool is_keyless = false;
+  /// The table's key has the name of each row's source.
+  bool has_shard_key = false;
+  /// The table's key has its texts in hexadecimal, since Hudi's keys cannot hold them all.
+  bool spells_key = false;
+  /// The types of the columns that have outgrown their usual ones, by column.
+  std::map<std::string, std::string> widened;
+  /// The columns that the source has lost, each with its new name if it has one. The table keeps
+  /// them until the log has caught up.
+  std::map<std::string, std::string> retired;
   /// The rows written since the table was last built.
   int64_t rows = 0;
   /// The table's next commit replaces all that it has. This is not stored.

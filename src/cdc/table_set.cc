@@ -36,6 +36,7 @@ Status TableSet::OpenNew(Groups groups, const Listing& listing) {
     added.push_back(
         &tables_.try_emplace(name, name, policy_.PolicyOf(name), options_, database_, committer_)
              .first->second);
+    added.back()->audit = policy_.AuditOf(name);
   }
   std::vector<Status> results(added.size());
   ARROW_RETURN_NOT_OK(policy_.ForEachTable(added.size(), [&](size_t i) {

@@ -141,18 +141,23 @@ Status ValueColumn::AppendReal(double value, bool is_float) {
   return AppendSpelling({text.begin(), end});
 }
 
-// Most have few digits, and just the declared ones after the point.
+// Most have few digits, and no more than the declared ones after the point.
 Status ValueColumn::AppendDecimal(std::string_view text) {
   const auto& type = static_cast<const arrow::DecimalType&>(*type_);
   std::string_view rest = text;
   const bool is_negative = absl::ConsumePrefix(&rest, "-");
   if (rest.size() > 18) return AppendSpelling(text);
+  const size_t whole_digits = std::min(rest.find('.'), rest.size());
   int64_t value = TakeNumber(rest, 18);
   absl::ConsumePrefix(&rest, ".");
-  if (value < 0 || rest.size() != type.scale() || !std::ranges::all_of(rest, absl::ascii_isdigit))
+
+  if (value < 0 || rest.size() > type.scale() || whole_digits + type.scale() > 38 ||
+      !std::ranges::all_of(rest, absl::ascii_isdigit))
     return AppendSpelling(text);
   for (const char digit : rest) value = value * 10 + (digit - '0');
-  const arrow::Decimal128 exact(is_negative ? -value : value);
+  const arrow::Decimal128 exact =
+      arrow::Decimal128(is_negative ? -value : value)
+          .IncreaseScaleBy(type.scale() - static_cast<int>(rest.size()));
   return exact.FitsInPrecision(type.precision()) ? Put<arrow::Decimal128Builder>(exact)
                                                  : AppendSpelling(text);
 }
@@ -174,6 +179,7 @@ Status ValueColumn::AppendMoment(std::string_view text, bool is_instant) {
     return Unholdable("it is not a point in time");
   absl::CivilDay date(is_before_christ ? 1 - year : year, month, day);
   if (date.month() != month || date.day() != day) {
+    if (year + month + day + micros > 0) return Unholdable("it is no day of the calendar");
     if (!rules_->zero_date) {
       ++rules_->nulled;
       return AppendNull();

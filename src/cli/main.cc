@@ -2,8 +2,10 @@
 #include <csignal>
 #include <iostream>
 
+#include <span>
 #include "cli/completion.h"
 #include "cowl/errors.h"
+#include "cowl/sql.h"
 
 namespace cowl::cli {
 namespace {
@@ -36,6 +38,21 @@ void AddRuntimeOptions(CLI::App& parser, RuntimeOptions& options, std::string& l
   }
 }
 
+// Other users can read a process's arguments. A URL keeps all but its password; any other argument
+// that may hold a secret is blanked from there on.
+void HideSecrets(std::span<char*> arguments) {
+  for (char* argument : arguments) {
+    const std::string_view text = argument;
+    const size_t colon = text.find(':', std::min(text.find("://"), text.size()) + 3);
+    const size_t at = text.rfind('@');
+    if (colon != std::string_view::npos && at != std::string_view::npos && colon < at)
+      std::fill(argument + colon + 1, argument + at, 'x');
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos && MentionsSecret(text))
+      std::fill(argument + equals + 1, argument + text.size(), 'x');
+  }
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Apache Hudi without the JVM", "cowl");
   app.set_version_flag("--version", "cowl " COWL_VERSION COWL_DEPENDENCIES);
@@ -62,6 +79,7 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? kDone : kUsage;
   }
 
+  HideSecrets({argv + 1, argv + argc});
   Console console(log_format == "json");
   options.on_notice = [&](std::string_view text) { console.Log("notice", text); };
   options.on_progress = [&](const Progress& progress) { console.ShowProgress(progress); };

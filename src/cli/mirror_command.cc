@@ -58,6 +58,8 @@ arrow::Status RunDiff(const MirrorArguments& arguments, Environment& environment
                         DiffMirror(arguments.options, arguments.repair));
   const int64_t count = found.rows->num_rows();
   if (count > 0) ARROW_RETURN_NOT_OK(PrintRows(found.rows, arguments));
+  for (const auto& [table, counts] : found.summaries)
+    environment.console.Log("info", table + ": " + counts);
   const std::string summary = absl::StrFormat(
       "compared %d rows of %d tables: %s", found.rows_compared, found.tables_compared,
       count == 0
@@ -122,10 +124,10 @@ void AddRunOptions(CLI::App& parser, MirrorArguments& arguments) {
                   "Show the tables, types, keys and the check; change nothing");
   AddChoice<SchemaChange>(parser, "--schema-change", options.schema_change,
                           {{"evolve", kEvolve}, {"lenient", kLenient}, {"exception", kException}},
-                          "By default evolve, or with --config the file's or lenient");
+                          "By default the pipeline file's, or evolve");
   AddChoice<bool>(parser, "--on-table-error", options.pauses_tables,
                   {{"stop", false}, {"pause", true}},
-                  "Stop the job (the default), or pause that table");
+                  "Stop the job, or pause that table (the default)");
   AddChoice<bool>(parser, "--on-lost-position", options.resyncs_lost_tables,
                   {{"stop", false}, {"resync", true}},
                   "For a table whose log is gone: an error (the default), or a new snapshot");
@@ -134,6 +136,10 @@ void AddRunOptions(CLI::App& parser, MirrorArguments& arguments) {
   parser.add_option("--text", options.text_columns, "TABLE.COLUMN, to be stored as text")
       ->delimiter(',')
       ->allow_extra_args(false);
+  AddShorthand(
+      parser, "--audit", "cowl.audit",
+      "The percent of one connection's time for comparing and repairing, or off; 1 by default",
+      options);
   AddRejectPath(parser, options);
   AddSnapshotOptions(parser, options);
   AddStreamFlags(parser, options.drain, arguments.http);

@@ -52,6 +52,11 @@ constexpr auto kMetrics = std::to_array<Metric>({
      [](const StreamStatus& stream) -> int64_t { return stream.is_hive_sync_behind; }},
     {"hive_sync_failures_total", "Failed tries at Hive sync.",
      Field<&StreamStatus::hive_sync_failures>},
+    {"audit_repaired_rows_total", "Rows that its audit has found to differ, and has repaired.",
+     Field<&StreamStatus::audit_repaired_rows>},
+    {"proved_timestamp_seconds",
+     "Since when all its tables have been proved equal to their sources, or 0.",
+     Field<&StreamStatus::proved_at>},
     {"last_commit_timestamp_seconds", "When it last committed, or 0.",
      [](const StreamStatus& stream) {
        return stream.recent_commits.empty()
@@ -75,8 +80,17 @@ constexpr auto kTableMetrics = std::to_array<TableMetric>({
      [](const auto& table) -> int64_t {
        return table.phase == "snapshot" || table.phase == "waiting";
      }},
-    {"left_out", "Whether it is not mirrored, for want of a key or of a rule that names it.",
+    {"left_out",
+     "Whether it is not mirrored, for want of a replica identity or of a rule that names it.",
      [](const auto& table) -> int64_t { return table.phase == "left out"; }},
+    {"gone", "Whether its source has been dropped.",
+     [](const auto& table) -> int64_t { return table.phase == "gone"; }},
+    {"mending", "Whether it may differ from its source, and is being compared.",
+     [](const auto& table) -> int64_t { return table.phase == "mending"; }},
+    {"proved_timestamp_seconds", "When it was last proved equal to its source, or 0.",
+     [](const auto& table) { return table.proved_at; }},
+    {"repaired_rows", "Rows that the audit has ever found to differ, and has repaired.",
+     [](const auto& table) { return table.repaired_rows; }},
     {"rows", "Rows written since it was last built.", [](const auto& table) { return table.rows; }},
     {"lag_seconds", "The age of the oldest log that it has not committed.",
      [](const auto& table) { return table.lag_seconds; }},

@@ -21,7 +21,7 @@ section { border: 1px solid var(--faint); border-radius: 8px; padding: 0 1.2em 1
 h2, .words, .events td:last-child { overflow-wrap: anywhere; } td:not(.words) { white-space: nowrap; }
 h2 { font-size: 1.15em; } h3 { font-size: 1em; margin: 1.2em 0 .3em; }
 .state { color: #fff; background: #59636e; border-radius: 1em; padding: .1em .7em; font-size: .8em; white-space: nowrap; }
-.running, .streaming { background: #1a7f37; } .retrying, .snapshot, .waiting { background: #9a6700; } .failed, .paused { background: #cf222e; }
+.running, .streaming { background: #1a7f37; } .retrying, .snapshot, .waiting, .mending { background: #9a6700; } .failed, .paused { background: #cf222e; }
 dl, .charts { display: flex; flex-wrap: wrap; gap: .8em 1.6em; }
 dt, th, figcaption, .none { color: var(--dim); font-weight: normal; }
 dd { margin: 0; font-size: 1.4em; }
@@ -72,15 +72,19 @@ std::string TablesOf(const StreamStatus& stream) {
   if (stream.tables.empty()) return "";
   std::vector<StreamStatus::TableProgress> tables = stream.tables;
   std::ranges::stable_partition(tables, [](const auto& one) { return one.phase != "streaming"; });
-  std::string html = R"(<h3>Tables</h3><table><tr><th>Table<th class="words">Phase<th>Rows written)"
-                     R"(<th>Seconds behind<th>Log bytes held<th class="words">Last error)";
+  std::string html =
+      R"(<h3>Tables</h3><table><tr><th>Table<th class="words">Phase<th>Rows written)"
+      R"(<th>Seconds behind<th>Log bytes held<th>Proved equal<th>Rows repaired<th class="words">Last error)";
   for (const auto& table : tables) {
     absl::StrAppendFormat(
         &html,
         R"(<tr><td title="%s">%s<td class="words"><span class="state %s">%s</span>)"
-        R"(<td>%s<td>%s<td>%s<td class="words">%s)",
+        R"(<td>%s<td>%s<td>%s<td>%s<td>%s<td class="words">%s)",
         AsHtml(table.source), AsHtml(table.name), table.phase, table.phase, Grouped(table.rows),
-        Grouped(table.lag_seconds), Grouped(table.held_log_bytes), AsHtml(table.error));
+        Grouped(table.lag_seconds), Grouped(table.held_log_bytes),
+        table.proved_at == 0 ? "not yet"
+                             : Clock(StreamStatus::Time(std::chrono::seconds(table.proved_at))),
+        Grouped(table.repaired_rows), AsHtml(table.error));
   }
   return html + "</table>";
 }

@@ -66,6 +66,12 @@ class HttpStatusServer : public StatusServer {
       // A restart would not mend these, so they leave the status as it is.
       for (const StreamStatus& stream : streams) {
         for (const std::string& error : stream.upkeep_errors) reply.body += error + "\n";
+        for (const auto& table : stream.tables) {
+          if (table.phase != "paused" && table.phase != "gone" && table.phase != "left out")
+            continue;
+          absl::StrAppend(&reply.body, table.name, " is ", table.phase,
+                          table.error.empty() ? "" : ": ", table.error, "\n");
+        }
       }
     });
     server_.Get("/readyz", [this](const auto&, httplib::Response& reply) {

@@ -119,11 +119,15 @@ class Verbs {
     arguments.options.runtime = environment.runtime;
     const CLI::App* verb = parent_.get_subcommands()[0];
     const bool restores = verb->get_name() == "restore";
-    ARROW_ASSIGN_OR_RAISE(const bool is_lake, restores || verb->get_name() == "savepoint"
+    const bool purges = verb->get_name() == "purge";
+    ARROW_ASSIGN_OR_RAISE(const bool is_lake, restores || purges || verb->get_name() == "savepoint"
                                                   ? IsLake(arguments.path, arguments.options)
                                                   : false);
     ARROW_ASSIGN_OR_RAISE(const auto session, Session::Make({environment.runtime}));
     const Output output{arguments, *session, environment.console};
+    if (is_lake && purges)
+      return output.Report(PurgeLake(arguments.path, session->Where(arguments.condition),
+                                     {arguments.options, arguments.deleting.dry_run}));
     if (is_lake) return output.Report(RunOnLake(arguments, restores));
     ARROW_ASSIGN_OR_RAISE(const auto table, Table::Open(arguments.path, arguments.options));
     return runs_.at(verb)({output, *table});
@@ -235,7 +239,8 @@ void AddUndoing(Verbs& verbs) {
         ->check(is_given);
   }
   verbs
-      .AddDeleting("purge", "Erase rows, with every file version that holds them",
+      .AddDeleting("purge",
+                   "Erase rows of a table or a lake, with every file version that holds them",
                    [&](const Invocation& call) {
                      const RowChooser choose = call.session.Where(given.condition);
                      return call.Report(Purge(call.table, choose, given.deleting));

@@ -119,12 +119,16 @@ Result<BatchPtr> ReadMirrorStatus(const MirrorOptions& options) {
     rows.push_back({table.name, TextOrNull(table.source),
                     !is_running && table.is_moving() ? "stopped" : table.phase, table.rows,
                     live(table.lag_seconds), live(table.lag_bytes), live(table.held_log_bytes),
-                    TextOrNull(table.error)});
+                    TextOrNull(table.error),
+                    table.proved_at == 0 ? Cell() : Cell(table.proved_at * 1'000'000),
+                    table.repaired_rows});
   }
   return ToBatch(
       {field("table", utf8()), field("source", utf8()), field("phase", utf8()),
        field("rows", int64()), field("lag_seconds", int64()), field("lag_bytes", int64()),
-       field("held_log_bytes", int64()), field("error", utf8())},
+       field("held_log_bytes", int64()), field("error", utf8()),
+       field("proved_at", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")),
+       field("repaired_rows", int64())},
       rows);
 }
 

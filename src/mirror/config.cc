@@ -110,7 +110,7 @@ Status MirrorConfig::ReadOptions(Properties& source) {
   table_options.erase(kCommitInterval);
   ARROW_RETURN_NOT_OK(ResolveOptions(OptionsOf({}), context()));
   for (const char* key : {kKey, kPartition, kName, kSyncTable, kTableNames, kSchemaNames,
-                          kResnapshot, kPositionName, kSkippedOperations}) {
+                          kResnapshot, kPositionName, kSkippedOperations, kAppendOnly}) {
     if (table_options.contains(key) || source.contains(key))
       return Status::NotImplemented("the option ", key,
                                     " is not for a whole mirror; see --tables, ",
@@ -120,9 +120,6 @@ Status MirrorConfig::ReadOptions(Properties& source) {
     return Status::NotImplemented("the start mode snapshot is not for a mirror; give --drain");
   if (options.snapshot_rate < 0) return Status::Invalid("--snapshot-rate cannot be negative");
 
-  // Flink CDC's own default.
-  const auto usual = options.config_file.empty() ? SchemaChange::kEvolve : SchemaChange::kLenient;
-  schema_change = options.schema_change.value_or(pipeline.schema_change.value_or(usual));
   const std::string named = pipeline.tables.CommonDatabase(!has_schemas() ? 2 : 3);
   database =
       !has_schemas() && !pipeline.tables.empty() ? named : GetOr(source, kDatabaseNames, named);
@@ -175,6 +172,14 @@ Status MirrorConfig::FindStateDir(Use use, Properties& source) {
     source.emplace(kPublication, SlotNameOf(database, lake.address));
   }
   if (use == kRun) {
+    if (!settings.has_started) settings.edition = 2;
+    const bool is_flinks = is_first_edition() && !options.config_file.empty();
+    schema_change = options.schema_change.value_or(pipeline.schema_change.value_or(
+        is_flinks ? SchemaChange::kLenient : SchemaChange::kEvolve));
+    if (!reject_path.empty()) {
+      ARROW_ASSIGN_OR_RAISE(const Location rejects, Locate(reject_path, context()));
+      settings.reject_paths.insert(rejects.address);
+    }
     // Leaving --tables out must not copy every other table through a slip.
     const std::string tables = options.tables.empty() ? settings.tables : options.tables;
     if (tables != options.tables)
@@ -207,6 +212,8 @@ Status MirrorConfig::Configure(Properties source) {
   capture.resyncs_lost_tables = options.resyncs_lost_tables;
   DatabaseConfig& config = capture.config;
   ARROW_ASSIGN_OR_RAISE(config, ParseConnection(source, database, capture.product));
+  capture.drain_audits = options.drain && source.contains(kAudit);
+  if (!source.contains(kAudit)) config.audit_percent = 1;
   config.chooses = [this](const SourceName& table) { return Selects(table); };
   config.owns_publication = settings.owns_publication;
   if (settings.has_started) config.start = StartMode::kInitial;
@@ -215,7 +222,7 @@ Status MirrorConfig::Configure(Properties source) {
   settings.source_options[kDatabaseNames] = database;
   std::erase_if(settings.source_options, [](const auto& one) {
     return one.first == kPassword || one.first == kServerId || one.first == kRejectPath ||
-           one.first.starts_with("scan.startup.");
+           one.first == kAudit || one.first.starts_with("scan.startup.");
   });
   for (const std::string& column : settings.text_columns) {
     if (!absl::StrContains(column, '.')) return Status::Invalid("--text takes TABLE.COLUMN");
@@ -243,7 +250,7 @@ Result<std::unique_ptr<Database>> MirrorConfig::Connect(std::function<bool()> is
 bool MirrorConfig::IsInDatabase(const SourceName& table) const {
   // A server that folds names gives them in small letters.
   return has_schemas() || database.empty() || table.first == database ||
-         (table.first == absl::AsciiStrToLower(database) && capture.config.schemas.IsLiteral());
+         (table.first == FoldCase(database) && capture.config.schemas.IsLiteral());
 }
 
 bool MirrorConfig::Selects(const SourceName& table) const {
@@ -305,20 +312,37 @@ Result<Groups> MirrorConfig::Choose(Groups groups) const {
   return groups;
 }
 
+std::string MirrorConfig::ReasonToLeaveOut(const SourceName& table, const Listing& listing) const {
+  if (!IsTrusted(*this, table))
+    return "it is new to a pipeline that hides something, and may have that; to copy it, name it "
+           "in a transform or among the source's tables";
+  return listing.at(table).obstacle;
+}
+
 Groups MirrorConfig::Group(const Listing& listing, LeftOut* left_out) const {
-  Groups groups;
   LeftOut reasons;
+  // A table's rows are those that a query of it gives, so they include its heirs'.
+  std::map<SourceName, std::vector<SourceName>> heirs;
   for (const auto& [table, listed] : listing) {
-    const Rule* rule = TransformOf(table);
-    if (!IsTrusted(*this, table)) {
-      reasons[table] =
-          "it is new to a pipeline that hides something, and may have that; to copy it, name it in "
-          "a "
-          "transform or among the source's tables";
-    } else if (!listed.has_key && (rule == nullptr || rule->key.empty())) {
-      reasons[table] = "it has no primary key; add one, or give it primary-keys in --config";
-    } else {
-      for (const std::string& name : LakeNamesOf(table)) groups[name].push_back(table);
+    for (const SourceName& parent : listed.inherits_from) {
+      if (!pipeline.excluded.Has(database, table)) heirs[parent].push_back(table);
+    }
+  }
+  Groups groups;
+  for (const SourceName& table : std::views::keys(listing)) {
+    if (!Selects(table)) continue;
+    std::string reason = ReasonToLeaveOut(table, listing);
+    for (const SourceName& heir : heirs[table]) {
+      if (reason.empty()) reason = listing.at(heir).obstacle;
+    }
+    if (!reason.empty()) reasons[table] = reason;
+    for (const std::string& name : reason.empty() ? LakeNamesOf(table) : std::set<std::string>()) {
+      std::vector<SourceName>& sources = groups[name];
+      const auto is_new = [&](const SourceName& one) {
+        return std::ranges::count(sources, one) == 0;
+      };
+      if (is_new(table)) sources.push_back(table);
+      std::ranges::copy_if(heirs[table], std::back_inserter(sources), is_new);
     }
   }
   if (left_out != nullptr) *left_out = std::move(reasons);
@@ -329,11 +353,17 @@ Result<const Rule*> MirrorConfig::RuleOf(const std::string& name,
                                          const std::vector<SourceName>& sources) const {
   static const Rule none;
   const Rule* common = nullptr;
+  std::vector<SourceName> own;
+  std::ranges::copy_if(sources, std::back_inserter(own),
+                       [&](const SourceName& table) { return LakeNamesOf(table).contains(name); });
   for (const SourceName& table : sources) {
+    // An heir's rows take the transform of the table that it inherits from.
+    const bool is_heir = std::ranges::count(own, table) == 0;
+    if (is_heir && TransformOf(table) == nullptr) continue;
     const auto has_it = [&](const auto& entry) { return entry.sources.Has(database, table); };
-    if (sources.size() > 1 && std::ranges::none_of(pipeline.routes, has_it))
-      return Status::Invalid(Dotted(sources[0]), " and ", Dotted(sources[1]), " would both be ",
-                             name, "; leave one out with --tables, or give it a route");
+    if (!is_heir && own.size() > 1 && std::ranges::none_of(pipeline.routes, has_it))
+      return Status::Invalid(Dotted(own[0]), " and ", Dotted(own[1]), " would both be ", name,
+                             "; leave one out with --tables, or give it a route");
     if (LakeNamesOf(table).size() > 1)
       return Status::NotImplemented("routes lead ", Dotted(table), " to several tables; keep one");
     if (std::ranges::count_if(pipeline.rules, has_it) > 1)

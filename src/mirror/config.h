@@ -41,6 +41,9 @@ class MirrorConfig {
   /// A connection that lists the selected tables or, with `lists_all`, all of the database's.
   Result<std::unique_ptr<Database>> Connect(std::function<bool()> is_stopping,
                                             bool lists_all = false) const;
+  /// Whether it has the defaults of the first release; see Settings::edition.
+  bool is_first_edition() const { return checkpoint.settings.edition == 1; }
+
   bool has_schemas() const { return capture.product.has_schemas; }
 
   bool IsInDatabase(const SourceName& table) const;
@@ -57,8 +60,7 @@ class MirrorConfig {
   /// The groups that the option `tables` names, or names a source of. It is not for kRun.
   Result<Groups> Choose(Groups groups) const;
   /// Leads the listed sources to the lake's tables. It leaves out those that may have hidden
-  /// values,
-  /// and those that have no key, unless a transform gives them one.
+  /// values, and those that the server cannot log safely.
   Groups Group(const Listing& listing, LeftOut* left_out = nullptr) const;
   /// Refuses tables that would share a name by chance, or have different transforms.
   Result<const Rule*> RuleOf(const std::string& name, const std::vector<SourceName>& sources) const;
@@ -87,6 +89,9 @@ class MirrorConfig {
   Status ReadOptions(Properties& source);
   Status FindStateDir(Use use, Properties& source);
   Status Configure(Properties source);
+
+  /// Empty if the table is mirrored.
+  std::string ReasonToLeaveOut(const SourceName& table, const Listing& listing) const;
 
   TableList selected_;
   TableList chosen_;

@@ -62,7 +62,7 @@ Result<Hiding> FindHiding(const MirrorConfig& mirror, Database& database, const 
   hiding.earlier_tables = settings.hiding.earlier_tables;
   // A table that is not mirrored has no checkpoint, by which a later one of its name could be told.
   for (const auto& [table, listed] : listing) {
-    if (!settings.has_started && listed.has_key && mirror.Selects(table))
+    if (!settings.has_started && listed.obstacle.empty() && mirror.Selects(table))
       hiding.earlier_tables.insert(table);
   }
   for (const Json& entry : mirror.checkpoint.tables) {

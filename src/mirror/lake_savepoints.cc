@@ -3,6 +3,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include "mirror/lake.h"
 #include "mirror/lake_table.h"
 #include "table/instant_time.h"
 #include "table/options.h"
@@ -14,40 +15,9 @@ namespace {
 
 constexpr const char* kSavepointFolder = "savepoints";
 
-class Lake {
+class Savepoints : Lake {
  public:
-  static Result<Lake> Open(const std::string& path, TableOptions options) {
-    Lake self;
-    if (!options.runtime) {
-      ARROW_ASSIGN_OR_RAISE(options.runtime, Runtime::Make());
-    }
-    // The source's password may be among them, for the check of a restore.
-    if (auto password = options.properties.extract(option::kPassword))
-      self.source_options_.insert(std::move(password));
-    Context& context = options.runtime->context();
-    ARROW_ASSIGN_OR_RAISE(const Properties resolved, ResolveOptions(options, context));
-    ARROW_ASSIGN_OR_RAISE(self.place_, Locate(path, context, RemoteOptionsOf(resolved)));
-    self.options_ = std::move(options);
-    return self;
-  }
-
-  Result<std::vector<std::string>> ListTables() const {
-    ARROW_ASSIGN_OR_RAISE(const auto entries, place_.storage->List(place_.path));
-    std::vector<std::string> names;
-    for (const FileEntry& entry : entries) {
-      if (!entry.is_directory || entry.name.starts_with('.')) continue;
-      ARROW_ASSIGN_OR_RAISE(const bool is_table, Table::Exists(PathOf(entry.name), options_));
-      if (is_table) names.push_back(entry.name);
-    }
-    return names;
-  }
-
-  Result<bool> IsLake() const {
-    ARROW_ASSIGN_OR_RAISE(const bool is_table, Table::Exists(place_.address, options_));
-    if (is_table) return false;
-    ARROW_ASSIGN_OR_RAISE(const auto tables, ListTables());
-    return !tables.empty();
-  }
+  explicit Savepoints(Lake lake) : Lake(std::move(lake)) {}
 
   Result<Effects> Save() const {
     ARROW_ASSIGN_OR_RAISE(const auto names, ListTables());
@@ -58,13 +28,7 @@ class Lake {
       ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(name));
       ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
       if (snapshot->commits().empty()) continue;
-      // A running mirror's compaction or commit ends soon.
-      Result<Effects> saved = Savepoint(*table);
-      Backoff backoff = context().MakeBackoff(absl::Milliseconds(50), absl::Milliseconds(300));
-      while (IsCommitConflict(saved.status()) && backoff.elapsed() < absl::Minutes(2)) {
-        ARROW_RETURN_NOT_OK(context().Sleep(backoff.NextPause()));
-        saved = Savepoint(*table);
-      }
+      const Result<Effects> saved = Patiently([&] { return Savepoint(*table); });
       ARROW_RETURN_NOT_OK(saved);
       tables[name] = {{"instant", saved->at(0).instant}};
       for (const auto& [state_dir, checkpoint] : checkpoints) {
@@ -73,10 +37,10 @@ class Lake {
       }
       effects.push_back({"saved", saved->at(0).instant, name});
     }
-    if (tables.empty()) return Status::Invalid(place_.address, " has no table with a commit");
+    if (tables.empty()) return Status::Invalid(place().address, " has no table with a commit");
     const std::string name = FormatInstantTime(context().Now(), absl::UTCTimeZone());
-    ARROW_RETURN_NOT_OK(place_.storage->Replace(FileOf(name), ToStored({{"tables", tables}})));
-    effects.push_back({"saved", name, place_.address});
+    ARROW_RETURN_NOT_OK(place().storage->Replace(FileOf(name), ToStored({{"tables", tables}})));
+    effects.push_back({"saved", name, place().address});
     return effects;
   }
 
@@ -94,7 +58,7 @@ class Lake {
     Effects effects;
     for (const auto& [table_name, saved] : tables.items()) {
       const std::string instant = TextOf(Member(saved, "instant"));
-      ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(PathOf(table_name), options_));
+      ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(PathOf(table_name), Lake::options()));
       if (!exists) continue;
       ARROW_ASSIGN_OR_RAISE(const auto table, OpenTable(table_name));
       ARROW_ASSIGN_OR_RAISE(const auto snapshot, Snapshot::Load(table->store()));
@@ -102,8 +66,8 @@ class Lake {
       ARROW_RETURN_NOT_OK(DeleteSavepoint(*table, instant, {dry_run}));
       effects.push_back({"deleted", instant, table_name});
     }
-    if (!dry_run) ARROW_RETURN_NOT_OK(place_.storage->Delete(FileOf(name)));
-    effects.push_back({"deleted", name, place_.address});
+    if (!dry_run) ARROW_RETURN_NOT_OK(place().storage->Delete(FileOf(name)));
+    effects.push_back({"deleted", name, place().address});
     return effects;
   }
 
@@ -146,29 +110,11 @@ class Lake {
   }
 
  private:
-  Context& context() const { return options_.runtime->context(); }
-  std::string PathOf(const std::string& table) const { return JoinPath(place_.address, table); }
-  std::string OwnFolder() const { return JoinPath(place_.path, kOwnFolder); }
   std::string FileOf(const std::string& savepoint) const {
     return JoinPath(JoinPath(OwnFolder(), kSavepointFolder), savepoint);
   }
-  MirrorStateDir StateDirOf(const std::string& name) const { return {place_, name, context()}; }
-  Result<std::shared_ptr<Table>> OpenTable(const std::string& name) const {
-    return Table::Open(PathOf(name), options_);
-  }
-
-  Result<std::map<std::string, MirrorCheckpoint>> ReadCheckpoints() const {
-    ARROW_ASSIGN_OR_RAISE(const auto names, place_.storage->ListNames(OwnFolder()));
-    std::map<std::string, MirrorCheckpoint> checkpoints;
-    for (const std::string& name : names) {
-      ARROW_ASSIGN_OR_RAISE(auto checkpoint, StateDirOf(name).ReadCheckpoint());
-      if (checkpoint) checkpoints[name] = *std::move(checkpoint);
-    }
-    return checkpoints;
-  }
-
   Result<std::vector<std::string>> ListSavepoints() const {
-    ARROW_ASSIGN_OR_RAISE(auto names, place_.storage->ListNames(FileOf("")));
+    ARROW_ASSIGN_OR_RAISE(auto names, place().storage->ListNames(FileOf("")));
     std::erase_if(names, IsDraftName);
     return names;
   }
@@ -178,10 +124,10 @@ class Lake {
     ARROW_ASSIGN_OR_RAISE(const auto all, ListSavepoints());
     if (name.empty() && !all.empty()) name = all.back();
     if (std::ranges::count(all, name) == 0)
-      return Status::Invalid(place_.address, " has no savepoint", name.empty() ? "" : " ", name,
+      return Status::Invalid(place().address, " has no savepoint", name.empty() ? "" : " ", name,
                              all.empty() ? "; `cowl table savepoint` makes one" : "; it has ",
                              absl::StrJoin(all, ", "));
-    ARROW_ASSIGN_OR_RAISE(const std::string text, place_.storage->Read(FileOf(name)));
+    ARROW_ASSIGN_OR_RAISE(const std::string text, place().storage->Read(FileOf(name)));
     ARROW_ASSIGN_OR_RAISE(const Json json, ParseStored(text, FileOf(name)));
     return Member(json, "tables");
   }
@@ -206,9 +152,10 @@ class Lake {
 
   Status CheckReplay(const std::string& state_dir, const Settings& settings,
                      const Json& tables) const {
-    MirrorOptions options{
-        .lake = place_.address, .properties = options_.properties, .runtime = options_.runtime};
-    options.properties.insert(source_options_.begin(), source_options_.end());
+    MirrorOptions options{.lake = place().address,
+                          .properties = Lake::options().properties,
+                          .runtime = Lake::options().runtime};
+    options.properties.insert(source_options().begin(), source_options().end());
     ARROW_ASSIGN_OR_RAISE(const auto mirror,
                           MirrorConfig::ForStateDir(options, state_dir, settings));
 
@@ -233,35 +180,26 @@ class Lake {
     }
     return Status::OK();
   }
-
-  Location place_;
-  TableOptions options_;
-  std::map<std::string, std::string> source_options_;
 };
 
 }  // namespace
 }  // namespace mirror
 
-Result<bool> IsLake(const std::string& path, const TableOptions& options) {
-  ARROW_ASSIGN_OR_RAISE(const auto lake, mirror::Lake::Open(path, options));
-  return lake.IsLake();
-}
-
 Result<Effects> SavepointLake(const std::string& lake, const LakeOptions& options) {
   ARROW_ASSIGN_OR_RAISE(const auto opened, mirror::Lake::Open(lake, options.table));
-  return opened.Save();
+  return mirror::Savepoints(opened).Save();
 }
 
 Result<Effects> DeleteLakeSavepoint(const std::string& lake, const std::string& name,
                                     const LakeOptions& options) {
   ARROW_ASSIGN_OR_RAISE(const auto opened, mirror::Lake::Open(lake, options.table));
-  return opened.Delete(name, options.dry_run);
+  return mirror::Savepoints(opened).Delete(name, options.dry_run);
 }
 
 Result<Effects> RestoreLake(const std::string& lake, const std::string& name,
                             const LakeOptions& options) {
   ARROW_ASSIGN_OR_RAISE(const auto opened, mirror::Lake::Open(lake, options.table));
-  return opened.GoBack(name, options);
+  return mirror::Savepoints(opened).GoBack(name, options);
 }
 
 }  // namespace cowl

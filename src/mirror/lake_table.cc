@@ -4,20 +4,10 @@
 #include <absl/strings/str_join.h>
 #include <arrow/api.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "table/options.h"
 #include "table/snapshot.h"
 
 namespace cowl::mirror {
-namespace {
-
-std::string DigestOf(const std::string& text) {
-  return std::to_string(XXH3_64bits(text.data(), text.size()));
-}
-
-}  // namespace
 
 Result<LakeTable> LakeTable::Open(const MirrorConfig& mirror, const std::string& name,
                                   const Rule& rule, const Json& entry) {
@@ -40,7 +30,8 @@ Result<LakeTable> LakeTable::Open(const MirrorConfig& mirror, const std::string&
 }
 
 Status LakeTable::Check(const Projection& projection) const {
-  if (!table || (table->key() == projection.key && table->partition() == projection.partition))
+  if (!table || ((table->key() == projection.key || !is_foreign) &&
+                 table->partition() == projection.partition))
     return Status::OK();
   const auto listed = [](const auto& key, const auto& partition) {
     return absl::StrCat("the key (", absl::StrJoin(key, ", "), ") and the partition columns (",
@@ -53,19 +44,11 @@ Status LakeTable::Check(const Projection& projection) const {
 
 Result<LakePipeline> LakePipeline::Make(const MirrorConfig& mirror, const Rule& rule,
                                         const TableCheckpoint& checkpoint,
-                                        std::shared_ptr<Table> table, bool only_collects_rejects) {
+                                        std::shared_ptr<Table> table, RowDecoder::Growth growth) {
   ARROW_ASSIGN_OR_RAISE(Projection projection, Projection::Make(mirror, rule, checkpoint));
   const DatabaseConfig& config = mirror.capture.config;
   ARROW_ASSIGN_OR_RAISE(RowDecoder decoder, RowDecoder::Make(projection.input, config.database));
   LakePipeline self;
-  const auto is_dropped = [&](int input) {
-    return input < checkpoint.columns.size() && checkpoint.IsDropped(checkpoint.columns[input]);
-  };
-  for (const FieldPtr& column : projection.output->fields()) {
-    const auto inputs = projection.transform->SourcesOf(column->name());
-    if (inputs && std::ranges::none_of(*inputs, is_dropped))
-      self.repeatable_columns.push_back(column->name());
-  }
   const SourceTraits traits{.name = mirror.SourceText(),
                             .schema = decoder.schema(),
                             .has_changes = true,
@@ -79,10 +62,14 @@ Result<LakePipeline> LakePipeline::Make(const MirrorConfig& mirror, const Rule& 
   decoder.Start(self.sink->facts(),
                 {absl::UTCTimeZone(), config.zero_date, config.nulls_unholdable}, mirror.context());
   // A row may be older than a column, or of a shard that lacks it.
-  for (const Column& column : checkpoint.columns) decoder.new_columns.insert(column.name);
+  for (const Column& column : checkpoint.columns) {
+    decoder.new_columns.insert(column.name);
+    if (checkpoint.IsDropped(column)) decoder.dropped_columns.insert(column.name);
+  }
+  decoder.growth = std::move(growth);
   self.rows = std::make_unique<RowPipeline>(mirror.context(), std::move(decoder), self.sink,
                                             RejectRules{.path = mirror.reject_path,
-                                                        .only_collects = only_collects_rejects,
+
                                                         .job = JobKind::kMirror});
   return self;
 }
@@ -106,14 +93,15 @@ Json EntryOf(const StoredCheckpoint& stored) {
   for (const auto& [source, state] : stored.checkpoint.sources)
     places.push_back(Json::array(
         {source.first, source.second, state.position ? state.position->ToJson() : Json()}));
-  return {{"base", DigestOf(stored.positions.at(kCheckpointName))}, {"places", std::move(places)}};
+  return {{"base", DigestOfCheckpoint(stored.positions.at(kCheckpointName))},
+          {"places", std::move(places)}};
 }
 
 Result<StoredCheckpoint> ReadStoredCheckpoint(const std::string& text, const Json& entry) {
   ARROW_ASSIGN_OR_RAISE(const Json json, ParseStored(text, "the mirror's position"));
   ARROW_ASSIGN_OR_RAISE(TableCheckpoint checkpoint, TableCheckpoint::FromJson(json));
   for (const Json& place : Member(entry, "places")) {
-    if (Member(entry, "base") != DigestOf(text) || place.at(2).is_null()) continue;
+    if (Member(entry, "base") != DigestOfCheckpoint(text) || place.at(2).is_null()) continue;
     checkpoint.sources[{TextOf(place.at(0)), TextOf(place.at(1))}].position =
         LogPosition::FromJson(place.at(2));
   }

@@ -5,19 +5,14 @@
 
 namespace cowl::mirror {
 
-/// The name of the position that holds a mirrored table's checkpoint.
-constexpr const char* kCheckpointName = "mirror";
-
 /// A pipeline that makes a table's rows of its sources', by a rule.
 struct LakePipeline {
   static Result<LakePipeline> Make(const MirrorConfig& mirror, const Rule& rule,
                                    const TableCheckpoint& checkpoint, std::shared_ptr<Table> table,
-                                   bool only_collects_rejects = false);
+                                   RowDecoder::Growth growth = {});
 
   std::unique_ptr<RowPipeline> rows;
   std::shared_ptr<TableSink> sink;
-  /// The table's columns whose values are decided by a source's row alone.
-  std::vector<std::string> repeatable_columns;
 };
 
 /// One of the lake's tables, and where it stood when it was opened.
@@ -30,7 +25,8 @@ struct LakeTable {
     return JoinPath(mirror.state_dir.lake().address, name);
   }
 
-  /// Refuses a projection that has another key or partitioning than the table.
+  /// Refuses a projection that has another partitioning than the table or, if the table is
+  /// another writer's, another key.
   Status Check(const Projection& projection) const;
 
   std::string name;

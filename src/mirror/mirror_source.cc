@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "cdc/database_source.h"
+#include "mirror/lake_publisher.h"
 #include "mirror/mirrored_table.h"
 #include "mirror/preflight.h"
 #include "mirror/progress.h"
@@ -19,7 +20,13 @@ namespace {
 class MirrorPolicy : public CapturePolicy {
  public:
   MirrorPolicy(MirrorConfig& mirror, StreamJob& job, const Lease& lock, Json entries)
-      : mirror_(mirror), lock_(lock), entries_(std::move(entries)), board_(mirror, job) {}
+      : mirror_(mirror),
+        lock_(lock),
+        entries_(std::move(entries)),
+        board_(mirror, job),
+        publisher_(mirror) {}
+
+  Status Start(Database&) override { return board_.Load(); }
 
   Groups Group(const Listing& listing) const override { return mirror_.Group(listing); }
 
@@ -34,12 +41,22 @@ class MirrorPolicy : public CapturePolicy {
       const std::vector<SourceName> known = tables.contains(name)
                                                 ? tables.at(name).stored().checkpoint.SourceNames()
                                                 : SourcesOfEntry(Member(entries_, name));
-      if (std::ranges::count(known, source) == 0 || database.Describe(source).ok()) return false;
-      groups[name].push_back(source);
+      if (std::ranges::count(known, source) == 0) return false;
+      std::vector<SourceName> sources;
+      std::ranges::copy_if(std::views::keys(listing), std::back_inserter(sources),
+                           [&](const SourceName& other) {
+                             return other == source ||
+                                    std::ranges::count(listing.at(other).inherits_from, source) > 0;
+                           });
+      if (SourceSchemas::Describe(database, sources).ok()) return false;
+      std::ranges::copy(sources, std::back_inserter(groups[name]));
       return true;
     });
     for (const auto& [name, reason] : left_out_)
       mirror_.context().Notice(absl::StrCat(Dotted(name), " is left out: ", reason));
+    if (const Status status = publisher_.NoteComments(database, groups);
+        !status.ok() && !IsUnavailable(status))
+      mirror_.context().Notice("the tables' comments are not up to date: " + status.message());
     if (!tables.empty()) return groups;
     // A table that has been dropped may still have changes in the log.
     for (const auto& [name, entry] : entries_.items()) {
@@ -80,6 +97,13 @@ class MirrorPolicy : public CapturePolicy {
     return Status::OK();
   }
 
+  Status NoteTransaction(const CapturedTables& tables,
+                         const std::set<std::string>& in_step) override {
+    return publisher_.NoteTransaction(tables, in_step);
+  }
+
+  AuditRecord AuditOf(const std::string& table) const override { return board_.AuditOf(table); }
+
   Status Report(CapturedTables& tables, const Database& database, uint64_t end,
                 bool has_news) override {
     board_.Show(tables, left_out_, database, end);
@@ -117,6 +141,7 @@ class MirrorPolicy : public CapturePolicy {
   bool is_written_ = false;
   LeftOut left_out_;
   ProgressBoard board_;
+  LakePublisher publisher_;
   absl::Time next_store_;
   std::set<std::string> taken_requests_;
 };
@@ -187,7 +212,7 @@ Result<std::shared_ptr<Stream>> StartMirror(const MirrorOptions& options) {
 Result<MirrorPreview> PreviewMirror(const MirrorOptions& options) {
   using mirror::MirrorConfig;
   ARROW_ASSIGN_OR_RAISE(const auto config, MirrorConfig::Make(options, MirrorConfig::kRun));
-  return mirror::Preflight(*config, config->IsCancelled());
+  return mirror::Preflight(*config, config->IsCancelled(), /*is_dry_run=*/true);
 }
 
 }  // namespace cowl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mirror/lake_table.h"
+#include "mirror/outgrowing.h"
 
 namespace cowl::mirror {
 
@@ -30,16 +31,25 @@ class MirroredTable : public TablePolicy {
   Result<bool> NeedsPlan(const SourceName&, const UnloggedChange&) const override { return true; }
   Result<std::unique_ptr<RowPipeline>> MakePipeline(const StoredCheckpoint& stored,
                                                     TableCheckpoint& next) override;
+  Status CarryRows(const TableCheckpoint& before, const TableCheckpoint& next,
+                   const std::function<Status(const BatchPtr&)>& take) const override;
+  Result<Tolerance> ToleranceOf(const TableCheckpoint& checkpoint) const override {
+    const bool merges_shards = mirror_.is_first_edition() && !checkpoint.has_shard_key;
+    return Tolerance{checkpoint.keeps_rows, checkpoint.lacks_rows, merges_shards};
+  }
   Status StartUpkeep(bool is_writing) override;
   Positions Encode(const TableCheckpoint& checkpoint) const override {
     return {{kCheckpointName, ToStored(checkpoint.ToJson())}};
   }
 
  private:
+  bool HasChangedKey() const;
+
   const MirrorConfig& mirror_;
   const Json entry_;
   LakeTable lake_;
   const Rule* rule_ = nullptr;
+  Outgrowing outgrowing_;
   std::unique_ptr<BackgroundUpkeep> upkeep_;
 };
 

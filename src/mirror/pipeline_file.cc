@@ -84,6 +84,7 @@ class PipelineReader {
     if (key == "type") {
       pipeline_.scheme = absl::AsciiStrToLower(value);
       if (pipeline_.scheme == "postgres") pipeline_.scheme = "postgresql";
+      if (pipeline_.scheme == "mariadb") pipeline_.scheme = "mysql";
       if (pipeline_.scheme == "mysql" || pipeline_.scheme == "postgresql") return Status::OK();
       return Status::NotImplemented(value, " is not supported; use mysql or postgres");
     }

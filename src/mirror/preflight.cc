@@ -17,17 +17,18 @@ namespace {
 
 class PreflightCheck {
  public:
-  PreflightCheck(const MirrorConfig& mirror, Database& database)
-      : mirror_(mirror), database_(database) {}
+  PreflightCheck(const MirrorConfig& mirror, Database& database, bool is_dry_run)
+      : mirror_(mirror), database_(database), is_dry_run_(is_dry_run) {}
 
-  Result<MirrorPreview> Run(Listing listing) {
+  Result<MirrorPreview> Run(const Listing& listing) {
     const auto names = std::views::keys(listing);
     const std::vector<SourceName> all(names.begin(), names.end());
     ARROW_RETURN_NOT_OK(mirror_.CheckPatterns(all));
-    std::erase_if(listing, [this](const auto& one) { return !mirror_.Selects(one.first); });
+
     LeftOut left_out;
     const Groups groups = mirror_.Group(listing, &left_out);
     MirrorPreview preview;
+    std::vector<Status> new_faults;
     for (const auto& [name, sources] : groups) {
       std::vector<Cell>& row = rows_.emplace_back(6);
       row[0] = name;
@@ -36,8 +37,14 @@ class PreflightCheck {
       const Status status = SpellRemedy(CheckTable(name, sources, row, is_known), JobKind::kMirror);
       if (!status.ok()) row[5] = status.message();
       // One that has run is first brought up to its fault.
-      if (!mirror_.options.pauses_tables && !is_known) preview.check &= At(status, name);
+      if (is_dry_run_ || (!mirror_.options.pauses_tables && !is_known))
+        preview.check &= At(status, name);
+      if (!is_known) new_faults.push_back(At(status, name));
     }
+    // A mirror of which every table would pause has nothing to do.
+    if (!groups.empty() && new_faults.size() == groups.size() &&
+        std::ranges::none_of(new_faults, &Status::ok))
+      preview.check &= new_faults[0];
     for (const auto& [name, reason] : left_out)
       rows_.push_back({{}, Dotted(name), {}, {}, {}, "left out: " + reason});
     if (groups.empty() && mirror_.has_new_patterns)
@@ -88,7 +95,7 @@ class PreflightCheck {
           TableStore::Make(table.PathIn(mirror_), OptionsForNew(mirror_, *rule, projection)));
       ARROW_RETURN_NOT_OK(NewTableProperties(*store, *projection.output));
     }
-    if (sources.size() > 1 && projection.input.metadata.empty())
+    if (sources.size() > 1 && mirror_.is_first_edition() && projection.input.metadata.empty())
       mirror_.context().Notice(
           absl::StrCat("rows of ", name, " that have one key in several shards ",
                        "become one; if keys repeat, project __table_name__ or ",
@@ -108,6 +115,7 @@ class PreflightCheck {
 
   const MirrorConfig& mirror_;
   Database& database_;
+  const bool is_dry_run_;
   CellRows rows_;
   TableDescriptions described_;
   /// Each with its table's name.
@@ -128,7 +136,8 @@ Status CheckRejectPath(const MirrorConfig& mirror) {
 
 }  // namespace
 
-Result<MirrorPreview> Preflight(MirrorConfig& mirror, std::function<bool()> is_stopping) {
+Result<MirrorPreview> Preflight(MirrorConfig& mirror, std::function<bool()> is_stopping,
+                                bool is_dry_run) {
   ARROW_ASSIGN_OR_RAISE(const bool is_table,
                         Table::Exists(mirror.state_dir.lake().address, mirror.OptionsOf({})));
   if (is_table)
@@ -138,9 +147,9 @@ Result<MirrorPreview> Preflight(MirrorConfig& mirror, std::function<bool()> is_s
 
   ARROW_ASSIGN_OR_RAISE(const auto database,
                         mirror.Connect(std::move(is_stopping), /*lists_all=*/true));
-  ARROW_ASSIGN_OR_RAISE(Listing listing, database->ListTables());
+  ARROW_ASSIGN_OR_RAISE(const Listing listing, database->ListTables());
   ARROW_ASSIGN_OR_RAISE(mirror.checkpoint.settings.hiding, FindHiding(mirror, *database, listing));
-  return PreflightCheck(mirror, *database).Run(std::move(listing));
+  return PreflightCheck(mirror, *database, is_dry_run).Run(listing);
 }
 
 std::string ListSources(const std::vector<SourceName>& sources) {

@@ -8,7 +8,7 @@ namespace cowl::mirror {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StoredProgress, name, source, phase, rows,
                                                 lag_bytes, lag_seconds, held_log_bytes, error,
-                                                reached)
+                                                proved_at, repaired_rows, reached, audit_cursor)
 
 void ProgressBoard::NoteEnd(uint64_t end, uint64_t earliest) {
   constexpr size_t kMostEnds = 1000;
@@ -25,7 +25,17 @@ int64_t ProgressBoard::SecondsBehind(uint64_t offset) const {
   return first == ends_.end() ? 0 : absl::ToInt64Seconds(mirror_.context().Now() - first->second);
 }
 
-std::string ProgressBoard::PhaseOf(TableState state) const {
+Status ProgressBoard::Load() { return ReadProgress(mirror_.state_dir).Value(&earlier_); }
+
+AuditRecord ProgressBoard::AuditOf(const std::string& table) const {
+  StoredProgress earlier = ProgressOf(earlier_, table);
+  return {earlier.proved_at, earlier.repaired_rows, std::move(earlier.audit_cursor)};
+}
+
+std::string ProgressBoard::PhaseOf(const CapturedTable& table) const {
+  const TableState state = table.state();
+  if ((state == TableState::kStreaming || state == TableState::kJoining) && !table.doubt().empty())
+    return "mending";
   constexpr std::array kPhases = {"waiting",   "snapshot", "streaming",
                                   "streaming", "paused",   "gone"};
   if (state == TableState::kPaused && !mirror_.options.pauses_tables) return "failed";
@@ -45,14 +55,18 @@ void ProgressBoard::Show(const CapturedTables& tables, const LeftOut& left_out,
     StoredProgress& shown =
         shown_.emplace_back(StoredProgress{{.name = name,
                                             .source = ListSources(table.listed()),
-                                            .phase = PhaseOf(table.state()),
+                                            .phase = PhaseOf(table),
                                             .rows = table.rows(),
-                                            .error = table.error().message()},
-                                           table.reached()});
+                                            .error = table.error().message(),
+                                            .proved_at = table.audit.proved_at,
+                                            .repaired_rows = table.audit.repaired_rows},
+                                           table.reached(),
+                                           table.audit.cursor});
     if (table.reached() == 0) continue;
     shown.lag_bytes = database.BytesAfter(table.reached());
     shown.lag_seconds = SecondsBehind(table.reached());
-    if (table.NeededOffset() && shown.phase != "streaming") shown.held_log_bytes = shown.lag_bytes;
+    if (table.NeededOffset() && shown.phase != "streaming" && shown.phase != "mending")
+      shown.held_log_bytes = shown.lag_bytes;
   }
   for (const auto& [name, reason] : left_out)
     shown_.push_back(

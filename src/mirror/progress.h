@@ -12,11 +12,13 @@ struct StoredProgress : StreamStatus::TableProgress {
   bool operator==(const StoredProgress&) const = default;
   /// Whether it comes closer to its source while its mirror runs.
   bool is_moving() const {
-    return phase == "waiting" || phase == "snapshot" || phase == "streaming";
+    return phase == "waiting" || phase == "snapshot" || phase == "streaming" || phase == "mending";
   }
 
   /// The table has all changes before this offset.
   uint64_t reached = 0;
+  /// As in AuditRecord.
+  ChunkBound audit_cursor;
 };
 
 Result<std::vector<StoredProgress>> ReadProgress(const MirrorStateDir& state_dir);
@@ -32,6 +34,10 @@ class ProgressBoard {
  public:
   ProgressBoard(const MirrorConfig& mirror, StreamJob& job) : mirror_(mirror), job_(job) {}
 
+  /// Reads what the last run has stored.
+  Status Load();
+  AuditRecord AuditOf(const std::string& table) const;
+
   /// `end` is the offset of the log's end.
   void Show(const CapturedTables& tables, const LeftOut& left_out, const Database& database,
             uint64_t end);
@@ -41,12 +47,13 @@ class ProgressBoard {
  private:
   void NoteEnd(uint64_t end, uint64_t earliest);
   int64_t SecondsBehind(uint64_t offset) const;
-  std::string PhaseOf(TableState state) const;
+  std::string PhaseOf(const CapturedTable& table) const;
 
   const MirrorConfig& mirror_;
   StreamJob& job_;
   /// When the log was first seen to have reached each offset.
   std::deque<std::pair<uint64_t, absl::Time>> ends_;
+  std::vector<StoredProgress> earlier_;
   std::vector<StoredProgress> shown_;
   std::optional<std::vector<StoredProgress>> stored_;
 };

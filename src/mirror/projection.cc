@@ -13,15 +13,9 @@
 namespace cowl::mirror {
 namespace {
 
-// Avro's names are narrower than a database's, and Hudi's own must keep their meaning.
-std::string StoredName(const Column& column) {
-  std::string name = column.name;
-  std::ranges::replace_if(
-      name, [](char c) { return absl::ascii_isascii(c) && !absl::ascii_isalnum(c); }, '_');
-  if (absl::ascii_isdigit(name[0]) || absl::StartsWithIgnoreCase(name, "_hoodie_"))
-    name.insert(0, "_");
-  return column.version > 1 ? absl::StrCat(name, "__", column.version) : name;
-}
+// The columns that a table gains for its key.
+constexpr const char* kRowIdColumn = "_cowl_row";
+constexpr const char* kShardColumn = "_cowl_shard";
 
 Result<std::vector<Token>> TokensOf(const std::string& text) {
   Tokenizer tokenizer(text);
@@ -44,6 +38,11 @@ Result<DeclaredTable> DeclareInput(const ColumnUse& use, const TableCheckpoint& 
     input.columns.push_back(arrow::field(name, arrow::utf8()));
     input.metadata[name] = key;
   }
+  if (checkpoint.is_keyless || checkpoint.has_shard_key) {
+    const char* name = checkpoint.is_keyless ? kRowIdColumn : kShardColumn;
+    input.columns.push_back(arrow::field(name, arrow::utf8()));
+    input.metadata[name] = checkpoint.is_keyless ? kRowIdMetadata : kSourceMetadata;
+  }
   return input;
 }
 
@@ -63,10 +62,9 @@ Result<std::vector<std::string>> FindColumns(const std::vector<std::string>& nam
 // The sources' own, under whatever names the projection gives its columns.
 Result<std::vector<std::string>> InheritKey(const TableCheckpoint& checkpoint,
                                             const Projection& projection) {
+  if (checkpoint.is_keyless) return std::vector<std::string>{kRowIdColumn};
   const auto& [first, source] = *checkpoint.sources.begin();
   for (const auto& [name, other] : checkpoint.sources) {
-    if (other.key.empty())
-      return Status::Invalid(Dotted(name), " has no primary key; add one, or give primary-keys");
     if (other.key != source.key)
       return Status::Invalid(Dotted(first), " and ", Dotted(name),
                              " have different keys; give primary-keys in a transform");
@@ -82,6 +80,7 @@ Result<std::vector<std::string>> InheritKey(const TableCheckpoint& checkpoint,
     const auto copy = std::ranges::find_if(output, is_copy);
     if (FindField(output, name) < 0 && copy != output.end()) name = (*copy)->name();
   }
+  if (checkpoint.has_shard_key) key.insert(key.begin(), kShardColumn);
   return key;
 }
 
@@ -97,6 +96,15 @@ Status Compile(const MirrorConfig& mirror, const Rule& rule, const std::string& 
 }
 
 }  // namespace
+
+std::string StoredName(const Column& column) {
+  std::string name = column.name;
+  std::ranges::replace_if(
+      name, [](char c) { return absl::ascii_isascii(c) && !absl::ascii_isalnum(c); }, '_');
+  if (absl::ascii_isdigit(name[0]) || absl::StartsWithIgnoreCase(name, "_hoodie_"))
+    name.insert(0, "_");
+  return column.version > 1 ? absl::StrCat(name, "__", column.version) : name;
+}
 
 Result<TypePtr> TypeOf(const Column& column) {
   return ParseType(column.type, PlainTimestamp::kWallTime);
@@ -143,7 +151,9 @@ Result<Projection> Projection::Make(const MirrorConfig& mirror, const Rule& rule
     is_plain &= name == column.name;
     all.push_back(BackQuoted(column.name) + " AS " + BackQuoted(name));
   }
-  const std::string list = use.Expand(absl::StrJoin(all, ", "));
+  std::string list = use.Expand(absl::StrJoin(all, ", "));
+  if (checkpoint.is_keyless || checkpoint.has_shard_key)
+    absl::StrAppend(&list, ", ", BackQuoted(projection.input.columns.back()->name()));
   ARROW_RETURN_NOT_OK(At(Compile(mirror, rule, list, is_plain, projection), "the transform"));
   ARROW_ASSIGN_OR_RAISE(projection.partition,
                         FindColumns(rule.partition, projection.output->fields()));
@@ -151,18 +161,27 @@ Result<Projection> Projection::Make(const MirrorConfig& mirror, const Rule& rule
                         rule.key.empty() ? InheritKey(checkpoint, projection) : rule.key);
   ARROW_ASSIGN_OR_RAISE(projection.key, FindColumns(projection.key, projection.output->fields()));
 
-  // A record key is text.
+  // A record key is text, and not just any.
   std::string spelled;
   for (std::string& name : projection.key) {
-    if (projection.output->GetFieldByName(name)->type()->id() != arrow::Type::BINARY ||
-        !projection.transform->IsCopy(name))
+    const arrow::Type::type type = projection.output->GetFieldByName(name)->type()->id();
+    const bool is_spelled = checkpoint.spells_key && name != kShardColumn &&
+                            (arrow::is_binary_like(type) || !rule.key.empty());
+    if ((type != arrow::Type::BINARY && !is_spelled) || !projection.transform->IsCopy(name))
       continue;
     const FieldPtr& source =
         projection.input.columns[*projection.transform->SourcesOf(name)->begin()];
     name += "_hex";
     if (FindField(projection.output->fields(), name) >= 0)
       return Status::Invalid("the column `", name, "` is needed for the key; give primary-keys");
-    absl::StrAppend(&spelled, ", HEX(", BackQuoted(source->name()), ") AS ", BackQuoted(name));
+    const std::string column = BackQuoted(source->name());
+    const std::string hex = absl::StrCat(
+        "HEX(", type == arrow::Type::BINARY ? column : "CAST(" + column + " AS STRING)", ")");
+    absl::StrAppend(&spelled, ", ",
+                    is_spelled ? absl::StrCat("CASE WHEN ", column,
+                                              " IS NULL THEN 'null' ELSE 'x' || ", hex, " END")
+                               : hex,
+                    " AS ", BackQuoted(name));
   }
   if (!spelled.empty())
     ARROW_RETURN_NOT_OK(Compile(mirror, rule, list + spelled, false, projection));

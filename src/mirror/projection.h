@@ -45,4 +45,7 @@ struct Projection {
 
 Result<TypePtr> TypeOf(const Column& column);
 
+/// Avro's names are narrower than a database's, and Hudi's own must keep their meaning.
+std::string StoredName(const Column& column);
+
 }  // namespace cowl::mirror

@@ -18,9 +18,15 @@ Result<SourceUrl> ParseSourceUrl(std::string_view text) {
       {"ssl-mode", kTlsMode},    {"usessl", kUsesTls},         {"sslrootcert", kTlsAuthority},
       {"ssl-ca", kTlsAuthority}, {"sslcert", kTlsCertificate}, {"sslkey", kTlsKey}};
   arrow::util::Uri uri;
-  const bool parses = uri.Parse(std::string(absl::StripPrefix(text, "jdbc:"))).ok();
+  // People write names in their own alphabets, and with spaces, as they are.
+  std::string encoded;
+  for (const char c : absl::StripPrefix(text, "jdbc:"))
+    encoded +=
+        absl::ascii_isascii(c) && c != ' ' ? std::string(1, c) : arrow::util::UriEscape({&c, 1});
+  const bool parses = uri.Parse(encoded).ok();
   SourceUrl url{parses ? absl::AsciiStrToLower(uri.scheme()) : ""};
   if (url.scheme == "postgres") url.scheme = "postgresql";
+  if (url.scheme == "mariadb") url.scheme = "mysql";
   // A slash in a password would make the rest of it the database's name.
   if ((url.scheme != "mysql" && url.scheme != "postgresql") || uri.host().empty() ||
       text.find('#') != std::string_view::npos || uri.path().find('@') != std::string::npos)

@@ -10,26 +10,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HiddenTable, name, columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hiding, hidden, earlier_tables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, tables, patterns, has_config, has_started,
                                                 owns_publication, is_lenient, text_columns,
-                                                source_options, hiding)
+                                                source_options, hiding, reject_paths, edition)
 
 namespace {
 
-constexpr int kStoredFormat = 1;
 // Of a process on another host.
 constexpr absl::Duration kLeaseExpiry = absl::Minutes(2);
 
 }  // namespace
-
-Result<Json> ParseStored(std::string_view text, std::string_view what) {
-  ARROW_ASSIGN_OR_RAISE(Json json, At(ParseJson(text), what));
-  if (IntegerOf(Member(json, "format")) == kStoredFormat) return json;
-  return Status::NotImplemented(what, " is of a later Cowl's form; upgrade this one");
-}
-
-std::string ToStored(Json json) {
-  json["format"] = kStoredFormat;
-  return ToText(json);
-}
 
 std::string MirrorStateDir::PathOf(std::string_view file) const {
   return JoinPath(JoinPath(lake_.path, JoinPath(kOwnFolder, name_)), file);
@@ -50,13 +38,12 @@ Result<std::optional<MirrorCheckpoint>> MirrorStateDir::ReadCheckpoint() const {
 }
 
 Status MirrorStateDir::WriteCheckpoint(const MirrorCheckpoint& checkpoint) const {
-  return lake_.storage->Replace(
-      PathOf("checkpoint.json"),
-      ToStored({{"settings", checkpoint.settings}, {"tables", checkpoint.tables}}));
+  return WriteJson("checkpoint.json",
+                   {{"settings", checkpoint.settings}, {"tables", checkpoint.tables}});
 }
 
-Status MirrorStateDir::WriteStatus(const Json& status) const {
-  return lake_.storage->Replace(PathOf("status.json"), ToStored(status));
+Status MirrorStateDir::WriteJson(std::string_view file, const Json& json) const {
+  return lake_.storage->Replace(PathOf(file), ToStored(json));
 }
 
 Result<std::unique_ptr<Lease>> MirrorStateDir::Lock() const {

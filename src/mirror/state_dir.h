@@ -1,5 +1,6 @@
 #pragma once
 
+#include "catalog/lake_manifest.h"
 #include "format/json.h"
 #include "format/properties.h"
 #include "mirror/hiding.h"
@@ -7,8 +8,6 @@
 #include "storage/location.h"
 
 namespace cowl::mirror {
-
-constexpr const char* kOwnFolder = ".cowl";
 
 /// How the mirror last ran, for the commands that work beside it. It has no secret.
 struct Settings {
@@ -23,6 +22,11 @@ struct Settings {
   std::vector<std::string> text_columns;
   Properties source_options;
   Hiding hiding;
+  /// The folders that it has ever been given for its rejects.
+  std::set<std::string> reject_paths;
+  /// A mirror keeps the defaults of the release that made it. The first's have `lenient` for a
+  /// pipeline file, text for open decimals and money, no shard in a key, and no column that grows.
+  int edition = 1;
 };
 
 /// A table that has no changes is not committed to, so this says how far such a table has come.
@@ -52,7 +56,10 @@ class MirrorStateDir {
 
   /// Null if there is none.
   Result<Json> ReadStatus() const { return ReadJson("status.json"); }
-  Status WriteStatus(const Json& status) const;
+  Status WriteStatus(const Json& status) const { return WriteJson("status.json", status); }
+  /// Null if there is no such file.
+  Result<Json> ReadJson(std::string_view file) const;
+  Status WriteJson(std::string_view file, const Json& json) const;
 
   /// For whatever moves the tables' positions. A conflict if another process keeps it.
   Result<std::unique_ptr<Lease>> Lock() const;
@@ -66,15 +73,10 @@ class MirrorStateDir {
 
  private:
   std::string PathOf(std::string_view file) const;
-  Result<Json> ReadJson(std::string_view file) const;
 
   Location lake_;
   std::string name_;
   Context* context_ = nullptr;
 };
-
-/// Refuses a file or checkpoint that a later release wrote.
-Result<Json> ParseStored(std::string_view text, std::string_view what);
-std::string ToStored(Json json);
 
 }  // namespace cowl::mirror

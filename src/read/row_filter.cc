@@ -92,9 +92,9 @@ Result<std::shared_ptr<const RowFilter>> RowFilter::Make(const Snapshot& snapsho
     const bool is_key_field = std::ranges::any_of(config.key_fields, [&](const auto& field) {
       return absl::EqualsIgnoreCase(field, column->name());
     });
-    const bool on_key =
-        column->name() == kRecordKey ||
-        (is_key_field && HasKnownGenerator(config) && HasOneSpelling(*column->type()));
+    const bool on_key = column->name() == kRecordKey ||
+                        (is_key_field && !snapshot.HasEarlierKeys() && HasKnownGenerator(config) &&
+                         HasOneSpelling(*column->type()));
     self->conditions_.push_back({column, filter.op, Comparable(values), on_key});
   }
   if (config.has_meta_values) ARROW_RETURN_NOT_OK(self->DeriveKeys(config));

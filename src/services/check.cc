@@ -89,7 +89,8 @@ class Checker {
     const TimelineEntry* write = snapshot_->timeline().FindWrite(writer);
     if (write != nullptr && write->is_pending()) return "";
     if (commits_.contains(writer)) {
-      const bool known = file.is_log() || recorded_.contains(JoinPath(partition, file.ToString()));
+      const bool known = file.is_log() || file.marks_replaced() ||
+                         recorded_.contains(JoinPath(partition, file.ToString()));
       return known ? "" : "commit " + writer + " does not list it, yet readers may take its rows";
     }
     if (!snapshot_->IsVisible(writer)) {

@@ -11,7 +11,9 @@
 #include "services/compaction.h"
 #include "services/effects.h"
 #include "services/file_versions.h"
+#include "services/purged_keys.h"
 #include "services/recovery.h"
+#include "table/options.h"
 #include "write/file_tasks.h"
 #include "write/writability.h"
 
@@ -23,17 +25,20 @@ class Purger {
   explicit Purger(std::shared_ptr<const Snapshot> snapshot) : snapshot_(std::move(snapshot)) {}
 
   Status Plan(const RowChooser& choose) {
+    ARROW_ASSIGN_OR_RAISE(purged_, PurgedKeys::Read(snapshot_->store()));
     ARROW_ASSIGN_OR_RAISE(const auto files, ListStoredFiles(*snapshot_));
     ARROW_ASSIGN_OR_RAISE(const auto chosen, choose(ScanStoredFiles(snapshot_, files)));
     for (const auto& next : *chosen) {
       ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, next);
       ARROW_RETURN_NOT_OK(AddChosen(*rows));
     }
-    if (keys_.empty()) return Status::OK();
+    for (const auto& [partition, file] : files) {
+      if (file.marks_replaced()) marked_.emplace(partition, file.file_id);
+    }
     std::vector<uint8_t> tainted(files.size());
     ARROW_RETURN_NOT_OK(
         ParallelFor(snapshot_->store().context(), "finding the rows", files.size(),
-                    [&](size_t i) { return HoldsChosenKey(files[i]).Value(&tainted[i]); }));
+                    [&](size_t i) { return IsTainted(files[i]).Value(&tainted[i]); }));
     std::map<std::string, std::map<std::string, std::set<std::string>>> paths;
     for (size_t i = 0; i < files.size(); ++i) {
       const auto& [partition, file] = files[i];
@@ -52,6 +57,7 @@ class Purger {
 
   Status Run(Effects& effects) {
     const TableConfig& config = snapshot_->config();
+    if (!keys_.empty()) ARROW_RETURN_NOT_OK(purged_.Write(snapshot_->store()));
     if (!rewrites_.empty()) {
       ARROW_ASSIGN_OR_RAISE(
           const auto commit,
@@ -106,8 +112,32 @@ class Purger {
       const std::string_view key = AsStrings(columns[0]).GetView(row);
       versions_.insert(Pair(key, AsStrings(columns[1]).GetView(row)));
       keys_.insert(ScopedKey(AsStrings(columns[2]).GetView(row), key));
+      purged_.Add(key);
     }
     return Status::OK();
+  }
+
+  // A rebuild may have renamed the columns that choose the rows, or given the rows other keys. So
+  // the files that it replaced are tainted, if either could be so.
+  Result<bool> IsTainted(const StoredFile& stored) const {
+    const GroupId group(stored.partition, stored.file.file_id);
+    if (snapshot_->ReplacedAt(group) || marked_.contains(group)) {
+      ARROW_ASSIGN_OR_RAISE(const bool is_foreign, HasEarlierShape(stored));
+      if (is_foreign) return true;
+    }
+    return keys_.empty() ? false : HoldsChosenKey(stored);
+  }
+
+  Result<bool> HasEarlierShape(const StoredFile& stored) const {
+    const std::string writer = stored.file.Writer();
+    if (writer <= snapshot_->config().Get(option::kKeyChangedAfter)) return true;
+    const auto then = snapshot_->AsOf(writer);
+    // A time that cleaning has passed can no longer be asked for its columns.
+    if (!then.ok()) return true;
+    const arrow::FieldVector& now = snapshot_->schema().data->fields();
+    return std::ranges::any_of((*then)->schema().data->fields(), [&](const FieldPtr& column) {
+      return FindField(now, column->name()) < 0;
+    });
   }
 
   Result<bool> HoldsChosenKey(const StoredFile& stored) const {
@@ -174,6 +204,8 @@ class Purger {
 
   std::shared_ptr<const Snapshot> snapshot_;
   absl::flat_hash_set<std::string> keys_;
+  PurgedKeys purged_;
+  std::set<GroupId> marked_;
   /// Keys with their sequence numbers.
   absl::flat_hash_set<std::string> versions_;
   /// File ids by partition.

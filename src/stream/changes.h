@@ -85,6 +85,10 @@ struct SinkFacts {
   std::set<int> key_sources;
   /// For each of the source's columns, the table's column that holds it unchanged, or null.
   arrow::FieldVector copies;
+  /// By the table's column, the source's columns that alone decide it.
+  std::map<std::string, std::set<int>> inputs;
+  /// The query gives a column that something else has a say in, such as the time or a join.
+  bool has_opaque_columns = false;
   /// No row is filtered out.
   bool has_every_row = true;
 };

@@ -116,7 +116,8 @@ Result<bool> Committer::MakeRoom(const std::function<std::vector<TablePipeline*>
   if (pipelines.empty()) return false;
   TablePipeline& largest = LargestOf(pipelines);
   const std::shared_ptr<Sink>& sink = largest.sink();
-  if (!job_.stages_ahead || (is_staging && !is_staged(&largest)) || sink->memory_bytes() == 0)
+  if (!job_.stages_ahead || sink->holds_rows || (is_staging && !is_staged(&largest)) ||
+      sink->memory_bytes() == 0)
     return bytes > budget;
   task_.Start([sink, stage = sink->StageAhead()] {
     stage();

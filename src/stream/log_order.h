@@ -6,8 +6,8 @@
 namespace cowl {
 
 /// A database's log decides which version of a row is the last, whatever an ordering column says.
-/// So a table that has never been written, and was not asked to merge by event time, is given
-/// commit-time ordering, by which other engines then merge it too.
+/// So a table that no other kind of stream writes, and that was not asked to merge by event time,
+/// is given commit-time ordering, by which other engines then merge it too.
 Result<std::shared_ptr<Table>> InLogOrder(std::shared_ptr<Table> table);
 
 }  // namespace cowl

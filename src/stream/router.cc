@@ -74,19 +74,23 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
                    " has an index for each partition, so a key that comes with another partition "
                    "value makes a second row");
   }
-  self->FindSinkFacts(source, table);
+  self->FindSinkFacts(source, table, *shaped.rows->schema());
   ARROW_RETURN_NOT_OK(self->Route({none}));
   for (int column = 0; source.is_log && column < source.schema->num_fields(); ++column)
     self->hides_values_ |= !self->facts_.MayShow(column);
   return self;
 }
 
-void Router::FindSinkFacts(const SourceTraits& source, const Table& table) {
+void Router::FindSinkFacts(const SourceTraits& source, const Table& table,
+                           const arrow::Schema& output) {
   facts_ = {.path = table.path(),
             .copies = arrow::FieldVector(source.schema->num_fields()),
             .has_every_row = transform_->KeepsEveryRow()};
   for (const FieldPtr& column : schema_->fields()) {
-    const std::set<int> sources = transform_->SourcesOf(column->name()).value_or(std::set<int>());
+    const std::optional<std::set<int>> inputs = transform_->SourcesOf(column->name());
+    if (inputs) facts_.inputs[column->name()] = *inputs;
+    facts_.has_opaque_columns |= !inputs && FindField(output.fields(), column->name()) >= 0;
+    const std::set<int> sources = inputs.value_or(std::set<int>());
     if (std::ranges::count(table.key(), column->name()) > 0)
       facts_.key_sources.insert(sources.begin(), sources.end());
     if (transform_->IsCopy(column->name())) facts_.copies[*sources.begin()] = column;

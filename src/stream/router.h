@@ -2,14 +2,12 @@
 
 #include "cowl/transaction.h"
 #include "stream/changes.h"
+#include "stream/sink.h"
 #include "stream/transform.h"
 #include "stream/unchanged_toast_cache.h"
 #include "write/row_preparer.h"
 
 namespace cowl {
-
-/// Rows for a table, in the order in which they apply. kOverwriteTable, with no rows, truncates it.
-using Writes = std::vector<std::pair<Operation, BatchPtr>>;
 
 /// Turns a source's changes into writes that a table is known to take, since a row that failed
 /// within a transaction would take the good ones with it.
@@ -25,6 +23,9 @@ class Router {
   /// An error that IsRowFault is the fault of one of the rows. A CapacityError asks for fewer rows.
   Result<Writes> Route(Changes changes);
 
+  /// The writes that the changes would come to, if they leave out no value. Nothing is remembered.
+  Result<Writes> ToWrites(const Changes& changes);
+
   /// The record keys of a write's rows.
   Result<ArrayPtr> KeysOf(const arrow::RecordBatch& rows) const;
 
@@ -36,12 +37,11 @@ class Router {
 
  private:
   Status PlanDeletes(const SourceTraits& source, const Table& table);
-  void FindSinkFacts(const SourceTraits& source, const Table& table);
+  void FindSinkFacts(const SourceTraits& source, const Table& table, const arrow::Schema& output);
   /// Takes the transform's own words out of its error, if they could quote a hidden value.
   template <typename T>
   Result<T> Discreetly(Result<T> transformed) const;
   Result<ArrayPtr> RecordKeys(const BatchPtr& rows);
-  Result<Writes> ToWrites(const Changes& changes);
   Result<PreparedRows> Prepare(const arrow::RecordBatch& rows, bool deleting,
                                PartitionBuckets& partition_buckets) const;
   /// The rows that leave nothing in the table, with the columns that find what they replace.

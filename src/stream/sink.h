@@ -16,6 +16,9 @@ struct WriteCounts {
   int64_t nulled_values = 0;
 };
 
+/// Rows for a table, in the order in which they apply. kOverwriteTable, with no rows, truncates it.
+using Writes = std::vector<std::pair<Operation, BatchPtr>>;
+
 /// A transaction that has been given rows before their commit is due, or the error of that.
 using OpenTransaction = Result<std::unique_ptr<Transaction>>;
 
@@ -65,6 +68,17 @@ class Sink {
     return [] {};
   }
   virtual bool has_open_transaction() const { return false; }
+  /// Set while the written rows may be asked for by Pending, and so must not be staged.
+  bool holds_rows = false;
+
+  /// These four are only for a sink that has a table. This gives the rows that have been written
+  /// and not staged, and they then stay in memory until they are taken.
+  virtual WriteBatch Pending() { return {}; }
+  /// Writes rows that already have the table's columns.
+  virtual Status Amend(Operation, const BatchPtr&) { return NoTable(); }
+  /// The writes that Write would make.
+  virtual Result<Writes> Shape(const Changes&) { return NoTable(); }
+  virtual Result<ArrayPtr> KeysOf(const arrow::RecordBatch&) const { return NoTable(); }
 
   /// Removes the rows that have been written, for a commit.
   virtual Result<WriteBatch> Take() { return WriteBatch(); }
@@ -74,6 +88,9 @@ class Sink {
   /// Stores the batch with the positions `after`, provided that the stored ones are `before`.
   virtual Result<CommitResult> Commit(const WriteBatch& batch, const Positions& before,
                                       const Positions& after) = 0;
+
+ private:
+  static Status NoTable() { return Status::NotImplemented("the rows go to no table"); }
 };
 
 }  // namespace cowl

@@ -53,6 +53,12 @@ Status TablePipeline::Reject(Json message, const Status& cause, bool is_undecoda
   return Status::OK();
 }
 
+Status TablePipeline::Amend(Operation operation, const BatchPtr& rows) {
+  counts_.messages += rows->num_rows();
+  counts_.rows += rows->num_rows();
+  return sink_->Amend(operation, rows);
+}
+
 Result<WriteBatch> TablePipeline::Take() {
   ARROW_ASSIGN_OR_RAISE(WriteBatch batch, sink_->Take());
   batch.rejects = std::exchange(rejects_, {});

@@ -30,6 +30,12 @@ class TablePipeline {
   /// in the sink.
   Status Write(Messages& messages, int64_t& done, int64_t end);
 
+  /// Writes rows that already have the table's columns. Each counts as a message.
+  virtual Status Amend(Operation operation, const BatchPtr& rows);
+
+  Context& context() const { return context_; }
+  /// The rows that messages have come to since the last Take.
+  int64_t written_rows() const { return counts_.rows; }
   /// The messages since the last Take.
   virtual int64_t pending_messages() const { return counts_.messages; }
   virtual int64_t memory_bytes() const { return sink_->memory_bytes() + rejects_.memory_bytes(); }

@@ -73,7 +73,10 @@ Status TableSink::Hold(Operation operation, const BatchPtr& rows) {
   }
   if (rows->num_rows() == 0) return Status::OK();
   if (!held_) held_.emplace(context_, context_.working_bytes / 4);
-  if (batch_.writes.empty() || batch_.writes.back().first != operation)
+  // A write's rows all have the same columns.
+  const SchemaPtr last_columns = std::exchange(held_columns_, rows->schema());
+  if (batch_.writes.empty() || batch_.writes.back().first != operation ||
+      (last_columns != held_columns_ && !last_columns->Equals(*held_columns_)))
     batch_.writes.emplace_back(operation, Pieces());
   constexpr int64_t kColumnBytes = 400;
   held_bytes_ += RowBytes(*rows) + kColumnBytes * rows->num_columns();
@@ -85,9 +88,18 @@ Status TableSink::Spill() {
   return held_ ? held_->Spill() : Status::OK();
 }
 
-WriteBatch TableSink::TakeHeld() {
+WriteBatch TableSink::Pending() {
+  CollectHeld();
+  return batch_;
+}
+
+void TableSink::CollectHeld() {
   for (int32_t i = 0; held_ && i < batch_.writes.size(); ++i)
-    batch_.writes[i].second = held_->Take(i);
+    std::ranges::move(held_->Take(i), std::back_inserter(batch_.writes[i].second));
+}
+
+WriteBatch TableSink::TakeHeld() {
+  CollectHeld();
   held_.reset();
   held_bytes_ = 0;
   return std::exchange(batch_, {});

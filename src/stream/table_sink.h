@@ -38,6 +38,14 @@ class TableSink : public Sink {
   Status Spill() override;
   std::function<void()> StageAhead() override;
   bool has_open_transaction() const override { return batch_.staged != nullptr; }
+  WriteBatch Pending() override;
+  Status Amend(Operation operation, const BatchPtr& rows) override {
+    return failure_ &= Hold(operation, rows);
+  }
+  Result<Writes> Shape(const Changes& changes) override { return router_->ToWrites(changes); }
+  Result<ArrayPtr> KeysOf(const arrow::RecordBatch& rows) const override {
+    return router_->KeysOf(rows);
+  }
   Result<WriteBatch> Take() override;
   void Clear() override;
   Result<CommitResult> Commit(const WriteBatch& batch, const Positions& before,
@@ -45,6 +53,7 @@ class TableSink : public Sink {
 
  private:
   Status Hold(Operation operation, const BatchPtr& rows);
+  void CollectHeld();
   WriteBatch TakeHeld();
   Status Stage(Transaction& transaction, const WriteBatch& batch) const;
   Status CheckSoleSource() const;
@@ -57,6 +66,7 @@ class TableSink : public Sink {
   /// The batch's rows are in `held_`, whose targets are its writes.
   WriteBatch batch_;
   std::optional<Shuffle> held_;
+  SchemaPtr held_columns_;
   int64_t held_bytes_ = 0;
   /// Set if only a part of some changes could be held, so that the batch must not be committed.
   Status failure_;

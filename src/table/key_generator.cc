@@ -67,7 +67,14 @@ Result<ArrayPtr> KeyGenerator::RecordKeys(const arrow::RecordBatch& rows) const 
       all_empty &= text.empty();
       absl::StrAppend(&keys.bytes, i > 0 ? "," : "", fields[i], ":",
                       text.empty() ? (is_null ? kNullPart : kEmptyPart) : text);
-      // Hudi escapes nothing, so such a value could spell another row's key.
+      // Hudi escapes nothing, so such values could spell another row's key.
+      if (text == kNullPart || text == kEmptyPart) {
+        return AtRow(Status::Invalid("the key column `", fields[i], "` holds ", text,
+                                     ", which Hudi's keys cannot tell from ",
+                                     text == kNullPart ? "null" : "an empty text",
+                                     "; store it in another spelling"),
+                     row);
+      }
       if (i + 1 < fields.size() && absl::StrContains(text, ',') &&
           absl::StrContains(text, absl::StrCat(",", fields[i + 1], ":"))) {
         return AtRow(Status::Invalid("the key column `", fields[i], "` holds \",", fields[i + 1],

@@ -164,6 +164,9 @@ constexpr const char* kTlsKey = "ssl.key";
 constexpr const char* kResnapshot = "cowl.resnapshot";
 constexpr const char* kPositionName = "cowl.position.name";
 constexpr const char* kUnholdable = "cowl.unholdable.values";
+constexpr const char* kAppendOnly = "scan.read-changelog-as-append-only.enabled";
+constexpr const char* kAudit = "cowl.audit";
+constexpr const char* kPausedLogBytes = "cowl.paused.log.bytes";
 constexpr const char* kZeroDate = "cowl.zero.date";
 
 /// Put before the key of a remembered option, which Java would hold its own writers to.
@@ -176,6 +179,8 @@ constexpr const char* kTypedPartitionFields = "cowl.partition.fields";
 /// An index other than buckets. Under Hudi's own key it would bind Java writers to one spelling.
 constexpr const char* kOwnIndex = "cowl.index.type";
 /// An ordering field that was given to a table in which the last write wins.
+/// The timeline's latest time when the record key was last changed.
+constexpr const char* kKeyChangedAfter = "cowl.key.changed.after";
 constexpr const char* kUnusedOrderingFields = "cowl.unused.ordering.fields";
 }  // namespace option
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "table/instant_time.h"
+#include "table/options.h"
 
 namespace cowl {
 int64_t FileSlice::bytes() const {
@@ -124,6 +125,15 @@ bool Snapshot::IsVisible(std::string_view time) const {
 std::optional<std::string> Snapshot::ReplacedAt(const GroupId& group) const {
   const auto found = replaced_.find(group);
   return found == replaced_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Snapshot::HasEarlierKeys() const {
+  const std::string changed_after = config_.Get(option::kKeyChangedAfter);
+  if (changed_after.empty()) return false;
+  const auto is_rebuilt = [&](const TimelineEntry& commit) {
+    return commit.instant.time > changed_after && !commit.metadata->is_service();
+  };
+  return std::ranges::none_of(commits_, is_rebuilt);
 }
 
 // Once its replacecommit is archived, Java may fill a marked group again.

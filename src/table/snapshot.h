@@ -74,6 +74,9 @@ class Snapshot {
   /// them.
   const std::vector<TimelineEntry>& commits() const { return commits_; }
 
+  /// Whether its rows' record keys are of other columns than the table's key is now.
+  bool HasEarlierKeys() const;
+
   /// Whether what was written at this time is part of the snapshot.
   bool IsVisible(std::string_view time) const;
 

@@ -118,7 +118,7 @@ Result<KeyGenerator> ChooseKeyGenerator(const std::shared_ptr<const Snapshot>& s
   constexpr int64_t kSampledRows = 64;
   TableConfig config = snapshot->config();
   ARROW_ASSIGN_OR_RAISE(KeyGenerator generator, KeyGenerator::Make(config));
-  if (LeavesNoChoice(*snapshot)) return generator;
+  if (LeavesNoChoice(*snapshot) || snapshot->HasEarlierKeys()) return generator;
 
   const SchemaPtr& full = snapshot->schema().full;
   std::set<int> indices = {full->GetFieldIndex(kRecordKey)};

@@ -82,8 +82,8 @@ def test_java_takes_its_turn_after_a_restore_and_an_overwrite_are_archived(
     assert list(cowl.table.glob("*_0-0-999998_*.parquet"))
     assert not list(cowl.table.glob(".hoodie/**/*.replacecommit"))
     assert java.query(cowl.table, "SELECT id, ts FROM t") == [["a", 80]]
+    assert cowl.sql(f"SELECT id FROM hudi_scan('{cowl.table}', as_of := '{before}')") == [["old"]]
     java.write(cowl.table, file_of("b", 1), options)
     assert sorted(java.query(cowl.table, "SELECT id, ts FROM t")) == [["a", 80], ["b", 1]]
     assert cowl.rows("id, ts") == [["a", 80], ["b", 1]]
-    assert cowl.sql(f"SELECT id FROM hudi_scan('{cowl.table}', as_of := '{before}')") == [["old"]]
     assert cowl.verb("check") == []

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from database_support import MysqlShop, PostgresShop
-from mirror_support import Mirror
+from mirror_support import Mirror, make_table
 from release_support import (
     COMMITS,
     RELEASES,
@@ -87,6 +87,20 @@ def check_jobs_go_on(db):
     assert mirror.diff() == []
 
 
+def check_a_mirror_keeps_its_defaults(db):
+    """With a pipeline file it is lenient, an open decimal is text, and shards share their key."""
+    mirror = Mirror(db, db.cowl, None)
+    config = mirror.config("route: [{source-table: 'DB.part_[12]', sink-table: parts}]")
+    for name in ("part_1", "part_2"):
+        make_table(db, name, rows=0, columns="v NUMERIC")
+    db.run("INSERT INTO part_1 VALUES (1, 1.50)", "INSERT INTO part_2 VALUES (2, 2)")
+    db.run("TRUNCATE s", "INSERT INTO s VALUES (9, 'new')")
+    for _ in range(2):
+        mirror.drain(*config, "--audit=100")
+    assert mirror.rows("s") == [[1, "logged"], [2, "later"], [9, "new"]]
+    assert mirror.rows("parts") == [[1, "1.50"], [2, "2"]]
+
+
 def test_mysql_jobs_go_on(cowl, release):
     unpack(release, "mysql", cowl)
     with closing(new_mysql()) as server, closing(MysqlShop(server, cowl, "shop", True)) as db:
@@ -104,3 +118,4 @@ def test_postgres_jobs_go_on_with_their_slots(cowl, release):
         slots = db.slots()
         check_jobs_go_on(db)
         assert db.slots() == slots and len(slots) == 2
+        check_a_mirror_keeps_its_defaults(db)

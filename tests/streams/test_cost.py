@@ -20,7 +20,9 @@ def test_a_backlog_that_compresses_well_is_read_within_the_limit(cowl, kafka, si
         if number % (50_000_000 // size) == 0:
             producer.flush(60)
     assert producer.flush(60) == 0
-    script = topic.table("id BIGINT, text STRING") + sink(cowl, "id BIGINT, size BIGINT")
+    script = topic.table("id BIGINT, text STRING") + sink(
+        cowl, "id BIGINT PRIMARY KEY, size BIGINT"
+    )
     script += "INSERT INTO t SELECT id, length(text) FROM k"
     command = [BINARY, "sql", "--drain", "-c", script, "--memory-limit", "300MB"]
     assert measure(command).peak_bytes < 300e6
@@ -32,9 +34,11 @@ def test_a_joined_table_is_read_again_only_once_it_changes(cowl, kafka, job):
     rows = "SELECT range AS id, 'n' || range AS name FROM range(5000)"
     cowl.sql(f"{names} TBLPROPERTIES (primaryKey = 'id') AS {rows}")
     topic = Topic(kafka)
-    script = f"{QUICKLY}{names};{topic.table('id INT')}{sink(cowl, 'id INT, name STRING')}"
+    script = (
+        f"{QUICKLY}{names};{topic.table('id INT')}{sink(cowl, 'id INT PRIMARY KEY, name STRING')}"
+    )
     script += "INSERT INTO t SELECT k.id, name FROM k LEFT JOIN names ON k.id = names.id"
-    running, wanted = job("sql", "-c", script).ready(), []
+    running, wanted = job("sql", "-c", script), []
 
     def expect(key, name):
         topic.send({"id": key})

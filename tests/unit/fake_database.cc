@@ -279,6 +279,21 @@ class FakeServer::Chunks : public ChunkReader {
   const LayoutPtr layout_;
 };
 
+class FakeServer::Present : public ChunkSource {
+ public:
+  explicit Present(FakeServer& server) : server_(server) {}
+
+  Result<std::unique_ptr<ChunkReader>> OpenChunks(
+      const TableDescription& table, const std::vector<std::string>& columns) override {
+    const std::lock_guard lock(server_.mutex_);
+    return std::make_unique<Chunks>(server_, server_.tables_,
+                                    server_.LayoutOf(table.layout->table, columns));
+  }
+
+ private:
+  FakeServer& server_;
+};
+
 class FakeServer::Point : public SnapshotPoint {
  public:
   explicit Point(FakeServer& server) : server_(server) {}
@@ -335,7 +350,7 @@ class FakeServer::Connection : public Database {
       listed_ = server_.tables_;
       Listing listing;
       for (const auto& [name, table] : listed_)
-        listing[server_.NameOf(name)] = {true, server_.FingerprintOf(table)};
+        listing[server_.NameOf(name)] = {server_.FingerprintOf(table)};
       return listing;
     });
   }
@@ -381,6 +396,12 @@ class FakeServer::Connection : public Database {
   Result<std::unique_ptr<SnapshotPoint>> TakeSnapshotPoint(const TableDescriptions&) override {
     return Ask([this]() -> Result<std::unique_ptr<SnapshotPoint>> {
       return std::make_unique<Point>(server_);
+    });
+  }
+
+  Result<std::unique_ptr<ChunkSource>> ReadPresent() override {
+    return Ask([this]() -> Result<std::unique_ptr<ChunkSource>> {
+      return std::make_unique<Present>(server_);
     });
   }
 

@@ -53,6 +53,7 @@ class FakeServer {
  private:
   class Connection;
   class Chunks;
+  class Present;
   class Point;
   class Log;
 

@@ -98,6 +98,9 @@ class Simulation {
     config->capture.product = server_.Product();
     config->capture.snapshot_interval = absl::Seconds(1);
     config->capture.idle_interval = absl::Seconds(2);
+    // An audit that took a moving row for a wrong one would commit a state that the source never
+    // had.
+    config->capture.config.audit_percent = seed_ % 3 == 0 ? 0 : 100;
     return mirror::MakeMirrorSource(std::move(config));
   }
 
@@ -258,7 +261,7 @@ class Simulation {
       rows = RowsAsOf(*table, commit.instant.time);
       // A checkpoint says if a snapshot is incomplete, or DDL has yet to be acted on.
       if (!checkpoint || checkpoint->NeedsLoad() || checkpoint->HasUnloggedChanges() ||
-          checkpoint->sources.empty())
+          !checkpoint->retired.empty() || !checkpoint->doubt.empty() || checkpoint->sources.empty())
         continue;
       last = std::find(last, history.end(), rows);
       ASSERT_TRUE(last != history.end())

@@ -8,19 +8,19 @@ Result<BinlogPosition> BinlogPosition::Of(const LogPosition& stored) {
   BinlogPosition position{stored.server,
                           {stored.file, static_cast<int64_t>(stored.offset)},
                           std::nullopt,
-                          SchemaHistory(stored.definitions)};
+                          SchemaHistory(stored.definitions),
+                          stored.file_time};
   if (stored.gtids) ARROW_RETURN_NOT_OK(GtidSet::Parse(*stored.gtids).Value(&position.gtids));
   return position;
 }
 
-LogPosition BinlogPosition::ForTable(const TableName& name, const TableDefinition* table) const {
-  SchemaHistory own;
-  if (table != nullptr) own.Set(name, *table);
+LogPosition BinlogPosition::With(const SchemaHistory& definitions) const {
   return {.server = server_uuid,
           .offset = static_cast<uint64_t>(place.offset),
           .file = place.file,
           .gtids = gtids ? std::optional(gtids->ToText()) : std::nullopt,
-          .definitions = own.ToJson()};
+          .definitions = definitions.ToJson(),
+          .file_time = file_time};
 }
 
 Result<LogStep> BinlogReader::Read(RowChanges& changes, UnloggedChanges& unlogged_changes) {
@@ -36,7 +36,10 @@ Result<LogStep> BinlogReader::Read(RowChanges& changes, UnloggedChanges& unlogge
   if (!status.ok()) return At(status, "before ", place().ToText());
   // Without GTIDs the server cannot start past 4 GB, where a file ends anyway.
   const bool is_between = !start_ && (position_.gtids || place().offset <= UINT32_MAX);
-  if (is_between) position_.place = place();
+  if (is_between) {
+    position_.place = place();
+    position_.file_time = file_time_.first == place().file ? file_time_.second : 0;
+  }
   return LogStep{is_between};
 }
 
@@ -75,14 +78,25 @@ Status BinlogReader::Hold(const Event& event) {
   return Status::OK();
 }
 
+Status BinlogReader::BeginTransaction(const Event& event) {
+  if (start_) return Status::IOError("a transaction begins before the last one has ended");
+  ARROW_ASSIGN_OR_RAISE(const TransactionStart start, TransactionStart::Parse(event));
+  start_ = start;
+  if (!start.gtid) position_.gtids.reset();
+  has_begun_ = start.has_begun;
+  if (start.xa_id) BeginPreparing(*start.xa_id);
+  return Status::OK();
+}
+
+void BinlogReader::BeginPreparing(const std::string& id) {
+  has_begun_ = true;
+  preparing_ = id;
+  prepared_.insert_or_assign(id, HeldEvents(context_.spill_dir));
+}
+
 Status BinlogReader::Apply(const Event& event, RowChanges& changes) {
   using enum Event::Type;
-  if (event.begins_transaction()) {
-    if (start_) return Status::IOError("a transaction begins before the last one has ended");
-    ARROW_ASSIGN_OR_RAISE(start_, TransactionStart::Parse(event));
-    if (!start_->gtid) position_.gtids.reset();
-    return Status::OK();
-  }
+  if (event.begins_transaction()) return BeginTransaction(event);
   const bool is_content = event.has_rows() || event.type == kTableMap || event.type == kQuery ||
                           event.type == kExecuteLoad || event.type == kXid;
   if (is_content && !start_)
@@ -97,28 +111,23 @@ Status BinlogReader::Apply(const Event& event, RowChanges& changes) {
     case kXid:
       EndTransaction();
       return Status::OK();
+    case kFormat:
+      file_time_ = {place().file, event.seconds};
+      return Status::OK();
     case kPreviousGtids:
-      if (position_.gtids || server_.Variable("gtid_mode") != "ON") return Status::OK();
+      if (position_.gtids || !server_.has_gtids()) return Status::OK();
       return AdoptGtids(event);
     case kIncident:
       return LostPosition("the server reports that it could not log some changes");
     default:
       break;
   }
-  constexpr std::array kHarmless = {kStop,
-                                    kRotate,
-                                    kIntVariable,
-                                    kAppendBlock,
-                                    kDeleteFile,
-                                    kRandomSeed,
-                                    kUserVariable,
-                                    kFormat,
-                                    kBeginLoad,
-                                    kHeartbeat,
-                                    kIgnorable,
-                                    kRowsQuery,
-                                    kTransactionContext,
-                                    kViewChange};
+  constexpr std::array kHarmless = {kStop,         kRotate,         kIntVariable,
+                                    kAppendBlock,  kDeleteFile,     kRandomSeed,
+                                    kUserVariable, kBeginLoad,      kHeartbeat,
+                                    kIgnorable,    kRowsQuery,      kTransactionContext,
+                                    kViewChange,   kAnnotateRows,   kCheckpoint,
+                                    kGtidList,     kStartEncryption};
   if (event.is_ignorable || std::ranges::count(kHarmless, event.type) > 0) return Status::OK();
   return Status::NotImplemented("an event of type ", int{event.type},
                                 " is not understood; a later Cowl may read it");
@@ -136,15 +145,25 @@ Result<LayoutPtr> BinlogReader::LayoutOf(const TableName& name,
                                          const std::vector<MappedColumn>& columns) {
   const TableDefinition* table = tables_.Find(name);
   if (table == nullptr) return Status::IOError("it has been altered or dropped since");
-  if (table->columns.size() != columns.size())
+  // MariaDB logs a hidden column for each unique key that it keeps as a hash.
+  const auto is_hash = [](const MappedColumn& column) {
+    return column.type == MappedColumn::kLongLong;
+  };
+  const bool has_hashes =
+      server_.is_mariadb() &&
+      std::ranges::all_of(columns | std::views::drop(table->columns.size()), is_hash);
+  if (table->columns.size() > columns.size() ||
+      (table->columns.size() < columns.size() && !has_hashes))
     return Status::IOError("it should have ", table->columns.size(), ", and is logged with ",
                            columns.size());
   RowLayout layout{name.first, name.second};
-  for (size_t i = 0; i < columns.size(); ++i) {
+  for (size_t i = 0; i < table->columns.size(); ++i) {
     ARROW_ASSIGN_OR_RAISE(
         layout.columns.emplace_back(),
         LoggedColumn(table->columns[i], columns[i], server_.charsets(), server_.IsMysql5()));
   }
+  // They have no name.
+  layout.columns.resize(columns.size(), {.type = arrow::int64()});
   return std::make_shared<const RowLayout>(std::move(layout));
 }
 
@@ -156,7 +175,7 @@ Status BinlogReader::MapTable(const Event& event) {
   MappedTable mapped{std::string(event.body)};
   ARROW_ASSIGN_OR_RAISE(const TableName given, TableMap::NameOf(event));
   if (const TableName name = server_.Folded(given); server_.Captures(name)) {
-    ARROW_ASSIGN_OR_RAISE(mapped.columns, TableMap::ColumnsOf(event));
+    ARROW_ASSIGN_OR_RAISE(mapped.columns, TableMap::ColumnsOf(event, server_.is_mariadb()));
     Result<LayoutPtr> layout = LayoutOf(name, mapped.columns);
     if (!layout.ok()) {
       tables_.Forget(name);
@@ -164,8 +183,9 @@ Status BinlogReader::MapTable(const Event& event) {
       layout = LayoutOf(name, mapped.columns);
     }
     if (!layout.ok())
-      Miss(name, absl::StrCat("the columns that ", Dotted(name), " had here are not known, as ",
-                              layout.status().message()));
+      mapped.unknown = {
+          name, absl::StrCat("the columns that ", Dotted(name), " had here are not known, as ",
+                             layout.status().message())};
     mapped.layout = layout.ok() ? *layout : nullptr;
   }
 
@@ -178,9 +198,10 @@ Status BinlogReader::AddRows(const Event& event, RowChanges& changes) {
   if (found == mapped_.end())
     return Status::IOError("an event has rows of a table that has not been named");
   const MappedTable& table = found->second;
+  if (table.unknown) Miss(table.unknown->first, table.unknown->second);
   if (!table.layout) return Status::OK();
   if (event.type == Event::kPartialUpdate) {
-    Miss({table.layout->schema, table.layout->table},
+    Miss(table.layout->source(),
          table.layout->Name() +
              " has a partial JSON update; keep binlog_row_value_options='' in every session");
     return Status::OK();
@@ -196,7 +217,7 @@ Status BinlogReader::AddRows(const Event& event, RowChanges& changes) {
 Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
   using enum Statement::Kind;
   ARROW_ASSIGN_OR_RAISE(const Query query, Query::Parse(event));
-  ARROW_ASSIGN_OR_RAISE(Statement statement, query.Read(server_.charsets()));
+  ARROW_ASSIGN_OR_RAISE(Statement statement, query.Read(server_.charsets(), server_.is_mariadb()));
   for (TableName& name : statement.tables) name = server_.Folded(name);
   switch (statement.kind) {
     case kBegin:
@@ -217,9 +238,7 @@ Status BinlogReader::ApplyQuery(const Event& event, RowChanges& changes) {
       has_begun_ = false;
       break;
     case kXaStart:
-      has_begun_ = true;
-      preparing_ = statement.id;
-      prepared_.insert_or_assign(statement.id, HeldEvents(context_.spill_dir));
+      BeginPreparing(statement.id);
       break;
     case kXaCommit:
       has_begun_ = true;
@@ -275,12 +294,16 @@ UnloggedChange BinlogReader::EffectOf(const Statement& statement, const TableNam
   UnloggedChange unlogged{.is_altered = true,
                           .lost_rows = swaps || statement.hides_rows || statement.kind == kDrop,
                           .gained_rows = swaps,
-                          .origin = "before " + place().ToText()};
+                          .origin = "before " + place().ToText(),
+                          .changes_keys = statement.changes_foreign_keys};
+  const TableDefinition* old = before.Find(name);
+  const TableDefinition* now = tables_.Find(name);
+  unlogged.is_doubtful = statement.may_change_rows || statement.drops_primary_key ||
+                         (statement.drops_index && (old == nullptr || old->lacks_primary_key)) ||
+                         (statement.changes_foreign_keys && !server_.LogsCascades());
   if (statement.kind == kAlter && TableDefinition::ChangesColumns(statement)) {
-    const TableDefinition* old = before.Find(name);
-    const TableDefinition* now = tables_.Find(name);
     unlogged.gained_rows |= old == nullptr || now == nullptr;
-    if (old != nullptr && now != nullptr) unlogged.rewritten = now->RewrittenBy(statement, *old);
+    if (old != nullptr && now != nullptr) now->AddEffects(statement, *old, unlogged);
   }
   return unlogged;
 }
@@ -307,7 +330,7 @@ Status BinlogReader::ApplyDdl(const Statement& statement, RowChanges& changes) {
              changes);
     // DROP TABLE IF EXISTS is logged even if it does not.
     const bool is_moot = statement.kind == kDrop && before.Find(name) == nullptr;
-    if (!server_.Captures(name) || statement.kind == kTruncate || is_moot) continue;
+    if (!server_.Captures(name) || is_moot) continue;
     UnloggedChange change = EffectOf(statement, name, before);
     if (renames && gained[name] == 0) change.cause = UnloggedChange::kSwap;
     unlogged_changes_->emplace_back(name, std::move(change));

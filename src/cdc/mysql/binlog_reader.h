@@ -9,8 +9,8 @@ namespace cowl::mysql {
 /// A point between transactions.
 struct BinlogPosition {
   static Result<BinlogPosition> Of(const LogPosition& stored);
-  /// The position of one table, which knows no other's definition. `table` may be null.
-  LogPosition ForTable(const TableName& name, const TableDefinition* table) const;
+  /// The position of one table, with only the definitions that it needs.
+  LogPosition With(const SchemaHistory& definitions) const;
 
   /// The server in whose files `place` is.
   std::string server_uuid;
@@ -18,6 +18,8 @@ struct BinlogPosition {
   /// The transactions that have been read. They hold on any server, and beat the place.
   std::optional<GtidSet> gtids;
   SchemaHistory tables;
+  /// As in LogPosition.
+  int64_t file_time = 0;
 };
 
 /// Turns the binlog into the changes of the captured tables. It stops at whatever may change them
@@ -48,6 +50,8 @@ class BinlogReader {
     /// Null if the table is not captured.
     LayoutPtr layout;
     std::vector<MappedColumn> columns;
+    /// It is captured, but its columns are not known.
+    std::optional<std::pair<TableName, std::string>> unknown;
   };
 
   Status Apply(const Event& event, RowChanges& changes);
@@ -62,6 +66,8 @@ class BinlogReader {
   UnloggedChange EffectOf(const Statement& statement, const TableName& name,
                           const SchemaHistory& before) const;
   void Miss(const TableName& name, const std::string& cause);
+  Status BeginTransaction(const Event& event);
+  void BeginPreparing(const std::string& id);
   void EndTransaction();
 
   Server& server_;
@@ -70,6 +76,8 @@ class BinlogReader {
   Context& context_;
   UnloggedChanges* unlogged_changes_ = nullptr;
   SchemaHistory tables_;
+  /// The file whose first event was read last, and when it was begun.
+  std::pair<std::string, int64_t> file_time_;
   absl::flat_hash_map<uint64_t, MappedTable> mapped_;
 
   /// Set within a transaction.

@@ -9,14 +9,59 @@
 
 namespace cowl::mysql {
 
+namespace {
+
+// Amazon RDS ignores the server's own expiry. Any other server has neither of these.
+Status CheckRdsRetention(Server& server, const std::string& where) {
+  constexpr const char* kSetting = "binlog retention hours";
+  Result<Connection::Rows> rows =
+      server.connection().Query("SELECT name, value FROM mysql.rds_configuration");
+  if (!rows.ok()) {
+    // A procedure leaves more results behind, so it gets a connection of its own.
+    ARROW_ASSIGN_OR_RAISE(const auto connection,
+                          Connection::Open(server.config(), server.is_stopping()));
+    rows = connection->Query("CALL mysql.rds_show_configuration");
+  }
+  for (const auto& row : rows.ValueOr(Connection::Rows())) {
+    if (row.size() < 2 || row[0] != kSetting || !row[1].empty()) continue;
+    return Status::IOError(where, " has no '", kSetting, "', so RDS purges its binlog at once; ",
+                           "CALL mysql.rds_set_configuration('", kSetting, "', 168)");
+  }
+  return Status::OK();
+}
+
+// A reset begins the files' numbers and the GTIDs again, so that they may seem to go on.
+Status CheckNotReset(Server& server, const BinlogPosition& position, const std::string& where) {
+  if (position.server_uuid != server.id() || position.file_time == 0) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const auto logs, server.ListLogs());
+  const std::string& file = position.place.file;
+  bool is_reset = logs.back() < BinlogPlace{file, 0} && logs.back().file.size() == file.size();
+  if (std::ranges::count(logs, file, &BinlogPlace::file) > 0) {
+    ARROW_ASSIGN_OR_RAISE(const int64_t time, server.TimeOfFile(file));
+    is_reset = time != position.file_time;
+  }
+  if (!is_reset) return Status::OK();
+  return LostPosition("the binlog is to be read from ", position.place.ToText(), ", but that of ",
+                      where, " has been purged or reset since");
+}
+
+// Only a dump can tell whether MariaDB still has what follows a GTID.
+Status CheckMariadbHas(Server& server, const BinlogPosition& position) {
+  ARROW_ASSIGN_OR_RAISE(const auto dump, Dump::Start(server, {}, position.gtids));
+  return dump->Next().status();
+}
+
+}  // namespace
+
 Status CheckLogging(Server& server, const std::vector<SelectedTable>& tables, Context& context) {
   const std::string where = "MySQL at " + server.config().Address();
-  const char* set = server.IsMysql5() ? "SET GLOBAL " : "SET PERSIST ";
+  const char* set = server.IsMysql5() || server.is_mariadb() ? "SET GLOBAL " : "SET PERSIST ";
   ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
   for (const auto& [name, wanted] : {std::pair("binlog_format", "ROW"),
                                      {"binlog_row_image", "FULL"},
-                                     {"binlog_row_value_options", ""}}) {
-    if (server.Variable(name) == wanted) continue;
+                                     {"binlog_row_value_options", ""},
+                                     {"binlog_alter_two_phase", "OFF"}}) {
+    if (server.Variable(name) == wanted || server.Variable(name).empty()) continue;
     return Status::IOError(where, " has ", name, "=", server.Variable(name),
                            ", so its binlog lacks whole rows; ", set, name, " = '", wanted,
                            "', and have its clients connect again");
@@ -28,12 +73,17 @@ Status CheckLogging(Server& server, const std::vector<SelectedTable>& tables, Co
                                 " s, so a job that is down for longer loses changes; ", set,
                                 "binlog_expire_logs_seconds = 604800"));
   }
+  ARROW_RETURN_NOT_OK(CheckRdsRetention(server, where));
   if (server.Variable("log_slave_updates") == "OFF" ||
       server.Variable("log_replica_updates") == "OFF") {
-    ARROW_ASSIGN_OR_RAISE(const auto sources,
-                          server.connection().Query(server.Variable("log_replica_updates").empty()
-                                                        ? "SHOW SLAVE STATUS"
-                                                        : "SHOW REPLICA STATUS"));
+    // MariaDB asks for another privilege to show its sources, but has noted what they sent.
+    ARROW_ASSIGN_OR_RAISE(
+        const auto sources,
+        server.connection().Query(
+            server.is_mariadb()
+                ? "SELECT 1 FROM DUAL WHERE @@global.gtid_slave_pos <> '' AND @@global.read_only"
+            : server.Variable("log_replica_updates").empty() ? "SHOW SLAVE STATUS"
+                                                             : "SHOW REPLICA STATUS"));
     if (!sources.empty())
       return Status::IOError(
           where,
@@ -46,10 +96,6 @@ Status CheckLogging(Server& server, const std::vector<SelectedTable>& tables, Co
       return Status::IOError(
           where, " leaves the database ", database,
           " out of its binlog; start it without that --binlog-do-db or --binlog-ignore-db");
-    if (table.definition.has_cascades)
-      context.Notice(table.layout->Name() +
-                     " has a foreign key that cascades, and MySQL before 9.6 does not log the rows "
-                     "that this changes; have the application change them itself");
   }
   // A missing grant is not to show only after the snapshot.
   ARROW_ASSIGN_OR_RAISE(
@@ -61,6 +107,7 @@ Status CheckLogging(Server& server, const std::vector<SelectedTable>& tables, Co
 Status CheckNoGap(Server& server, const BinlogPosition& position) {
   const std::string where = "MySQL at " + server.config().Address();
   ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
+  ARROW_RETURN_NOT_OK(CheckNotReset(server, position, where));
   if (position.gtids && log.gtids) {
     ARROW_ASSIGN_OR_RAISE(const GtidSet purged, GtidSet::Parse(server.Variable("gtid_purged")));
     if (const GtidSet gap = purged.Without(*position.gtids); !gap.empty())
@@ -73,11 +120,12 @@ Status CheckNoGap(Server& server, const BinlogPosition& position) {
       ARROW_ASSIGN_OR_RAISE(const Server::LogState later, server.ReadLogState());
       ahead = ahead.Without(later.gtids.value_or(GtidSet()));
     }
-    if (ahead.empty()) return Status::OK();
+    if (ahead.empty())
+      return server.is_mariadb() ? CheckMariadbHas(server, position) : Status::OK();
     return LostPosition(where, " lacks the transactions ", ahead.ToText(),
                         ", which have been read; let it catch up if it is a replica");
   }
-  if (position.server_uuid != server.Variable("server_uuid"))
+  if (position.server_uuid != server.id())
     return LostPosition("the position ", position.place.ToText(),
                         " is in the binlog of the server ", position.server_uuid, ", and ", where,
                         " is another, with no GTIDs to go by");

@@ -110,6 +110,11 @@ class RangeReader : public ChunkReader {
     return block ? take(std::move(block)) : Status::OK();
   }
 
+  std::string TextOf(const std::string& value) const override {
+    std::string text;
+    return absl::HexStringToBytes(value, &text) ? text : "";
+  }
+
   void Interrupt() override { connection_->Interrupt(); }
 
  private:

@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 #include <arrow/type.h>
 
+#include "cdc/mysql/mariadb_values.h"
 #include "cdc/mysql/packed_values.h"
 #include "cdc/value_column.h"
 
@@ -53,6 +54,8 @@ Status ReadWidenedFloat(const SourceColumn&, std::string_view text, ValueColumn&
                                         : Status::Invalid("it is not a number");
 }
 
+bool IsPluginType(const std::string& type) { return type == "uuid" || type.starts_with("inet"); }
+
 bool CanBeLoggedAs(const std::string& type, MappedColumn::Type logged) {
   using enum MappedColumn::Type;
   static const std::map<MappedColumn::Type, std::string> names = {{kTiny, "tinyint"},
@@ -80,6 +83,9 @@ bool CanBeLoggedAs(const std::string& type, MappedColumn::Type logged) {
                                                                   {kJson, "json"},
                                                                   {kGeometry, "geometry"},
                                                                   {kVector, "vector"}};
+  if (IsPluginType(type)) return logged == kChar;
+  if (logged == kCompressedBlob || logged == kCompressedVarchar)
+    return type == "text" || type == "varchar";
   // Outside strict mode, a VARCHAR that is too long is made a TEXT.
   return names.contains(logged) &&
          (names.at(logged) == type || (type == "varchar" && logged == kBlob));
@@ -172,8 +178,8 @@ Reader LabelReader(std::vector<std::string> labels, bool is_set) {
   });
 }
 
-Reader LogReader(const ColumnDefinition& column, const MappedColumn& mapped, Charsets& charsets,
-                 bool is_mysql_5) {
+Reader ReaderOfLogged(const ColumnDefinition& column, const MappedColumn& mapped,
+                      Charsets& charsets, bool is_mysql_5) {
   using enum MappedColumn::Type;
   using Cell = std::string_view;
   if (column.type.ends_with("int") && column.is_unsigned)
@@ -184,7 +190,20 @@ Reader LogReader(const ColumnDefinition& column, const MappedColumn& mapped, Cha
     return [](const SourceColumn&, Cell cell, ValueColumn& out) {
       return out.AppendInteger(SignedOf(cell));
     };
+  if (IsPluginType(column.type))
+    return ByText([type = column.type](Cell cell, std::string& text) {
+      PutPluginValue(type, cell, text);
+      return Status::OK();
+    });
   switch (mapped.type) {
+    case kCompressedBlob:
+    case kCompressedVarchar:
+      return ByText([charset = charsets.Named(column.charset), bytes = std::string()](
+                        Cell cell, std::string& text) mutable {
+        bytes.clear();
+        ARROW_RETURN_NOT_OK(InflateValue(cell, bytes));
+        return charset->ToUtf8(bytes).Value(&text);
+      });
     case kYear:
       return [](const SourceColumn&, Cell cell, ValueColumn& out) {
         return out.AppendUnsigned(cell[0] == 0 ? 0 : 1900 + LittleEndianOf(cell));
@@ -241,6 +260,8 @@ Reader LogReader(const ColumnDefinition& column, const MappedColumn& mapped, Cha
 }  // namespace
 
 std::string SelectedAs(const ColumnDefinition& column, const std::string& quoted_name) {
+  // Its cast to bytes would not be its text.
+  if (IsPluginType(column.type)) return "CAST(" + quoted_name + " AS CHAR)";
   // Alone, they would be rounded to a few digits, or filled with zeros.
   if (column.type == "float" || column.type == "double") return quoted_name + " * 1e0";
   return column.type == "decimal" && column.is_unsigned ? quoted_name + " + 0" : quoted_name;
@@ -282,7 +303,7 @@ Result<SourceColumn> LoggedColumn(ColumnDefinition column, const MappedColumn& m
   if (!column.charset.empty() && !charsets.NameOf(mapped.collation).empty())
     column.charset = charsets.NameOf(mapped.collation);
   SourceColumn source = SelectedColumn(column);
-  source.read = LogReader(column, mapped, charsets, is_mysql_5);
+  source.read = ReaderOfLogged(column, mapped, charsets, is_mysql_5);
   return source;
 }
 

@@ -27,6 +27,9 @@ struct MappedColumn {
     kTimestamp,
     kDateTime,
     kTime,
+    /// These two are MariaDB's.
+    kCompressedBlob = 140,
+    kCompressedVarchar,
     kVector = 242,
     kJson = 245,
     kDecimal,

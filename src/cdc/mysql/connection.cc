@@ -21,9 +21,9 @@ namespace {
 constexpr unsigned kTlsFailed = 2026;
 constexpr unsigned kNeedsGrant = 1227;
 // Too many connections, a shutdown, a killed or timed-out session, a lock wait, and network faults.
-constexpr auto kPassingErrors =
-    std::to_array<unsigned>({1040, 1043, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226,
-                             1317, 1412, 2002, 2003, 2005, 2006, 2013, 2055, 3032, 3169, 4031});
+constexpr auto kPassingErrors = std::to_array<unsigned>(
+    {1040, 1043, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226,
+     1317, 1412, 1927, 2002, 2003, 2005, 2006, 2013, 2055, 3032, 3169, 4031});
 
 // MySQL's default login is a plugin. It lies beside the client, wherever that has been moved.
 void SetPluginFolder(MYSQL* handle) {
@@ -81,18 +81,20 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   if (config.tls >= TlsMode::kRequire && mysql_get_ssl_cipher(handle) == nullptr)
     return Status::IOError("MySQL at ", self->address_, " does not offer TLS, which ",
                            option::kTlsMode, " asks for");
-  if (absl::StrContains(mysql_get_server_info(handle), "MariaDB") ||
-      mysql_get_server_version(handle) < 50700)
+  self->is_mariadb_ = absl::StrContains(mysql_get_server_info(handle), "MariaDB");
+  if (mysql_get_server_version(handle) < (self->is_mariadb_ ? 100600 : 50700))
     return Status::NotImplemented(self->address_, " runs ", mysql_get_server_info(handle),
-                                  ", and Cowl reads MySQL 5.7 and later");
+                                  ", and Cowl reads MySQL from 5.7 on, and MariaDB from 10.6");
   // A reader may be held back for as long as a commit takes.
-  ARROW_RETURN_NOT_OK(
-      self->Query("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, "
-                  "sql_quote_show_create = 1, sql_select_limit = 18446744073709551615, "
-                  "max_execution_time = 0, net_write_timeout = 86400, wait_timeout = 86400 "
-                  "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */"));
+  ARROW_RETURN_NOT_OK(self->Query(absl::StrCat(
+      "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, "
+      "sql_quote_show_create = 1, sql_select_limit = 18446744073709551615, "
+      "net_write_timeout = 86400, wait_timeout = 86400, ",
+      self->is_mariadb_ ? "max_statement_time = 0"
+                        : "max_execution_time = 0 /*!80030 , "
+                          "show_gipk_in_create_table_and_information_schema = ON */")));
   if (config.server_uuid.empty()) return self;
-  ARROW_ASSIGN_OR_RAISE(const Rows uuid, self->Query("SELECT @@server_uuid"));
+  ARROW_ASSIGN_OR_RAISE(const Rows uuid, self->Query(absl::StrCat("SELECT ", self->ServerIdSql())));
   if (uuid.at(0).at(0) != config.server_uuid)
     return Unavailable(self->address_ + " has led to two different servers");
   return self;

@@ -37,6 +37,12 @@ class Connection {
   /// It lasts until the next.
   Result<std::string_view> ReadPacket();
 
+  bool is_mariadb() const { return is_mariadb_; }
+  /// An expression for what tells the server from its replicas.
+  const char* ServerIdSql() const {
+    return is_mariadb_ ? "CONCAT('mariadb-', @@global.server_id)" : "@@server_uuid";
+  }
+
   /// The server's number for the last error.
   unsigned error() const;
   /// Thread-safe.
@@ -51,6 +57,7 @@ class Connection {
 
   std::string address_;
   std::string user_;
+  bool is_mariadb_ = false;
   int socket_ = -1;
   /// Counts the starts and ends of calls, and so is odd during one.
   std::atomic<unsigned> calls_ = 0;

@@ -2,7 +2,9 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "cdc/mysql/catalog.h"
 #include "cdc/mysql/checks.h"
+#include "cdc/mysql/collations.h"
 #include "cdc/mysql/log_reader.h"
 #include "cdc/mysql/start_points.h"
 
@@ -17,7 +19,7 @@ SelectedTable SelectDescribed(const TableDescription& table,
                               const std::vector<std::string>& columns) {
   TableDefinition definition = TableDefinition::FromJson(table.definition);
   definition.key = table.layout->key;
-  definition.has_cascades = Member(table.definition, "cascades") == true;
+
   return SelectTable({table.layout->schema, table.layout->table}, std::move(definition), columns);
 }
 
@@ -45,8 +47,9 @@ class BinlogPoint : public SnapshotPoint {
     ARROW_ASSIGN_OR_RAISE(const auto replica,
                           Server::Open(*link_.replica, link_.is_stopping, link_.context));
     replica_ = replica->config();
-    const std::string sql = absl::StrCat("SELECT WAIT_FOR_EXECUTED_GTID_SET(",
-                                         QuoteBytes(position_.gtids->ToText(), "utf8mb4"), ", 1)");
+    const std::string sql = absl::StrCat(
+        "SELECT ", replica->is_mariadb() ? "MASTER_GTID_WAIT(" : "WAIT_FOR_EXECUTED_GTID_SET(",
+        QuoteBytes(position_.gtids->ToText(), "utf8mb4"), ", 1)");
     for (int seconds = 0; !link_.is_stopping(); ++seconds) {
       ARROW_ASSIGN_OR_RAISE(const auto rows, replica->connection().Query(sql));
       if (rows.at(0).at(0) == "0") return Status::OK();
@@ -60,8 +63,9 @@ class BinlogPoint : public SnapshotPoint {
   bool Prepare(const TableDescriptions&) override { return false; }
 
   LogPosition PositionOf(const TableDescription& table) const override {
-    const TableDefinition definition = TableDefinition::FromJson(table.definition);
-    return position_.ForTable({table.layout->schema, table.layout->table}, &definition);
+    SchemaHistory definitions(Member(table.definition, "parents"));
+    definitions.Set(table.layout->source(), TableDefinition::FromJson(table.definition));
+    return position_.With(definitions.Only(WithParents(table.layout->source(), table.cascades)));
   }
 
   Result<std::unique_ptr<ChunkReader>> OpenChunks(
@@ -96,35 +100,26 @@ class MysqlDatabase : public Database {
   bool FoldsNames() const override { return server_->folds_names(); }
 
   Result<Listing> ListTables() override {
-    ARROW_ASSIGN_OR_RAISE(const auto names, server_->ListCaptured());
-    Listing listing;
-    std::set<std::string> databases;
-    for (const TableName& name : names) {
-      listing[name];
-      databases.insert(name.first);
-    }
-    for (const std::string& database : databases) {
-      ARROW_ASSIGN_OR_RAISE(
-          const auto keyed,
-          server_->connection().Query(
-              "SELECT table_schema, table_name FROM information_schema.statistics "
-              "WHERE index_name = 'PRIMARY' AND table_schema = " +
-              QuoteBytes(database, "utf8")));
-      for (const auto& row : keyed) {
-        const auto found = listing.find(server_->Folded({row.at(0), row.at(1)}));
-        if (found != listing.end()) found->second.has_key = true;
-      }
-    }
-    return listing;
+    ARROW_ASSIGN_OR_RAISE(listing_, catalog_.ListTables());
+    return listing_;
   }
 
   Result<TableDescription> Describe(const SourceName& table) override {
-    ARROW_ASSIGN_OR_RAISE(TableDefinition definition, server_->Define(table));
-    ARROW_RETURN_NOT_OK(server_->RestoreLabels(table, definition));
-    Json json = definition.ToJson();
-    json["cascades"] = definition.has_cascades;
-    return TableDescription{SelectTable(table, std::move(definition), {}).layout, Json(),
-                            std::move(json)};
+    ARROW_ASSIGN_OR_RAISE(TableDescription described, catalog_.Describe(table));
+    described.fingerprint = listing_[table].fingerprint;
+    return described;
+  }
+
+  UnloggedChange Compare(const Json& earlier, const Json& later) const override {
+    return Catalog::Compare(earlier, later);
+  }
+
+  Result<std::map<SourceName, TableComments>> ReadComments() override {
+    return catalog_.ReadComments();
+  }
+
+  Result<std::string> SortKey(const std::string& collation, std::string_view text) override {
+    return collations_.SortKey(collation, text);
   }
 
   Status Check(const TableDescriptions& tables) override {
@@ -132,7 +127,7 @@ class MysqlDatabase : public Database {
     for (const auto& [name, table] : tables) selected.push_back(SelectDescribed(table, {}));
     ARROW_RETURN_NOT_OK(CheckLogging(*server_, selected, link_.context));
     if (!link_.replica) return Status::OK();
-    if (server_->Variable("gtid_mode") != "ON") return ReplicaNeedsGtids();
+    if (!server_->has_gtids()) return ReplicaNeedsGtids();
     return Connection::Open(*link_.replica, link_.is_stopping).status();
   }
 
@@ -147,7 +142,7 @@ class MysqlDatabase : public Database {
       ARROW_RETURN_NOT_OK(position.tables.Learn(*server_, position.place));
     std::map<SourceName, LogPosition> positions;
     for (const auto& [name, table] : tables)
-      positions[name] = position.ForTable(name, position.tables.Find(name));
+      positions[name] = position.With(position.tables.Only(WithParents(name, table.cascades)));
     return positions;
   }
 
@@ -158,11 +153,20 @@ class MysqlDatabase : public Database {
 
   Result<std::unique_ptr<SnapshotPoint>> TakeSnapshotPoint(
       const TableDescriptions& tables) override {
+    ARROW_RETURN_NOT_OK(catalog_.AwaitLaterSecond(tables));
     std::vector<TableName> names;
     for (const auto& [name, table] : tables) names.push_back(name);
     ARROW_ASSIGN_OR_RAISE(BinlogPosition position,
                           PositionForSnapshot(*server_, names, link_.context));
     auto point = std::make_unique<BinlogPoint>(link_, std::move(position));
+    ARROW_RETURN_NOT_OK(point->Open());
+    return point;
+  }
+
+  Result<std::unique_ptr<ChunkSource>> ReadPresent() override {
+    ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server_->ReadLogState());
+    auto point =
+        std::make_unique<BinlogPoint>(link_, BinlogPosition{server_->id(), log.end, log.gtids});
     ARROW_RETURN_NOT_OK(point->Open());
     return point;
   }
@@ -199,6 +203,9 @@ class MysqlDatabase : public Database {
   /// Its configuration names the server that has answered, so that no connection goes to another.
   DatabaseLink link_;
   const std::unique_ptr<Server> server_;
+  Catalog catalog_{*server_};
+  Collations collations_{server_->connection()};
+  Listing listing_;
   std::vector<BinlogPlace> logs_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace cowl::mysql {
 
-/// MySQL 5.7 and later, by its binary log.
+/// MySQL from 5.7 on and MariaDB from 10.6, by the binary log.
 DatabaseProduct Product();
 
 }  // namespace cowl::mysql

@@ -7,6 +7,8 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/util/compression.h>
 
+#include <absl/strings/escaping.h>
+#include "cdc/mysql/mariadb_values.h"
 #include "cdc/mysql/packed_values.h"
 
 namespace cowl::mysql {
@@ -23,7 +25,7 @@ struct Header {
     ByteReader in(bytes);
     event.seconds = in.LittleEndian<uint32_t>();
     event.type = static_cast<Event::Type>(in.Byte());
-    in.Take(4);
+    event.server_id = in.LittleEndian<uint32_t>();
     size = in.LittleEndian<uint32_t>();
     end = in.LittleEndian<uint32_t>();
     event.is_ignorable = (in.LittleEndian<uint16_t>() & 0x80) != 0;
@@ -64,10 +66,12 @@ MappedColumn TakeMappedColumn(MappedColumn::Type type, ByteReader& meta) {
                                                     : 5) +
                                   (first + 1) / 2,
                               0, first});
-  if (type == kBlob || type == kJson || type == kGeometry || type == kVector)
+  if (type == kBlob || type == kCompressedBlob || type == kJson || type == kGeometry ||
+      type == kVector)
     return unless(first < 1 || first > 4, {type, -first});
   const int second = meta.Byte();
-  if (type == kVarchar) return {type, second > 0 ? -2 : -1, first | second << 8};
+  if (type == kVarchar || type == kCompressedVarchar)
+    return {type, second > 0 ? -2 : -1, first | second << 8};
   if (type == kBit)
     return unless(second * 8 + first > 64 || second + first == 0,
                   {type, second + (first > 0 ? 1 : 0)});
@@ -87,13 +91,18 @@ void ReadOptionalMetadata(ByteReader& in, std::vector<MappedColumn>& columns) {
   std::vector<MappedColumn*> texts;
   for (MappedColumn& column : columns) {
     if (std::ranges::count(
-            std::array{kTiny, kShort, kInt24, kLong, kLongLong, kFloat, kDouble, kDecimal, kYear},
+            std::array{kTiny, kShort, kInt24, kLong, kLongLong, kFloat, kDouble, kDecimal},
             column.type) > 0)
       numbers.push_back(&column);
     if (column.type == kChar || column.type == kVarchar || column.type == kBlob ||
         column.type == kVector)
       texts.push_back(&column);
   }
+  // Releases disagree on whether a YEAR is among the numbers.
+  const auto has = [&](MappedColumn::Type type) {
+    return std::ranges::count(columns, type, &MappedColumn::type) > 0;
+  };
+  if (has(kYear)) numbers.clear();
   while (in.remaining() > 0) {
     const uint8_t kind = in.Byte();
     const std::string_view bytes = in.Take(static_cast<int64_t>(TakePacked(in)));
@@ -110,6 +119,15 @@ void ReadOptionalMetadata(ByteReader& in, std::vector<MappedColumn>& columns) {
       texts[index]->collation = TakePacked(field);
     }
   }
+}
+
+// As a Statement has it.
+std::string TakeXaId(ByteReader& in) {
+  const auto format = in.LittleEndian<int32_t>();
+  const uint8_t global_size = in.Byte();
+  const uint8_t branch_size = in.Byte();
+  const std::string global = absl::BytesToHexString(in.Take(global_size));
+  return absl::StrCat("x", global, ",x", absl::BytesToHexString(in.Take(branch_size)), ",", format);
 }
 
 TableName TakeTableName(ByteReader& in) {
@@ -181,6 +199,29 @@ Result<Event> EventSplitter::Unwrap(std::string_view bytes) {
   return event;
 }
 
+// Only a statement's text, or the rows themselves, are compressed.
+Result<Event> EventSplitter::Expand(Event event) {
+  ByteReader in(event.body);
+  if (event.type == Event::kCompressedQuery) {
+    event.type = Event::kQuery;
+    in.Take(8);
+    const uint8_t database_size = in.Byte();
+    in.Take(2);
+    in.Take(in.LittleEndian<uint16_t>() + database_size + 1);
+  } else {
+    event.type =
+        static_cast<Event::Type>(Event::kOldWrite + event.type - Event::kCompressedOldWrite);
+    in.Take(kTableIdBytes + 2);
+    const auto bitmap_bytes = static_cast<int64_t>((TakePacked(in) + 7) / 8);
+    in.Take(event.type == Event::kOldUpdate ? 2 * bitmap_bytes : bitmap_bytes);
+  }
+  if (!in.ok()) return Malformed("a compressed event");
+  inner_ = event.body.substr(0, event.body.size() - in.remaining());
+  ARROW_RETURN_NOT_OK(InflateEvent(in.Take(in.remaining()), inner_));
+  event.body = inner_;
+  return event;
+}
+
 Status EventSplitter::OpenPayload(std::string_view body) {
   enum { kEnd = 0, kCompression = 2 };
   ByteReader in(body);
@@ -220,6 +261,8 @@ Result<std::optional<Event>> EventSplitter::Next() {
   if (!is_in_payload_) {
     if (!offered_) return std::nullopt;
     ARROW_ASSIGN_OR_RAISE(const Event event, Unwrap(*std::exchange(offered_, std::nullopt)));
+    if (event.type >= Event::kCompressedQuery && event.type <= Event::kCompressedOldDelete)
+      return Expand(event);
     if (event.type != Event::kPayload) return event;
     ARROW_RETURN_NOT_OK(OpenPayload(event.body));
   }
@@ -239,7 +282,15 @@ Result<TransactionStart> TransactionStart::Parse(const Event& event) {
   TransactionStart start{.commit_time_ms = int64_t{event.seconds} * 1000};
   ByteReader in(event.body);
   Gtid gtid;
-  if (event.type == Event::kTaggedGtid) {
+  if (event.type == Event::kMariadbGtid) {
+    enum { kIsStandalone = 1, kHasCommitId = 2, kPreparesXa = 64 };
+    gtid = {.number = in.LittleEndian<int64_t>(), .server_id = event.server_id};
+    gtid.source = in.Take(4);
+    const uint8_t flags = in.Byte();
+    start.has_begun = (flags & kIsStandalone) == 0;
+    if ((flags & kHasCommitId) != 0) in.Take(8);
+    if ((flags & kPreparesXa) != 0) start.xa_id = TakeXaId(in);
+  } else if (event.type == Event::kTaggedGtid) {
     // A version, a size and a count, and then each field after its number; the first is of flags.
     for (int i = 0; i < 6; ++i) TakeSerialized(in);
     for (int i = 0; i < 16; ++i) gtid.source += static_cast<char>(TakeSerialized(in));
@@ -290,13 +341,15 @@ Result<Query> Query::Parse(const Event& event) {
   return query;
 }
 
-Result<Statement> Query::Read(Charsets& charsets) const {
+Result<Statement> Query::Read(Charsets& charsets, bool is_mariadb) const {
   const std::string charset = sql == "BEGIN" ? "" : charsets.NameOf(client_collation);
   const Result<std::string_view> text =
       charset.empty() ? sql : charsets.Named(charset)->ToUtf8(sql);
   // What the server has written itself is in UTF-8, whatever the event says.
   if (!text.status().IsInvalid()) ARROW_RETURN_NOT_OK(text);
-  return Statement::Read(text.ok() ? *text : sql, database, mode);
+  SqlMode spoken = mode;
+  spoken.is_mariadb = is_mariadb;
+  return Statement::Read(text.ok() ? *text : sql, database, spoken);
 }
 
 uint64_t TableMap::IdOf(const Event& event) {
@@ -310,7 +363,7 @@ Result<TableName> TableMap::NameOf(const Event& event) {
   return name;
 }
 
-Result<std::vector<MappedColumn>> TableMap::ColumnsOf(const Event& event) {
+Result<std::vector<MappedColumn>> TableMap::ColumnsOf(const Event& event, bool is_mariadb) {
   ByteReader in(event.body);
   TakeTableName(in);
   const std::string_view types = in.Take(static_cast<int64_t>(TakePacked(in)));
@@ -319,7 +372,8 @@ Result<std::vector<MappedColumn>> TableMap::ColumnsOf(const Event& event) {
   for (const char type : types)
     columns.push_back(TakeMappedColumn(static_cast<MappedColumn::Type>(type), meta));
   in.Take((std::ssize(types) + 7) / 8);
-  ReadOptionalMetadata(in, columns);
+  // MariaDB counts other types among the texts.
+  if (!is_mariadb) ReadOptionalMetadata(in, columns);
   if (!in.ok() || !meta.ok() || meta.remaining() > 0 || columns.empty())
     return Status::IOError("a table map is malformed, or has a type that is not known");
   return columns;
@@ -330,8 +384,10 @@ Status ReadRows(const Event& event, const std::vector<MappedColumn>& columns,
   const bool updates = event.type == Event::kUpdate || event.type == Event::kOldUpdate;
   const bool deletes = event.type == Event::kDelete || event.type == Event::kOldDelete;
   block->bytes = event.body;
+  constexpr uint16_t kNoForeignKeyChecks = 2;
   ByteReader in(block->bytes);
-  in.Take(kTableIdBytes + 2);
+  in.Take(kTableIdBytes);
+  block->skips_foreign_keys = (in.LittleEndian<uint16_t>() & kNoForeignKeyChecks) != 0;
   if (event.type >= Event::kWrite) in.Take(in.LittleEndian<uint16_t>() - 2);
   if (TakePacked(in) != columns.size()) in.Fail();
   const std::string_view first = in.Take((std::ssize(columns) + 7) / 8);

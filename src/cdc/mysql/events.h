@@ -54,7 +54,17 @@ struct Event {
     kXaPrepare,
     kPartialUpdate,
     kPayload,
-    kTaggedGtid = 42
+    kTaggedGtid = 42,
+    // The rest are MariaDB's.
+    kAnnotateRows = 160,
+    kCheckpoint,
+    kMariadbGtid,
+    kGtidList,
+    kStartEncryption,
+    kCompressedQuery,
+    kCompressedOldWrite,
+    kCompressedOldUpdate,
+    kCompressedOldDelete
   };
 
   bool has_rows() const {
@@ -62,11 +72,12 @@ struct Event {
            type == kPartialUpdate;
   }
   bool begins_transaction() const {
-    return type == kGtid || type == kAnonymousGtid || type == kTaggedGtid;
+    return type == kGtid || type == kAnonymousGtid || type == kTaggedGtid || type == kMariadbGtid;
   }
 
   Type type;
   uint32_t seconds = 0;
+  uint32_t server_id = 0;
   bool is_ignorable = false;
   std::string_view body;
 };
@@ -85,6 +96,8 @@ class EventSplitter {
  private:
   Result<Event> Unwrap(std::string_view bytes);
   Status OpenPayload(std::string_view body);
+  /// Gives one of MariaDB's compressed events as the plain one that it stands for.
+  Result<Event> Expand(Event event);
   /// Adds to `inner_`. Returns false if the payload ends first.
   Result<bool> Inflate(size_t size);
 
@@ -103,12 +116,15 @@ struct TransactionStart {
 
   std::optional<Gtid> gtid;
   int64_t commit_time_ms = 0;
+  /// MariaDB logs no BEGIN and no XA START, but says so here.
+  bool has_begun = false;
+  std::optional<std::string> xa_id;
 };
 
 struct Query {
   static Result<Query> Parse(const Event& event);
   /// In UTF-8, whatever its client spoke.
-  Result<Statement> Read(Charsets& charsets) const;
+  Result<Statement> Read(Charsets& charsets, bool is_mariadb = false) const;
 
   std::string database;
   std::string_view sql;
@@ -120,7 +136,7 @@ struct TableMap {
   /// The first of its fields, as of a rows event's.
   static uint64_t IdOf(const Event& event);
   static Result<TableName> NameOf(const Event& event);
-  static Result<std::vector<MappedColumn>> ColumnsOf(const Event& event);
+  static Result<std::vector<MappedColumn>> ColumnsOf(const Event& event, bool is_mariadb = false);
 };
 
 /// Fills a block, which has the table's layout, and adds its changes.

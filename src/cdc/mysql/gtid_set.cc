@@ -13,7 +13,21 @@ namespace cowl::mysql {
 namespace {
 
 constexpr size_t kUuidBytes = 16;
+constexpr size_t kDomainBytes = 4;
 constexpr size_t kMostTagBytes = 32;
+
+// As in 0-1-42: the domain, the server and the number.
+std::optional<Gtid> ParseMariadbGtid(std::string_view text) {
+  const std::vector<std::string_view> parts = absl::StrSplit(text, '-');
+  Gtid gtid;
+  uint32_t domain = 0;
+  if (parts.size() != 3 || !absl::SimpleAtoi(parts[0], &domain) ||
+      !absl::SimpleAtoi(parts[1], &gtid.server_id) || !absl::SimpleAtoi(parts[2], &gtid.number) ||
+      gtid.number < 1 || gtid.number == INT64_MAX)
+    return std::nullopt;
+  PutLittleEndian(gtid.source, domain);
+  return gtid;
+}
 
 bool IsRange(int64_t first, int64_t last) {
   return first >= 1 && first <= last && last < INT64_MAX;
@@ -35,6 +49,20 @@ void GtidSet::Add(const std::string& source, int64_t first, int64_t last) {
     at->second = std::max(at->second, next->second);
 }
 
+void GtidSet::Add(const Gtid& gtid) {
+  if (gtid.source.size() != kDomainBytes) return Add(gtid.source, gtid.number, gtid.number);
+  ranges_[gtid.source] = {{1, gtid.number}};
+  server_ids_[gtid.source] = gtid.server_id;
+}
+
+GtidSet GtidSet::SharedWith(const GtidSet& other) const {
+  GtidSet shared = Without(Without(other));
+  for (auto& [domain, server_id] : shared.server_ids_) {
+    if (shared.ranges_.at(domain) != ranges_.at(domain)) server_id = other.server_ids_.at(domain);
+  }
+  return shared;
+}
+
 GtidSet GtidSet::Without(const GtidSet& other) const {
   static const std::map<int64_t, int64_t> none;
   GtidSet rest;
@@ -49,6 +77,8 @@ GtidSet GtidSet::Without(const GtidSet& other) const {
       }
       if (first <= last) rest.Add(source, first, last);
     }
+    if (server_ids_.contains(source) && rest.ranges_.contains(source))
+      rest.server_ids_[source] = server_ids_.at(source);
   }
   return rest;
 }
@@ -59,6 +89,10 @@ Result<GtidSet> GtidSet::Parse(std::string_view text) {
                       "\" is not a set of GTIDs such as 24da167a-0c0c-11e8-8442-00059a3c7b00:1-19");
   GtidSet set;
   for (const std::string_view member : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    if (const auto gtid = ParseMariadbGtid(member)) {
+      set.Add(*gtid);
+      continue;
+    }
     const std::vector<std::string_view> parts =
         absl::StrSplit(absl::StripAsciiWhitespace(member), ':');
     std::string source;
@@ -85,6 +119,11 @@ Result<GtidSet> GtidSet::Parse(std::string_view text) {
 std::string GtidSet::ToText() const {
   std::string text;
   for (const auto& [source, ranges] : ranges_) {
+    if (source.size() == kDomainBytes) {
+      absl::StrAppend(&text, text.empty() ? "" : ",", ByteReader(source).LittleEndian<uint32_t>(),
+                      "-", server_ids_.at(source), "-", ranges.rbegin()->second);
+      continue;
+    }
     std::string uuid = absl::BytesToHexString(source.substr(0, kUuidBytes));
     for (size_t dash = 8; dash <= 23; dash += 5) uuid.insert(dash, "-");
     absl::StrAppend(&text, text.empty() ? "" : ",", uuid, source.size() > kUuidBytes ? ":" : "",

@@ -50,7 +50,7 @@ void LockWatcher::Look() {
 
 // Seeing other users' sessions takes a privilege, so the watcher tries the table as they would.
 Status LockWatcher::EndBlockers() {
-  constexpr unsigned kTimedOut = 3024;
+  constexpr std::array kTimedOut = {3024U, 1969U};
   enum { kId = 0, kState = 6, kStatement = 7 };
   std::unique_lock lock(mutex_);
   std::map<std::string, std::vector<std::string>> comments_by_table;
@@ -61,11 +61,12 @@ Status LockWatcher::EndBlockers() {
   lock.unlock();
   for (const auto& [table, comments] : comments_by_table) {
     if (!connection_) ARROW_RETURN_NOT_OK(Connect());
-    Status probe =
-        connection_->Query("SELECT /*+ MAX_EXECUTION_TIME(250) */ 1 FROM " + table + " LIMIT 0")
-            .status();
+    const char* select = connection_->is_mariadb()
+                             ? "SET STATEMENT max_statement_time = 0.25 FOR SELECT"
+                             : "SELECT /*+ MAX_EXECUTION_TIME(250) */";
+    Status probe = connection_->Query(absl::StrCat(select, " 1 FROM ", table, " LIMIT 0")).status();
     if (probe.ok()) continue;
-    if (connection_->error() != kTimedOut) return probe;
+    if (std::ranges::count(kTimedOut, connection_->error()) == 0) return probe;
     ARROW_ASSIGN_OR_RAISE(const auto sessions, connection_->Query("SHOW PROCESSLIST"));
     for (const auto& session : sessions) {
       const auto begins = [&](const std::string& comment) {

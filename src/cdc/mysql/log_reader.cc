@@ -1,6 +1,7 @@
 #include "cdc/mysql/log_reader.h"
 
 #include "cdc/mysql/checks.h"
+#include "cdc/mysql/parent_watch.h"
 
 namespace cowl::mysql {
 namespace {
@@ -14,7 +15,7 @@ class TablesReader : public LogReader {
     ARROW_ASSIGN_OR_RAISE(server_, Server::Open(config, link.is_stopping, link.context));
     for (const auto& [name, start] : tables) {
       ARROW_ASSIGN_OR_RAISE(BinlogPosition position, BinlogPosition::Of(start.position));
-      if (server_->Variable("gtid_mode") != "ON") position.gtids.reset();
+      if (!server_->has_gtids()) position.gtids.reset();
       auto group = std::ranges::find_if(waiting_, [&](const Waiting& other) {
         return other.at.gtids == position.gtids && other.at.place.file == position.place.file &&
                other.at.place.offset == position.place.offset;
@@ -25,6 +26,7 @@ class TablesReader : public LogReader {
       }
       group->tables[name] = position.tables;
       unreached_[name] = start.position;
+      cascades_[name] = start.cascades;
     }
     ARROW_RETURN_NOT_OK(ChooseEarliest());
     stored_file_ = position_.place.file;
@@ -37,6 +39,7 @@ class TablesReader : public LogReader {
 
   Result<LogStep> Read(RowChanges& changes, UnloggedChanges& unlogged_changes) override {
     ARROW_ASSIGN_OR_RAISE(const LogStep step, reader_->Read(changes, unlogged_changes));
+    if (!parents_.empty()) parents_.Translate(active_, changes, unlogged_changes);
     for (const auto& [name, change] : unlogged_changes) {
       if (!change.missed.empty()) active_.erase(name);
     }
@@ -49,7 +52,7 @@ class TablesReader : public LogReader {
 
   Result<LogPosition> PositionOf(const SourceName& table) override {
     if (const auto found = unreached_.find(table); found != unreached_.end()) return found->second;
-    return position_.ForTable(table, position_.tables.Find(table));
+    return position_.With(position_.tables.Only(WithParents(table, cascades_.at(table))));
   }
 
   // The file that is done may be purged at any time.
@@ -64,14 +67,14 @@ class TablesReader : public LogReader {
   };
 
   Status ChooseEarliest() {
-    const std::string uuid = server_->Variable("server_uuid");
+    const std::string uuid = server_->id();
     const bool has_gtids =
         std::ranges::all_of(waiting_, [](const Waiting& one) { return one.at.gtids.has_value(); });
     position_ = {uuid, waiting_[0].at.place, has_gtids ? waiting_[0].at.gtids : std::nullopt};
     for (const Waiting& other : waiting_) {
       if (other.at.place < position_.place) position_.place = other.at.place;
       if (position_.gtids && other.at.gtids) {
-        position_.gtids = position_.gtids->Without(position_.gtids->Without(*other.at.gtids));
+        position_.gtids = position_.gtids->SharedWith(*other.at.gtids);
       } else if (other.at.server_uuid != uuid || other.at.place.file.empty()) {
         return LostPosition("some tables stand at GTIDs and some in this server's files");
       }
@@ -96,11 +99,20 @@ class TablesReader : public LogReader {
         active_.insert(name);
         unreached_.erase(name);
       }
+      for (const auto& [name, history] : group.tables) {
+        for (const ForeignKey& key : cascades_.at(name)) {
+          if (!server_->Captures(key.parent)) reader_->Adopt(key.parent, history.Find(key.parent));
+          server_->Watch(key.parent);
+        }
+        parents_.Add(name, cascades_.at(name));
+      }
       return true;
     });
   }
 
   std::set<TableName> active_;
+  std::map<TableName, ForeignKeys> cascades_;
+  ParentWatch parents_;
   std::vector<Waiting> waiting_;
   std::map<TableName, LogPosition> unreached_;
   std::unique_ptr<Server> server_;
@@ -112,6 +124,12 @@ class TablesReader : public LogReader {
 };
 
 }  // namespace
+
+std::set<TableName> WithParents(const TableName& table, const ForeignKeys& cascades) {
+  std::set<TableName> names = {table};
+  for (const ForeignKey& key : cascades) names.insert(key.parent);
+  return names;
+}
 
 uint64_t OffsetOfPlace(const BinlogPlace& place) {
   const uint64_t number = NumberIn(place.file.substr(place.file.rfind('.') + 1));

@@ -5,6 +5,9 @@
 
 namespace cowl::mysql {
 
+/// The tables whose definitions a table's position holds.
+std::set<TableName> WithParents(const TableName& table, const ForeignKeys& cascades);
+
 /// The offset that orders a server's binlog: a file's number, and then the place in it.
 uint64_t OffsetOfPlace(const BinlogPlace& place);
 

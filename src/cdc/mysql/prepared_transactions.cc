@@ -41,18 +41,23 @@ Result<HeldEvents> FindPrepared(Server& server, const std::string& id, const Bin
     // An id can be used again, so the last one counts.
     std::optional<HeldEvents> found;
     bool is_within = false;
-    ARROW_RETURN_NOT_OK(server.Scan({log.file, 4}, std::min(log, before),
-                                    [&](const Event& event, const BinlogPlace&) -> Result<bool> {
-                                      is_within &= event.type != Event::kXaPrepare;
-                                      if (is_within) ARROW_RETURN_NOT_OK(found->Add(event));
-                                      if (event.type != Event::kQuery) return true;
-                                      ARROW_ASSIGN_OR_RAISE(const Query query, Query::Parse(event));
-                                      if (!query.sql.starts_with("XA START") ||
-                                          Statement::Read(query.sql, "", {}).id != id)
-                                        return true;
-                                      found.emplace(spill_dir);
-                                      return is_within = true;
-                                    }));
+    ARROW_RETURN_NOT_OK(server.Scan(
+        {log.file, 4}, std::min(log, before),
+        [&](const Event& event, const BinlogPlace&) -> Result<bool> {
+          is_within &= event.type != Event::kXaPrepare;
+          if (is_within) ARROW_RETURN_NOT_OK(found->Add(event));
+          if (event.type == Event::kMariadbGtid) {
+            ARROW_ASSIGN_OR_RAISE(const TransactionStart start, TransactionStart::Parse(event));
+            is_within = start.xa_id == id;
+            if (is_within) found.emplace(spill_dir);
+          }
+          if (event.type != Event::kQuery) return true;
+          ARROW_ASSIGN_OR_RAISE(const Query query, Query::Parse(event));
+          if (!query.sql.starts_with("XA START") || Statement::Read(query.sql, "", {}).id != id)
+            return true;
+          found.emplace(spill_dir);
+          return is_within = true;
+        }));
     if (found) return *std::move(found);
   }
   return LostPosition("an XA transaction commits whose rows were in a binlog that has been purged");

@@ -19,7 +19,8 @@ Json SchemaHistory::ToJson() const {
   Json shapes = Json::array();
   const TableDefinition* last = nullptr;
   for (const auto& [name, table] : *entries_) {
-    if (last == nullptr || last->columns != table->columns || last->charset != table->charset)
+    if (last == nullptr || last->columns != table->columns || last->charset != table->charset ||
+        last->lacks_primary_key != table->lacks_primary_key)
       shapes.push_back(table->ToJson());
     shapes.back()["names"].push_back({{"database", name.first}, {"table", name.second}});
     last = table.get();
@@ -50,6 +51,16 @@ void SchemaHistory::Set(const TableName& name, std::optional<TableDefinition> ta
   std::erase_if(entries, [&](const Entry& entry) { return entry.name == name; });
   if (table) entries.push_back({name, std::make_shared<const TableDefinition>(*std::move(table))});
   entries_ = std::make_shared<std::vector<Entry>>(std::move(entries));
+}
+
+SchemaHistory SchemaHistory::Only(const std::set<TableName>& names) const {
+  std::vector<Entry> entries;
+  std::ranges::copy_if(*entries_, std::back_inserter(entries),
+                       [&](const Entry& entry) { return names.contains(entry.name); });
+  std::ranges::sort(entries, {}, &Entry::name);
+  SchemaHistory chosen;
+  chosen.entries_ = std::make_shared<std::vector<Entry>>(std::move(entries));
+  return chosen;
 }
 
 void SchemaHistory::Forget(const TableName& name) { Set(name, std::nullopt); }
@@ -96,7 +107,10 @@ Status SchemaHistory::Learn(Server& server, const BinlogPlace& here) {
   ARROW_ASSIGN_OR_RAISE(const auto names, server.ListCaptured());
   for (const TableName& name : names) {
     if (Find(name) != nullptr) continue;
-    ARROW_ASSIGN_OR_RAISE(live[name], server.Define(name));
+    const Result<TableDefinition> defined = server.Define(name);
+    // One table's trouble is not the others'.
+    if (!defined.ok() && !IsUnavailable(defined.status())) continue;
+    ARROW_ASSIGN_OR_RAISE(live[name], defined);
     ARROW_RETURN_NOT_OK(server.RestoreLabels(name, live[name]));
   }
   ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
@@ -104,9 +118,10 @@ Status SchemaHistory::Learn(Server& server, const BinlogPlace& here) {
       server.Scan(here, log.end, [&](const Event& event, const BinlogPlace&) -> Result<bool> {
         if (event.type != Event::kQuery) return true;
         ARROW_ASSIGN_OR_RAISE(const Query query, Query::Parse(event));
-        ARROW_ASSIGN_OR_RAISE(const Statement statement, query.Read(server.charsets()));
+        ARROW_ASSIGN_OR_RAISE(const Statement statement,
+                              query.Read(server.charsets(), server.is_mariadb()));
         if (statement.kind < Statement::kCreate || statement.kind > Statement::kDropDatabase ||
-            statement.is_conditional)
+            statement.kind == Statement::kMaintain || statement.is_conditional)
           return true;
         for (const TableName& given : statement.tables) {
           const TableName name = server.Folded(given);

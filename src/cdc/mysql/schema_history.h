@@ -17,6 +17,8 @@ class SchemaHistory {
   std::vector<TableName> NamesIn(const std::string& database) const;
   void Set(const TableName& name, std::optional<TableDefinition> table);
   void Forget(const TableName& name);
+  /// Those of the named tables that it knows.
+  SchemaHistory Only(const std::set<TableName>& names) const;
 
   /// A statement that is not understood makes its table unknown. Tables that are not captured are
   /// followed only for a while after they are made, as an online schema change's copies are.

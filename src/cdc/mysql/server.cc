@@ -24,7 +24,14 @@ Result<std::unique_ptr<Dump>> Dump::Start(const Server& server, const BinlogPlac
       "UUID(), @replica_uuid = @slave_uuid"));
   if (server_id == 0) server_id = std::random_device()() | 1U << 30;
   std::string request;
-  if (gtids) {
+  const bool is_mariadb = self->connection_->is_mariadb();
+  if (is_mariadb) {
+    // Without the first, the server would send its own events in MySQL 5.5's forms.
+    ARROW_RETURN_NOT_OK(self->connection_->Query(
+        absl::StrCat("SET @mariadb_slave_capability = 4",
+                     gtids ? ", @slave_connect_state = '" + gtids->ToText() + "'" : "")));
+  }
+  if (gtids && !is_mariadb) {
     const std::string set = gtids->Encode();
     PutLittleEndian<uint16_t>(request, kThroughGtids);
     PutLittleEndian(request, server_id);
@@ -33,14 +40,16 @@ Result<std::unique_ptr<Dump>> Dump::Start(const Server& server, const BinlogPlac
     PutLittleEndian<uint32_t>(request, set.size());
     request += set;
   } else {
-    if (from.offset > UINT32_MAX)
+    const BinlogPlace start = gtids ? BinlogPlace{"", 4} : from;
+    if (start.offset > UINT32_MAX)
       return LostPosition("MySQL cannot give its binlog from ", from.ToText());
-    PutLittleEndian<uint32_t>(request, from.offset);
+    PutLittleEndian<uint32_t>(request, start.offset);
     PutLittleEndian<uint16_t>(request, 0);
     PutLittleEndian(request, server_id);
-    request += from.file;
+    request += start.file;
   }
-  ARROW_RETURN_NOT_OK(self->connection_->SendCommand(gtids ? kDumpByGtids : kDumpByPlace, request));
+  ARROW_RETURN_NOT_OK(
+      self->connection_->SendCommand(gtids && !is_mariadb ? kDumpByGtids : kDumpByPlace, request));
   return self;
 }
 
@@ -70,12 +79,17 @@ Result<std::unique_ptr<Server>> Server::Open(const DatabaseConfig& config,
   ARROW_ASSIGN_OR_RAISE(const auto variables, connection.Query("SHOW GLOBAL VARIABLES"));
   for (const auto& row : variables) self->variables_[row.at(0)] = row.at(1);
   // SHOW cuts long values short.
-  ARROW_ASSIGN_OR_RAISE(const auto purged, connection.Query("SELECT @@global.gtid_purged"));
-  self->variables_["gtid_purged"] = purged.at(0).at(0);
-  self->config_.server_uuid = self->Variable("server_uuid");
+  ARROW_ASSIGN_OR_RAISE(
+      const auto whole,
+      connection.Query(absl::StrCat("SELECT ", connection.ServerIdSql(), ", ",
+                                    connection.is_mariadb() ? "''" : "@@global.gtid_purged")));
+  self->config_.server_uuid = whole.at(0).at(0);
+  self->variables_["gtid_purged"] = whole.at(0).at(1);
   self->folds_names_ = self->Variable("lower_case_table_names") != "0";
   ARROW_ASSIGN_OR_RAISE(const auto collations, connection.Query("SHOW COLLATION"));
-  for (const auto& row : collations) self->charsets_.by_collation[NumberIn(row.at(2))] = row.at(1);
+  for (const auto& row : collations) {
+    if (!row.at(2).empty()) self->charsets_.by_collation[NumberIn(row.at(2))] = row.at(1);
+  }
   self->charsets_.ask = [&connection](const std::string& charset,
                                       std::string_view bytes) -> Result<std::string> {
     ARROW_ASSIGN_OR_RAISE(const auto rows, connection.Query(absl::StrCat(
@@ -89,11 +103,18 @@ Result<std::unique_ptr<Server>> Server::Open(const DatabaseConfig& config,
 
 TableName Server::Folded(TableName name) const {
   if (!folds_names_) return name;
-  return {absl::AsciiStrToLower(name.first), absl::AsciiStrToLower(name.second)};
+  return {FoldCase(name.first), FoldCase(name.second)};
+}
+
+bool Server::CapturesIn(const std::string& database) const {
+  const auto watched = watched_.lower_bound(Folded({database, ""}));
+  return config_.schemas.Matches(database, folds_names_) ||
+         (watched != watched_.end() && watched->first == Folded({database, ""}).first);
 }
 
 bool Server::Captures(const TableName& name) const {
-  return CapturesIn(name.first) &&
+  if (watched_.contains(Folded(name))) return true;
+  return config_.schemas.Matches(name.first, folds_names_) &&
          (config_.chooses ? config_.chooses(Folded(name))
                           : config_.tables.Matches(name.second, folds_names_));
 }
@@ -103,7 +124,7 @@ Result<Server::LogState> Server::ReadLogState() {
   const bool is_new = !Variable("set_operations_buffer_size").empty();
   ARROW_ASSIGN_OR_RAISE(const auto rows, connection_->Query(is_new ? "SHOW BINARY LOG STATUS"
                                                                    : "SHOW MASTER STATUS"));
-  if (rows.empty() || rows[0].size() < 5)
+  if (rows.empty() || rows[0].size() < 4)
     return Status::IOError("MySQL at ", config_.Address(),
                            " keeps no binlog; start it with --log-bin");
   const auto& row = rows[0];
@@ -111,9 +132,29 @@ Result<Server::LogState> Server::ReadLogState() {
                  std::nullopt,
                  absl::StrSplit(row[2], ',', absl::SkipEmpty()),
                  absl::StrSplit(row[3], ',', absl::SkipEmpty())};
-  if (Variable("gtid_mode") != "ON") return state;
-  ARROW_ASSIGN_OR_RAISE(state.gtids, GtidSet::Parse(row[4]));
+  if (!has_gtids()) return state;
+  ARROW_ASSIGN_OR_RAISE(const auto latest,
+                        is_mariadb() ? connection_->Query("SELECT @@global.gtid_binlog_pos")
+                                     : Connection::Rows{{row.at(4)}});
+  ARROW_ASSIGN_OR_RAISE(state.gtids, GtidSet::Parse(latest.at(0).at(0)));
   return state;
+}
+
+Result<GtidSet> Server::GtidsAt(const BinlogPlace& place) {
+  ARROW_ASSIGN_OR_RAISE(const auto rows,
+                        connection_->Query(absl::StrCat("SELECT COALESCE(BINLOG_GTID_POS(",
+                                                        QuoteBytes(place.file, "utf8mb4"), ", ",
+                                                        place.offset, "), '-')")));
+  if (rows.at(0).at(0) == "-") return Unavailable("MariaDB has no GTIDs for " + place.ToText());
+  return GtidSet::Parse(rows[0][0]);
+}
+
+Result<int64_t> Server::TimeOfFile(const std::string& file) const {
+  ARROW_ASSIGN_OR_RAISE(const auto dump, Dump::Start(*this, {file, 4}));
+  while (true) {
+    ARROW_ASSIGN_OR_RAISE(const Event event, dump->Next());
+    if (event.type == Event::kFormat) return event.seconds;
+  }
 }
 
 Result<std::vector<BinlogPlace>> Server::ListLogs() {
@@ -136,8 +177,8 @@ Result<std::vector<TableName>> Server::ListCaptured() {
     ARROW_ASSIGN_OR_RAISE(const auto tables,
                           connection_->Query("SHOW FULL TABLES IN " + QuoteName(name)));
     for (const auto& table : tables) {
-      if (table.at(1) == "BASE TABLE" && Captures({name, table[0]}))
-        names.push_back(Folded({name, table[0]}));
+      const bool is_table = table.at(1) == "BASE TABLE" || table.at(1) == "SYSTEM VERSIONED";
+      if (is_table && Captures({name, table[0]})) names.push_back(Folded({name, table[0]}));
     }
   }
   return names;
@@ -149,10 +190,10 @@ Result<TableDefinition> Server::Define(const TableName& name) {
   if (!rows.ok())
     return connection_->error() == kNoSuchTable ? Unavailable(rows.status().message())
                                                 : rows.status();
-  auto table = TableDefinition::Create(Statement::Read(rows->at(0).at(1), name.first, {}), "");
+  auto table = TableDefinition::Create(
+      Statement::Read(rows->at(0).at(1), name.first, {.is_mariadb = is_mariadb()}), "");
   if (!table.ok())
-    return Status::NotImplemented("the definition of ", name.first, ".", name.second,
-                                  " is not understood: ", table.status().message());
+    return Status::NotImplemented(Dotted(name), " cannot be followed: ", table.status().message());
   return table;
 }
 

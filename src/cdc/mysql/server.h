@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include "base/context.h"
 #include "cdc/mysql/connection.h"
 #include "cdc/mysql/events.h"
@@ -50,15 +51,26 @@ class Server {
 
   bool IsMysql5() const { return Variable("version").starts_with("5."); }
 
+  bool is_mariadb() const { return connection_->is_mariadb(); }
+  /// MySQL's UUID, or MariaDB's id.
+  const std::string& id() const { return config_.server_uuid; }
+  bool has_gtids() const { return is_mariadb() || Variable("gtid_mode") == "ON"; }
+  /// From MySQL 9.6 on, the binlog has the rows that foreign keys' actions change.
+  bool LogsCascades() const { return Variable("innodb_native_foreign_keys") == "OFF"; }
   bool folds_names() const { return folds_names_; }
   /// The name as the server compares it.
   TableName Folded(TableName name) const;
   bool Captures(const TableName& name) const;
-  bool CapturesIn(const std::string& database) const {
-    return config_.schemas.Matches(database, folds_names_);
-  }
+  bool CapturesIn(const std::string& database) const;
+  /// Captures a table, whatever the configuration chooses.
+  void Watch(const TableName& name) { watched_.insert(name); }
 
+  /// MariaDB's GTIDs may be later than the end.
   Result<LogState> ReadLogState();
+  /// The transactions before a place in MariaDB's binlog.
+  Result<GtidSet> GtidsAt(const BinlogPlace& place);
+  /// When one of the binlog's files was begun, in seconds since 1970.
+  Result<int64_t> TimeOfFile(const std::string& file) const;
   /// The binlog's files, each with its size, oldest first.
   Result<std::vector<BinlogPlace>> ListLogs();
   Result<std::vector<TableName>> ListCaptured();
@@ -79,6 +91,7 @@ class Server {
   Properties variables_;
   bool folds_names_ = false;
   Charsets charsets_;
+  std::set<TableName> watched_;
 };
 
 std::string QuoteTable(const TableName& name);

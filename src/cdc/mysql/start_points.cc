@@ -66,23 +66,37 @@ Result<BinlogPlace> PlaceAt(Server& server, absl::Time time, const std::vector<B
 
 }  // namespace
 
+Result<BinlogPosition> PositionAtEnd(Server& server) {
+  ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
+  BinlogPosition position{server.id(), log.end, log.gtids};
+  if (server.is_mariadb()) {
+    // MariaDB says where in its binlog a snapshot stands.
+    Connection& connection = server.connection();
+    ARROW_RETURN_NOT_OK(connection.Query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"));
+    ARROW_ASSIGN_OR_RAISE(const auto seen,
+                          connection.Query("SHOW STATUS LIKE 'binlog_snapshot_%'"));
+    ARROW_RETURN_NOT_OK(connection.Query("COMMIT"));
+    position.place = {seen.at(0).at(1), NumberIn(seen.at(1).at(1))};
+    ARROW_ASSIGN_OR_RAISE(position.gtids, server.GtidsAt(position.place));
+  }
+  ARROW_ASSIGN_OR_RAISE(position.file_time, server.TimeOfFile(position.place.file));
+  return position;
+}
+
 Result<BinlogPosition> PositionForSnapshot(Server& server, const std::vector<TableName>& tables,
                                            Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
-  if (!log.gtids) ARROW_RETURN_NOT_OK(AwaitLoggedTransactions(server, tables, context));
-  return BinlogPosition{server.Variable("server_uuid"), log.end, log.gtids};
+  ARROW_ASSIGN_OR_RAISE(BinlogPosition position, PositionAtEnd(server));
+  if (!position.gtids) ARROW_RETURN_NOT_OK(AwaitLoggedTransactions(server, tables, context));
+  return position;
 }
 
 Result<BinlogPosition> PositionByMode(Server& server, Context& context) {
   const DatabaseConfig& config = server.config();
-  BinlogPosition position{server.Variable("server_uuid")};
+  if (config.start == StartMode::kLatest) return PositionAtEnd(server);
+  BinlogPosition position{server.id()};
   ARROW_ASSIGN_OR_RAISE(const auto logs, server.ListLogs());
-  if (config.start == StartMode::kLatest) {
-    ARROW_ASSIGN_OR_RAISE(const Server::LogState log, server.ReadLogState());
-    position.place = log.end;
-    position.gtids = log.gtids;
-  } else if (config.start_gtids) {
-    if (server.Variable("gtid_mode") != "ON")
+  if (config.start_gtids) {
+    if (!server.has_gtids())
       return Status::IOError("MySQL at ", config.Address(),
                              " has no GTIDs; give a file and a position");
     ARROW_ASSIGN_OR_RAISE(position.gtids, GtidSet::Parse(*config.start_gtids));
@@ -92,6 +106,9 @@ Result<BinlogPosition> PositionByMode(Server& server, Context& context) {
     position.place = config.start == StartMode::kSpecific
                          ? BinlogPlace{config.start_file, config.start_offset}
                          : BinlogPlace{logs[0].file, 4};
+  }
+  if (server.is_mariadb() && !position.gtids) {
+    if (const auto gtids = server.GtidsAt(position.place); gtids.ok()) position.gtids = *gtids;
   }
   return position;
 }

@@ -38,17 +38,39 @@ std::string TakeQuoted(std::string_view& sql, bool has_escapes) {
   return text;
 }
 
+// MariaDB may say how long to wait for its lock.
+TableName TakeLockedTable(WordCursor& in, const std::string& database) {
+  TableName name = in.TakeTable(database);
+  if (!in.Accept("NOWAIT") && in.Accept("WAIT")) in.Take();
+  return name;
+}
+
 void TakeTables(WordCursor& in, const std::string& database, std::string_view separators,
                 Statement& statement) {
   do {
-    statement.tables.push_back(in.TakeTable(database));
+    statement.tables.push_back(TakeLockedTable(in, database));
   } while (in.Accept(separators));
 }
 
+// Columns are judged one by one later. A change of engine to one that is not listed may lose rows.
+constexpr const char* kHarmlessClauses =
+    "ADD|DROP|MODIFY|CHANGE|RENAME|ALTER|CONVERT TO|ALGORITHM|LOCK|FORCE|COMMENT|AUTO_INCREMENT|"
+    "DEFAULT|CHARACTER SET|CHARSET|COLLATE|ROW_FORMAT|KEY_BLOCK_SIZE|STATS_PERSISTENT|"
+    "STATS_AUTO_RECALC|STATS_SAMPLE_PAGES|ENABLE KEYS|DISABLE KEYS|ORDER BY|PARTITION BY|"
+    "REMOVE PARTITIONING|COALESCE PARTITION|REBUILD PARTITION|ANALYZE PARTITION|CHECK PARTITION|"
+    "OPTIMIZE PARTITION|WITH VALIDATION|WITHOUT VALIDATION|TABLESPACE|ENCRYPTION|COMPRESSION|"
+    "ENGINE = INNODB|ENGINE INNODB";
+
 void SurveyAlter(WordCursor in, const std::string& database, Statement& statement) {
-  while (!in.AtEnd()) {
+  for (bool begins_clause = true; !in.AtEnd(); begins_clause = in.Accept(",")) {
+    statement.may_change_rows |=
+        (begins_clause || in.Sees("ENGINE =")) && !in.Sees(kHarmlessClauses);
+    statement.may_change_rows |= in.Sees("SYSTEM VERSIONING");
+    statement.drops_primary_key |= in.Sees("DROP PRIMARY");
+    statement.drops_index |= in.Sees("DROP INDEX|DROP KEY|DROP CONSTRAINT");
+    statement.changes_foreign_keys |= in.Sees("FOREIGN KEY|REFERENCES|DROP CONSTRAINT");
     if (in.Accept("DROP PARTITION|TRUNCATE PARTITION|EXCHANGE PARTITION|DISCARD TABLESPACE|IMPORT "
-                  "TABLESPACE|DISCARD PARTITION|IMPORT PARTITION")) {
+                  "TABLESPACE|DISCARD PARTITION|IMPORT PARTITION|CONVERT PARTITION")) {
       statement.hides_rows = true;
     } else if (in.Accept("WITH TABLE")) {
       statement.tables.push_back(in.TakeTable(database));
@@ -84,7 +106,8 @@ WordCursor::WordCursor(std::string_view sql, SqlMode mode) {
   while (!sql.empty()) {
     const char first = sql[0];
     // The server runs what a versioned comment holds, or else logs it as a plain one.
-    if (absl::ConsumePrefix(&sql, "/*!")) {
+    if (absl::ConsumePrefix(&sql, "/*!") ||
+        (mode.is_mariadb && absl::ConsumePrefix(&sql, "/*M!"))) {
       while (!sql.empty() && absl::ascii_isdigit(sql[0])) sql.remove_prefix(1);
     } else if (absl::ConsumePrefix(&sql, "/*")) {
       SkipPast(sql, "*/");
@@ -151,6 +174,9 @@ Statement Statement::Read(std::string_view sql, const std::string& database, Sql
   if (sql == "BEGIN") return {kBegin};
   Statement self{.mode = mode};
   WordCursor in(sql, mode);
+  if (in.Accept("SET STATEMENT")) {
+    while (!in.AtEnd() && !in.Accept("FOR")) in.Skip();
+  }
   for (const auto& [phrase, kind] : {std::pair("BEGIN", kBegin),
                                      {"COMMIT", kCommit},
                                      {"SAVEPOINT", kSavepoint},
@@ -165,17 +191,31 @@ Statement Statement::Read(std::string_view sql, const std::string& database, Sql
     while (!in.AtEnd()) self.id += absl::AsciiStrToLower(in.Take().text);
     return self;
   }
-  if (in.Accept("CREATE TABLE")) {
+  self.hides_rows = in.Sees("CREATE OR REPLACE TABLE");
+  self.may_change_rows = in.Sees("ALTER IGNORE|ALTER ONLINE IGNORE|REPAIR");
+  if (in.Accept("CREATE TABLE|CREATE OR REPLACE TABLE")) {
     self.kind = kCreate;
     self.is_conditional = in.Accept("IF NOT EXISTS");
     self.tables = {in.TakeTable(database)};
     if (in.Accept("LIKE|( LIKE")) self.like = in.TakeTable(database);
-  } else if (in.Accept("ALTER TABLE")) {
+  } else if (in.Accept(
+                 "ALTER TABLE|ALTER ONLINE TABLE|ALTER IGNORE TABLE|ALTER ONLINE IGNORE TABLE")) {
     self.kind = kAlter;
-    self.tables = {in.TakeTable(database)};
+    in.Accept("IF EXISTS");
+    self.tables = {TakeLockedTable(in, database)};
     SurveyAlter(in, database, self);
+  } else if (in.Accept("OPTIMIZE TABLE|OPTIMIZE TABLES|REPAIR TABLE|REPAIR TABLES")) {
+    self.kind = kMaintain;
+    TakeTables(in, database, ",", self);
+  } else if (in.Sees("CREATE INDEX|CREATE UNIQUE|CREATE FULLTEXT|CREATE SPATIAL|DROP INDEX|CREATE "
+                     "OR REPLACE INDEX|CREATE OR REPLACE UNIQUE")) {
+    self.kind = kMaintain;
+    self.drops_index = in.Sees("DROP");
+    while (!in.AtEnd() && !in.Accept("ON")) in.Take();
+    self.tables = {in.TakeTable(database)};
   } else if (in.Accept("RENAME TABLE|RENAME TABLES")) {
     self.kind = kRename;
+    in.Accept("IF EXISTS");
     TakeTables(in, database, "TO|,", self);
   } else if (in.Accept("DROP TABLE|DROP TABLES")) {
     self.kind = kDrop;

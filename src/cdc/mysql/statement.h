@@ -16,6 +16,7 @@ struct SqlMode {
   bool ansi_quotes = false;
   bool no_backslash_escapes = false;
   bool real_as_float = false;
+  bool is_mariadb = false;
 };
 
 struct Word {
@@ -62,6 +63,8 @@ struct Statement {
     kAlter,
     /// Its tables are pairs of old and new names.
     kRename,
+    /// It changes its tables' files or indexes, but not their columns.
+    kMaintain,
     kDrop,
     /// Its one table has no name.
     kDropDatabase,
@@ -80,6 +83,12 @@ struct Statement {
   bool renames = false;
   /// It adds or removes rows that the log does not list.
   bool hides_rows = false;
+  /// It has a clause that is not known to leave the rows as they are.
+  bool may_change_rows = false;
+  /// It drops a key, after which two rows might have shared it for a time.
+  bool drops_primary_key = false;
+  bool drops_index = false;
+  bool changes_foreign_keys = false;
   /// An XA transaction's or a savepoint's.
   std::string id;
   SqlMode mode;

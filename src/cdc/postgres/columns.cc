@@ -41,6 +41,17 @@ Status ReadScalar(const arrow::DataType& type, std::string_view text, ValueColum
   return out.AppendText(type, bytes);
 }
 
+// Its text has the signs and the groups of the server's locale, and always all its digits.
+Status ReadMoney(const SourceColumn& source, std::string_view text, ValueColumn& out) {
+  if (out.type() == arrow::Type::STRING) return out.AppendText(*arrow::utf8(), text);
+  const size_t scale = static_cast<const arrow::DecimalType&>(*source.type).scale();
+  std::string digits;
+  std::ranges::copy_if(text, std::back_inserter(digits), absl::ascii_isdigit);
+  if (scale > 0 && digits.size() > scale) digits.insert(digits.size() - scale, ".");
+  const bool is_negative = text.find_first_of("-(") != std::string_view::npos;
+  return out.AppendText(*source.type, is_negative ? "-" + digits : digits);
+}
+
 Status TakeItem(std::string_view& text, char delimiter, const arrow::DataType& type,
                 ValueColumn& out) {
   if (absl::ConsumePrefix(&text, "{")) {
@@ -79,6 +90,10 @@ SourceColumn ColumnOf(std::string name, const ColumnType& type) {
       if (text.starts_with('[')) text.remove_prefix(text.find('=') + 1);
       return TakeItem(text, delimiter, *source.type->field(0)->type(), out);
     };
+  } else if (type.oid == kMoney) {
+    column.type = DecimalTypeOf(19, type.modifier);
+    column.read = ReadMoney;
+    column.is_money = true;
   } else if (column.type->id() == arrow::Type::BINARY) {
     column.read = [](const SourceColumn& source, std::string_view text, ValueColumn& out) {
       return ReadScalar(*source.type, text, out);

@@ -16,7 +16,7 @@ namespace {
 constexpr const char* kSettings =
     "-c datestyle=ISO -c timezone=UTC -c intervalstyle=postgres -c extra_float_digits=3 -c "
     "bytea_output=hex -c standard_conforming_strings=on "
-    " -c row_security=off -c statement_timeout=0 -c lock_timeout=0 -c "
+    " -c jit=off -c row_security=off -c statement_timeout=0 -c lock_timeout=0 -c "
     "idle_in_transaction_session_timeout=0 "
     "-c wal_sender_timeout=15min -c tcp_keepalives_idle=20 -c tcp_keepalives_interval=5";
 
@@ -83,6 +83,9 @@ Result<std::unique_ptr<Connection>> Connection::Open(const DatabaseConfig& confi
   if (self->version() < 13)
     return Status::NotImplemented(self->address_, " runs PostgreSQL ", self->version(),
                                   ", and Cowl reads 13 and later");
+  // Such a database holds any bytes, and one that is not UTF-8 would otherwise fail the whole log.
+  if (std::string_view(PQparameterStatus(self->handle_, "server_encoding")) == "SQL_ASCII")
+    ARROW_RETURN_NOT_OK(self->Query("SET client_encoding = 'SQL_ASCII'"));
   if (self->version() >= 14) ARROW_RETURN_NOT_OK(self->Query("SET idle_session_timeout = 0"));
   if (self->version() >= 17) ARROW_RETURN_NOT_OK(self->Query("SET transaction_timeout = 0"));
   return self;

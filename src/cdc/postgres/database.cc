@@ -7,6 +7,7 @@
 #include "cdc/postgres/publication_guard.h"
 #include "cdc/postgres/snapshot_session.h"
 #include "cdc/postgres/table_fingerprint.h"
+#include "cdc/postgres/write_hazards.h"
 #include "table/options.h"
 
 namespace cowl::postgres {
@@ -35,6 +36,34 @@ Result<std::unique_ptr<Connection>> OpenStandby(const DatabaseLink& link,
   return Status::IOError(link.replica->Address(), " is not a physical standby of ",
                          link.config.Address(), ", as a snapshot from it needs");
 }
+
+Status AwaitReplay(const DatabaseLink& link, Connection& standby, Lsn lsn) {
+  for (Backoff backoff(absl::Milliseconds(10), absl::Milliseconds(200));;) {
+    ARROW_ASSIGN_OR_RAISE(const Lsn replayed, ReadLogEnd(standby, /*is_exact=*/false));
+    if (replayed >= lsn) return Status::OK();
+    if (!backoff.Wait(link.is_stopping)) return Status::Cancelled("interrupted");
+    if (backoff.elapsed() > absl::Seconds(5))
+      link.context.Notice("waiting for " + link.replica->Address() + " to catch up with " +
+                          link.config.Address());
+  }
+}
+
+class PresentChunks : public ChunkSource {
+ public:
+  explicit PresentChunks(const DatabaseLink& link)
+      : link_(link), config_(link.replica.value_or(link.config)), watcher_(config_, link.context) {}
+
+  Result<std::unique_ptr<ChunkReader>> OpenChunks(
+      const TableDescription& table, const std::vector<std::string>& columns) override {
+    return SnapshotSession::Open(config_, link_.is_stopping, /*snapshot=*/"",
+                                 TableOfDescription(table), columns, watcher_);
+  }
+
+ private:
+  const DatabaseLink& link_;
+  const DatabaseConfig config_;
+  LockWatcher watcher_;
+};
 
 class SlotPoint : public SnapshotPoint {
  public:
@@ -104,14 +133,7 @@ class SlotPoint : public SnapshotPoint {
   Status AwaitStandby() {
     ARROW_ASSIGN_OR_RAISE(standby_, OpenStandby(link_, identity_.system));
     standby_watcher_.emplace(*link_.replica, link_.context);
-    for (Backoff backoff(absl::Milliseconds(10), absl::Milliseconds(200));;) {
-      ARROW_ASSIGN_OR_RAISE(const Lsn replayed, ReadLogEnd(*standby_, /*is_exact=*/false));
-      if (replayed >= slot_.start) break;
-      if (!backoff.Wait(link_.is_stopping)) return Status::Cancelled("interrupted");
-      if (backoff.elapsed() > absl::Seconds(5))
-        link_.context.Notice("waiting for " + link_.replica->Address() + " to catch up with " +
-                             link_.config.Address());
-    }
+    ARROW_RETURN_NOT_OK(AwaitReplay(link_, *standby_, slot_.start));
     ARROW_ASSIGN_OR_RAISE(const auto rows,
                           standby_->Query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT "
                                           "pg_export_snapshot()"));
@@ -149,12 +171,14 @@ class PostgresDatabase : public Database {
   }
 
   Result<Listing> ListTables() override {
-    ARROW_ASSIGN_OR_RAISE(auto tables, catalog_.ListCaptured());
-    std::erase_if(tables, [this](const CatalogTable& table) {
-      return config_.chooses && !config_.chooses({table.schema, table.name});
-    });
+    ARROW_ASSIGN_OR_RAISE(const auto tables, catalog_.ListCaptured());
     ARROW_ASSIGN_OR_RAISE(listing_, FingerprintTables(*control_, tables, config_.publication));
+    ARROW_RETURN_NOT_OK(FindObstacles());
     return listing_;
+  }
+
+  Result<std::map<SourceName, TableComments>> ReadComments() override {
+    return catalog_.ReadComments();
   }
 
   Result<TableDescription> Describe(const SourceName& name) override {
@@ -263,6 +287,16 @@ class PostgresDatabase : public Database {
     return point;
   }
 
+  Result<std::unique_ptr<ChunkSource>> ReadPresent() override {
+    if (link_.replica) {
+      ARROW_ASSIGN_OR_RAISE(const Lsn end, End(/*is_exact=*/true));
+      ARROW_ASSIGN_OR_RAISE(const auto standby,
+                            Connection::Open(*link_.replica, link_.is_stopping));
+      ARROW_RETURN_NOT_OK(AwaitReplay(link_, *standby, end));
+    }
+    return std::make_unique<PresentChunks>(link_);
+  }
+
   Result<std::unique_ptr<LogReader>> ReadLog(const LogStarts& tables) override {
     ARROW_RETURN_NOT_OK(Publish({}, /*may_change=*/false));
     ARROW_ASSIGN_OR_RAISE(const auto slot, AwaitSlot(*control_, config_.slot));
@@ -298,6 +332,27 @@ class PostgresDatabase : public Database {
  private:
   Result<std::unique_ptr<Connection>> Replicate() const {
     return Connection::Open(config_, link_.is_stopping, /*replicates=*/true);
+  }
+
+  // A table that has a primary key, and still no replica identity, gets an error of its own.
+  Status FindObstacles() {
+    std::map<Oid, ListedTable*> keyless;
+    for (ListedTable& table : std::views::values(listing_)) {
+      if (Member(table.fingerprint, "key").is_null())
+        keyless[IntegerOf(Member(table.fingerprint, "oid"))] = &table;
+    }
+    if (keyless.empty()) return Status::OK();
+    const auto oids = std::views::keys(keyless);
+    ARROW_ASSIGN_OR_RAISE(
+        const auto hazards,
+        FindWriteHazards(*control_,
+                         absl::StrCat("SELECT unnest('{",
+                                      absl::StrJoin(oids.begin(), oids.end(), ","), "}'::oid[])")));
+    for (const WriteHazard& hazard : hazards) {
+      if (hazard.kind != WriteHazard::kStoredColumn)
+        keyless.at(hazard.oid)->obstacle = hazard.ToText();
+    }
+    return Status::OK();
   }
 
   Result<LogIdentity> Identify() const {

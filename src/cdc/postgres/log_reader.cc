@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
+#include "cdc/postgres/generated_columns.h"
 #include "cdc/postgres/slot_stream.h"
 #include "cdc/postgres/table_fingerprint.h"
 
@@ -27,7 +28,8 @@ class SlotReader : public LogReader {
     for (const auto& [name, start] : tables) {
       const LogIdentity place = IdentityOf(start.position);
       ARROW_RETURN_NOT_OK(CheckSameLog(*replication, place, identity_));
-      Followed& table = tables_[name] = {TableOfFingerprint(name, start.fingerprint), place.end};
+      Followed& table =
+          tables_[name] = {TableOfFingerprint(name, start.fingerprint), place.end, start.columns};
       owners_[table.table.oid] = &table;
       for (const Oid leaf : table.table.leaves) owners_[leaf] = &table;
       has_partitions_ |= table.table.is_partitioned;
@@ -44,18 +46,25 @@ class SlotReader : public LogReader {
 
   Result<LogStep> Read(RowChanges& changes, UnloggedChanges& unlogged_changes) override {
     unlogged_changes_ = &unlogged_changes;
-    ARROW_ASSIGN_OR_RAISE(const LogStep step, stream_.Read(changes));
+    if (std::exchange(held_offset_, std::nullopt)) return LogStep{true};
+    ARROW_ASSIGN_OR_RAISE(LogStep step, stream_.Read(changes));
+    const auto lacks_columns = [this](const RowChange& change) {
+      return generated_.contains(change.block->layout);
+    };
+    if (!generated_.empty() && std::ranges::any_of(changes, lacks_columns)) {
+      ARROW_ASSIGN_OR_RAISE(step, ReadAhead(changes));
+      ARROW_RETURN_NOT_OK(FillGenerated(changes));
+    }
     if (stream_.silence() > Connection::kPatience) ARROW_RETURN_NOT_OK(CheckSenderWorks());
     if (offset() >= latest_) return step;
     // Within a transaction, the offset is that of its commit.
     std::erase_if(changes, [this](const RowChange& change) {
-      return offset() <
-             tables_.at({change.block->layout->schema, change.block->layout->table}).from;
+      return offset() < tables_.at(change.block->layout->source()).from;
     });
     return step;
   }
 
-  uint64_t offset() const override { return stream_.decoder.position(); }
+  uint64_t offset() const override { return held_offset_.value_or(stream_.decoder.position()); }
 
   bool IsAfter(uint64_t position) const override { return offset() >= position; }
 
@@ -82,6 +91,7 @@ class SlotReader : public LogReader {
   struct Followed {
     CatalogTable table;
     Lsn from;
+    std::vector<std::string> columns;
   };
 
   // The sender answers each report, unless it is busy with a transaction that has nothing to send.
@@ -112,7 +122,45 @@ class SlotReader : public LogReader {
 
   Result<LayoutPtr> LayOut(const Relation& relation) {
     ARROW_ASSIGN_OR_RAISE(const Followed* owner, Owner(relation.oid));
-    return owner == nullptr ? LayoutPtr() : catalog_.LayOut(owner->table, relation);
+    if (owner == nullptr) return LayoutPtr();
+    ARROW_ASSIGN_OR_RAISE(LayoutPtr layout, catalog_.LayOut(owner->table, relation));
+    ARROW_ASSIGN_OR_RAISE(auto generated,
+                          GeneratedColumns::Make(control_, catalog_, owner->table, relation.oid,
+                                                 *layout, owner->columns));
+    std::erase_if(generated_, [](const auto& one) { return one.first.use_count() == 1; });
+    if (generated) generated_[layout] = std::move(generated);
+    return layout;
+  }
+
+  // Takes more of the transaction's changes, so that one query serves them all. Its end is left for
+  // the next Read, as the changes' offset must be their transaction's.
+  Result<LogStep> ReadAhead(RowChanges& changes) {
+    constexpr size_t kMostChanges = 500;
+    const Lsn transaction = offset();
+    int64_t bytes = 0;
+    while (changes.size() < kMostChanges && bytes < 4 * kMiB &&
+           !stream_.decoder.is_between_transactions()) {
+      const size_t count = changes.size();
+      ARROW_ASSIGN_OR_RAISE(const LogStep step, stream_.Read(changes));
+      if (step.is_between_transactions) held_offset_ = transaction;
+      if (changes.size() == count) break;
+      bytes += changes.back().block->MemoryBytes();
+    }
+    return LogStep{!held_offset_ && stream_.decoder.is_between_transactions()};
+  }
+
+  Status FillGenerated(RowChanges& changes) {
+    std::map<LayoutPtr, std::vector<RowChange*>> by_layout;
+    for (RowChange& change : changes) {
+      if (generated_.contains(change.block->layout))
+        by_layout[change.block->layout].push_back(&change);
+    }
+    for (const auto& [layout, lacking] : by_layout) {
+      ARROW_ASSIGN_OR_RAISE(const bool is_exact, generated_.at(layout)->Fill(control_, lacking));
+      if (!is_exact)
+        unlogged_changes_->emplace_back(layout->source(), UnloggedChange{.is_doubtful = true});
+    }
+    return Status::OK();
   }
 
   void Truncate(const std::vector<Oid>& relations, const std::string& origin, RowChanges& changes) {
@@ -138,6 +186,10 @@ class SlotReader : public LogReader {
   std::map<SourceName, Followed> tables_;
   std::map<Oid, Followed*> owners_;
   bool has_partitions_ = false;
+  /// By the layouts that lack generated columns.
+  std::map<LayoutPtr, std::unique_ptr<GeneratedColumns>> generated_;
+  /// Set once ReadAhead has met the end of the transaction at this offset.
+  std::optional<Lsn> held_offset_;
   LogIdentity identity_;
   bool is_standby_ = false;
   /// Asks a standby for its timeline.

@@ -21,7 +21,11 @@ Result<LogStep> SlotStream::Read(RowChanges& changes) {
   if (confirmed_ != reported_ || (++reads_ % 64 == 0 && absl::Now() >= next_report_))
     ARROW_RETURN_NOT_OK(Report());
   constexpr int kWaitMs = 20;
-  ARROW_ASSIGN_OR_RAISE(const auto message, connection->ReadCopy(kWaitMs));
+  constexpr const char* kNoSuchPublication = "42704";
+  const auto copied = connection->ReadCopy(kWaitMs);
+  if (!copied.ok() && connection->error() == kNoSuchPublication)
+    return AsLostPosition(copied.status());
+  ARROW_ASSIGN_OR_RAISE(const auto message, copied);
   if (!message) return Unavailable("PostgreSQL at " + address_ + " has stopped sending its log");
   silence_ = message->empty() ? silence_ + absl::Milliseconds(kWaitMs) : absl::ZeroDuration();
   ByteReader in(*message);

@@ -77,6 +77,11 @@ Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
                       CheckUnchanged(table)};
   ARROW_ASSIGN_OR_RAISE(self->connection_, Connection::Open(config, std::move(is_stopping)));
   ARROW_RETURN_NOT_OK(watcher.Watch(*self->connection_));
+  if (snapshot.empty()) {
+    self->begin_ = "BEGIN READ ONLY; SET LOCAL lock_timeout = '10s'; ";
+    self->end_ = "ROLLBACK";
+    return self;
+  }
   const Status began =
       self->connection_
           ->Query(absl::StrCat(
@@ -91,16 +96,17 @@ Result<std::unique_ptr<SnapshotSession>> SnapshotSession::Open(
 
 Status SnapshotSession::WhileLocked(const std::function<Status()>& read) {
   constexpr std::array kUndefinedTableOrSchema = {"42P01", "3F000"};
+  // Unlike LOCK, a query takes the lock for a user who may read only some of the columns.
   const Result<Connection::Rows> changes = connection_->Query(
-      absl::StrCat("LOCK ", selection_.rows, " IN ACCESS SHARE MODE; ", selection_.check));
+      absl::StrCat(begin_, "SELECT FROM ", selection_.rows, " LIMIT 0; ", selection_.check));
   if (changes.ok() ? !changes->empty()
                    : std::ranges::count(kUndefinedTableOrSchema, connection_->error()) > 0) {
-    ARROW_RETURN_NOT_OK(connection_->Query("ROLLBACK TO unlocked"));
+    ARROW_RETURN_NOT_OK(connection_->Query(end_));
     return Unavailable(selection_.layout->Name() + " was altered or rewritten during its snapshot");
   }
   ARROW_RETURN_NOT_OK(changes);
   ARROW_RETURN_NOT_OK(read());
-  return connection_->Query("ROLLBACK TO unlocked").status();
+  return connection_->Query(end_).status();
 }
 
 Result<ChunkBound> SnapshotSession::FindBound(const ChunkBound& after, int64_t rows) {

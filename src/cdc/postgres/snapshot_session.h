@@ -8,7 +8,7 @@ namespace cowl::postgres {
 
 /// A connection that sees a table as a slot's snapshot has them. It locks a table for one
 /// statement at a time, so DDL can pass. DDL that hides the snapshot's rows or columns gives an
-/// error that IsUnavailable.
+/// error that IsUnavailable. With no snapshot, each statement sees the table as it is then.
 class SnapshotSession : public ChunkReader {
  public:
   static Result<std::unique_ptr<SnapshotSession>> Open(
@@ -39,6 +39,9 @@ class SnapshotSession : public ChunkReader {
   std::unique_ptr<Connection> connection_;
   Selection selection_;
   int64_t chunk_rows_ = 0;
+  /// These come before a statement's lock, and release it.
+  const char* begin_ = "";
+  const char* end_ = "ROLLBACK TO unlocked";
 };
 
 }  // namespace cowl::postgres

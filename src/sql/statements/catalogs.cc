@@ -2,8 +2,10 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
+#include "catalog/lake_catalog.h"
 #include "catalog/metastore_catalog.h"
 #include "sql/dialect/diagnostics.h"
+#include "sql/dialect/types.h"
 #include "sql/statements/relations.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
@@ -95,9 +97,14 @@ Result<AttachedCatalog> MakeCatalog(Workspace& workspace, const CatalogCommand& 
 
 Result<std::unique_ptr<Catalog>> OpenCatalog(Workspace& workspace, const std::string& address) {
   if (address.empty()) return MakeMemoryCatalog();
-  if (!absl::StartsWithIgnoreCase(address, "thrift:"))
-    return OpenLocalCatalog(address, workspace.context());
-  return OpenMetastore(workspace, kDefaultCatalog, {.uris = address});
+  if (absl::StartsWithIgnoreCase(address, "thrift:"))
+    return OpenMetastore(workspace, kDefaultCatalog, {.uris = address});
+  ARROW_ASSIGN_OR_RAISE(const bool is_lake, HasMirror(address, workspace.context()));
+  if (!is_lake) return OpenLocalCatalog(address, workspace.context());
+  ARROW_ASSIGN_OR_RAISE(auto others, IsRemoteUri(address)
+                                         ? MakeMemoryCatalog()
+                                         : OpenLocalCatalog(address, workspace.context()));
+  return OpenLakeCatalog(address, workspace.engine->runtime(), std::move(others), TypeName);
 }
 
 Status RunCatalogCommand(Workspace& workspace, const CatalogCommand& command) {

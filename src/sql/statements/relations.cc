@@ -45,6 +45,10 @@ Result<std::string> HudiScan(Workspace& workspace, const TableDefinition& table,
   using namespace option;
   ARROW_ASSIGN_OR_RAISE(const HudiOptions options, HudiOptions::Of(workspace, table, hints));
   const Properties& given = options.statement;
+  if (!table.refusal.empty()) return Status::Invalid(table.refusal);
+  if (!table.warning.empty()) workspace.context().Notice(table.warning);
+  // A job joins each batch to the table as it is then.
+  const std::string pinned = workspace.is_fork() ? "" : table.as_of;
   if (GetOr(given, kStreaming) == "true" && GetOr(workspace.settings, kRuntimeMode) != "batch" &&
       !given.contains(kEndAt) && !given.contains(kAsOf)) {
     Properties streaming = given;
@@ -60,9 +64,9 @@ Result<std::string> HudiScan(Workspace& workspace, const TableDefinition& table,
                                                        : GetOr(given, kBeginAfter, "earliest"));
     return ChangedRows(table.location, after, GetOr(given, kEndAt));
   }
-  return absl::StrCat("hudi_scan(", SqlLiteral(table.location),
-                      ", query_type := ", SqlLiteral(type),
-                      ", as_of := ", SqlLiteral(GetOr(given, kAsOf, GetOr(given, kEndAt))), ")");
+  return absl::StrCat(
+      "hudi_scan(", SqlLiteral(table.location), ", query_type := ", SqlLiteral(type),
+      ", as_of := ", SqlLiteral(GetOr(given, kAsOf, GetOr(given, kEndAt, pinned))), ")");
 }
 
 std::string AsWall(const std::string& column) {

@@ -87,6 +87,7 @@ class DuckDbSession : public Session {
       return Status::Invalid("Query takes one query; Run takes scripts and other statements");
     }
     workspace_->streams->ExpectOnlyShowing(true);
+    BeginStatement();
     return workspace_->Stream({statements[0].whole.text});
   }
 
@@ -165,7 +166,12 @@ class DuckDbSession : public Session {
     return call != nullptr ? CheckCall(*call) : Status::OK();
   }
 
+  void BeginStatement() {
+    for (const auto& [name, attached] : workspace_->catalogs) attached.catalog->BeginStatement();
+  }
+
   Status ExecuteAndStart(const Statement& statement) {
+    BeginStatement();
     ARROW_RETURN_NOT_OK(Execute(statement));
     return statement.continues_set ? Status::OK() : workspace_->streams->StartPlanned();
   }
