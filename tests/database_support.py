@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
 import pytest
-from stream_support import QUICKLY, sink, with_options
+from stream_support import QUICKLY, eventually, sink, with_options
 
 from tools.databases import PASSWORD
 
@@ -125,7 +125,9 @@ class MysqlShop(Shop):
 
     def purge(self):
         self.run("FLUSH BINARY LOGS")
-        self.run(f"PURGE BINARY LOGS TO '{self.log_end()[0]}'")
+        # MariaDB keeps a file until its tables are checkpointed.
+        purge = f"PURGE BINARY LOGS TO '{self.log_end()[0]}'"
+        eventually(lambda: len(self.run(purge, "SHOW BINARY LOGS")), 1)
 
 
 class PostgresShop(Shop):

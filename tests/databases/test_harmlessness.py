@@ -29,7 +29,8 @@ class Follower:
     def start(self, rate=0):
         """`rate` is in rows a second."""
         if self.is_mirror:
-            return self.mirror.start(*[f"--snapshot-rate={rate}"] * bool(rate))
+            limit = [f"--snapshot-rate={rate}"] * bool(rate)
+            return self.mirror.start("--on-table-error=stop", *limit)
         limit = {"write.rate.limit": rate} if rate else {}
         return self.mirror.job("sql", "-c", self.db.script(COLUMNS, sink_options=limit))
 
@@ -154,7 +155,7 @@ def test_a_publication_that_a_mirror_took_over_is_guarded(db, mirror):
     make_table(db, "s")
     db.drain(db.script(COLUMNS))
     [[slot]] = db.slots()
-    running = mirror.start(f"--start-from=slot:{slot}").ready()
+    running = mirror.start(f"--start-from=slot:{slot}", "--on-table-error=stop").ready()
     db.run("ALTER TABLE s DROP CONSTRAINT s_pkey")
     eventually(lambda: can_write(db), seconds=20)
     assert "taken out of the publication" in running.wait(1)

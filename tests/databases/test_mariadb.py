@@ -41,7 +41,7 @@ def test_its_types_come_alike_from_a_snapshot_and_from_any_kind_of_event(db, mir
         insert(range(5, 15))
         db.run("UPDATE a SET n = 1 WHERE id > 9", "DELETE FROM a WHERE id = 14")
         db.run(
-            "SET STATEMENT lock_wait_timeout = 9 FOR ALTER ONLINE TABLE a WAIT 5 "
+            "SET STATEMENT lock_wait_timeout = 9 FOR ALTER TABLE a WAIT 5 "
             "ADD COLUMN IF NOT EXISTS n INT, ADD IF NOT EXISTS w INT, DROP IF EXISTS nothing"
         )
         db.run("UPDATE a SET w = 1 WHERE id = 0")
@@ -72,7 +72,6 @@ def test_a_sql_job_follows_its_domains_and_xa_transactions(db):
         db.run("XA ROLLBACK 'x', 'y'", session=session)
     assert db.mirrored(script) == [[1, "seven"], [3, "3"]]
     db.run("DELETE FROM s")
-    db.purge()
     db.purge()
     assert "cowl.resnapshot" in db.drain(script, status=1)
 

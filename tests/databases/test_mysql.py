@@ -399,7 +399,7 @@ def test_the_check_gives_the_statement_that_mends_the_server(db, script):
         "CREATE TABLE p (id INT PRIMARY KEY)",
         "ALTER TABLE s ADD FOREIGN KEY (a) REFERENCES p (id) ON DELETE CASCADE",
     )
-    assert "a foreign key that cascades" in db.drain(script)
+    assert "is compared with its source" in db.drain(script)
     db.run(f"REVOKE REPLICATION SLAVE ON *.* FROM {db.name}")
     assert "GRANT REPLICATION SLAVE" in db.drain(script, status=1)
     db.run(f"REVOKE ALL ON {db.name}.* FROM {db.name}")

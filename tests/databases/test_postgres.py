@@ -196,9 +196,10 @@ def test_a_server_that_has_lost_what_was_read_stops_the_job(cowl):
 
 
 @on("postgres")
-def test_a_rewritten_column_is_reported_and_a_select_lets_the_log_go(db, script, job):
+def test_a_rewritten_column_is_mended_and_a_select_lets_the_log_go(db, script, job):
     db.run("ALTER TABLE s ALTER v TYPE VARCHAR(9) USING upper(v)")
-    assert "`v` of public.s has been altered" in db.drain(script)
+    assert "`v` of public.s was altered" in db.drain(script)
+    assert db.cowl.rows() == db.run("SELECT * FROM s ORDER BY id")
     assert db.drain(script) == ""
     job("sql", "-c", db.source(COLUMNS) + "FROM s").ready()
     [[end]] = db.run("INSERT INTO s VALUES (1, 'new') RETURNING pg_current_wal_lsn()")
@@ -248,7 +249,7 @@ def test_old_and_new_partitions_arrive_under_their_parent(cowl, db):
         "UPDATE s SET id = 12 WHERE id = 2",
         "UPDATE keyless SET n = 2",
     )
-    assert "a partition has been attached" in db.drain(script)
+    assert "may have rows that were not logged" in db.drain(script)
     db.run(
         "CREATE TABLE top PARTITION OF s FOR VALUES FROM (20) TO (30)",
         "INSERT INTO s VALUES (21, 'f')",
@@ -300,7 +301,8 @@ def test_the_check_leads_a_reader_to_the_least_grants(cowl, db):
     db.as_superuser("INSERT INTO s VALUES (2, 'b')")
     db.drain(script)
     assert cowl.rows() == [[1, "a"], [2, "b"]]
-    assert "is generated" in db.drain(db.source("id INT, twice INT") + "FROM s", status=1)
+    once = db.source("id INT, twice INT", {"scan.startup.mode": "snapshot"})
+    assert sorted(cowl.sql(once + "SELECT twice FROM s", "--drain"))[-1][-1] == 4
     cowl.table = cowl.folder / "by_value"
     assert "which the deletes of public.s do not have" in db.drain(
         db.source(COLUMNS) + sink(cowl, "id INT, v STRING PRIMARY KEY") + "INSERT INTO t FROM s",

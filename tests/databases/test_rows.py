@@ -54,14 +54,14 @@ def test_a_row_moves_with_its_partition_value_and_its_key(cowl, db, kind, index)
 
 
 @on_both
-def test_an_event_time_table_that_exists_is_left_so_and_its_keys_are_found(cowl, db):
+def test_an_event_time_table_that_exists_takes_the_logs_order_and_its_keys_are_found(cowl, db):
     cowl.write([{"id": n, "ts": 1} for n in range(1, 1001)], "--key", "id", "--ordering", "ts")
     db.run(
         "CREATE TABLE s (id BIGINT PRIMARY KEY, ts BIGINT)", "INSERT INTO s VALUES (5, 1), (6, 1)"
     )
     script = db.script("id BIGINT, ts BIGINT", {"scan.startup.mode": "latest-offset"})
-    assert "a change with a lower value is ignored" in db.drain(script)
-    for ts in (2, 3):
+    assert "follows the order of" in db.drain(script)
+    for ts in (3, 2):
         db.run(f"UPDATE s SET ts = {ts} WHERE id = 5")
         db.drain(script)
         assert cowl.rows("count(*), max(ts), arg_max(id, ts)") == [[1000, ts, 5]]
@@ -214,7 +214,7 @@ def test_the_check_names_what_is_wrong_with_a_declaration(cowl, db):
 
 
 @on_both
-def test_an_added_column_is_reported_and_filled_by_a_new_snapshot(cowl, db):
+def test_an_added_column_is_filled_and_a_new_snapshot_is_taken_once(cowl, db):
     cities(db, (1, "a"))
     db.drain(db.script(CITY))
     db.run(
@@ -223,10 +223,8 @@ def test_an_added_column_is_reported_and_filled_by_a_new_snapshot(cowl, db):
         "INSERT INTO s VALUES (3, 'c', 9)",
     )
     cowl.sql(sink(cowl, CITY + ", PRIMARY KEY (id)") + "ALTER TABLE t ADD COLUMNS (tier INT)")
-    assert re.search(
-        "`tier` is newly declared.*cowl.resnapshot", db.drain(db.script(CITY + ", tier INT"))
-    )
-    assert cowl.rows("id, tier") == [[1, None], [2, None], [3, 9]]
+    assert "`tier` is newly declared" in db.drain(db.script(CITY + ", tier INT"))
+    assert cowl.rows("id, tier") == [[1, 3], [2, 3], [3, 9]]
     again = db.script(CITY + ", tier INT", {"cowl.resnapshot": "for tier"})
     assert db.mirrored(again, "id, tier") == [[1, 3], [2, 3], [3, 9]]
     assert "anew" not in db.drain(again)

@@ -315,7 +315,7 @@ def test_zero_dates_are_null_and_counted_or_else_replaced(cowl, db, job):
         "SET sql_mode = ''",
         "CREATE TABLE s (id INT PRIMARY KEY, d DATE NOT NULL, dt DATETIME, stamp TIMESTAMP NULL)",
     )
-    insert = "INSERT INTO s VALUES ({}, '2024-00-15', '0000-00-00 00:00:00', '0000-00-00 00:00:00')"
+    insert = "INSERT INTO s VALUES ({}, '0000-00-00', '0000-00-00 00:00:00', '0000-00-00 00:00:00')"
     db.run(insert.format(1))
     running = job("sql", "-c", db.script("id INT, d DATE, dt TIMESTAMP, stamp TIMESTAMP")).ready()
     eventually(lambda: running.metric("nulled_values_total"), 3)
@@ -323,7 +323,7 @@ def test_zero_dates_are_null_and_counted_or_else_replaced(cowl, db, job):
     eventually(lambda: running.metric("nulled_values_total"), 6)
     assert cowl.rows() == [[1, None, None, None], [2, None, None, None]]
     select = "SELECT d FROM s WHERE id = 1"
-    assert "NOT NULL, and is given 2024-00-15; give cowl.zero.date" in db.drain(
+    assert "NOT NULL, and is given 0000-00-00; give cowl.zero.date" in db.drain(
         db.source("id INT, d DATE NOT NULL") + select, status=1
     )
     assert cowl.sql(

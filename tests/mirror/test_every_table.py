@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from database_support import on, on_both, on_postgres
 from mirror_support import make_table
+from stream_support import eventually
 
 from tools.databases import PASSWORD
 
@@ -123,6 +124,8 @@ def test_keys_that_hudi_would_confuse_are_kept_apart(db, mirror):
     db.run("CREATE TABLE two (a VARCHAR(20), b VARCHAR(20), PRIMARY KEY (a, b))")
     db.run("INSERT INTO two VALUES ('x', '')")
     make_table(db, "given")
+    if not db.is_mysql:
+        db.run("ALTER TABLE given REPLICA IDENTITY FULL")
     db.run("UPDATE given SET v = NULL WHERE id = 1", "UPDATE given SET v = '__null__' WHERE id = 2")
     config = mirror.config("transform: [{source-table: DB.given, primary-keys: v}]")
     mirror.drain(*config)
@@ -184,7 +187,8 @@ def test_one_tables_trouble_pauses_it_alone(db, mirror):
     assert mirror.command("mirror", "--dry-run", "--tables=fine,secured", status=1)
     assert "BYPASSRLS" in mirror.log
     job = mirror.start().ready()
-    mirror.comes_to_equal("fine", "deferred")
+    mirror.comes_to_equal("fine")
+    eventually(lambda: len(mirror.records("deferred") or []), 2)
     db.run("UPDATE deferred SET id = id + 1", "DELETE FROM fine WHERE id = 1")
     status, body = job.get("/healthz")
     assert status == 200 and all(

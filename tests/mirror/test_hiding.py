@@ -57,7 +57,8 @@ def test_a_later_table_is_left_out(db, mirror, cowl, pipeline):
     log = mirror.drain(*config, "--tables=*")
     assert "backup is left out" in log
     assert mirror.phases()["public.backup"] == "left out"
-    assert mirror.diff(*config) == []
+    [[table, _, difference, _]] = mirror.diff(*config, status=1)
+    assert table == "backup" and difference.startswith("not compared")
     assert_hidden(cowl, log)
 
 
@@ -86,7 +87,7 @@ def test_a_later_table_is_copied_once_it_is_named(db, mirror):
     mirror.drain(*mirror.config(pipeline), "--tables=*,listed")
     tables = [".cowl", "listed", "orders", "people", "ruled", "shards"]
     assert sorted(path.name for path in mirror.lake.iterdir()) == tables
-    assert mirror.records("shards") == mirror.source_records("shard_1")
+    assert mirror.rows("shards", "id, v") == db.run("SELECT * FROM shard_1 ORDER BY id")
 
 
 @on("postgres")

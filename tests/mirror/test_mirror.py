@@ -21,8 +21,9 @@ def test_tables_are_inferred_followed_and_added(db, mirror):
     db.run("CREATE TABLE pairs (id INT, part VARCHAR(5), v INT, PRIMARY KEY (id, part))")
     db.run("INSERT INTO pairs VALUES (1, 'x', 1)", "CREATE TABLE heap (v INT)")
     log = mirror.drain()
-    assert "heap is left out: it has no primary key" in log
-    assert sorted(p.name for p in mirror.lake.iterdir()) == [".cowl", "a", "idle", "pairs"]
+    assert ("heap is left out: heap has no replica identity" in log) != db.is_mysql
+    names = {path.name for path in mirror.lake.iterdir()}
+    assert names == {".cowl", "a", "idle", "pairs", *["heap"] * db.is_mysql}
     mirror.equals("a", "idle", "pairs")
     untouched = mirror.instants("idle")
 
@@ -34,7 +35,8 @@ def test_tables_are_inferred_followed_and_added(db, mirror):
     db.run("UPDATE late SET v = 'changed'")
     mirror.comes_to_equal("late")
     phases = dict.fromkeys(["a", "idle", "late", "pairs"], "streaming")
-    eventually(mirror.phases, {**phases, f"{mirror.schema}.heap": "left out"})
+    phases |= {"heap": "streaming"} if db.is_mysql else {"public.heap": "left out"}
+    eventually(mirror.phases, phases)
     assert mirror.status()["idle"]["rows"] == 3
     assert "<td title=" in job.get("/")[1]
     if not db.is_mysql:
@@ -67,6 +69,7 @@ def test_every_type_is_the_same_by_snapshot_and_by_log(db, mirror):
     db.run(f"INSERT INTO s VALUES (2, {values})", "INSERT INTO s (id) VALUES (3)")
     assert "read anew" not in mirror.drain()
     first, second, _ = mirror.records("s")
+    assert db.is_mysql or (first.pop("twice"), second.pop("twice")) == (2, 4)
     assert first == {**second, "id": 1}
     assert (first["c"], first["f"], first["odd_name"]) == (1.5, "2024-02-29", "é")
     assert None not in first.values()
@@ -93,7 +96,7 @@ def test_a_dry_run_shows_the_plan_and_makes_nothing(db, mirror):
     first, keyless = mirror.command("mirror", "--dry-run", "--tables", "a,h*")
     assert (first["table"], first["key"]) == ("a", "id")
     assert first["columns"] == "id INT, v STRING, price DECIMAL(5, 2)"
-    assert "no primary key" in keyless["note"]
+    assert keyless["key"] == "_cowl_row" if db.is_mysql else "REPLICA IDENTITY" in keyless["note"]
     assert not mirror.lake.exists()
     if not db.is_mysql:
         assert db.slots() == db.run("SELECT pubname FROM pg_publication") == []
@@ -129,7 +132,7 @@ def test_bad_input_is_named_before_anything_is_made(db, mirror):
         assert "GRANT REPLICATION SLAVE" in refused()
     else:
         db.as_superuser("CREATE TABLE theirs (id INT PRIMARY KEY)")
-        assert "GRANT SELECT ON" in refused()
+        assert "GRANT SELECT ON" in refused("--on-table-error=stop")
         db.as_superuser(f"GRANT SELECT ON theirs TO {db.name}")
         assert "have the tables' owner run CREATE PUBLICATION" in refused()
 

@@ -11,17 +11,19 @@ from support import tree
 from tools.databases import PASSWORD
 
 
-def make_fragile(db):
-    """Returns a statement that gives it a value which no table can hold."""
+def make_fragile(db, mirror):
+    """Makes a mirror whose columns keep their types, and returns a statement that outgrows one."""
     make_table(db, "a")
     make_table(db, "fragile", columns=f"v VARCHAR(9), odd {'TIME' if db.is_mysql else 'DATE'}")
+    mirror.drain()
+    [file] = mirror.lake.glob(".cowl/*/checkpoint.json")
+    file.write_text(file.read_text().replace('"edition":2', '"edition":1'))
     return f"UPDATE fragile SET odd = '{'800:00:00' if db.is_mysql else 'infinity'}' WHERE id = 2"
 
 
 @on_both
 def test_a_bad_row_stops_the_job_until_it_is_set_aside(db, mirror, cowl):
-    spoil = make_fragile(db)
-    mirror.drain()
+    spoil = make_fragile(db, mirror)
     before = mirror.rows("fragile")
     db.run(spoil, "UPDATE fragile SET v = 'after' WHERE id = 3")
     log = mirror.drain(status=1)
@@ -39,7 +41,7 @@ def test_a_bad_row_stops_the_job_until_it_is_set_aside(db, mirror, cowl):
 
 @on_both
 def test_a_paused_table_holds_its_log_while_the_others_go_on(db, mirror):
-    spoil = make_fragile(db)
+    spoil = make_fragile(db, mirror)
     job = mirror.start("--on-table-error=pause").ready()
     eventually(mirror.phases, {"a": "streaming", "fragile": "streaming"})
     db.run(spoil, "UPDATE fragile SET odd = NULL, v = 'mended'")
@@ -142,7 +144,10 @@ def test_a_table_restored_to_before_the_slot_stops_with_a_remedy(db, mirror, cow
     db.run("UPDATE a SET v = 'later'")
     before = tree(cowl.table)
     log = mirror.drain(status=1)
-    assert "a: the slot" in log and "after a restore" in log and "`cowl mirror resync`" in log
+    assert (
+        "a is paused: the slot" in log and "after a restore" in log
+    assert "`cowl mirror resync`" in log
+    )
     assert tree(cowl.table) == before
     mirror.command("mirror resync", "--tables=a")
     mirror.drain()

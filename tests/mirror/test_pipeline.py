@@ -89,15 +89,17 @@ def test_routes_and_transforms(db, mirror, cowl, monkeypatch):
 
 
 @on_both
-def test_a_changed_transform_rebuilds_and_shared_keys_are_reported(db, mirror):
+def test_a_changed_transform_rebuilds_only_its_table(db, mirror):
     for name in ("a", "s1", "s2"):
         make_table(db, name, rows=1)
     route = "route:\n  - {source-table: 'DB.s[12]', sink-table: s}\n"
-    assert "become one" in mirror.drain(*mirror.config(route))
+    mirror.drain(*mirror.config(route))
+    untouched = mirror.instants("s")
     hidden = mirror.config(route + "transform:\n  - {source-table: DB.a, projection: id}")
     assert "a: its configuration has changed" in mirror.drain(*hidden)
     assert mirror.records("a") == [{"id": 1}]
-    assert mirror.diff(*hidden, "--repair", status=1) == [["s", "1", "shared", False]]
+    assert mirror.instants("s") == untouched
+    assert mirror.diff(*hidden) == []
 
 
 BAD = {

@@ -111,22 +111,21 @@ def test_exception_stops_until_told_otherwise(db, mirror, change):
     mirror.drain("--schema-change=exception")
     before = mirror.records("a")
     db.run("CREATE INDEX by_v ON b (v)", change)
-    for _ in range(2):
-        assert "--schema-change evolve" in mirror.drain("--schema-change=exception", status=1)
-        assert (mirror.records("a"), mirror.phases()["a"]) == (before, "failed")
+    for way, phase in [("stop", "failed"), ("pause", "paused")]:
+        log = mirror.drain("--schema-change=exception", f"--on-table-error={way}", status=1)
+        assert "--schema-change evolve" in log
+        assert (mirror.records("a"), mirror.phases()["a"]) == (before, phase)
     mirror.drain()
     assert mirror.records("a") == (before if "DROP" in change else mirror.source_records("a"))
 
 
 @on_both
-def test_another_key_is_refused(db, mirror):
+def test_another_key_rebuilds_the_table_under_a_running_mirror(db, mirror):
     make_table(db, "a")
     job = mirror.start().ready()
     eventually(mirror.phases, {"a": "streaming"})
     old = "PRIMARY KEY" if db.is_mysql else "CONSTRAINT a_pkey"
     db.run(f"ALTER TABLE a DROP {old}, ADD PRIMARY KEY (id, v)", "INSERT INTO a VALUES (1, 'x')")
-    assert "move its folder away" in job.wait(1)
-    assert len(mirror.rows("a")) == 3
-    (mirror.lake / "a").rename(mirror.lake / "old")
-    mirror.drain()
-    assert len(mirror.rows("a")) == 4
+    eventually(lambda: len(mirror.records("a") or []), 4)
+    job.stop()
+    mirror.has_the_rows_of("a")

@@ -42,7 +42,8 @@ def test_mysqls_ddl_is_taken_to_change_rows_unless_it_is_known_not_to(db, mirror
 
 @on("postgres")
 def test_postgresqls_catalog_shows_what_its_log_does_not(db, mirror):
-    db.run("CREATE TYPE mood AS ENUM ('sad', 'ok')", "CREATE SCHEMA s")
+    db.as_superuser(f"CREATE SCHEMA s AUTHORIZATION {db.name}_owner")
+    db.run("CREATE TYPE mood AS ENUM ('sad', 'ok')")
     db.run(
         "CREATE TABLE moods (id INT PRIMARY KEY, v mood[])", "INSERT INTO moods VALUES (1, '{sad}')"
     )
@@ -76,7 +77,7 @@ def test_postgresqls_catalog_shows_what_its_log_does_not(db, mirror):
 @on("postgres")
 def test_a_column_that_a_publication_withholds_is_left_out(db, mirror):
     make_table(db, "a", columns="v TEXT, secret TEXT DEFAULT 'hidden'")
-    db.run("CREATE PUBLICATION own FOR TABLE a (id, v)")
+    db.as_superuser("CREATE PUBLICATION own FOR TABLE a (id, v)")
     mirror.drain("-o", "debezium.publication.name=own")
     db.run("UPDATE a SET v = 'new' WHERE id = 1")
     mirror.drain()
@@ -133,7 +134,7 @@ def test_a_sql_job_mends_values_that_no_log_has(db):
     )
     script = db.script("id INT, v STRING, w INT")
     assert db.mirrored(script)[0] == [1, "1", 7]
-    db.run("ALTER TABLE s DROP w", "ALTER TABLE s ADD w INT DEFAULT 8")
+    db.run("ALTER TABLE s DROP w, ADD w INT DEFAULT 8")
     assert db.mirrored(script)[0] == [1, "1", 8]
 
 
@@ -176,7 +177,7 @@ def test_the_logs_order_wins_in_a_table_that_is_taken_over(db, mirror, cowl):
     if db.is_mysql:
         start = f"gtid:{db.log_end()[2]}"
     else:
-        db.run("CREATE PUBLICATION own FOR TABLE s")
+        db.as_superuser("CREATE PUBLICATION own FOR TABLE s")
         db.as_superuser(f"SELECT pg_create_logical_replication_slot('{db.name}', 'pgoutput')")
         start = f"slot:{db.name}"
     db.run("UPDATE s SET v = 0 WHERE id = 3")

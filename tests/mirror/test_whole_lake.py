@@ -41,7 +41,7 @@ def test_tables_have_their_names_and_comments_and_a_loading_one_says_so(db, mirr
         db.run("""COMMENT ON TABLE "Orders" IS 'what''s sold'""")
         db.run("""COMMENT ON COLUMN "Orders".v IS 'its name'""")
     mirror.drain()
-    assert mirror.sql("SHOW TABLES")[0] == [["orders"]]
+    assert mirror.sql("SHOW TABLES")[0] == [["Orders"]]
     assert mirror.sql("DESCRIBE orders")[0][1][-1] == "its name"
     assert "what''s sold" in mirror.sql("SHOW CREATE TABLE orders")[0][0][0]
     assert "a mirror's table" in mirror.sql("DROP TABLE orders", status=1)[1]

@@ -113,8 +113,13 @@ Status CheckNoGap(Server& server, const BinlogPosition& position) {
     if (const GtidSet gap = purged.Without(*position.gtids); !gap.empty())
       return LostPosition(where, " has purged the transactions ", gap.ToText(),
                           " before they were read");
+    // A replica of MariaDB that began from a backup has transactions that its binlog lacks.
+    ARROW_ASSIGN_OR_RAISE(const GtidSet applied, GtidSet::Parse(server.Variable("gtid_slave_pos")));
+    if (const GtidSet gap = applied.Without(*position.gtids).Without(*log.gtids);
+        !gap.empty() && position.server_uuid != server.id())
+      return LostPosition(where, " has not logged the transactions up to ", gap.ToText());
     // A transaction is sent a moment before it counts as executed.
-    GtidSet ahead = position.gtids->Without(*log.gtids);
+    GtidSet ahead = position.gtids->Without(*log.gtids).Without(applied);
     if (!ahead.empty()) {
       absl::SleepFor(absl::Seconds(1));
       ARROW_ASSIGN_OR_RAISE(const Server::LogState later, server.ReadLogState());

@@ -15,9 +15,9 @@ WITH RECURSIVE tree (root, member) AS (
   UNION ALL
   SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = member
   JOIN pg_class parent ON parent.oid = member AND parent.relkind = 'p')
-SELECT DISTINCT ON (root) root::regclass, member::regclass, attname,
+SELECT DISTINCT ON (root) root::regclass AS name, member::regclass, attname,
   CASE attgenerated WHEN 'v' THEN 1 WHEN 's' THEN 2 ELSE 0 END AS kind,
-  (SELECT min(indexrelid)::regclass FROM pg_index WHERE indrelid = member AND $2), root
+  (SELECT min(indexrelid)::regclass FROM pg_index WHERE indrelid = member AND $2), root AS oid
 FROM tree JOIN pg_class c ON c.oid = member AND relkind = 'r'
 LEFT JOIN pg_index ON indrelid = member AND indimmediate AND indisvalid
   AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
