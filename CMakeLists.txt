@@ -26,6 +26,7 @@ find_package(CURL REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(yaml-cpp REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc i18n)
 find_library(AWS_CORE_LIBRARY aws-cpp-sdk-core REQUIRED)
 find_library(AWS_CRT_LIBRARY aws-crt-cpp REQUIRED)
 find_library(AWS_S3_LIBRARY aws-cpp-sdk-s3 REQUIRED)
@@ -84,7 +85,7 @@ target_link_libraries(cowl_stream
 target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
 # SQL, catalogs, input files and the mirror, on DuckDB.
-cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/connectors/files
+cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/sql/functions src/connectors/files
   src/connectors/datagen src/sql/statements src/mirror src/mirror/diff)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
@@ -92,7 +93,7 @@ target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
 # DuckDB's headers change their classes' layout with this, and the library is a release build.
 target_compile_definitions(cowl_sql PRIVATE NDEBUG)
 target_link_libraries(cowl_sql PUBLIC cowl_stream
-  PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson yaml-cpp::yaml-cpp)
+  PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson yaml-cpp::yaml-cpp ICU::uc ICU::i18n OpenSSL::Crypto)
 target_precompile_headers(cowl_sql PRIVATE <arrow/api.h> <arrow/compute/api.h> <duckdb.hpp>)
 
 cowl_sources(cli_sources src/cli)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import subprocess
-import sys
 from pathlib import Path
 
 from bench.measure import Cost, watch
-from tools.environments import ROOT, cached, java_environment, maven_jars, run
+from tools.environments import ROOT, java_environment, maven_jars
+from tools.flink import JVM_FLAGS, flink_class_path
 
-LIBRARIES = "apache-flink-libraries==1.20.3"
 CONNECTORS = {
     "mysql": [
         "org.apache.flink:flink-sql-connector-mysql-cdc:3.5.0",
@@ -25,12 +24,9 @@ class Flink:
     name = "Flink CDC"
 
     def __init__(self, database: str, folder: Path) -> None:
-        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", LIBRARIES]
-        flink = cached("flink", [LIBRARIES], lambda target: run([*install, f"--target={target}"]))
         connector = maven_jars(f"flink-{database}", CONNECTORS[database], with_dependencies=False)
-        flags = ["-Xmx4g", "-Djava.net.preferIPv4Stack=true", "-Duser.timezone=UTC"]
-        flags += [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("util", "lang")]
-        flags += ["-cp", f"{flink}/pyflink/lib/*:{connector}/*", str(ROOT / "bench/FlinkPeer.java")]
+        flags = ["-Xmx4g", *JVM_FLAGS, "-cp", f"{flink_class_path()}:{connector}/*"]
+        flags.append(str(ROOT / "bench/FlinkPeer.java"))
         self.log = folder / f"flink-{database}.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(

@@ -1,7 +1,7 @@
 # COWL_DEPENDENCIES: what `cowl --version` lists, from the records of the conda environment that
 # Arrow came from. Other builds list nothing.
 set(COWL_DEPENDENCIES "")
-foreach(name aws-sdk-cpp cli11 cpp-httplib krb5 libabseil libarrow libcurl libduckdb libedit
+foreach(name aws-sdk-cpp cli11 cpp-httplib icu krb5 libboost-headers libabseil libarrow libcurl libduckdb libedit
     libparquet libpq librdkafka libthrift mariadb-connector-c nlohmann_json openssl pugixml simdjson
     xxhash yaml-cpp zlib)
   file(GLOB records ${Arrow_DIR}/../../../conda-meta/${name}-[0-9]*.json)

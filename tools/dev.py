@@ -9,7 +9,7 @@ lint [--fix]       clang-format, clang-tidy, ruff, mypy and the layer check
 bench [NAME...]    the benchmarks, beside their peers; --help lists its options
 package [KIND]     the command's archive and the wheel, in dist/; KIND is archive or wheel
 install PREFIX     the command, the library, its headers and its CMake package
-docs               writes docs/options.md from the table of options
+docs               writes docs/options.md and docs/functions.md from the tables in the source
 demo mirror [KIND] a database with live traffic, mirrored; KIND is postgres or mysql
 fuzz [NAME] [SECS] the parsers' fuzz targets
 """
@@ -25,7 +25,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools import fuzz, lint, options_doc
+from tools import functions_doc, fuzz, lint, options_doc
 from tools.build import build, variables
 from tools.environments import ROOT
 
@@ -139,7 +139,9 @@ def demo(arguments: list[str]) -> int:
 
 
 def docs(_: list[str]) -> int:
-    (ROOT / "docs/options.md").write_text(options_doc.render(build("release", "cowl") / "cowl"))
+    binary = build("release", "cowl") / "cowl"
+    (ROOT / "docs/options.md").write_text(options_doc.render(binary))
+    (ROOT / "docs/functions.md").write_text(functions_doc.render(binary))
     return 0
 
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tools.databases import mariadb_prefix, mysql_prefix, postgres_prefix
 from tools.environments import chromium, hudi_jar, java_environment, newest_duckdb, python_prefix
+from tools.flink import flink_class_path
 from tools.hdfs import hdfs_jars
 from tools.java_hudi import spark_kafka_jars
 from tools.kafka import kafka_jars
@@ -49,6 +50,7 @@ def main() -> None:
         conda_programs,
         maven_artifacts,
         newest_duckdb,
+        flink_class_path,
         debian_programs,
     ]
     with ThreadPoolExecutor(len(jobs)) as pool:

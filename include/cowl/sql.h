@@ -27,6 +27,12 @@ struct SessionOptions {
   bool drain = false;
   /// For the streams that name no folder for their bad messages.
   std::string reject_path;
+  /// `flink`, `spark`, `hive`, `duckdb` or `default`. If it is empty, each statement's follows its
+  /// script; see docs/dialects.md.
+  std::string dialect;
+  /// The session ends with its first script, so a table in memory that the script never reads is
+  /// refused.
+  bool has_one_script = false;
 };
 
 /// Runs Flink, Spark and Hive SQL; see docs/sql.md. For one thread at a time.

@@ -26,11 +26,12 @@ void BindSessions(nb::module_& module) {
   nb::class_<HostedSession>(module, "Session")
       .def("__init__",
            [](HostedSession* self, const Host& host, const std::string& catalog,
-              const Pairs& variables, bool drain, const std::string& reject_path) {
-             new (self) HostedSession{
-                 host, host.Get([&] {
-                   return Session::Make({host.runtime, catalog, variables, drain, reject_path});
-                 })};
+              const Pairs& variables, bool drain, const std::string& reject_path,
+              const std::string& dialect) {
+             new (self) HostedSession{host, host.Get([&] {
+                                        return Session::Make({host.runtime, catalog, variables,
+                                                              drain, reject_path, dialect});
+                                      })};
            })
       .def("execute",
            [](const HostedSession& self, const std::string& script) {

@@ -110,6 +110,7 @@ class Session:
         variables: dict[str, str],
         drain: bool,
         reject_path: str,
+        dialect: str,
         /,
     ) -> None: ...
     def execute(self, script: str, /) -> Rows: ...

@@ -67,6 +67,7 @@ def connect(
     variables: Properties = None,
     drain: bool = False,
     reject_path: Location | None = None,
+    dialect: str | None = None,
     limits: Limits | None = None,
 ) -> Connection:
     """Opens a SQL session.
@@ -77,10 +78,17 @@ def connect(
         variables: For `${name}` in scripts.
         drain: Each stream ends, before the next statement, once it has all that its source held.
         reject_path: A folder for streams' bad messages. Without one, the first ends its stream.
+        dialect: `flink`, `spark`, `hive`, `duckdb` or `default`. Without it, each statement has
+            that of its tables.
     """
     host = runtime(limits)
     session = _core.Session(
-        host, os.fspath(catalog or ""), texts(variables), drain, os.fspath(reject_path or "")
+        host,
+        os.fspath(catalog or ""),
+        texts(variables),
+        drain,
+        os.fspath(reject_path or ""),
+        dialect or "",
     )
     return Connection(host, session)
 

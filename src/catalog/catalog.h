@@ -66,6 +66,8 @@ struct TableDefinition {
   std::string as_of;
   std::string warning;
   std::string refusal;
+  /// It is a lake's, and so in no engine's dialect.
+  bool is_mirrored = false;
 
   bool operator==(const TableDefinition&) const = default;
 };

@@ -169,7 +169,8 @@ class LakeCatalog : public Catalog {
     TableDefinition table{.database = kDefaultDatabase,
                           .name = name,
                           .connector = "hudi",
-                          .location = JoinPath(lake_.address, name)};
+                          .location = JoinPath(lake_.address, name),
+                          .is_mirrored = true};
     const bool is_mirrored = view_->manifest.contains(name);
     const std::string trouble = is_mirrored ? view_->manifest.at(name).trouble : "";
     const std::string incomplete =

@@ -11,8 +11,8 @@
 #include <absl/strings/strip.h>
 #include <arrow/compute/api.h>
 #include <arrow/scalar.h>
-#include "table/date_pattern.h"
 #include "table/options.h"
+#include "table/time_zone.h"
 
 namespace cowl {
 namespace {

@@ -46,6 +46,7 @@ arrow::Status RunScripts(SqlArguments& arguments, Environment& environment) {
   }
   ARROW_ASSIGN_OR_RAISE(const auto server, ServeStatus(arguments.http, environment));
   arguments.session.runtime = environment.runtime;
+  arguments.session.has_one_script = scripts.size() == 1;
   ARROW_ASSIGN_OR_RAISE(const auto session, Session::Make(arguments.session));
   if (is_shell) {
     RunShell(*session, arguments.format, *environment.runtime, environment.console);
@@ -78,6 +79,10 @@ Command AddSqlCommand(CLI::App& app) {
           "A folder, or a Hive Metastore, that keeps tables' names from one run to the next")
       ->type_name("DIR|thrift://HOST:PORT")
       ->envname("COWL_CATALOG");
+  parser
+      .add_option("--dialect", arguments->session.dialect,
+                  "Whose rules the SQL has; by default each statement's follow its tables")
+      ->transform(CLI::IsMember({"flink", "spark", "hive", "duckdb", "default"}, CLI::ignore_case));
   AddPairs(parser, "--var", arguments->session.variables, "The value of ${KEY} in the scripts");
   AddStreamFlags(parser, arguments->session.drain, arguments->http);
   parser

@@ -23,11 +23,15 @@ std::string TroubleOf(const CapturedTable& table, bool is_in_step) {
 
 }  // namespace
 
+Status LakePublisher::Load(const char* file, Json& stored) const {
+  if (!stored.is_null()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const Json found, mirror_.state_dir.ReadJson(file));
+  stored = found.is_null() ? Json::object() : Member(found, "tables");
+  return Status::OK();
+}
+
 Status LakePublisher::Store(const char* file, Json tables, Json& stored) const {
-  if (stored.is_null()) {
-    ARROW_ASSIGN_OR_RAISE(const Json found, mirror_.state_dir.ReadJson(file));
-    stored = found.is_null() ? Json::object() : Member(found, "tables");
-  }
+  ARROW_RETURN_NOT_OK(Load(file, stored));
   if (stored == tables) return Status::OK();
   ARROW_RETURN_NOT_OK(mirror_.state_dir.WriteJson(file, {{"tables", tables}}));
   stored = std::move(tables);
@@ -36,11 +40,12 @@ Status LakePublisher::Store(const char* file, Json tables, Json& stored) const {
 
 Status LakePublisher::NoteTransaction(const CapturedTables& tables,
                                       const std::set<std::string>& in_step) {
+  ARROW_RETURN_NOT_OK(Load(kManifestFile, manifest_));
   Manifest manifest;
   for (const auto& [name, table] : tables) {
     const bool is_streaming = table.state() == TableState::kStreaming;
     // A table that only reads its changes again will soon be back, so the last manifest stands.
-    if (table.state() == TableState::kJoining &&
+    if ((table.state() == TableState::kJoining || (is_streaming && !in_step.contains(name))) &&
         !Member(Member(manifest_, name), "checkpoint").empty() &&
         TextOf(Member(Member(manifest_, name), "trouble")).empty())
       return Status::OK();

@@ -18,6 +18,7 @@ class LakePublisher {
 
  private:
   /// Writes the file, unless it is known to hold that.
+  Status Load(const char* file, Json& stored) const;
   Status Store(const char* file, Json tables, Json& stored) const;
 
   const MirrorConfig& mirror_;

@@ -6,8 +6,8 @@
 #include <yaml-cpp/yaml.h>
 
 #include "storage/location.h"
-#include "table/date_pattern.h"
 #include "table/options.h"
+#include "table/time_zone.h"
 #include "table/variables.h"
 
 namespace cowl::mirror {

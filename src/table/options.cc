@@ -166,6 +166,26 @@ const OptionSpec* OptionNamed(std::string_view key) {
   return nullptr;
 }
 
+bool IsUsersOwnKey(std::string_view key) {
+  const auto family_of = [](std::string_view name) {
+    return absl::AsciiStrToLower(name.substr(0, name.find('.')));
+  };
+  const std::string lower = absl::AsciiStrToLower(key);
+  const std::string family = family_of(key);
+  for (const OptionSpec& spec : AllOptions()) {
+    std::vector<std::string_view> names = spec.aliases;
+    names.push_back(spec.key);
+    for (const std::string_view name : names) {
+      const bool has_family = absl::StrContains(name, '.') && absl::StrContains(key, '.');
+      if ((has_family && EditDistance(family, family_of(name)) <= family.size() / 5) ||
+          fnmatch(std::string(name).c_str(), lower.c_str(), 0) == 0 ||
+          EditDistance(lower, absl::AsciiStrToLower(name)) <= std::min<size_t>(key.size() / 4, 3))
+        return false;
+    }
+  }
+  return true;
+}
+
 Properties RemoteOptionsOf(const Properties& options) {
   Properties remote;
   for (const OptionSpec& spec : AllOptions()) {

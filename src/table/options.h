@@ -108,6 +108,11 @@ constexpr const char* kChangelog = "changelog.enabled";
 constexpr const char* kCommitInterval = "execution.checkpointing.interval";
 constexpr const char* kRejectPath = "cowl.reject.path";
 constexpr const char* kDialect = "cowl.dialect";
+constexpr const char* kStreamMeaning = "cowl.stream.meaning";
+constexpr const char* kTimeParser = "spark.sql.legacy.timeParserPolicy";
+constexpr const char* kPlainBackslashes = "spark.sql.parser.escapedStringLiterals";
+constexpr const char* kNotNullEnforcer = "table.exec.sink.not-null-enforcer";
+constexpr const char* kLengthEnforcer = "table.exec.sink.type-length-enforcer";
 constexpr const char* kSessionZone = "spark.sql.session.timeZone";
 constexpr const char* kRuntimeMode = "execution.runtime-mode";
 constexpr const char* kWarehouse = "spark.sql.warehouse.dir";
@@ -256,6 +261,9 @@ Result<Properties> ResolveOptions(const TableOptions& options, Context& context)
 
 /// The option that has this key or alias, not by a pattern. Null if there is none.
 const OptionSpec* OptionNamed(std::string_view key);
+
+/// Whether a key is the user's own: of no family of options, such as `hoodie.`, and like none.
+bool IsUsersOwnKey(std::string_view key);
 
 /// Those of canonical options that are of OptionSpec::kRemote.
 Properties RemoteOptionsOf(const Properties& options);

@@ -2,6 +2,7 @@
 
 #include "table/config.h"
 #include "table/date_pattern.h"
+#include "table/time_zone.h"
 
 namespace cowl {
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import BINARY, ROOT, tree
 
-from tools import options_doc
+from tools import functions_doc, options_doc
 
 TABLE = "CREATE TABLE t (id INT, v STRING) USING hudi LOCATION 't' OPTIONS (primaryKey 'id');\n"
 
@@ -31,6 +31,7 @@ def test_examples_run_twice_with_one_catalog(cowl):
 
 def test_the_option_reference_is_current():
     assert (ROOT / "docs/options.md").read_text() == options_doc.render(BINARY), "run ./dev docs"
+    assert (ROOT / "docs/functions.md").read_text() == functions_doc.render(BINARY)
 
 
 def test_a_script_as_windows_saves_it(cowl):

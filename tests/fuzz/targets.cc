@@ -20,7 +20,7 @@
 #include "format/metadata_record.h"
 #include "format/text_values.h"
 #include "sql/dialect/diagnostics.h"
-#include "sql/dialect/statements.h"
+#include "sql/dialect/script_reader.h"
 #include "table/date_pattern.h"
 #include "table/instant_time.h"
 
@@ -145,7 +145,9 @@ bool RunSql(std::string_view input) {
     return false;
   ReadingState state;
   std::ignore = EndsStatement(input, state);
-  return Explain(ParseScript(input, state).status(), input, "script", input.begin()).ok();
+  return Explain(ScriptReader(input, state, nullptr).Rest().status(), input, "script",
+                 input.begin())
+      .ok();
 }
 
 bool RunText(std::string_view input) {

@@ -144,10 +144,8 @@ def test_a_table_restored_to_before_the_slot_stops_with_a_remedy(db, mirror, cow
     db.run("UPDATE a SET v = 'later'")
     before = tree(cowl.table)
     log = mirror.drain(status=1)
-    assert (
-        "a is paused: the slot" in log and "after a restore" in log
+    assert "a is paused: the slot" in log and "after a restore" in log
     assert "`cowl mirror resync`" in log
-    )
     assert tree(cowl.table) == before
     mirror.command("mirror resync", "--tables=a")
     mirror.drain()

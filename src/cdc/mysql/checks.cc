@@ -4,8 +4,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
-#include "table/date_pattern.h"
 #include "table/options.h"
+#include "table/time_zone.h"
 
 namespace cowl::mysql {
 

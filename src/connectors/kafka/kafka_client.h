@@ -21,7 +21,7 @@ using KafkaEvent = std::unique_ptr<rd_kafka_message_t, KafkaMessageDeleter>;
 class KafkaClient {
  public:
   /// Fetches are small at first, as each is decompressed whole.
-  static constexpr int64_t kFirstFetchBytes = 128 << 10;
+  static constexpr int64_t kFirstFetchBytes = 16 << 10;
 
   static Result<std::unique_ptr<KafkaClient>> Make(const Properties& properties, Context& context,
                                                    int64_t fetch_bytes = kFirstFetchBytes);

@@ -7,7 +7,7 @@
 namespace cowl {
 
 Result<Insert> StatementParser::ParseInsert() {
-  Insert insert;
+  Insert insert{.text = statement_.text};
   const Tokens with = in_.TakeUntil("INSERT INTO|INSERT OVERWRITE");
   insert.overwrite = in_.Accept("INSERT OVERWRITE");
   in_.Accept("INSERT INTO");

@@ -3,8 +3,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "sql/dialect/inference.h"
 #include "sql/dialect/parser.h"
 #include "sql/dialect/types.h"
+#include "table/options.h"
 
 namespace cowl {
 namespace {
@@ -209,6 +211,7 @@ Status StatementParser::ParseView(CreateTable& create) {
   view.query = SourceOf(in_.rest());
   ARROW_ASSIGN_OR_RAISE(create.query, QueryPart(in_.Take(in_.rest().size())));
   view.sql = create.query->text;
+  if (IsEngines(statement_.dialect)) view.options[option::kDialect] = NameOf(statement_.dialect);
   return Status::OK();
 }
 
@@ -220,7 +223,11 @@ Status StatementParser::ParseCreate() {
   const bool is_view = in_.Accept("VIEW");
   if (!is_view && !in_.Accept("TABLE")) return Status::OK();
   create.if_not_exists = in_.Accept("IF NOT EXISTS");
-  if (!is_view && !external && !HasOwnClause(in_)) return Status::OK();
+  if (!is_view && !external && !HasOwnClause(in_)) {
+    if (const Result<TableName> name = Name(); name.ok() && !create.temporary)
+      statement_.scratch_table = *name;
+    return Status::OK();
+  }
   ARROW_ASSIGN_OR_RAISE(create.name, Name());
   TokenCursor ahead = in_;
   ahead.TakeUntil("USING|AS");

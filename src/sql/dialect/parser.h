@@ -8,7 +8,8 @@ namespace cowl {
 /// Reads one statement's frame. The methods begin after its first keywords.
 class StatementParser {
  public:
-  StatementParser(Tokens tokens, Statement& statement) : in_(tokens), statement_(statement) {}
+  StatementParser(Tokens tokens, Statement& statement, Translation translation)
+      : in_(tokens), statement_(statement), translation_(std::move(translation)) {}
 
   Status Parse();
 
@@ -53,6 +54,7 @@ class StatementParser {
 
   TokenCursor in_;
   Statement& statement_;
+  Translation translation_;
 };
 
 }  // namespace cowl

@@ -1,9 +1,9 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/strip.h>
 
 #include "sql/dialect/parser.h"
+#include "table/options.h"
 
 namespace cowl {
 namespace {
@@ -15,8 +15,6 @@ constexpr std::array kUnsupported = {"CREATE TEMPORARY FUNCTION",
                                      "ADD FILE",
                                      "LOAD DATA",
                                      "LOAD MODULE",
-                                     "CACHE TABLE",
-                                     "UNCACHE TABLE",
                                      "ANALYZE TABLE",
                                      "ALTER VIEW",
                                      "ALTER DATABASE",
@@ -33,26 +31,11 @@ constexpr std::array kUnsupported = {"CREATE TEMPORARY FUNCTION",
                                      "COMMIT",
                                      "ROLLBACK"};
 
-// `SET threads = 2`, `SET TIME ZONE 'UTC'` and the like.
+// `SET threads = 2` and the like.
 bool SetsDuckDbOption(const TokenCursor& in) {
   const Tokens rest = in.rest();
   return in.SeesKind(Token::kWord) && !in.Sees("dialect") &&
          (rest.size() == 1 || !TokenCursor(rest.subspan(1)).SeesAny(".|-|:"));
-}
-
-// Takes away what begins or ends a statement set.
-void TakeSetMarks(std::vector<Token>& tokens, const char*& open_set) {
-  TokenCursor in(tokens);
-  const char* place = in.place();
-  if (open_set == nullptr &&
-      in.AcceptAny("BEGIN STATEMENT SET|EXECUTE STATEMENT SET BEGIN|STATEMENT SET BEGIN")) {
-    open_set = place;
-  } else if (open_set != nullptr && tokens.size() == 1 && in.Accept("END")) {
-    open_set = nullptr;
-  } else if (in.Sees("EXECUTE INSERT")) {
-    in.Take(1);
-  }
-  tokens.erase(tokens.begin(), tokens.end() - std::ssize(in.rest()));
 }
 
 std::string CatalogName(const std::string& given) {
@@ -102,18 +85,17 @@ Result<PartitionSpec> StatementParser::Partition() {
 
 Result<Sql> StatementParser::QueryPart(Tokens tokens) {
   if (tokens.empty()) return in_.Unexpected("a query");
-  ARROW_ASSIGN_OR_RAISE(statement_.parts.emplace_back(), Translate(tokens, statement_.dialect));
+  ARROW_ASSIGN_OR_RAISE(statement_.parts.emplace_back(),
+                        Translate(tokens, Fragment::kStatement, translation_));
   return statement_.parts.back();
 }
 
 Result<std::string> StatementParser::Part(Tokens tokens, const std::string& before) {
   if (tokens.empty()) return in_.Unexpected("an expression");
-  ARROW_ASSIGN_OR_RAISE(Sql sql, Translate(tokens, statement_.dialect));
-  std::string text = sql.text;
-  sql.text = before + sql.text;
-  for (auto& origin : sql.origins) origin.first += before.size();
-  statement_.parts.push_back(std::move(sql));
-  return text;
+  const Fragment fragment = before == "FROM " ? Fragment::kTables : Fragment::kExpression;
+  ARROW_ASSIGN_OR_RAISE(const Sql sql, Translate(tokens, fragment, translation_));
+  statement_.parts.push_back(sql.Within(before));
+  return sql.text;
 }
 
 Result<Set> StatementParser::ParseSet(bool resets) {
@@ -129,6 +111,8 @@ Result<Show> StatementParser::ParseShow() {
   Show show{};
   if (in_.AcceptAny("DATABASES|SCHEMAS|NAMESPACES")) {
     show.what = Show::kDatabases;
+  } else if (in_.Accept("FUNCTIONS")) {
+    show.what = Show::kFunctions;
   } else if (in_.Accept("CATALOGS")) {
     show.what = Show::kCatalogs;
   } else if (in_.Accept("CURRENT CATALOG")) {
@@ -233,6 +217,10 @@ Status StatementParser::ParseFrame() {
   if (in_.SeesAny("SET|RESET")) {
     const bool resets = in_.Sees("RESET");
     in_.Take(1);
+    if (!resets && IsEngines(statement_.dialect) && in_.Accept("TIME ZONE")) {
+      ARROW_ASSIGN_OR_RAISE(const std::string zone, in_.Value());
+      return take(Result<Set>(Set{option::kSessionZone, zone}));
+    }
     return SetsDuckDbOption(in_) ? Status::OK() : take(ParseSet(resets));
   }
   if (in_.AcceptAny("DESCRIBE|DESC")) {
@@ -251,9 +239,16 @@ Status StatementParser::Parse() {
   for (const char* words : kUnsupported) {
     if (in_.Sees(words)) return in_.Unsupported(words);
   }
-  if (in_.Accept("REFRESH TABLE")) {
-    // Every query sees the latest commit anyway.
+  if (in_.AcceptAny(
+          "REFRESH TABLE|UNCACHE TABLE IF EXISTS|UNCACHE TABLE|CACHE TABLE|CACHE LAZY TABLE")) {
+    // Every query sees the latest commit anyway, and what Spark would cache is a view.
     ARROW_ASSIGN_OR_RAISE(const TableName name, Name());
+    if (in_.Sees("AS")) {
+      CreateTable view{.name = name, .temporary = true};
+      ARROW_RETURN_NOT_OK(ParseView(view));
+      statement_.frame = std::move(view);
+      return Status::OK();
+    }
     statement_.frame = AlterTable{.table = name, .action = AlterTable::kUnsetOptions};
     return in_.ExpectEnd();
   }
@@ -275,75 +270,10 @@ Status StatementParser::Parse() {
     return start.Unsupported("EXPLAIN of anything but a query or a change of rows");
   }
   if (!framed.ok() || is_own) return framed;
-  Result<Sql> whole = Translate(start.rest(), statement_.dialect);
+  Result<Sql> whole = Translate(start.rest(), Fragment::kStatement, translation_);
   if (is_query) ARROW_RETURN_NOT_OK(whole);
   statement_.whole = std::move(whole).ValueOr(Sql());
   return Status::OK();
-}
-
-Status ApplyToReading(const Set& set, ReadingState& state) {
-  std::string_view key = set.key;
-  if (set.value &&
-      (absl::ConsumePrefix(&key, "hivevar:") || absl::ConsumePrefix(&key, "hiveconf:"))) {
-    state.variables[std::string(key)] = *set.value;
-    return Status::OK();
-  }
-  const std::string name = absl::AsciiStrToLower(key);
-  const bool is_flinks = name == "table.sql-dialect";
-  if (!is_flinks && name != "cowl.dialect" && name != "dialect" && !name.empty())
-    return Status::OK();
-  if (set.resets) state.dialect = Dialect::kDefault;
-  if (!set.value) return Status::OK();
-  constexpr std::array kNames = {"default", "flink", "spark", "hive", "duckdb"};
-  const auto* found = std::ranges::find(kNames, absl::AsciiStrToLower(*set.value));
-  if (found == kNames.end()) {
-    return Status::Invalid("the dialect is one of ", absl::StrJoin(kNames, ", "), ", not ",
-                           *set.value);
-  }
-  state.dialect = static_cast<Dialect>(found - kNames.begin());
-  if (is_flinks && state.dialect == Dialect::kDefault) state.dialect = Dialect::kFlink;
-  return Status::OK();
-}
-
-Result<std::vector<Statement>> ParseScript(std::string_view script, ReadingState& state) {
-  if (const size_t nul = script.find('\0'); nul != std::string_view::npos) {
-    return AtPlace(Status::Invalid("it has NUL bytes, as UTF-16 does; save it as UTF-8"),
-                   &script[nul]);
-  }
-  std::vector<Statement> statements;
-  const char* open_set = nullptr;
-  for (Tokenizer tokenizer(script); !tokenizer.AtEnd();) {
-    ARROW_ASSIGN_OR_RAISE(std::vector<Token> tokens, tokenizer.Next(state));
-    const bool was_in_set = open_set != nullptr;
-    TakeSetMarks(tokens, open_set);
-    if (was_in_set && open_set == nullptr && !statements.empty())
-      statements.back().continues_set = false;
-    if (tokens.empty()) continue;
-    Statement& statement = statements.emplace_back();
-    statement.dialect = state.dialect;
-    statement.continues_set = open_set != nullptr;
-    ARROW_RETURN_NOT_OK(
-        AtPlace(StatementParser(tokens, statement).Parse(), tokens[0].text.begin()));
-    if (open_set != nullptr && !std::holds_alternative<Insert>(statement.frame))
-      return AtPlace(Status::Invalid("a statement set holds only INSERTs; close it with END"),
-                     statement.place);
-    if (const auto* set = std::get_if<Set>(&statement.frame)) {
-      ARROW_RETURN_NOT_OK(AtPlace(ApplyToReading(*set, state), statement.place));
-    }
-  }
-  if (open_set != nullptr)
-    return AtPlace(Status::Invalid("the statement set has no END"), open_set);
-  return statements;
-}
-
-bool HasOpenStatementSet(std::string_view script, const ReadingState& state) {
-  const char* open_set = nullptr;
-  for (Tokenizer tokenizer(script); !tokenizer.AtEnd();) {
-    Result<std::vector<Token>> tokens = tokenizer.Next(state);
-    if (!tokens.ok()) return false;
-    TakeSetMarks(*tokens, open_set);
-  }
-  return open_set != nullptr;
 }
 
 }  // namespace cowl

@@ -58,6 +58,8 @@ struct Insert {
   PartitionSpec partition;
   std::vector<std::string> columns;
   Sql query;
+  /// The whole statement, as it was written.
+  std::string_view text;
 };
 
 /// UPDATE, DELETE and MERGE.
@@ -145,7 +147,8 @@ struct Show {
     kColumns,
     kDefinition,
     kPartitions,
-    kOptions
+    kOptions,
+    kFunctions
   };
 
   What what;
@@ -180,19 +183,16 @@ struct Statement {
   /// Another INSERT of the same statement set follows it.
   bool continues_set = false;
   Dialect dialect = Dialect::kDefault;
+  /// Those that it names, as NamedTables finds them.
+  std::vector<TableName> tables;
+  /// As it was written.
+  std::string_view text;
+  /// The table that it makes in DuckDB's memory, unless it says TEMPORARY.
+  std::optional<TableName> scratch_table;
   /// The whole of it, for a query or for a frame whose table may be one of DuckDB's own.
   Sql whole;
   /// Queries made of its parts, whose syntax DuckDB is to check before the script runs.
   std::vector<Sql> parts;
 };
-
-/// `state` is left as the script would leave it. Errors carry their place.
-Result<std::vector<Statement>> ParseScript(std::string_view script, ReadingState& state);
-
-/// Whether a statement set has begun and not ended.
-bool HasOpenStatementSet(std::string_view script, const ReadingState& state);
-
-/// Does to `state` what running the statement does.
-Status ApplyToReading(const Set& set, ReadingState& state);
 
 }  // namespace cowl

@@ -45,15 +45,36 @@ size_t Unescape(std::string_view text, std::string& out) {
   return 1;
 }
 
-// A quote is escaped by doubling it and, with `backslashes`, by one of those.
-size_t Unquote(std::string_view text, bool backslashes, std::string& value) {
+// The escapes that only Spark has: `\001`, `\Z` and `\U0001F600`. Returns 0 for any other.
+size_t UnescapeAsSpark(std::string_view text, std::string& out) {
+  if (uint32_t point = 0; text[0] == 'U' && text.size() > 8 &&
+                          absl::SimpleHexAtoi(text.substr(1, 8), &point) && point < 0x110000) {
+    const std::u16string pair = {static_cast<char16_t>(0xD7C0 + (point >> 10)),
+                                 static_cast<char16_t>(0xDC00 + (point & 0x3FF))};
+    out += FromUtf16(point < 0x10000 ? std::u16string(1, point) : pair);
+    return 9;
+  }
+  if (text.size() > 2 && text[0] <= '1' &&
+      text.substr(0, 3).find_first_not_of("01234567") == kUnclosed) {
+    out.push_back(64 * (text[0] - '0') + 8 * (text[1] - '0') + (text[2] - '0'));
+    return 3;
+  }
+  if (text[0] == 'Z') out.push_back('\x1A');
+  return text[0] == 'Z' ? 1 : 0;
+}
+
+// A quote is escaped by doubling it and, with `backslashes`, by one of those. In Spark a second
+// quote begins another string.
+size_t Unquote(std::string_view text, bool backslashes, std::string& value,
+               bool is_sparks = false) {
   for (size_t i = 1; i < text.size(); ++i) {
     if (text[i] == text[0]) {
       ++i;
-      if (!text.substr(i).starts_with(text[0])) return i;
+      if (is_sparks || !text.substr(i).starts_with(text[0])) return i;
     }
     if (backslashes && text[i] == '\\' && i + 1 < text.size()) {
-      i += Unescape(text.substr(i + 1), value);
+      const size_t length = is_sparks ? UnescapeAsSpark(text.substr(i + 1), value) : 0;
+      i += length > 0 ? length : Unescape(text.substr(i + 1), value);
     } else {
       value.push_back(text[i]);
     }
@@ -78,7 +99,8 @@ size_t WordLength(std::string_view text) {
   return length;
 }
 
-size_t ScanToken(std::string_view text, Dialect dialect, Token& token) {
+size_t ScanToken(std::string_view text, const ReadingState& state, Token& token) {
+  const Dialect dialect = state.dialect;
   const char first = absl::ascii_tolower(text[0]);
   if ((first == 'e' || first == 'r') && text.substr(1).starts_with('\'')) {
     token.kind = Token::kString;
@@ -88,7 +110,11 @@ size_t ScanToken(std::string_view text, Dialect dialect, Token& token) {
   if (absl::StrContains("'\"`", first)) {
     const bool is_string = first == '\'' || (first == '"' && IsSparkLike(dialect));
     token.kind = is_string ? Token::kString : Token::kQuotedName;
-    return Unquote(text, is_string && IsSparkLike(dialect), token.value);
+    const bool is_sparks = is_string && IsSparkLike(dialect);
+    const size_t length = Unquote(text, is_sparks, token.value, is_sparks && !state.only_respells);
+    if (is_sparks && state.has_plain_backslashes && length != kUnclosed)
+      token.value = text.substr(1, length - 2);
+    return length;
   }
   const size_t word = WordLength(text);
   size_t length = IsWordCharacter(first) ? word : 1;
@@ -199,7 +225,7 @@ Status Tokenizer::Scan(const ReadingState& state, bool takes_raw_value,
   } else if (text.starts_with("/*")) {
     length = Through(text, "*/", 2);
   } else {
-    length = ScanToken(text, state.dialect, token.emplace());
+    length = ScanToken(text, state, token.emplace());
   }
   is_unclosed_ = length == kUnclosed;
   if (is_unclosed_)

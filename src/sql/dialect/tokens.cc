@@ -82,7 +82,15 @@ Result<std::string> TokenCursor::Value() {
     return AtPlace(Status::Invalid("a variable here is not set; give it with --var NAME=VALUE"),
                    place());
   }
-  if (SeesKind(Token::kString) || SeesKind(Token::kQuotedName)) return Take(1)[0].value;
+  if (SeesKind(Token::kString) || SeesKind(Token::kQuotedName)) {
+    std::string text = Take(1)[0].value;
+    // Outside a query a doubled quote is one quote, in every dialect.
+    while (SeesKind(Token::kString) && !tokens_[0].follows_space) {
+      const Token& more = Take(1)[0];
+      absl::StrAppend(&text, more.text.substr(0, 1), more.value);
+    }
+    return text;
+  }
   if (!SeesName() && !Sees("-")) return Unexpected("a value");
   std::string value = Take(1)[0].value;
   while ((SeesName() || SeesAny(".|-|:")) && !tokens_[0].follows_space) value += Take(1)[0].value;

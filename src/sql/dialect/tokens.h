@@ -12,17 +12,34 @@
 
 namespace cowl {
 
-/// Settles what the engines disagree on; see docs/sql.md.
+/// Settles what the engines disagree on; see docs/dialects.md.
 enum class Dialect { kDefault, kFlink, kSpark, kHive, kDuckDb };
 
 inline bool IsSparkLike(Dialect dialect) {
   return dialect == Dialect::kSpark || dialect == Dialect::kHive;
 }
 
+inline bool IsEngines(Dialect dialect) {
+  return dialect == Dialect::kFlink || IsSparkLike(dialect);
+}
+
 /// What earlier statements have set that decides how later ones are read.
 struct ReadingState {
+  void NoteSign(Dialect of) {
+    sign = of;
+    if (!is_chosen) dialect = of;
+  }
+
+  /// For a statement whose tables say nothing, or for all if the user has chosen it.
   Dialect dialect = Dialect::kDefault;
   Properties variables;
+  bool is_chosen = false;
+  /// Of the latest CREATE TABLE, or engine's SET.
+  Dialect sign = Dialect::kDefault;
+  /// Spark's `escapedStringLiterals`.
+  bool has_plain_backslashes = false;
+  /// Statements have the meaning that Respell gives.
+  bool only_respells = false;
 };
 
 struct Token {

@@ -2,9 +2,11 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include "sql/dialect/diagnostics.h"
+#include "sql/dialect/engine_translator.h"
 #include "sql/dialect/function_table.h"
 #include "sql/dialect/translator.h"
 
@@ -52,10 +54,10 @@ std::string TypedNumber(std::string_view word) {
   return "";
 }
 
+}  // namespace
+
 Status RefuseByName(const TokenCursor& in) {
-  for (const char* words : {"MATCH_RECOGNIZE", "DISTRIBUTE BY", "CLUSTER BY", "SORT BY"}) {
-    if (in.Sees(words)) return in.Unsupported(words);
-  }
+  if (in.Sees("MATCH_RECOGNIZE")) return in.Unsupported("MATCH_RECOGNIZE");
   if (in.SeesAny("TUMBLE (|HOP (|CUMULATE (|TABLE ( TUMBLE|TABLE ( HOP|TABLE ( CUMULATE|TABLE ( "
                  "SESSION")) {
     return in.Unsupported("a time window (TUMBLE, HOP, CUMULATE or SESSION)");
@@ -63,7 +65,23 @@ Status RefuseByName(const TokenCursor& in) {
   return in.Sees("LATERAL TABLE") ? in.Unsupported("LATERAL TABLE") : Status::OK();
 }
 
-}  // namespace
+std::string SpellToken(const Token& token) {
+  if (token.kind == Token::kString) {
+    // DuckDB's parser would end at a NUL.
+    const std::string text = SqlLiteral(token.value);
+    if (!absl::StrContains(text, '\0')) return text;
+    return absl::StrCat(
+        "(", absl::StrReplaceAll(text, {{std::string_view("\0", 1), "' || chr(0) || '"}}), ")");
+  }
+  // A variable's value is never a keyword.
+  const bool quoted = token.kind == Token::kQuotedName ||
+                      (token.value != token.text && !absl::ascii_isdigit(token.value[0]));
+  return quoted ? SqlIdentifier(token.value) : token.value;
+}
+
+std::string DefaultNameOf(const std::string& name, size_t arguments) {
+  return IsDialectFunction(name, arguments) ? absl::StrCat(kFunctionPrefix, name) : name;
+}
 
 void Translator::Put(const TokenCursor& in, std::string_view text) {
   if (in.rest()[0].follows_space && !sql.text.empty()) sql.text.push_back(' ');
@@ -71,14 +89,7 @@ void Translator::Put(const TokenCursor& in, std::string_view text) {
   sql.text.append(text);
 }
 
-void Translator::Copy(const Token& token) {
-  const TokenCursor in({&token, 1});
-  if (token.kind == Token::kString) return Put(in, SqlLiteral(token.value));
-  // A variable's value is never a keyword.
-  const bool quoted = token.kind == Token::kQuotedName ||
-                      (token.value != token.text && !absl::ascii_isdigit(token.value[0]));
-  Put(in, quoted ? SqlIdentifier(token.value) : token.value);
-}
+void Translator::Copy(const Token& token) { Put(TokenCursor({&token, 1}), SpellToken(token)); }
 
 Status Translator::Fill(std::string_view form, const Arguments& arguments) {
   for (size_t i = 0; i < form.size(); ++i) {
@@ -138,6 +149,10 @@ Result<bool> Translator::Step(TokenCursor& in, const Token* previous, size_t ope
   }
   if (IsAny(previous, ".")) return false;
   ARROW_RETURN_NOT_OK(RefuseByName(in));
+  for (const char* words : {"DISTRIBUTE BY", "CLUSTER BY", "SORT BY"}) {
+    if (in.Sees(words))
+      return in.Unsupported(absl::StrCat(words, " outside Spark's and Hive's dialects"));
+  }
   // After a column's name, AS or ::, these are DuckDB's types rather than Spark's constructors.
   const bool follows_cast = IsAny(previous, ":") && sql.text.ends_with("::");
   if (in.SeesAny("MAP (|STRUCT (") && (follows_cast || EndsOperand(previous))) {
@@ -199,26 +214,26 @@ Result<bool> Translator::Operator(TokenCursor& in, const Token* previous, size_t
   return true;
 }
 
-// `t /*+ OPTIONS(...) */` and `t TIMESTAMP AS OF ...`.
-Result<bool> Translator::TableWithOptions(TokenCursor& in) {
+Result<std::optional<OptionedTable>> TakeTableWithOptions(TokenCursor& in, Dialect dialect) {
   constexpr std::string_view kAsOf =
       "TIMESTAMP AS OF|VERSION AS OF|FOR SYSTEM_TIME AS OF|"
       "FOR TIMESTAMP AS OF|FOR VERSION AS OF|FOR SYSTEM_VERSION AS OF";
   TokenCursor ahead = in;
+  if (ahead.AtEnd()) return std::nullopt;
   ahead.Take(1);
   while (ahead.Sees(".") && ahead.rest().size() > 1) ahead.Take(2);
-  if (!ahead.SeesKind(Token::kHint) && !ahead.SeesAny(kAsOf)) return false;
-  Put(in, kTableWithOptions);
+  if (!ahead.SeesKind(Token::kHint) && !ahead.SeesAny(kAsOf)) return std::nullopt;
   ARROW_ASSIGN_OR_RAISE(const auto name, in.DottedName());
   const auto quote = [](std::string* out, const std::string& text) { *out += SqlLiteral(text); };
-  absl::StrAppend(&sql.text, "([", absl::StrJoin(name, ", ", quote), "], [");
+  std::string call =
+      absl::StrCat(kTableWithOptions, "([", absl::StrJoin(name, ", ", quote), "], [");
   if (in.SeesKind(Token::kHint)) {
     in.Take(1);
     Properties options;
     ARROW_ASSIGN_OR_RAISE(const TokenCursor list, in.Parenthesized());
     ARROW_RETURN_NOT_OK(ParseOptionList(list, options));
     for (const auto& [key, value] : options) {
-      absl::StrAppend(&sql.text, SqlLiteral(key), ", ", SqlLiteral(value), ", ");
+      absl::StrAppend(&call, SqlLiteral(key), ", ", SqlLiteral(value), ", ");
     }
   }
   if (in.AcceptAny(kAsOf)) {
@@ -231,12 +246,19 @@ Result<bool> Translator::TableWithOptions(TokenCursor& in) {
     const size_t count = calls                          ? 2 + rest[1].span
                          : in.SeesAny("TIMESTAMP|DATE") ? 2
                                                         : 1 + rest[0].span;
-    ARROW_RETURN_NOT_OK(
-        Fill("'as.of.instant', CAST($1 AS VARCHAR)", {in.Take(std::min(count, rest.size()))}));
+    ARROW_ASSIGN_OR_RAISE(const Sql time, Respell(in.Take(std::min(count, rest.size())), dialect));
+    absl::StrAppend(&call, "'as.of.instant', CAST(", time.text, " AS VARCHAR)");
   }
-  sql.text += "]::VARCHAR[]) ";
+  return OptionedTable{call + "]::VARCHAR[])", name.back()};
+}
+
+Result<bool> Translator::TableWithOptions(TokenCursor& in) {
+  const TokenCursor at = in;
+  ARROW_ASSIGN_OR_RAISE(const auto table, TakeTableWithOptions(in, dialect_));
+  if (!table) return false;
+  Put(at, table->call + " ");
   if (!in.SeesName() || in.SeesAny(kAfterTable))
-    absl::StrAppend(&sql.text, SqlIdentifier(name.back()), " ");
+    absl::StrAppend(&sql.text, SqlIdentifier(table->name), " ");
   return true;
 }
 
@@ -265,15 +287,36 @@ const char* Sql::PlaceOf(size_t offset) const {
   return after == origins.begin() ? nullptr : std::prev(after)->second;
 }
 
-Result<Sql> Translate(Tokens tokens, Dialect dialect) {
+Sql Sql::Within(std::string_view before, std::string_view after) const {
+  Sql longer{absl::StrCat(before, text, after), origins};
+  for (auto& origin : longer.origins) origin.first += before.size();
+  return longer;
+}
+
+void AddTimeDigits(TimeDigits& all, const std::string& column, int digits) {
+  int& known = all.try_emplace(absl::AsciiStrToLower(column), digits).first->second;
+  // A text that is cast to a time often keeps its name.
+  if (known != digits)
+    known = std::min(known, digits) < 0 ? std::max(known, digits) : kUnknownDigits;
+}
+
+Result<Sql> Respell(Tokens tokens, Dialect dialect) {
   Translator translator(dialect);
   ARROW_RETURN_NOT_OK(translator.Run(tokens));
   return std::move(translator.sql);
 }
 
-Result<std::string> TranslateText(std::string_view text, Dialect dialect) {
-  const Result<std::vector<Token>> tokens = Tokenizer(text).Next({dialect});
-  const Result<Sql> sql = tokens.ok() ? Translate(*tokens, dialect) : tokens.status();
+Result<Sql> Translate(Tokens tokens, Fragment fragment, Translation& translation) {
+  if (!IsEngines(translation.dialect) || translation.only_respells)
+    return Respell(tokens, translation.dialect);
+  return EngineTranslator(translation).Run(tokens, fragment);
+}
+
+Result<std::string> TranslateText(std::string_view text, Fragment fragment,
+                                  const ReadingState& state) {
+  Translation translation{.dialect = state.dialect, .only_respells = state.only_respells};
+  const Result<std::vector<Token>> tokens = Tokenizer(text).Next(state);
+  const Result<Sql> sql = tokens.ok() ? Translate(*tokens, fragment, translation) : tokens.status();
   // Its place is not in the script.
   if (!sql.ok()) return sql.status().WithDetail(nullptr);
   return sql->text;

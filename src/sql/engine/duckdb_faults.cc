@@ -6,12 +6,13 @@
 #include <duckdb/planner/expression_iterator.hpp>
 #include <duckdb/planner/logical_operator_visitor.hpp>
 
+#include "sql/engine/isolation.h"
+
 namespace cowl {
 namespace {
 
 using duckdb::ExpressionClass;
 using duckdb::ExpressionType;
-using BoundPtr = duckdb::unique_ptr<duckdb::Expression>;
 
 constexpr std::array kFaultyOptimizers = {
     // It swaps columns, and drops functions and null sort keys.
@@ -32,53 +33,13 @@ constexpr std::array kFaultyOptimizers = {
     duckdb::OptimizerType::EMPTY_RESULT_PULLUP,
 };
 
-struct IsolatedExpression : duckdb::FunctionData {
-  explicit IsolatedExpression(BoundPtr given) : expression(std::move(given)) {}
-
-  duckdb::unique_ptr<FunctionData> Copy() const override {
-    return duckdb::make_uniq<IsolatedExpression>(expression->Copy());
-  }
-  bool Equals(const FunctionData& other) const override {
-    return expression->Equals(*other.Cast<IsolatedExpression>().expression);
-  }
-
-  static void Run(duckdb::DataChunk& columns, duckdb::ExpressionState& state,
-                  duckdb::Vector& result) {
-    const auto& data = *state.expr.Cast<duckdb::BoundFunctionExpression>().bind_info;
-    duckdb::ExpressionExecutor(state.GetContext(), *data.Cast<IsolatedExpression>().expression)
-        .ExecuteExpression(columns, result);
-  }
-
-  BoundPtr expression;
-};
-
 // TRY mixes rows up when it is given only some, as under CASE. A function is given whole columns.
 void IsolateTry(BoundPtr& expression) {
   duckdb::vector<BoundPtr> columns;
-  duckdb::vector<duckdb::LogicalType> types;
   duckdb::ExpressionIterator::VisitExpressionClassMutable(
-      expression, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
-        types.push_back(column->return_type);
-        auto place =
-            duckdb::make_uniq<duckdb::BoundReferenceExpression>(types.back(), columns.size());
-        columns.push_back(std::exchange(column, std::move(place)));
-      });
-  if (columns.empty()) return;
-  const duckdb::LogicalType type = expression->return_type;
-  duckdb::ScalarFunction function("try", std::move(types), type, IsolatedExpression::Run);
-  function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
-  // DuckDB copies a plan by serializing it, and does without the copy on this exception.
-  function.SetSerializeCallback([](duckdb::Serializer&,
-                                   const duckdb::optional_ptr<duckdb::FunctionData>,
-                                   const duckdb::ScalarFunction&) {
-    throw duckdb::NotImplementedException("TRY cannot be serialized");
-  });
-  function.SetDeserializeCallback([](duckdb::Deserializer&, duckdb::ScalarFunction&) {
-    return duckdb::unique_ptr<duckdb::FunctionData>();
-  });
-  expression = duckdb::make_uniq<duckdb::BoundFunctionExpression>(
-      type, std::move(function), std::move(columns),
-      duckdb::make_uniq<IsolatedExpression>(std::move(expression)));
+      expression, ExpressionClass::BOUND_COLUMN_REF,
+      [&](BoundPtr& column) { MoveToInputs(column, columns); });
+  if (!columns.empty()) expression = Isolated("try", std::move(expression), std::move(columns));
 }
 
 // The rule that simplifies a comparison with date_trunc forgets nulls. It goes by the name.

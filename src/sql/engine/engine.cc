@@ -8,9 +8,11 @@
 #include <arrow/c/bridge.h>
 #include <duckdb/common/arrow/arrow_appender.hpp>
 #include <duckdb/common/arrow/arrow_converter.hpp>
+#include <duckdb/common/type_visitor.hpp>
 #include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
 
 #include "sql/dialect/diagnostics.h"
+#include "sql/dialect/engine_functions.h"
 #include "sql/dialect/function_table.h"
 #include "sql/engine/duckdb_faults.h"
 
@@ -26,6 +28,11 @@ ErrorKind KindCarriedBy(const duckdb::ErrorData& error) {
   return found != error.ExtraInfo().end() && absl::SimpleAtoi(found->second, &kind)
              ? static_cast<ErrorKind>(kind)
              : ErrorKind::kOther;
+}
+
+// DuckDB's intervals have other fields than the engines' two kinds, and print otherwise.
+bool HoldsInterval(const duckdb::LogicalType& type) {
+  return duckdb::TypeVisitor::Contains(type, duckdb::LogicalTypeId::INTERVAL);
 }
 
 Result<SchemaPtr> ToArrowSchema(duckdb::ClientContext& client,
@@ -101,6 +108,11 @@ Result<std::shared_ptr<duckdb::QueryResult>> Engine::Start(const Sql& sql) {
           ARROW_ASSIGN_OR_RAISE(result, Start(std::move(statement), sql, streams));
         }
         if (!result) return Status::Invalid("the statement is empty");
+        if (sql.is_engines && std::ranges::any_of(result->types, HoldsInterval)) {
+          return Status::NotImplemented(
+              "an interval as a result is not supported in this dialect; use timestampdiff or "
+              "datediff");
+        }
         for (std::string& name : result->names) name = WithoutFunctionPrefix(name);
         return result;
       },
@@ -184,6 +196,7 @@ Status ToStatus(const duckdb::ErrorData& error, const Sql& sql) {
   // DuckDB quotes the translated text, where the user is shown the script.
   std::string message =
       WithoutFunctionPrefix(error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE ")));
+  message.resize(std::min(message.find("\n\tCandidate functions:"), message.size()));
   if (message.starts_with("Table with name")) {
     message =
         absl::StrCat("there is no table ", message.substr(16, message.find(" does not exist") - 16),
@@ -218,7 +231,7 @@ void ThrowIfError(const Status& status) {
 }
 
 std::string WithoutFunctionPrefix(const std::string& text) {
-  return absl::StrReplaceAll(text, {{kFunctionPrefix, ""}});
+  return absl::StrReplaceAll(text, {{kNativePrefix, ""}, {kFunctionPrefix, ""}});
 }
 
 }  // namespace cowl

@@ -16,6 +16,7 @@
 
 #include "sql/dialect/function_table.h"
 #include "table/date_pattern.h"
+#include "table/time_zone.h"
 
 namespace cowl {
 namespace {

@@ -78,10 +78,12 @@ class DuckDbRowQueries : public RowQueries {
 
   Result<std::unique_ptr<Transform>> Compile(const SchemaPtr& input, const std::string& list,
                                              const std::string& condition) override {
+    const ReadingState state{.dialect = Dialect::kFlink, .only_respells = true};
     ARROW_ASSIGN_OR_RAISE(const std::string columns,
-                          TranslateText("SELECT " + list, Dialect::kFlink));
-    ARROW_ASSIGN_OR_RAISE(const std::string filter,
-                          condition.empty() ? "" : TranslateText(condition, Dialect::kFlink));
+                          TranslateText("SELECT " + list, Fragment::kStatement, state));
+    ARROW_ASSIGN_OR_RAISE(
+        const std::string filter,
+        condition.empty() ? "" : TranslateText(condition, Fragment::kExpression, state));
     const std::string sql =
         absl::StrCat(columns, "\nFROM (SELECT * EXCLUDE (", kStreamRow, ") FROM ", kStreamFunction,
                      "())", filter.empty() ? "" : " WHERE ", filter);

@@ -7,7 +7,6 @@
 
 #include "base/columns.h"
 #include "publish/hive/hive_layout.h"
-#include "services/recovery.h"
 #include "sql/statements/hudi_tables.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/target.h"
@@ -75,18 +74,10 @@ Status ChangeOptions(Workspace& workspace, TableDefinition& table, const AlterTa
   for (const OptionSpec& spec : AllOptions()) {
     if (spec.scope != OptionSpec::kRemembered || GetOr(before, spec.key) == GetOr(after, spec.key))
       continue;
-    remembered[absl::StrCat(option::kRememberedPrefix, spec.key)] =
+    remembered[std::string(spec.key)] =
         after.contains(spec.key) ? std::optional(GetOr(after, spec.key)) : std::nullopt;
   }
-  if (remembered.empty()) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const LockedTable locked, LockAndRecover(target.table->store()));
-  ARROW_ASSIGN_OR_RAISE(Properties properties, locked.store().ReadProperties());
-  for (const auto& [key, value] : remembered) {
-    properties.erase(key);
-    if (value) properties[key] = *value;
-  }
-  ARROW_RETURN_NOT_OK(TableConfig::Parse(properties, {}));
-  return locked.store().ReplaceProperties(std::move(properties));
+  return remembered.empty() ? Status::OK() : target.Remember(remembered);
 }
 
 Status DropHudiPartitions(const Target& target, const AlterTable& alter) {

@@ -6,7 +6,9 @@
 
 #include "connectors/datagen/datagen.h"
 #include "connectors/registry.h"
+#include "sql/dialect/engine_functions.h"
 #include "sql/dialect/function_table.h"
+#include "sql/dialect/inference.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/relations.h"
 #include "sql/statements/settings.h"
@@ -26,8 +28,11 @@ Result<std::string> Typed(const std::string& value, const TableDefinition& table
         absl::StrCat(kFunctionPrefix, "unrounded(", value, ", ", scale, ", ",
                      SqlLiteral(absl::StrCat("column `", column.name, "` of ", table.name)), ")");
   }
-  return absl::StrCat("CAST(", exact, " AS ", DuckDbTypeName(*type), ") AS ",
-                      SqlIdentifier(column.name));
+  exact = absl::StrCat("CAST(", exact, " AS ", DuckDbTypeName(*type), ")");
+  const int digits = DeclaredTimeDigits(column.type).value_or(6);
+  if (table.form == TableDefinition::kFlink && digits < 6 && type->id() == arrow::Type::TIMESTAMP)
+    exact = absl::StrCat(kNativePrefix, "keep_digits(", exact, ", ", digits, ")");
+  return absl::StrCat(exact, " AS ", SqlIdentifier(column.name));
 }
 
 Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
@@ -73,7 +78,7 @@ Result<std::string> ConnectorRows(Workspace& workspace, const TableDefinition& t
 }
 
 Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
-                        const std::string& query, bool overwrite) {
+                        const std::string& query, const FileOverwrite& overwrite) {
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
   std::vector<std::string> columns;

@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -53,7 +54,7 @@ Status TakeFromQuery(Workspace& workspace, const Sql& query, TableDefinition& ta
   if (!table.columns.empty())
     return Status::Invalid(
         "CREATE TABLE ... AS takes its columns from the query; leave the list out");
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(query.text));
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(query));
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, ToTableSchema(*given, /*all_nullable=*/true));
   for (const FieldPtr& field : schema->fields()) {
     // Hudi before 1.2 reads only instants.
@@ -181,7 +182,8 @@ Result<Naming> ChooseNaming(Workspace& workspace, const CreateTable& create,
     return Naming::kRegister;
   if (create.if_not_exists) return Naming::kKeepOld;
   const bool is_earlier_runs = !workspace.created.contains(workspace.KeyOf(create.name));
-  if (is_earlier_runs && IsSame(*old, table) && (!create.query || table.form == Form::kView))
+  if (is_earlier_runs && (IsSame(*old, table) || IsSame(*old, workspace.Respelled(table))) &&
+      (!create.query || table.form == Form::kView))
     return Naming::kKeepOld;
   if (table.form == Form::kFlink && (is_earlier_runs || old->form == Form::kHive))
     return Naming::kHideOld;
@@ -232,7 +234,7 @@ Status CheckQueries(Workspace& workspace, const CreateTable& create, const Table
     workspace.local.erase({{}, key.second});
     workspace.local[key] = {.name = table.name, .form = Form::kView};
     const DatabaseName current = std::exchange(workspace.current, DatabaseName::Of(table));
-    const Status status = workspace.SchemaOf(table.sql).status();
+    const Status status = workspace.SchemaOf(*create.query).status();
     workspace.current = current;
     workspace.local = kept;
     return status;

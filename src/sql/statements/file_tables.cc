@@ -11,6 +11,7 @@
 
 #include "connectors/files/csv_layout.h"
 #include "connectors/files/input_file.h"
+#include "sql/dialect/engine_functions.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/connectors.h"
 #include "sql/statements/relations.h"
@@ -78,9 +79,14 @@ std::string PathList(const std::vector<std::string>& paths) {
   });
 }
 
-// A JSON member is found in any letter case, and one that is not nested is read as text.
+// A JSON member that is not nested is read as text. Outside Flink's rule for those, a member is
+// found in any letter case.
 Result<std::string> JsonMember(const TableDefinition& table, const ColumnDefinition& column) {
   ARROW_ASSIGN_OR_RAISE(const TypePtr type, DeclaredType(table, column));
+  if (table.form == TableDefinition::kFlink && !arrow::is_nested(type->id())) {
+    return absl::StrCat(kNativePrefix, "json_member(json::VARCHAR, ", SqlLiteral(column.name),
+                        type->id() == arrow::Type::BOOL ? ", 'boolean')" : ", '')");
+  }
   const std::string key =
       absl::StrCat("coalesce(list_filter(json_keys(json), lambda k: lower(k) = lower(",
                    SqlLiteral(column.name), "))[1], '')");
@@ -109,6 +115,11 @@ Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
     } else {
       in_files.push_back(column.name);
       ARROW_ASSIGN_OR_RAISE(value, format == "json" ? JsonMember(table, column) : value);
+      // Flink reads an empty cell of a text as an empty text.
+      if (format == "csv" && table.form == TableDefinition::kFlink &&
+          !options.contains(option::kCsvNull) &&
+          DeclaredType(table, column).ValueOr(arrow::null())->id() == arrow::Type::STRING)
+        value = absl::StrCat("coalesce(", value, ", '')");
     }
     ARROW_ASSIGN_OR_RAISE(columns.emplace_back(), Typed(value, table, column));
   }
@@ -144,7 +155,7 @@ Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
 
 // The files are made in a hidden folder, and moved in only when the query has ended well.
 Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const Properties& options,
-                     const std::string& query, bool overwrite) {
+                     const std::string& query, const FileOverwrite& overwrite) {
   const auto storage = MakeLocalStorage();
   ARROW_ASSIGN_OR_RAISE(const auto found, storage->Stat(table.location));
   if (found && !found->is_directory)
@@ -184,11 +195,15 @@ Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const P
     fs::rename(path, target, error);
     if (error) return Status::IOError("cannot write ", target, ": ", error.message());
   }
-  // Only what this table could have written, in the folders that it has just written to.
+  // Only what this table could have written is deleted.
   for (const std::string& path : old) {
     const std::string file = fs::path(path).filename();
     const bool is_data = file.starts_with("part-") || file.ends_with("." + format);
-    if (overwrite && is_data && folders.contains(ParentPath(path)))
+    const bool is_named = overwrite.with_folders &&
+                          std::ranges::all_of(*overwrite.with_folders, [&](const auto& folder) {
+                            return absl::StrContains(path.substr(table.location.size()), folder);
+                          });
+    if (is_data && (is_named || (overwrite.replaces_written && folders.contains(ParentPath(path)))))
       ARROW_RETURN_NOT_OK(storage->Delete(path));
   }
   return Status::OK();

@@ -1,10 +1,14 @@
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <arrow/type.h>
 
 #include "base/columns.h"
 #include "connectors/streams.h"
+#include "sql/dialect/script_reader.h"
+#include "sql/statements/assignment.h"
 #include "sql/statements/connectors.h"
+#include "sql/statements/relations.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/stream_statements.h"
 #include "table/table_store.h"
@@ -16,7 +20,7 @@ Result<Placement> PlacementOf(const Workspace& workspace, const Insert& insert,
                               const arrow::FieldVector& columns,
                               const std::vector<std::string>& partition) {
   Placement placement{.named = insert.columns,
-                      .only_in_order = workspace.reading.dialect == Dialect::kFlink};
+                      .only_in_order = workspace.dialect == Dialect::kFlink};
   for (const auto& [name, value] : insert.partition) {
     const int index = FindField(columns, name);
     if (index < 0 || std::ranges::count(partition, columns[index]->name()) == 0) {
@@ -29,7 +33,7 @@ Result<Placement> PlacementOf(const Workspace& workspace, const Insert& insert,
 
 // Whether partitions that get no row are replaced too.
 bool OverwritesStatically(const Target& target) {
-  const Dialect dialect = target.workspace.reading.dialect;
+  const Dialect dialect = target.workspace.dialect;
   const bool by_default = dialect == Dialect::kFlink || dialect == Dialect::kSpark;
   return GetOr(target.options, option::kOverwriteMode, by_default ? "STATIC" : "DYNAMIC") ==
          "STATIC";
@@ -53,15 +57,34 @@ Operation ChooseOperation(const Target& target, const Insert& insert) {
   return appends || table.key().empty() ? kInsert : kUpsert;
 }
 
+// Spark replaces every folder that has the named partition values, unless it is told not to.
+FileOverwrite ReplacedFolders(const Workspace& workspace, const Insert& insert) {
+  FileOverwrite replaced{.replaces_written = insert.overwrite};
+  const bool is_static = GetOr(workspace.settings, option::kOverwriteMode,
+                               workspace.dialect == Dialect::kSpark ? "STATIC" : "") == "STATIC";
+  if (!insert.overwrite || !is_static) return replaced;
+  replaced.with_folders.emplace();
+  for (const auto& [name, value] : insert.partition) {
+    if (value) replaced.with_folders->push_back(absl::StrCat("/", name, "=", *value, "/"));
+  }
+  return replaced;
+}
+
 Status InsertIntoConnector(Workspace& workspace, TableDefinition table, const Insert& insert) {
   ARROW_RETURN_NOT_OK(OverrideOptions(table, insert.options.values, workspace.context()));
   arrow::FieldVector columns;
   for (const ColumnDefinition& column : table.columns) {
-    if (column.is_physical()) columns.push_back(arrow::field(column.name, arrow::null()));
+    if (!column.is_physical()) continue;
+    ARROW_ASSIGN_OR_RAISE(const TypePtr type, DeclaredType(table, column));
+    columns.push_back(arrow::field(column.name, type));
   }
-  ARROW_ASSIGN_OR_RAISE(const Placement placement,
+  ARROW_ASSIGN_OR_RAISE(Placement placement,
                         PlacementOf(workspace, insert, columns, table.partition));
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(insert.query.text));
+  // In Spark only Hudi looks at the names.
+  placement.only_in_order = IsEngines(workspace.dialect);
+  ARROW_ASSIGN_OR_RAISE(const Sql query,
+                        AsAssigned(workspace, table, insert.query, columns, placement));
+  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(query));
   ARROW_ASSIGN_OR_RAISE(const auto places, placement.Places(columns, given->fields()));
   std::vector<std::string> values;
   for (size_t i = 0; i < columns.size(); ++i) {
@@ -74,8 +97,45 @@ Status InsertIntoConnector(Workspace& workspace, TableDefinition table, const In
   }
   return WriteToConnector(
       workspace, table,
-      absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM (", insert.query.text, ")"),
-      insert.overwrite);
+      absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM (", query.text, ")"),
+      ReplacedFolders(workspace, insert));
+}
+
+// A stream whose table has a position from before dialects were inferred keeps the meaning that
+// wrote its rows, keys and partitions. A new stream notes that it has its engine's.
+Result<bool> KeepsEarlierMeaning(const Target& target) {
+  if (!IsEngines(target.workspace.dialect)) return false;
+  const std::string meaning = target.table->store()->opened.Get(option::kStreamMeaning);
+  if (!meaning.empty()) return meaning != "engine";
+  ARROW_ASSIGN_OR_RAISE(const Positions stored, target.table->ReadPositions());
+  if (stored.empty()) ARROW_RETURN_NOT_OK(target.Remember({{option::kStreamMeaning, "engine"}}));
+  return !stored.empty();
+}
+
+Status InsertFromStream(const Target& target, const Insert& given, Operation operation) {
+  Workspace& workspace = target.workspace;
+  const absl::Cleanup restore = [&workspace, reading = workspace.reading,
+                                 dialect = workspace.dialect] {
+    workspace.reading = reading;
+    workspace.dialect = dialect;
+  };
+  Insert insert = given;
+  ARROW_ASSIGN_OR_RAISE(const bool keeps_meaning, KeepsEarlierMeaning(target));
+  if (keeps_meaning && !given.text.empty()) {
+    workspace.reading = workspace.RespellingState();
+    workspace.dialect = workspace.reading.dialect;
+    workspace.context().Notice(absl::StrCat("the stream into ", target.definition.name,
+                                            " keeps the meaning that it began with, where ",
+                                            "DuckDB's rules decide; the table's option ",
+                                            option::kStreamMeaning, " = engine changes that"));
+    ARROW_ASSIGN_OR_RAISE(const auto statements,
+                          ScriptReader(given.text, workspace.reading, nullptr).Rest());
+    insert = std::get<Insert>(statements.at(0).frame);
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto columns, target.Columns());
+  ARROW_ASSIGN_OR_RAISE(const Placement placement,
+                        PlacementOf(workspace, insert, columns, target.table->partition()));
+  return InsertStream(target, insert.query, placement, operation);
 }
 
 }  // namespace
@@ -100,12 +160,7 @@ Status RunInsert(Workspace& workspace, const TableDefinition& table, const Inser
     ARROW_ASSIGN_OR_RAISE(const auto replaced, target.Partitions(insert.partition));
     return transaction.DropPartitions(replaced);
   };
-  const auto streaming = [&] {
-    ARROW_ASSIGN_OR_RAISE(const auto columns, target.Columns());
-    ARROW_ASSIGN_OR_RAISE(const Placement placement,
-                          PlacementOf(workspace, insert, columns, target.table->partition()));
-    return InsertStream(target, insert.query, placement, operation);
-  };
+  const auto streaming = [&] { return InsertFromStream(target, insert, operation); };
   return workspace.streams->RunUnlessStreaming(
       /*only_shows=*/false, [&] { return target.Commit(stage).status(); }, streaming);
 }

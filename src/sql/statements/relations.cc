@@ -287,7 +287,10 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
     // Hive's and Spark's are stored only as they wrote them.
     ARROW_ASSIGN_OR_RAISE(
         const std::string sql,
-        table.sql.empty() ? At(TranslateText(table.query, Dialect::kSpark), "the view ", table.name)
+        table.sql.empty() ? At(TranslateText(table.query, Fragment::kStatement,
+                                             {.dialect = Dialect::kSpark,
+                                              .only_respells = workspace.reading.only_respells}),
+                               "the view ", table.name)
                           : table.sql);
     if (!hints.values.empty())
       return Status::Invalid(table.name, " is a view, which takes no options and no AS OF");

@@ -10,6 +10,7 @@
 
 #include "format/meta_columns.h"
 #include "sql/dialect/diagnostics.h"
+#include "sql/dialect/script_reader.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/stream_statements.h"
@@ -57,38 +58,76 @@ const TableName* SubjectOf(const Statement& statement) {
   return show != nullptr && show->what == Show::kColumns ? &show->name : nullptr;
 }
 
+// A table in memory that nothing reads was meant to be stored, as Spark's and Hive's would be.
+Status CheckScratchTables(const std::vector<Statement>& statements) {
+  for (auto creator = statements.begin(); creator != statements.end(); ++creator) {
+    if (!creator->scratch_table) continue;
+    const auto is_it = [&](const TableName& name) {
+      return absl::EqualsIgnoreCase(name.table, creator->scratch_table->table);
+    };
+    const auto uses_it = [&](const Statement& later) {
+      const bool writes = std::holds_alternative<Insert>(later.frame) ||
+                          std::holds_alternative<ChangeRows>(later.frame);
+      if (writes && is_it(*SubjectOf(later))) return false;
+      return (SubjectOf(later) != nullptr && is_it(*SubjectOf(later))) ||
+             std::ranges::any_of(later.tables, is_it);
+    };
+    if (std::any_of(creator + 1, statements.end(), uses_it)) continue;
+    return AtPlace(Status::Invalid(creator->scratch_table->table,
+                                   " would be only in memory, and end with the command ",
+                                   "unread; add USING hudi to store it, or say TEMPORARY"),
+                   creator->place);
+  }
+  return Status::OK();
+}
+
 class DuckDbSession : public Session {
  public:
-  explicit DuckDbSession(std::unique_ptr<Workspace> workspace) : workspace_(std::move(workspace)) {}
+  DuckDbSession(std::unique_ptr<Workspace> workspace, bool has_one_script)
+      : workspace_(std::move(workspace)), has_one_script_(has_one_script) {}
 
   Status Run(std::string_view script, const std::string& source, OutputFormat format,
              std::ostream& out) override {
     ReadingState state = workspace_->reading;
-    const Result<std::vector<Statement>> statements = ParseScript(script, state);
+    BeginStatement();
+    const Result<std::vector<Statement>> statements = ScriptReader(script, state, Lookup()).Rest();
     ARROW_RETURN_NOT_OK(Explain(statements.status(), script, source, script.begin()));
+    if (has_one_script_)
+      ARROW_RETURN_NOT_OK(Explain(CheckScratchTables(*statements), script, source, script.begin()));
     workspace_->format = format;
     workspace_->out = &out;
     workspace_->streams->ExpectOnlyShowing(false);
     // A statement set that fails starts none of its jobs.
     const absl::Cleanup drop_planned = [&] { workspace_->streams->planned().clear(); };
-    for (const auto step : {&DuckDbSession::Check, &DuckDbSession::ExecuteAndStart}) {
-      for (const Statement& statement : *statements) {
+    const auto run = [&](auto step, const std::vector<Statement>& some) {
+      for (const Statement& statement : some) {
         const Status status = CatchingDuckDb([&] { return (this->*step)(statement); });
         ARROW_RETURN_NOT_OK(Explain(status, script, source, statement.place));
       }
+      return Status::OK();
+    };
+    ARROW_RETURN_NOT_OK(run(&DuckDbSession::Check, *statements));
+    // Each is read again in its turn, when the tables that decide its dialect are what it will
+    // meet.
+    for (ScriptReader reader(script, workspace_->reading, Lookup()); !reader.AtEnd();) {
+      BeginStatement();
+      const Result<std::vector<Statement>> next = reader.Next();
+      ARROW_RETURN_NOT_OK(Explain(next.status(), script, source, script.begin()));
+      ARROW_RETURN_NOT_OK(run(&DuckDbSession::ExecuteAndStart, *next));
     }
     return Status::OK();
   }
 
   Result<std::shared_ptr<arrow::RecordBatchReader>> Query(std::string_view sql) override {
     ReadingState state = workspace_->reading;
-    ARROW_ASSIGN_OR_RAISE(const auto statements, ParseScript(sql, state));
+    BeginStatement();
+    ARROW_ASSIGN_OR_RAISE(const auto statements, ScriptReader(sql, state, Lookup()).Rest());
     if (statements.size() != 1 || statements[0].frame.index() != 0 || statements[0].explains) {
       return Status::Invalid("Query takes one query; Run takes scripts and other statements");
     }
     workspace_->streams->ExpectOnlyShowing(true);
-    BeginStatement();
-    return workspace_->Stream({statements[0].whole.text});
+    return workspace_->Stream(
+        {.text = statements[0].whole.text, .is_engines = statements[0].whole.is_engines});
   }
 
   Result<std::shared_ptr<arrow::Table>> Collect(std::string_view script) override {
@@ -116,7 +155,8 @@ class DuckDbSession : public Session {
       ARROW_ASSIGN_OR_RAISE(const auto tokens, tokenizer.Next(workspace_->reading));
       if (tokens.empty() || !tokenizer.AtEnd())
         return Status::Invalid("give one condition, such as \"user_id = 42\"");
-      ARROW_ASSIGN_OR_RAISE(const Sql sql, Translate(tokens, workspace_->reading.dialect));
+      Translation translation{.dialect = workspace_->reading.dialect};
+      ARROW_ASSIGN_OR_RAISE(const Sql sql, Translate(tokens, Fragment::kExpression, translation));
       workspace_->offered = scan;
       return workspace_->Stream(
           {absl::StrCat("SELECT ", absl::StrJoin(kMetaColumns, ", "), " FROM ", Workspace::kOffered,
@@ -166,13 +206,24 @@ class DuckDbSession : public Session {
     return call != nullptr ? CheckCall(*call) : Status::OK();
   }
 
+  TableLookup Lookup() const {
+    return [this](const TableName& name) -> Catalog::Entry {
+      const Catalog::Entry table = workspace_->Find(name).ValueOr(Catalog::Entry());
+      // Spark also names a table by its folder.
+      if (table || name.database != "hudi") return table;
+      return TableDefinition{.form = TableDefinition::kSpark};
+    };
+  }
+
   void BeginStatement() {
+    workspace_->functions->Report();
     for (const auto& [name, attached] : workspace_->catalogs) attached.catalog->BeginStatement();
   }
 
   Status ExecuteAndStart(const Statement& statement) {
-    BeginStatement();
+    workspace_->dialect = statement.dialect;
     ARROW_RETURN_NOT_OK(Execute(statement));
+    workspace_->functions->Report();
     return statement.continues_set ? Status::OK() : workspace_->streams->StartPlanned();
   }
 
@@ -243,13 +294,16 @@ class DuckDbSession : public Session {
   }
 
   std::unique_ptr<Workspace> workspace_;
+  const bool has_one_script_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Session>> Session::Make(SessionOptions options) {
-  ARROW_ASSIGN_OR_RAISE(auto workspace, Workspace::Make(std::move(options)));
-  return std::make_unique<DuckDbSession>(std::move(workspace));
+  ARROW_ASSIGN_OR_RAISE(auto workspace, Workspace::Make(options));
+  if (!options.dialect.empty())
+    ARROW_RETURN_NOT_OK(RunSet(*workspace, {option::kDialect, options.dialect}));
+  return std::make_unique<DuckDbSession>(std::move(workspace), options.has_one_script);
 }
 
 }  // namespace cowl

@@ -5,7 +5,8 @@
 
 #include "connectors/registry.h"
 #include "sql/dialect/diagnostics.h"
-#include "table/date_pattern.h"
+#include "sql/dialect/script_reader.h"
+#include "table/time_zone.h"
 
 namespace cowl {
 namespace {
@@ -60,6 +61,11 @@ Result<Properties> ResolveFor(const std::string& connector, const OptionList& op
                               Context& context) {
   Properties resolved;
   for (const auto& [key, value] : options.values) {
+    if (connector == "hudi" && IsUsersOwnKey(key)) {
+      if (options.places.contains(key))
+        context.Notice("the property " + key + " is kept in the catalog, and has no effect");
+      continue;
+    }
     const char* place = options.places.contains(key) ? options.places.at(key) : nullptr;
     ARROW_ASSIGN_OR_RAISE(
         const Option one,
@@ -165,9 +171,13 @@ Status ApplyToEngine(Workspace& workspace, const std::string& key) {
                           ZoneForDuckDb(GetOr(workspace.settings, option::kSessionZone, "UTC")));
     ARROW_RETURN_NOT_OK(workspace.engine->Start("SET TimeZone = " + SqlLiteral(zone)));
   }
+  const std::string parser = GetOr(workspace.settings, option::kTimeParser);
+  workspace.functions->time_parser = parser == "LEGACY"      ? FunctionState::kLegacy
+                                     : parser == "CORRECTED" ? FunctionState::kCorrected
+                                                             : FunctionState::kException;
   if (!key.empty() && key != option::kDialect) return Status::OK();
-  const Dialect dialect = workspace.reading.dialect;
-  const bool nulls_last = dialect == Dialect::kDefault || dialect == Dialect::kDuckDb;
+  // The views that were only respelled leave this to the session.
+  const bool nulls_last = !workspace.reading.is_chosen || !IsEngines(workspace.reading.dialect);
   return workspace.engine
       ->Start(nulls_last ? "RESET default_null_order"
                          : "SET default_null_order = 'NULLS_FIRST_ON_ASC_LAST_ON_DESC'")

@@ -10,6 +10,7 @@
 #include <absl/strings/str_split.h>
 #include <arrow/type.h>
 
+#include "sql/dialect/engine_functions.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/relations.h"
 #include "sql/statements/statements.h"
@@ -204,6 +205,16 @@ Status RunShow(Workspace& workspace, const Show& show) {
   if (show.what == Show::kCatalogs) {
     const auto names = std::views::keys(workspace.catalogs);
     return PrintNames(workspace, "catalog", {names.begin(), names.end()}, show.pattern);
+  }
+  if (show.what == Show::kFunctions) {
+    if (!IsEngines(workspace.dialect))
+      return Status::Invalid(
+          "SHOW FUNCTIONS lists an engine's; choose one with --dialect, or query "
+          "duckdb_functions()");
+    CellRows rows;
+    for (const auto& [name, arguments] : ListFunctions(workspace.dialect))
+      rows.push_back({name, arguments});
+    return workspace.Print({"function", "arguments"}, rows);
   }
   if (show.what == Show::kTables || show.what == Show::kViews) return ShowTables(workspace, show);
   if (show.what == Show::kDatabases) {

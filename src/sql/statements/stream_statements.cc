@@ -8,6 +8,7 @@
 #include "base/columns.h"
 #include "connectors/streams.h"
 #include "sql/engine/stream_query.h"
+#include "sql/statements/assignment.h"
 #include "sql/statements/stream_tables.h"
 #include "stream/showing_sink.h"
 #include "stream/table_sink.h"
@@ -177,11 +178,12 @@ Status InsertStream(const Target& target, const Sql& query, const Placement& pla
   Workspace& workspace = target.workspace;
   ColumnFiller filler{.fixed = placement.fixed};
   ARROW_ASSIGN_OR_RAISE(filler.columns, target.Columns());
-  ARROW_ASSIGN_OR_RAISE(const Sql zoned, target.InSessionZone(query, filler.columns, placement));
+  ARROW_ASSIGN_OR_RAISE(const Sql assigned,
+                        AsAssigned(workspace, target.definition, query, filler.columns, placement));
   ARROW_ASSIGN_OR_RAISE(auto job, StreamJob::Make(workspace.engine->runtime(), {}));
   const std::shared_ptr<StreamJob> own_job = job;
   ARROW_ASSIGN_OR_RAISE(PlannedStream plan,
-                        PlanStream(workspace, *job, zoned.text, /*shows_changes=*/false));
+                        PlanStream(workspace, *job, assigned.text, /*shows_changes=*/false));
   if (plan.query->limit())
     return Status::NotImplemented("LIMIT is not supported in an INSERT from a stream");
   ARROW_ASSIGN_OR_RAISE(filler.places,
@@ -194,13 +196,14 @@ Status InsertStream(const Target& target, const Sql& query, const Placement& pla
   SessionStreams& streams = *workspace.streams;
   const SourceTraits traits = plan.source->traits();
   const std::string& path = target.table->path();
-  ARROW_RETURN_NOT_OK(streams.CheckRoute(traits.name, path, zoned.text, target.definition.name));
+  ARROW_RETURN_NOT_OK(streams.CheckRoute(traits.name, path, assigned.text, target.definition.name));
   ARROW_ASSIGN_OR_RAISE(SessionStreams::Planned* const shared,
                         FindSharer(streams, *plan.source, *target.table, stream));
   if (shared != nullptr) {
     // The query is to run within that job's memory.
     job = shared->job;
-    ARROW_ASSIGN_OR_RAISE(plan, PlanStream(workspace, *job, zoned.text, /*shows_changes=*/false));
+    ARROW_ASSIGN_OR_RAISE(plan,
+                          PlanStream(workspace, *job, assigned.text, /*shows_changes=*/false));
     stream.interval = std::min(stream.interval, job->options().interval);
   }
   job->options() = stream;
@@ -212,7 +215,7 @@ Status InsertStream(const Target& target, const Sql& query, const Placement& pla
       TableSink::Make(*job, traits, std::make_unique<QueryTransform>(plan, std::move(filler)),
                       std::move(table)));
   ARROW_RETURN_NOT_OK(plan.source->Feed(std::move(sink)));
-  streams.AddRoute(traits.name, path, zoned.text);
+  streams.AddRoute(traits.name, path, assigned.text);
   if (shared == nullptr) {
     streams.planned().push_back({job, std::move(plan.source), path});
   } else {

@@ -13,7 +13,7 @@
 #include "sql/statements/settings.h"
 #include "stream/job_loop.h"
 #include "stream/showing_sink.h"
-#include "table/date_pattern.h"
+#include "table/time_zone.h"
 
 namespace cowl {
 namespace {

@@ -9,6 +9,8 @@
 #include "base/reservation.h"
 #include "base/views.h"
 #include "format/meta_columns.h"
+#include "services/recovery.h"
+#include "sql/statements/assignment.h"
 #include "sql/statements/relations.h"
 #include "table/partition_path.h"
 #include "table/snapshot.h"
@@ -120,27 +122,16 @@ Result<CommitResult> Target::Commit(const std::function<Status(Transaction&)>& s
   return Transaction::Run(*table, stage);
 }
 
-Result<Sql> Target::InSessionZone(const Sql& query, const arrow::FieldVector& columns,
-                                  const Placement& placement) const {
-  duckdb::Value zone;
-  workspace.engine->client().TryGetCurrentSetting("TimeZone", zone);
-  if (zone.ToString() == "UTC") return query;
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, workspace.SchemaOf(query.text));
-  ARROW_ASSIGN_OR_RAISE(const auto places, placement.Places(columns, given->fields()));
-  std::vector<std::string> values;
-  for (int i = 0; i < given->num_fields(); ++i) {
-    std::string value = absl::StrCat("#", i + 1);
-    if (const auto to = std::ranges::find(places, i); to != places.end()) {
-      const arrow::Field& column = *columns[to - places.begin()];
-      if (const auto* time = dynamic_cast<const arrow::TimestampType*>(column.type().get())) {
-        value += time->timezone().empty() || IsWallTime(definition, column.name())
-                     ? "::TIMESTAMP"
-                     : "::TIMESTAMPTZ";
-      }
-    }
-    values.push_back(value + " AS " + SqlIdentifier(given->field(i)->name()));
+Status Target::Remember(const std::map<std::string, std::optional<std::string>>& changed) const {
+  ARROW_ASSIGN_OR_RAISE(const LockedTable locked, LockAndRecover(table->store()));
+  ARROW_ASSIGN_OR_RAISE(Properties properties, locked.store().ReadProperties());
+  for (const auto& [key, value] : changed) {
+    const std::string name = absl::StrCat(option::kRememberedPrefix, key);
+    properties.erase(name);
+    if (value) properties[name] = *value;
   }
-  return Sql{absl::StrCat("SELECT ", absl::StrJoin(values, ", "), " FROM (", query.text, ")")};
+  ARROW_RETURN_NOT_OK(TableConfig::Parse(properties, {}));
+  return locked.store().ReplaceProperties(std::move(properties));
 }
 
 Result<BatchPtr> ColumnFiller::Fill(const arrow::RecordBatch& rows) const {
@@ -162,8 +153,9 @@ Result<BatchPtr> ColumnFiller::Fill(const arrow::RecordBatch& rows) const {
 Status Target::Stage(Transaction& transaction, Operation operation, const Sql& query,
                      const arrow::FieldVector& columns, const Placement& placement) const {
   Context& context = workspace.context();
-  ARROW_ASSIGN_OR_RAISE(const Sql zoned, InSessionZone(query, columns, placement));
-  ARROW_ASSIGN_OR_RAISE(const auto source, workspace.Stream(zoned));
+  ARROW_ASSIGN_OR_RAISE(const Sql assigned,
+                        AsAssigned(workspace, definition, query, columns, placement));
+  ARROW_ASSIGN_OR_RAISE(const auto source, workspace.Stream(assigned));
   ARROW_ASSIGN_OR_RAISE(const auto places, placement.Places(columns, source->schema()->fields()));
   const int64_t rate = NumberOr(options, option::kRateLimit, 0);
   if (rate > 0)

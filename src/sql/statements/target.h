@@ -41,9 +41,8 @@ struct Target {
   /// Runs a transaction, sharing memory with the queries that `stage` runs.
   Result<CommitResult> Commit(const std::function<Status(Transaction&)>& stage) const;
 
-  /// The query, with times that are converted by the session's zone rather than as in UTC.
-  Result<Sql> InSessionZone(const Sql& query, const arrow::FieldVector& columns,
-                            const Placement& placement) const;
+  /// Sets or removes options that the table keeps for every later writer.
+  Status Remember(const std::map<std::string, std::optional<std::string>>& changed) const;
 
   /// Writes a query's rows.
   Status Stage(Transaction& transaction, Operation operation, const Sql& query,

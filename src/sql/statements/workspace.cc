@@ -7,6 +7,7 @@
 #include <arrow/api.h>
 
 #include "sql/dialect/diagnostics.h"
+#include "sql/dialect/engine_functions.h"
 #include "sql/engine/functions.h"
 #include "sql/engine/printer.h"
 #include "sql/engine/scan_function.h"
@@ -38,6 +39,8 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
   ARROW_RETURN_NOT_OK(CatchingDuckDb([&] {
     RegisterTableFunctions(*self->engine);
     RegisterDialectFunctions(*self->engine);
+    self->functions = std::make_shared<FunctionState>(options.runtime, /*is_endless=*/is_fork);
+    RegisterEngineFunctions(*self->engine, self->functions);
     RegisterScan(*self->engine, "cowl_offered",
                  [workspace = self.get()] { return workspace->offered; });
     RegisterRelations(*self);
@@ -54,6 +57,7 @@ Result<std::unique_ptr<Workspace>> Workspace::Fork(std::shared_ptr<Runtime> runt
   fork->parent_ = this;
   fork->current = current;
   fork->reading = reading;
+  fork->dialect = dialect;
   fork->settings = settings;
   fork->secrets = secrets;
   fork->format = format;
@@ -83,7 +87,8 @@ Result<Catalog::Entry> Workspace::FindStored(const TableName& name) const {
   // Flink stores only its own spelling.
   for (ColumnDefinition& column : entry->columns) {
     if (column.expression.empty() || !column.sql.empty()) continue;
-    const Result<std::string> sql = TranslateText(column.expression, Dialect::kFlink);
+    const Result<std::string> sql =
+        TranslateText(column.expression, Fragment::kExpression, {Dialect::kFlink});
     column.sql = sql.ok() ? *sql : "error(" + SqlLiteral(sql.status().message()) + ")";
   }
   return entry;
@@ -129,7 +134,28 @@ Result<Catalog::Entry> Workspace::FindExactly(const TableName& name) {
     return entry;
   }
   const auto found = FindLocal(name);
-  return found != local.end() ? Catalog::Entry(found->second) : FindStored(name);
+  ARROW_ASSIGN_OR_RAISE(const Catalog::Entry entry,
+                        found != local.end() ? Catalog::Entry(found->second) : FindStored(name));
+  return entry && reading.only_respells ? Respelled(*entry) : entry;
+}
+
+ReadingState Workspace::RespellingState() const {
+  return {.dialect = reading.is_chosen ? reading.dialect : Dialect::kDefault,
+          .variables = reading.variables,
+          .is_chosen = true,
+          .only_respells = true};
+}
+
+TableDefinition Workspace::Respelled(TableDefinition table) const {
+  const ReadingState state = RespellingState();
+  for (ColumnDefinition& column : table.columns) {
+    if (absl::StrContains(column.sql, DispatcherOf(Dialect::kFlink)))
+      column.sql =
+          TranslateText(column.expression, Fragment::kExpression, state).ValueOr(column.sql);
+  }
+  if (table.form == TableDefinition::kView && table.options.erase(option::kDialect) > 0)
+    table.sql = TranslateText(table.query, Fragment::kStatement, state).ValueOr(table.sql);
+  return table;
 }
 
 Result<Catalog::Entry> Workspace::Find(const TableName& name) {
@@ -205,8 +231,8 @@ Status Workspace::Run(const Sql& sql) {
   return PrintResult(*engine, *result, format, *out, prints_header);
 }
 
-Result<SchemaPtr> Workspace::SchemaOf(const std::string& query) const {
-  ARROW_ASSIGN_OR_RAISE(const Reader none, Stream({"FROM (" + query + ") LIMIT 0"}));
+Result<SchemaPtr> Workspace::SchemaOf(const Sql& query) const {
+  ARROW_ASSIGN_OR_RAISE(const Reader none, Stream(query.Within("FROM (", ") LIMIT 0")));
   return none->schema();
 }
 
@@ -235,11 +261,7 @@ Status Workspace::PrintText(const std::string& column, const std::string& text) 
 }
 
 Status Workspace::PrintPlan(const std::string& heading, const Sql& query) {
-  constexpr std::string_view kExplain = "EXPLAIN ";
-  Sql explain = query;
-  explain.text.insert(0, kExplain);
-  for (auto& origin : explain.origins) origin.first += kExplain.size();
-  ARROW_ASSIGN_OR_RAISE(const auto result, engine->Start(explain));
+  ARROW_ASSIGN_OR_RAISE(const auto result, engine->Start(query.Within("EXPLAIN ")));
   std::string text = heading;
   for (const auto& row : *result) text += WithoutFunctionPrefix(row.GetValue<std::string>(1));
   return PrintText("plan", text);

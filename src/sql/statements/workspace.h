@@ -8,6 +8,7 @@
 #include "cowl/stream.h"
 #include "sql/dialect/statements.h"
 #include "sql/engine/engine.h"
+#include "sql/functions/engine_meanings.h"
 #include "sql/statements/session_streams.h"
 
 namespace cowl {
@@ -62,6 +63,10 @@ class Workspace {
   Result<std::vector<std::string>> ListTables(const DatabaseName& in) const;
   /// A table's options, with those of its secrets that this session has been given.
   Properties Unmasked(const TableDefinition& table) const;
+  /// How statements were read before dialects were inferred.
+  ReadingState RespellingState() const;
+  /// The table, with the meaning that its view or its computed columns have in that state.
+  TableDefinition Respelled(TableDefinition table) const;
   /// The tables in DuckDB's memory, in lower case. They hide all others.
   Result<std::set<std::string>> ScratchTables();
 
@@ -69,7 +74,8 @@ class Workspace {
   Status Run(const Sql& sql);
   Result<Reader> Stream(const Sql& sql) const { return StreamAsArrow(engine, sql); }
   /// Without running it.
-  Result<SchemaPtr> SchemaOf(const std::string& query) const;
+  Result<SchemaPtr> SchemaOf(const Sql& query) const;
+  Result<SchemaPtr> SchemaOf(const std::string& query) const { return SchemaOf(Sql{query}); }
   /// The one value of a query of one row.
   Result<int64_t> Count(const std::string& query) const;
 
@@ -94,6 +100,9 @@ class Workspace {
   bool may_have_scratch_tables = false;
 
   ReadingState reading;
+  /// Of the statement that is running.
+  Dialect dialect = Dialect::kDefault;
+  std::shared_ptr<FunctionState> functions;
   /// By canonical key.
   Properties settings;
   /// Their values as they were written, for showing.

@@ -1,0 +1,160 @@
+"""Random expressions, aggregates and windows give Flink's and Spark's answers, or are refused."""
+
+import math
+import os
+import random
+import re
+from contextlib import closing, contextmanager
+
+import pytest
+from random_expressions import Expressions, patterns_of, table_sql
+
+import cowl
+from tools.flink import FlinkJudge
+
+SEED = int(os.environ.get("COWL_SEED", "1"))
+NUMBER = re.compile(r"(-?\d+\.\d+(?:E-?\d+)?)")
+
+
+def query(kind, expressions):
+    """Texts show a value's type too: a decimal's scale, say."""
+    columns = ", ".join(f"CAST({one} AS STRING) AS c{n}" for n, one in enumerate(expressions))
+    if kind == "aggregate":
+        return f"SELECT coalesce(g, 0) AS k, {columns} FROM v GROUP BY g"
+    return f"SELECT id AS k, {columns} FROM v"
+
+
+def answers(run, kind, expressions):
+    """Each expression's values, in the rows' order. One that fails is left out."""
+    if not expressions:
+        return {}
+    try:
+        rows = sorted(run(query(kind, expressions)), key=lambda row: int(row[0]))
+        return {one: [row[n] for row in rows] for n, one in enumerate(expressions, 1)}
+    except (RuntimeError, cowl.Error) as error:
+        assert not re.search("INTERNAL|__cowl|java_", str(error)), (expressions, error)
+        if len(expressions) == 1:
+            return {}
+    half = len(expressions) // 2
+    return answers(run, kind, expressions[:half]) | answers(run, kind, expressions[half:])
+
+
+def is_same(ours, theirs):
+    """Java's and C's functions of doubles may differ in their last digits."""
+    if ours is None or theirs is None or ours == theirs:
+        return ours == theirs
+    parts = NUMBER.split(ours), NUMBER.split(theirs)
+    return len(parts[0]) == len(parts[1]) and all(
+        a == b or (n % 2 and len(a + b) > 18 and float(a) != float(b) and is_near(a, b))
+        for n, (a, b) in enumerate(zip(*parts, strict=True))
+    )
+
+
+def is_near(a, b):
+    return math.isclose(float(a), float(b), rel_tol=1e-13)
+
+
+@contextmanager
+def engine_of(dialect, zone, releases, folder):
+    """Gives functions that run a statement in the engine, and that only validate one."""
+    if dialect == "flink":
+        with closing(FlinkJudge(folder, zone)) as flink:
+            yield flink.run, lambda sql: flink.run(sql, "check")
+        return
+    spark = releases("1.2.0")
+    spark.run(f"SET spark.sql.session.timeZone={zone}")
+    try:
+        yield spark.run, lambda sql: None
+    finally:
+        spark.run("SET spark.sql.session.timeZone=UTC")
+
+
+def is_valid(check, kind, expression):
+    try:
+        check(query(kind, [expression]))
+    except RuntimeError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("dialect", ["spark", "flink"])
+@pytest.mark.parametrize(
+    ("count", "zone"),
+    [
+        (200, "America/New_York"),
+        pytest.param(10_000, "UTC", marks=pytest.mark.long),
+        pytest.param(10_000, "America/New_York", marks=pytest.mark.long),
+    ],
+)
+def test_no_answer_differs(releases, tmp_path, dialect, count, zone):
+    count = int(os.environ.get("COWL_EXPRESSIONS", count))
+    maker = Expressions(random.Random(f"{SEED} {zone}"), dialect)
+    table = table_sql(dialect, tmp_path)
+    differences, asked, compared = [], set(), 0
+    with (
+        engine_of(dialect, zone, releases, tmp_path) as (run, check),
+        cowl.connect(dialect=dialect) as db,
+    ):
+        run(table)
+        db.execute(f"SET 'table.local-time-zone' = '{zone}'; {table}")
+
+        def ask_cowl(sql):
+            return [list(row.values()) for row in db.execute(sql).to_pylist()]
+
+        for kind, share in (("any", 0.9), ("aggregate", 0.06), ("window", 0.04)):
+            goal = compared + count * share
+            while compared < goal:
+                size = min(80 if kind == "any" else 20, math.ceil(goal - compared) + 2)
+                batch = sorted({maker.make(kind) for _ in range(size)} - asked)
+                asked.update(batch)
+                ours = answers(ask_cowl, kind, batch)
+                theirs = answers(run, kind, [one for one in ours if is_valid(check, kind, one)])
+                compared += len(theirs)
+                differences += [
+                    f"{one}\n  Cowl   {ours[one]}\n  engine {values}"
+                    for one, values in theirs.items()
+                    if not all(map(is_same, ours[one], values)) or len(values) != len(ours[one])
+                ]
+                assert len(asked) < 2 * compared + 200, "most expressions are refused"
+    print(f"{dialect}: {compared} of {len(asked)} expressions were answered by both")
+    assert not differences, "\n".join(sorted(differences, key=len))
+
+
+# Their values are not the same twice, or they are tried in tests/sql/engine_dialects.test.
+NOT_GENERATED = {
+    *("rand", "random", "randn", "rand_integer", "uuid", "now", "curdate", "localtime"),
+    *("current_date", "current_time", "current_timestamp", "localtimestamp", "proctime"),
+    *("current_row_timestamp", "assert_true", "raise_error", "grouping", "grouping_id", "group_id"),
+    *("explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "inline_outer"),
+    *("json_tuple", "stack"),
+}
+
+
+@pytest.mark.parametrize("dialect", ["spark", "flink"])
+def test_each_function_of_the_engine_is_compared_or_refused(releases, tmp_path, dialect):
+    with cowl.connect(dialect=dialect) as db:
+        ours = {
+            row["function"]: row["arguments"] for row in db.execute("SHOW FUNCTIONS").to_pylist()
+        }
+        duckdbs = set(db.execute("SELECT function_name FROM duckdb_functions()")[0].to_pylist())
+    with engine_of(dialect, "UTC", releases, tmp_path) as (run, _):
+        theirs = {row[0].lower() for row in run("SHOW FUNCTIONS")}
+    syntax = {"and", "or", "not", "in", "between", "case", "when", "cast", "try_cast", "extract"}
+    syntax |= {
+        "struct",
+        "row",
+        "range",
+        "date_part",
+        "datepart",
+        "json_value",
+        "json_object",
+        "json_array",
+    }
+    assert {name for name in theirs & duckdbs if name.isidentifier()} - set(ours) - syntax == set()
+
+    maker = Expressions(random.Random(0), dialect)
+    patterns = [one for some in patterns_of(dialect).values() for one in some]
+    made = " ".join(maker.fill(one, 0) for one in patterns for _ in range(150))
+    called = set(re.findall(r"\w+", made.lower()))
+    running = {name for name, arguments in ours.items() if arguments != "refused"}
+    assert (running & theirs) - called - NOT_GENERATED == set()
