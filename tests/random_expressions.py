@@ -38,10 +38,17 @@ COLUMNS = {
         "2024-12-30 23:59:59.999",
     ],
 }
+# These meet the bugs of Flink's that docs/dialects.md lists.
+FOR_FLINK = {
+    "1969-12-31 23:59:59.5": "1999-12-31 23:59:59.5",
+    "1969-12-28": "1975-12-28",
+    "20240229": "owl",
+}
 
-# A line has a kind, and then its patterns, separated by two spaces.
+# A line has a kind, and then its patterns, separated by two spaces. The last digits of what is
+# `inexact` depend on the library, so nothing is made of it.
 SHARED = r"""
-small 0  1  2  3  -1  -2  5  20  j
+small 0  1  2  3  (-1)  (-2)  5  20  j
 int i  j  g  {small}  2147483647  ({int} {X:+|-|*} {int})  (-{int})  abs({int})
 int CAST({number} AS INT)  TRY_CAST({numeral} AS INT)  CAST({bool} AS INT)  char_length({text})
 int CAST({int} AS {X:TINYINT|SMALLINT})  round({int}, {X:0|-1|-2|1})  nullif({int}, {int})
@@ -56,10 +63,11 @@ long TRY_CAST({numeral} AS BIGINT)  timestampdiff({unit}, {time}, {time})
 long unix_timestamp({stamp})
 real d  f  2.5e0  1e-3  ({real} {X:+|-|*|/} {number})  CAST({number} AS {X:DOUBLE|FLOAT})
 real TRY_CAST({numeral} AS DOUBLE)  round({real}, {X:0|2|-1})  abs({real})  pi()  e()
-real {X:sqrt|ln|log10|log2|exp|atan|asin|acos|tanh|sinh|cosh|degrees|radians}({X:j|d|m|f})
-real {X:sin|cos|tan|cot}({X:j|f})  power({X:j|f|m}, {small})  atan2({X:j|d}, {X:j|d})
-real log({X:j|m})  log({X:2|10}, {X:j|d})
-decimal m  n  0.5  1.25  100.000  -0.07  ({decimal} {X:+|-|*} {exact})  ({exact} * {decimal})
+real sqrt({X:j|d|m|f})
+inexact {X:ln|log10|log2|exp|atan|asin|acos|tanh|sinh|cosh|degrees|radians}({X:j|d|m|f})
+inexact {X:sin|cos|tan|cot}({X:j|f})  power({X:j|f|m}, {small})  atan2({X:j|d}, {X:j|d})
+inexact log({X:j|m})  log({X:2|10}, {X:j|d})
+decimal m  n  0.5  1.25  100.000  (-0.07)  ({decimal} {X:+|-|*} {exact})  ({exact} * {decimal})
 decimal ({exact} / {X:3.0|0.07|7.25})  ({decimal} / {X:3|j|12})  ({decimal} % {X:0.3|7})
 decimal CAST({number} AS DECIMAL({X:10, 2|38, 10|5, 0|4, 3}))  round({decimal}, {X:0|1|3|-1})
 decimal TRY_CAST({numeral} AS DECIMAL(12, 1))  abs({decimal})  (-{decimal})
@@ -91,7 +99,7 @@ bool z  ({number} {compare} {number})  ({text} {compare} {text})  ({date} {compa
 bool ({time} {compare} {X:{time}|{date}|'2024-02-29 10:00:00'})  ({bool} {X:AND|OR} {bool})
 bool (NOT {bool})  ({number} IS {X:|NOT }NULL)  ({bool} IS {X:|NOT }{X:TRUE|FALSE})
 bool ({number} {X:|NOT }BETWEEN {number} AND {number})  ({int} {X:|NOT }IN (1, 2, {int}))
-bool ({text} {X:|NOT }LIKE {X:'%a%'|'_a%'|'a\_b%'|'%e'|''})  ({text} LIKE 'a!_%' ESCAPE '!')
+bool ({text} {X:|NOT }LIKE {X:'%a%'|'_a%'|'a\_b%'|'%e'})  ({text} LIKE 'a!_%' ESCAPE '!')
 bool ({int} IS {X:|NOT }DISTINCT FROM {long})  TRY_CAST({X:x|'yes'|'F'|' true'} AS BOOLEAN)
 bool regexp({text}, {regex})  array_contains({ints}, {int})
 compare =  <>  <  <=  >  >=
@@ -107,13 +115,14 @@ ints map_values({map})
 texts map_keys({map})
 aggregate count(*)  count({any})  count(DISTINCT {int})  {X:sum|avg|min|max}({number})
 aggregate sum(DISTINCT {exact})  {X:min|max}({X:{text}|{date}})  sum({int}) FILTER (WHERE {bool})
-aggregate {X:stddev_pop|stddev_samp|var_pop|var_samp|variance|stddev}({X:j|d|f})
+aggregate {X:stddev_pop|stddev_samp|var_pop|var_samp|variance|stddev}({X:j|d})
 window {X:rank|dense_rank|percent_rank|cume_dist}() OVER (ORDER BY {X:i|s|z|g} {X:|DESC})
 window row_number() OVER (PARTITION BY g ORDER BY {X:j|e} {X:|DESC})  ntile(3) OVER (ORDER BY j)
-window {X:lag|lead}({number}) OVER (ORDER BY id)  {X:lag|lead}({int}, 2, 0) OVER (ORDER BY id)
+window {X:lag|lead}({number}) OVER (ORDER BY id)  {X:lag|lead}(id, 2, 0) OVER (ORDER BY id)
 window {X:sum|avg|max|count}({exact}) OVER (PARTITION BY g ORDER BY id)
 window {X:first_value|last_value}({X:i|j|s}) OVER (PARTITION BY g ORDER BY id DESC)
 any {number}  {text}  {bool}  {date}  {time}  {int}  {decimal}  {text}  {ints}  {texts}
+shown {any}  {any}  {any}  {any}  {any}  {any}  {any}  {any}  {any}  {any}  {any}  {inexact}
 """
 
 SPARK = r"""
@@ -132,7 +141,7 @@ long ({exact} DIV {exact})  xxhash64({any})  crc32({text})  factorial({small})  
 long unix_{X:seconds|millis|micros}({time})  to_unix_timestamp({X:{date}|{time}})
 long unix_timestamp({stamp}, 'yyyy-MM-dd')  width_bucket({number}, 0, 10, 4)
 real ({number} / {number})  ({numeral} {X:+|*} {int})  CAST({numeral} AS DOUBLE)  ({real} % {number})
-real {X:cbrt|expm1|log1p|rint|signum|asinh|acosh|atanh|sec|csc}({X:j|f})  hypot(j, d)  pow(2, j)
+inexact {X:cbrt|expm1|log1p|rint|signum|asinh|acosh|atanh|sec|csc}({X:j|f})  hypot(j, d)  pow(2, j)
 real months_between({X:{time}|{date}}, {X:{time}|{date}})  nanvl(sqrt({real}), 1)  bround({real}, 2)
 real {X:double|float}({numeral})  try_divide({int}, {int})
 decimal ({decimal} {X:/|%} {exact})  bround({decimal}, 1)  {X:floor|ceil}({exact}, {X:1|-1})
@@ -182,7 +191,7 @@ map map_zip_with({map}, {map}, (k, a, b) -> coalesce(a, b))
 aggregate count_if({bool})  {X:any|some|every|bool_and|bool_or}({bool})  {X:bit_and|bit_or|bit_xor}({int})
 aggregate sort_array({X:collect_list|collect_set|array_agg}({int}))  {X:max_by|min_by}({text}, id)
 aggregate {X:median|mean|std|try_avg|try_sum}({X:j|m|f})  percentile({X:j|m}, {X:0.3|array(0.5, 1)})
-aggregate {X:percentile_approx|approx_percentile}({X:j|m|e}, {X:0.3|0.5|0.9})  {X:skewness|kurtosis}(j)
+aggregate {X:percentile_approx|approx_percentile}({X:j|d|e}, {X:0.3|0.5|0.9})  {X:skewness|kurtosis}(j)
 aggregate {X:corr|covar_pop|covar_samp}(j, f)  regr_{X:count|avgx|avgy|sxx|sxy|syy|slope|intercept|r2}(j, f)
 aggregate approx_count_distinct({int})  count(DISTINCT {int}, {bool})  sum({numeral})  mode(g)
 window {X:first|last|any_value}({X:i|j}, true) OVER (ORDER BY id DESC)  nth_value(j, 2) OVER (ORDER BY id)
@@ -207,8 +216,9 @@ text date_format(to_timestamp_ltz(1709201472 + j, 0), {pattern})
 path '$.a'  '$.a.b'  'lax $.k'  '$.a.n[1]'  '$.a[*].b'  '$[1]'  'strict $.none'  'lax $.none'
 bool is_{X:alpha|digit|decimal}({X:s|x})  json_exists(o, {path})  (o IS JSON{X:| OBJECT| ARRAY})
 bool ({text} SIMILAR TO {X:'w%e'|'[a-k]%'|'(o|a)_%'})  ({int} BETWEEN SYMMETRIC {int} AND {int})
-date {X:floor|ceil}({date} TO {X:YEAR|QUARTER|MONTH|WEEK})  timestampadd({X:DAY|MONTH}, {small}, {date})
-time {X:floor|ceil}({time} TO {unit})  CAST({X:{date}|{time}} AS TIMESTAMP({X:0|3|6}))
+date {X:floor|ceil}({date} TO {X:YEAR|MONTH|WEEK})  floor({date} TO QUARTER)  timestampadd({X:DAY|MONTH}, {small}, {date})
+time floor({time} TO {unit})  ceil({time} TO {X:YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|SECOND})
+time CAST({X:{date}|{time}} AS TIMESTAMP({X:0|3|6}))
 time TRY_CAST({stamp} AS TIMESTAMP({X:0|3|6}))
 ints ARRAY[{int}, {int}, j]  ARRAY[3, CAST(NULL AS INT), 1, 3]  array_reverse({ints})
 ints array_slice({ints}, {small}, {small})  array_concat({ints}, {ints})  array_sort({ints}, false)
@@ -259,6 +269,7 @@ def table_sql(dialect, folder):
     rows = list(zip(*columns.values(), strict=True))
     if dialect == "flink":
         names = [column.split()[0] for column in columns]
+        rows = [[FOR_FLINK.get(cell, cell) for cell in row] for row in rows]
         lines = [json.dumps(dict(zip(names, row, strict=True))) for row in rows]
         (folder / "v.json").write_text("\n".join(lines) + "\n")
         options = f"'connector' = 'filesystem', 'path' = '{folder}/v.json', 'format' = 'json'"

@@ -28,7 +28,14 @@ class FlinkJudge:
 
     def __init__(self, folder: Path, zone: str) -> None:
         jars = flink_class_path()
-        flags = [*JVM_FLAGS, *QUICK_JVM, "-Xmx2g", "-Duser.language=en", "-Duser.country=US"]
+        flags = [
+            *JVM_FLAGS,
+            *QUICK_JVM,
+            "-Xmx2g",
+            "-Dlog4j2.level=OFF",
+            "-Duser.language=en",
+            "-Duser.country=US",
+        ]
         flags += ["-cp", f"{jars}:{launcher_classes(jars, 'FlinkAnswers')}", "FlinkAnswers", zone]
         self.log = folder / "flink.log"
         with self.log.open("w") as log:
@@ -42,7 +49,7 @@ class FlinkJudge:
             )
 
     def run(self, sql: str, verb: str = "run") -> list[list[str | None]]:
-        """Gives the cells as text. With the verb `check`, a query is only validated."""
+        """Gives the cells as text. FlinkAnswers.java has the other verbs."""
         assert self.process.stdin and self.process.stdout
         print(verb, b64encode(sql.encode()).decode(), file=self.process.stdin, flush=True)
         kind, _, reply = self.process.stdout.readline().rstrip("\n").partition(" ")

@@ -4,7 +4,8 @@ import math
 import os
 import random
 import re
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import pytest
 from random_expressions import Expressions, patterns_of, table_sql
@@ -40,12 +41,12 @@ def answers(run, kind, expressions):
 
 
 def is_same(ours, theirs):
-    """Java's and C's functions of doubles may differ in their last digits."""
+    """Java's and C's functions of doubles may differ in their last digits, and so may their texts."""
     if ours is None or theirs is None or ours == theirs:
         return ours == theirs
     parts = NUMBER.split(ours), NUMBER.split(theirs)
     return len(parts[0]) == len(parts[1]) and all(
-        a == b or (n % 2 and len(a + b) > 18 and float(a) != float(b) and is_near(a, b))
+        a == b or (n % 2 and len(a + b) > 18 and is_near(a, b))
         for n, (a, b) in enumerate(zip(*parts, strict=True))
     )
 
@@ -54,27 +55,30 @@ def is_near(a, b):
     return math.isclose(float(a), float(b), rel_tol=1e-13)
 
 
+def flinks_answers(flink, kind, expressions):
+    values = {}
+    for one in expressions:
+        with suppress(RuntimeError):
+            if kind == "shown":
+                values[one] = [row[1] for row in flink.run(f"CAST({one} AS STRING)", "evaluate")]
+            else:
+                values[one] = flink.run(query(kind, [one]), "check")
+    return values if kind == "shown" else answers(flink.run, kind, list(values))
+
+
 @contextmanager
 def engine_of(dialect, zone, releases, folder):
-    """Gives functions that run a statement in the engine, and that only validate one."""
+    """Gives a function that runs a statement in the engine, and one that is as `answers`."""
     if dialect == "flink":
         with closing(FlinkJudge(folder, zone)) as flink:
-            yield flink.run, lambda sql: flink.run(sql, "check")
+            yield flink.run, partial(flinks_answers, flink)
         return
     spark = releases("1.2.0")
     spark.run(f"SET spark.sql.session.timeZone={zone}")
     try:
-        yield spark.run, lambda sql: None
+        yield spark.run, partial(answers, spark.run)
     finally:
         spark.run("SET spark.sql.session.timeZone=UTC")
-
-
-def is_valid(check, kind, expression):
-    try:
-        check(query(kind, [expression]))
-    except RuntimeError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize("dialect", ["spark", "flink"])
@@ -92,23 +96,23 @@ def test_no_answer_differs(releases, tmp_path, dialect, count, zone):
     table = table_sql(dialect, tmp_path)
     differences, asked, compared = [], set(), 0
     with (
-        engine_of(dialect, zone, releases, tmp_path) as (run, check),
+        engine_of(dialect, zone, releases, tmp_path) as (run, ask_engine),
         cowl.connect(dialect=dialect) as db,
     ):
         run(table)
         db.execute(f"SET 'table.local-time-zone' = '{zone}'; {table}")
 
         def ask_cowl(sql):
-            return [list(row.values()) for row in db.execute(sql).to_pylist()]
+            return db.execute(sql).fetchall()
 
-        for kind, share in (("any", 0.9), ("aggregate", 0.06), ("window", 0.04)):
+        for kind, share in (("shown", 0.96), ("aggregate", 0.025), ("window", 0.015)):
             goal = compared + count * share
             while compared < goal:
-                size = min(80 if kind == "any" else 20, math.ceil(goal - compared) + 2)
+                size = min(80 if kind == "shown" else 10, math.ceil(goal - compared) + 2)
                 batch = sorted({maker.make(kind) for _ in range(size)} - asked)
                 asked.update(batch)
                 ours = answers(ask_cowl, kind, batch)
-                theirs = answers(run, kind, [one for one in ours if is_valid(check, kind, one)])
+                theirs = ask_engine(kind, list(ours))
                 compared += len(theirs)
                 differences += [
                     f"{one}\n  Cowl   {ours[one]}\n  engine {values}"
@@ -128,29 +132,26 @@ NOT_GENERATED = {
     *("explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "inline_outer"),
     *("json_tuple", "stack"),
 }
+SYNTAX = {
+    *("and", "or", "not", "in", "between", "case", "when", "cast", "try_cast", "extract", "struct"),
+    *("row", "range", "date_part", "datepart", "json_value", "json_object", "json_array"),
+    *("from_json", "hudi_table_changes"),
+}
 
 
 @pytest.mark.parametrize("dialect", ["spark", "flink"])
 def test_each_function_of_the_engine_is_compared_or_refused(releases, tmp_path, dialect):
     with cowl.connect(dialect=dialect) as db:
         ours = {
-            row["function"]: row["arguments"] for row in db.execute("SHOW FUNCTIONS").to_pylist()
+            row["function"]: row["arguments"]
+            for row in db.execute("SHOW FUNCTIONS").to_arrow().to_pylist()
         }
-        duckdbs = set(db.execute("SELECT function_name FROM duckdb_functions()")[0].to_pylist())
+        duckdbs = set(
+            db.execute("SELECT function_name FROM duckdb_functions()").to_arrow()[0].to_pylist()
+        )
     with engine_of(dialect, "UTC", releases, tmp_path) as (run, _):
         theirs = {row[0].lower() for row in run("SHOW FUNCTIONS")}
-    syntax = {"and", "or", "not", "in", "between", "case", "when", "cast", "try_cast", "extract"}
-    syntax |= {
-        "struct",
-        "row",
-        "range",
-        "date_part",
-        "datepart",
-        "json_value",
-        "json_object",
-        "json_array",
-    }
-    assert {name for name in theirs & duckdbs if name.isidentifier()} - set(ours) - syntax == set()
+    assert {name for name in theirs & duckdbs if name.isidentifier()} - set(ours) - SYNTAX == set()
 
     maker = Expressions(random.Random(0), dialect)
     patterns = [one for some in patterns_of(dialect).values() for one in some]

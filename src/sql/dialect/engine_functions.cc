@@ -119,6 +119,8 @@ constexpr EngineFunction kShared[] = {
     {"array_prepend", "Ae", "CASE WHEN $1 IS NOT NULL THEN list_concat([$2], $1) END"},
     {"array_distinct", "a", "@distinct($1)"},
     {"array_union", "AA", "@distinct($1 || $2)"},
+    {"array_except", "AA", "@except(@distinct($1), $2)"},
+    {"array_intersect", "AA", "@intersect(@distinct($1), $2)"},
     {"array_max", "a", "list_aggregate($1, 'max')"},
     {"array_min", "a", "list_aggregate($1, 'min')"},
     {"array_position", "Ae", "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN coalesce(list_position($1, $2), 0) END"},

@@ -115,8 +115,6 @@ constexpr EngineFunction kFlink[] = {
     {"array_remove", "Ae", "list_filter($1, lambda x: x IS DISTINCT FROM $2)"},
     {"array_reverse", "a", "$1[:-:-1]"},
     {"array_concat", "AA*", "=concat"},
-    {"array_except", "AA", "@except_each($1, $2)"},
-    {"array_intersect", "AA", "@intersect(@distinct($1), $2)"},
     {"array_slice", "ai", "@flink_slice($1, $2, 2147483647)"},
     {"array_slice", "aii", "@flink_slice($*)"},
     {"array_sort", "a", "list_sort($1, 'ASC', 'NULLS FIRST')"},
@@ -142,7 +140,7 @@ constexpr EngineFunction kFlink[] = {
     {"_variance", "dnnlin", "=variance"},
     {"_root", "n", "#_as_type_of(@sqrt($1::DOUBLE), $1)"},
     {"approx_count_distinct", "x", "{count(DISTINCT $1)}", kAggregate},
-    {"first_value|last_value", "x", "{$0($1)}", kWindow},
+    {"first_value|last_value", "x", "{$0($1 IGNORE NULLS)}", kWindow},
     {"first_value", "x", "{first($1)?$1 IS NOT NULL}", kAggregate},
     {"last_value", "x", "{last($1)?$1 IS NOT NULL}", kAggregate},
     {"listagg", "x", "{string_agg(#_text($1), ',')}", kAggregate},
@@ -161,7 +159,8 @@ constexpr EngineFunction kFlink[] = {
 std::span<const EngineFunction> FlinkFunctions() { return kFlink; }
 
 std::string_view RefusedFlinkFunctions() {
-  return "current_database current_watermark encode hop_end hop_proctime hop_rowtime hop_start "
+  return "current_database current_watermark divide encode flatten hop_end hop_proctime "
+         "hop_rowtime hop_start "
          "json_objectagg json_quote json_unquote match_proctime match_rowtime session_end "
          "session_proctime session_rowtime session_start source_watermark tumble tumble_end "
          "tumble_proctime tumble_rowtime tumble_start hop session typeof";

@@ -73,7 +73,8 @@ constexpr EngineFunction kSpark[] = {
     // Text.
     {"length|len", "x", "#char_length($1)"},
     {"octet_length", "B", "octet_length($1)::INT"},
-    {"bit_length", "B", "(8 * octet_length($1))::INT"},
+    {"octet_length", "s", "strlen($1)::INT"},
+    {"bit_length", "x", "8 * #octet_length($1)"},
     {"ucase", "s", "@upper($1)"},
     {"lcase", "s", "@lower($1)"},
     {"initcap", "s", "@capitalize_after_spaces(@lower($1))"},
@@ -175,7 +176,7 @@ constexpr EngineFunction kSpark[] = {
     {"last_day", "D", "last_day($1)"},
     {"next_day", "Ds", "$1 + (7 - (7 + isodow($1) - @day_named($2)) % 7)::INT"},
     {"months_between", "TT", "#months_between($1, $2, true)"},
-    {"months_between", "WWz", "@months_between($*)"},
+    {"months_between", "TTz", "@months_between($*)"},
     {"trunc", "Ds", "@truncate_date($1::TIMESTAMP, $2)::DATE"},
     {"date_trunc", "sT", "@truncate_time($2, $1)"},
     {"_timestampadd", "SiV", "@add_units($3, $1, $2)"},
@@ -183,7 +184,7 @@ constexpr EngineFunction kSpark[] = {
     {"date_format", "Ts", "@format_time($1, $2, 'spark')"},
     {"from_unixtime", "ls", "@format_time(@micros($1, 1000000), $2, 'spark')"},
     {"unix_timestamp|to_unix_timestamp", "x", "#$0($1, 'yyyy-MM-dd HH:mm:ss')"},
-    {"unix_timestamp|to_unix_timestamp", "xs", "#unix_seconds(#to_timestamp($1, $2))"},
+    {"unix_timestamp|to_unix_timestamp", "xs", "epoch_us(#to_timestamp($1, $2)) // 1000000"},
     {"to_timestamp|to_timestamp_ltz|try_to_timestamp", "x", "#timestamp($1)"},
     {"to_timestamp|to_timestamp_ltz|try_to_timestamp", "Es", "#timestamp($1)"},
     {"to_timestamp|to_timestamp_ltz|try_to_timestamp", "Vs", "#timestamp($1)"},
@@ -220,8 +221,6 @@ constexpr EngineFunction kSpark[] = {
     {"array_contains", "Ae", "CASE WHEN list_contains($1, $2) THEN true WHEN $2 IS NOT NULL AND len(#_without_nulls($1)) = len($1) THEN false END"},
     {"array_remove", "Ae", "CASE WHEN $2 IS NOT NULL THEN list_filter($1, lambda x: x IS DISTINCT FROM $2) END"},
     {"array_compact", "a", "#_without_nulls($1)"},
-    {"array_except", "AA", "@except(@distinct($1), $2)"},
-    {"array_intersect", "AA", "@intersect(@distinct($1), $2)"},
     {"arrays_overlap", "AA", "CASE WHEN list_has_any($1, $2) THEN true WHEN $1 IS NULL OR $2 IS NULL THEN NULL WHEN len($1) = 0 OR len($2) = 0 OR list_position($1 || $2, NULL) IS NULL THEN false END"},
     {"array_repeat", "xi", "list_transform(range(greatest($2, 0) + 0 * $2), lambda i: $1)"},
     {"array_insert", "Aie", "@array_insert($*)"},
@@ -323,7 +322,8 @@ std::string_view RefusedSparkFunctions() {
          "hll_sketch_estimate hll_union hll_union_agg input_file_block_length "
          "input_file_block_start input_file_name java_method luhn_check make_dt_interval "
          "make_interval make_ym_interval monotonically_increasing_id percentile_cont "
-         "percentile_disc reflect schema_of_csv schema_of_json sentences session_window shuffle "
+         "percentile_disc read_blob reflect schema_of_csv schema_of_json sentences session_window "
+         "shuffle "
          "soundex spark_partition_id to_binary to_char to_csv to_number to_varchar "
          "try_aes_decrypt try_to_binary try_to_number typeof user version window window_time "
          "xpath xpath_boolean xpath_double xpath_float xpath_int xpath_long xpath_number "

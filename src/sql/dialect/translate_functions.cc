@@ -194,7 +194,7 @@ std::string EngineTranslator::Aggregate(std::string body, const CallParts& call)
     body.insert(body.find('(') + 1, "DISTINCT ");
   body.pop_back();
   if (!call.order.empty()) body += " ORDER BY $O";
-  if (call.ignores_nulls) {
+  if (call.ignores_nulls && !body.ends_with("IGNORE NULLS")) {
     if (call.window && !body.starts_with("list(")) {
       body += " IGNORE NULLS";
     } else {

@@ -273,7 +273,11 @@ LogicalType BoundCall::Unify(const std::vector<size_t>& which) {
       which, [&](size_t argument) { return FamilyOf(type(argument)) == Family::kText; });
   std::optional<Type> common = has_text ? Type::VARCHAR : Type::SQLNULL;
   for (const size_t argument : which) {
-    common = CommonType(*common, type(argument), dialect);
+    // These functions of Flink's take a decimal and then a float for a float.
+    const bool narrows = is_flink() && common->id() == LogicalTypeId::DECIMAL &&
+                         type(argument).id() == LogicalTypeId::FLOAT &&
+                         absl::StrContains(" if ifnull coalesce greatest least ", " " + name + " ");
+    common = narrows ? Type::FLOAT : CommonType(*common, type(argument), dialect);
     if (!common) Refuse("cast them to one type");
   }
   for (const size_t argument : which) Convert(argument, *common);
@@ -283,7 +287,9 @@ LogicalType BoundCall::Unify(const std::vector<size_t>& which) {
 BoundPtr BoundCall::Resolve() {
   for (BoundPtr& argument : arguments) {
     const Type known = KnownType(argument->return_type);
-    argument = duckdb::BoundCastExpression::AddCastToType(client, std::move(argument), known);
+    // DuckDB would cast a literal even to its own type.
+    if (known != argument->return_type)
+      argument = duckdb::BoundCastExpression::AddCastToType(client, std::move(argument), known);
   }
   const EngineFunction& form = ChooseForm(*this);
   ConvertTo(form, *this);

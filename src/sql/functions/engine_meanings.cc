@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <duckdb/main/extension/extension_loader.hpp>
+#include <duckdb/parser/expression/columnref_expression.hpp>
 #include <duckdb/planner/binder.hpp>
 #include <duckdb/planner/expression/bound_constant_expression.hpp>
 #include <duckdb/planner/expression_binder.hpp>
@@ -28,9 +29,10 @@ duckdb::unique_ptr<duckdb::FunctionData> RefuseColumn(duckdb::ScalarFunctionBind
                                                       duckdb::ScalarFunction&,
                                                       duckdb::vector<BoundPtr>& arguments) {
   const std::string word = arguments[0]->Cast<duckdb::BoundConstantExpression>().value.ToString();
-  for (duckdb::optional_ptr<duckdb::Binder> scope = &input.binder; scope;
-       scope = scope->GetParentBinder()) {
-    if (scope->bind_context.GetMatchingBindings(word).empty()) continue;
+  // A subquery sees the columns of the queries around it too.
+  for (duckdb::ExpressionBinder& scope : input.binder.GetActiveBinders()) {
+    duckdb::ErrorData error;
+    if (!scope.QualifyColumnName(duckdb::ColumnRefExpression(word), word, error)) continue;
     ThrowIfError(Status::Invalid(
         "\"", word,
         "\" is a string in Spark's dialect, which this statement's table has, but it is ",

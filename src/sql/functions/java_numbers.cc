@@ -41,8 +41,21 @@ Digits RoundedQuotient(const Digits& a, const Digits& b, BigDecimal::Rounding ro
   return goes_out ? quotient + sign : quotient;
 }
 
+// Java before 19 prints a large whole number with all but the digits that its type surely lacks.
+std::string DigitsOfWhole(double value, int lost_bits) {
+  const auto lost = static_cast<int>(std::max(lost_bits - 2, 0) * std::log10(2));
+  const auto unit = static_cast<uint64_t>(std::pow(10, lost));
+  std::string digits = absl::StrCat((static_cast<uint64_t>(std::abs(value)) + unit / 2) / unit);
+  const size_t exponent = digits.size() - 1 + lost;
+  digits.resize(digits.find_last_not_of('0') + 1);
+  if (digits.size() > 1) digits.insert(1, ".");
+  return absl::StrCat(value < 0 ? "-" : "", digits, "e+", exponent);
+}
+
 // Such as 1.25e+02.
 std::string ShortestDigits(double value, bool is_float) {
+  const int lost_bits = value == 0 ? 0 : std::ilogb(value) + 1 - (is_float ? 24 : 53);
+  if (lost_bits > 0 && std::abs(value) < 0x1p63) return DigitsOfWhole(value, lost_bits);
   std::array<char, 40> text{};
   const auto end =
       is_float ? std::to_chars(text.begin(), text.end(), static_cast<float>(value),
@@ -126,6 +139,14 @@ std::string BigDecimal::ToString() const {
     text.insert(text.size() - scale, ".");
   }
   return digits < 0 ? "-" + text : text;
+}
+
+std::string BigDecimal::ToJavaString() const {
+  std::string text = abs(digits).str();
+  const int64_t exponent = std::ssize(text) - 1 - scale;
+  if (exponent >= -6) return ToString();
+  if (text.size() > 1) text.insert(1, ".");
+  return absl::StrCat(digits < 0 ? "-" : "", text, "E", exponent);
 }
 
 std::string JavaText(double value, bool is_float) {

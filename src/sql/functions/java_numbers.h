@@ -30,12 +30,15 @@ struct BigDecimal {
   double ToDouble() const;
   /// With no exponent.
   std::string ToString() const;
+  /// As Java's toString, in which a number below a millionth has an exponent.
+  std::string ToJavaString() const;
 
   Digits digits;
   int scale = 0;
 };
 
-/// As Double.toString and Float.toString have it since Java 19.
+/// As Double.toString and Float.toString have it in Java 17, but for the needless last digit that
+/// they give a few numbers.
 std::string JavaText(double value, bool is_float = false);
 
 /// As Double.parseDouble, but for hexadecimal digits.

@@ -48,13 +48,6 @@ void FilterByOther(NativeRow& row) {
               [&](const duckdb::Value& item) { return others.contains(item) != kKeepsShared; });
 }
 
-// Each item of the second array takes one of the first away.
-void ExceptEach(NativeRow& row) {
-  duckdb::value_map_t<int64_t> counts;
-  for (const duckdb::Value& item : ItemsAt(row, 1)) ++counts[item];
-  GiveWithout(row, [&](const duckdb::Value& item) { return counts[item]-- > 0; });
-}
-
 void GiveRange(NativeRow& row, const Items& items, int64_t begin, int64_t end) {
   end = std::min(end, std::ssize(items));
   GiveItems(
@@ -73,10 +66,10 @@ void SparkSlice(NativeRow& row) {
 void FlinkSlice(NativeRow& row) {
   const Items items = ItemsAt(row, 0);
   const auto place = [&](size_t i) {
-    return std::max<int64_t>(
-        row.Integer(i) < 0 ? row.Integer(i) + std::ssize(items) + 1 : row.Integer(i), 1);
+    const int64_t given = row.Integer(i) + (row.Integer(i) < 0 ? std::ssize(items) + 1 : 0);
+    return given == 0 ? 1 : given;
   };
-  GiveRange(row, items, place(1) - 1, place(2));
+  GiveRange(row, items, std::max<int64_t>(place(1), 1) - 1, place(2));
 }
 
 // Nulls fill the gap to a position that is outside the array.
@@ -126,7 +119,6 @@ constexpr Native kArrayNatives[] = {
     {"distinct", Native::kAsFirst, DistinctItems},
     {"except", Native::kAsFirst, FilterByOther<false>},
     {"intersect", Native::kAsFirst, FilterByOther<true>},
-    {"except_each", Native::kAsFirst, ExceptEach},
     {"slice", Native::kAsFirst, SparkSlice},
     {"flink_slice", Native::kAsFirst, FlinkSlice},
     {"array_insert", Native::kAsFirst, InsertItem, 2},

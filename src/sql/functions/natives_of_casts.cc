@@ -234,7 +234,8 @@ std::string CastToText(NativeRow& row, size_t i, bool is_flink, int digits) {
     case Family::kInteger:
       return absl::StrCat(row.Integer(i));
     case Family::kDecimal:
-      return BigDecimal{row.Unscaled(i), row.Scale(i)}.ToString();
+      if (is_flink) return BigDecimal{row.Unscaled(i), row.Scale(i)}.ToString();
+      return BigDecimal{row.Unscaled(i), row.Scale(i)}.ToJavaString();
     case Family::kReal:
       return JavaText(row.Real(i), row.type(i).id() == LogicalTypeId::FLOAT);
     case Family::kDate:

@@ -52,15 +52,18 @@ struct JsonPath {
     }
   }
 
-  std::vector<const JsonNode*> Find(const JsonNode& root, bool is_sparks) const {
+  /// Sets `is_spread` if it comes as far as the wildcard.
+  std::vector<const JsonNode*> Find(const JsonNode& root, bool is_sparks, bool& is_spread) const {
     std::vector<const JsonNode*> found = {&root};
     for (const auto& [name, index] : steps) {
+      is_spread |= index == kEvery && !found.empty();
       std::vector<const JsonNode*> next;
       for (const JsonNode* node : found) {
         const JsonNode* member = index == kByName ? node->Member(name, !is_sparks) : nullptr;
         if (member != nullptr && (!is_sparks || member->kind != JsonNode::kNull))
           next.push_back(member);
-        for (int i = 0; node->kind == JsonNode::kArray && i < node->children.size(); ++i) {
+        const bool has_items = node->kind == JsonNode::kArray || (index == kEvery && !is_sparks);
+        for (int i = 0; has_items && i < node->children.size(); ++i) {
           if (index == i || index == kEvery) next.push_back(&node->children[i]);
         }
       }
@@ -93,7 +96,8 @@ void GetJsonObject(NativeRow& row) {
   const JsonPath& path = PathOf(row);
   const std::optional<JsonNode> root = ParsedJson(row, /*is_sparks=*/true);
   if (!root || !row.Text(1).starts_with('$')) return;
-  const std::vector<const JsonNode*> found = path.Find(*root, /*is_sparks=*/true);
+  bool is_spread = false;
+  const std::vector<const JsonNode*> found = path.Find(*root, /*is_sparks=*/true, is_spread);
   if (found.size() > 1) row.GiveText(JsonArrayOf(found));
   if (found.size() == 1) row.GiveText(path.has_wildcard ? found[0]->ToJson() : found[0]->ToText());
 }
@@ -122,7 +126,8 @@ void JsonObjectKeys(NativeRow& row) {
 struct FlinkMatch {
   explicit FlinkMatch(NativeRow& row)
       : path(PathOf(row)), root(ParsedJson(row, /*is_sparks=*/false)) {
-    if (root) found = path.Find(*root, /*is_sparks=*/false);
+    is_array = root && path.has_wildcard && path.is_lax;
+    if (root) found = path.Find(*root, /*is_sparks=*/false, is_array);
     if (!path.has_wildcard && !found.empty() && found[0]->kind == JsonNode::kNull) found.clear();
   }
   bool is_scalar() const {
@@ -132,6 +137,7 @@ struct FlinkMatch {
   const JsonPath& path;
   const std::optional<JsonNode> root;
   std::vector<const JsonNode*> found;
+  bool is_array = false;
 };
 
 void FlinkJsonValue(NativeRow& row) {
@@ -145,8 +151,7 @@ void FlinkJsonOutcome(NativeRow& row) {
 
 void FlinkJsonQuery(NativeRow& row) {
   const FlinkMatch match(row);
-  if (match.path.has_wildcard && !match.found.empty())
-    return row.GiveText(JsonArrayOf(match.found));
+  if (match.is_array) return row.GiveText(JsonArrayOf(match.found));
   if (!match.found.empty() && !match.is_scalar()) row.GiveText(match.found[0]->ToJson());
 }
 
@@ -284,7 +289,15 @@ class JsonWriter {
         BigDecimal number = *BigDecimal::Parse(value.ToString());
         while (is_flink_ && number.scale > 0 && number.digits % 10 == 0)
           number = number.Rescaled(number.scale - 1);
-        return number.ToString();
+        std::string text = number.ToJavaString();
+        if (!is_flink_ || !text.ends_with('0') || number.digits == 0 || number.scale > 0)
+          return text;
+        // Flink drops the zeros of a whole number too.
+        const size_t sign = number.digits < 0 ? 1 : 0;
+        const size_t exponent = text.size() - sign - 1;
+        text.resize(text.find_last_not_of('0') + 1);
+        if (text.size() > sign + 1) text.insert(sign + 1, ".");
+        return absl::StrCat(text, "E+", exponent);
       }
       case Family::kReal: {
         const std::string text =
@@ -385,7 +398,10 @@ constexpr Native kJsonNatives[] = {
     {"json_outcome", Native::kText, FlinkJsonOutcome},
     {"json_query", Native::kText, FlinkJsonQuery},
     {"json_exists", Native::kBoolean,
-     [](NativeRow& row) { row.GiveInteger(FlinkMatch(row).found.empty() ? 0 : 1); }},
+     [](NativeRow& row) {
+       const FlinkMatch match(row);
+       row.GiveInteger(match.is_array || !match.found.empty() ? 1 : 0);
+     }},
     {"json_kind", Native::kText, JsonKind},
     {"json_member", Native::kText, MemberOfFile},
     {"from_json", Native::kAsLast, SparkFromJson},

@@ -200,7 +200,7 @@ void FormatNumber(NativeRow& row) {
 // One `%` of Java's Formatter, without its argument's number.
 std::string FormatArgument(NativeRow& row, size_t i, std::string_view flags, int precision,
                            char kind) {
-  if (row.IsNull(i)) return "null";
+  if (row.IsNull(i)) return std::string("null").substr(0, precision < 0 ? 4 : precision);
   const Family family = row.family(i);
   if (kind == 's' && family <= Family::kText && precision < 0) return CastToText(row, i, false, 0);
   if (kind == 'x' && family == Family::kInteger && row.Integer(i) >= 0)

@@ -52,6 +52,11 @@ std::string ForIcu(std::string_view pattern) {
                                             })))
     NativeRow::Fail(
         "a regular expression with (?U), or with (?i) and letters past ASCII, is not supported");
+  bool has_modes = false;
+  for (size_t at = 0; (at = pattern.find("(?", at)) != std::string_view::npos; at += 2) {
+    const std::string_view flags = pattern.substr(at + 2);
+    has_modes |= flags.find_first_of("smdx") < flags.find_first_not_of("ismdux-");
+  }
   std::string out;
   int classes = 0;
   for (size_t i = 0; i < pattern.size(); ++i) {
@@ -61,6 +66,10 @@ std::string ForIcu(std::string_view pattern) {
     } else if (classes > 0 && c == ']' && (out.ends_with('[') || out.ends_with("[^")) &&
                pattern[i - 2] != '\\') {
       out += "\\]";
+    } else if (classes == 0 && !has_modes && (c == '.' || c == '$')) {
+      // ICU ends a line at a vertical tab and a form feed too.
+      out += c == '.' ? R"([^\n\r\x85\u2028\u2029])"
+                      : R"((?=(?:\r\n|[\n\r\x85\u2028\u2029])?\z)(?<!\r(?=\n)))";
     } else if (c == '[' || (c == ']' && classes > 0)) {
       classes += c == '[' ? 1 : -1;
       out += c;

@@ -108,15 +108,17 @@ void UnitsBetween(NativeRow& row) {
 }
 
 void MonthsBetween(NativeRow& row) {
-  const absl::CivilSecond a = CivilOf(row.Integer(0));
-  const absl::CivilSecond b = CivilOf(row.Integer(1));
+  const absl::CivilSecond a = CivilOf(ToWall(row.Integer(0), row.zone()));
+  const absl::CivilSecond b = CivilOf(ToWall(row.Integer(1), row.zone()));
   const double months = absl::CivilMonth(a) - absl::CivilMonth(b);
   const auto is_last = [](absl::CivilSecond time) { return (absl::CivilDay(time) + 1).day() == 1; };
   if (a.day() == b.day() || (is_last(a) && is_last(b))) return row.GiveReal(months);
-  const auto seconds = [](absl::CivilSecond time) {
-    return time - absl::CivilSecond(absl::CivilMonth(time));
+  // A day has the seconds that have passed since its midnight, whatever the clock shows.
+  const auto seconds = [&](absl::CivilSecond time, size_t i) {
+    const int64_t midnight = ToInstant(WallOf(absl::CivilDay(time)), row.zone());
+    return int64_t{86'400} * time.day() + (row.Integer(i) - midnight) / kMicrosPerSecond;
   };
-  const double exact = months + static_cast<double>(seconds(a) - seconds(b)) / (31 * 86'400);
+  const double exact = months + static_cast<double>(seconds(a, 0) - seconds(b, 1)) / (31 * 86'400);
   row.GiveReal(row.Integer(2) != 0 ? std::floor(exact * 1e8 + 0.5) / 1e8 : exact);
 }
 
