@@ -35,6 +35,7 @@ find_library(GSSAPI_LIBRARY gssapi_krb5 REQUIRED)
 find_library(KAFKA_LIBRARY rdkafka REQUIRED)
 find_library(MARIADB_LIBRARY mariadb PATH_SUFFIXES mariadb REQUIRED)
 find_library(PQ_LIBRARY pq REQUIRED)
+find_library(ORC_LIBRARY orc REQUIRED)
 find_library(EDIT_LIBRARY edit REQUIRED)
 find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE_DIR duckdb.hpp REQUIRED)
@@ -84,16 +85,16 @@ target_link_libraries(cowl_stream
   simdjson::simdjson)
 target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
-# SQL, catalogs, input files and the mirror, on DuckDB.
+# SQL, catalogs, input files, the mirror and the streamer, on DuckDB.
 cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/sql/functions src/connectors/files
-  src/connectors/datagen src/sql/statements src/mirror src/mirror/diff)
+  src/connectors/datagen src/sql/statements src/mirror src/mirror/diff src/streamer)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
 # DuckDB's headers change their classes' layout with this, and the library is a release build.
 target_compile_definitions(cowl_sql PRIVATE NDEBUG)
 target_link_libraries(cowl_sql PUBLIC cowl_stream
-  PRIVATE ${DUCKDB_LIBRARY} simdjson::simdjson yaml-cpp::yaml-cpp ICU::uc ICU::i18n OpenSSL::Crypto)
+  PRIVATE ${DUCKDB_LIBRARY} ${ORC_LIBRARY} simdjson::simdjson yaml-cpp::yaml-cpp ICU::uc ICU::i18n OpenSSL::Crypto)
 target_precompile_headers(cowl_sql PRIVATE <arrow/api.h> <arrow/compute/api.h> <duckdb.hpp>)
 
 cowl_sources(cli_sources src/cli)

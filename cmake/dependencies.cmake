@@ -2,7 +2,7 @@
 # Arrow came from. Other builds list nothing.
 set(COWL_DEPENDENCIES "")
 foreach(name aws-sdk-cpp cli11 cpp-httplib icu krb5 libboost-headers libabseil libarrow libcurl libduckdb libedit
-    libparquet libpq librdkafka libthrift mariadb-connector-c nlohmann_json openssl pugixml simdjson
+    libparquet libpq librdkafka libthrift mariadb-connector-c nlohmann_json openssl orc pugixml simdjson
     xxhash yaml-cpp zlib)
   file(GLOB records ${Arrow_DIR}/../../../conda-meta/${name}-[0-9]*.json)
   foreach(record IN LISTS records)

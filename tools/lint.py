@@ -18,7 +18,7 @@ from tools.environments import CACHE, ROOT, build_environment
 LAYERS = """base storage format table read metadata write publish/hive services api stream
     cdc cdc/mysql cdc/postgres connectors/kafka connectors/hudi connectors catalog sql/dialect
     sql/engine sql/functions connectors/files connectors/datagen sql/statements mirror
-    mirror/diff""".split()  # noqa: SIM905
+    mirror/diff streamer""".split()  # noqa: SIM905
 SEES_DUCKDB = ("sql/engine", "sql/functions", "connectors/files", "sql/statements")
 HEADER_FOLDERS = ("include", "src", "python", "tests")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from tools.databases import mariadb_prefix, mysql_prefix, postgres_prefix
+from tools.debezium import registry_jar
 from tools.environments import chromium, hudi_jar, java_environment, newest_duckdb, python_prefix
 from tools.flink import flink_class_path
 from tools.hdfs import hdfs_jars
@@ -37,6 +38,7 @@ def maven_artifacts() -> None:
     spark_kafka_jars()
     s3a_jars()
     server_jars("4.0.1")
+    registry_jar()
 
 
 def debian_programs() -> None:

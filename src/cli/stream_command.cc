@@ -21,6 +21,8 @@ constexpr auto kStreamerFlags = std::to_array<StreamerFlag>({
     {"--kafka-topic", "topic", "One or more, parted by commas"},
     {"--kafka-bootstrap-servers", "bootstrap.servers", "HOST:PORT, ..."},
     {"--kafka-group-id", "group.id", "A consumer group that is told the offsets"},
+    {"--source-path", "hoodie.streamer.source.dfs.root",
+     "A folder of files to follow, in place of a topic"},
     {"--target-table", "hoodie.table.name", "The table's name"},
     {"--table-type", "hoodie.table.type", "COPY_ON_WRITE (the default) or MERGE_ON_READ"},
     {"--source-avro-schema-path", "avro.schema.file", "An .avsc file of the messages' columns"},
@@ -71,7 +73,8 @@ constexpr auto kStreamerFlags = std::to_array<StreamerFlag>({
     {"--archive-max-commits", "archive.max_commits"},
     {"--flink-checkpoint-path,--flink-state-backend-type,--instant-retry-times,--instant-retry-"
      "interval,"
-     "--write-task-num,--write-task-max-size,--write-batch-size,--write-merge-max-memory,--bucket-"
+     "--source-class,--schemaprovider-class,--write-task-num,--write-task-max-size,--write-batch-"
+     "size,--write-merge-max-memory,--bucket-"
      "assign-num,"
      "--index-bootstrap-num,--index-state-ttl,--compaction-tasks,--compaction-max-memory,--"
      "compaction-target-io,--hive-sync-jdbc-url,--hive-sync-username,--hive-sync-password,--hive-"
@@ -90,7 +93,7 @@ arrow::Status RunStream(StreamArguments& arguments, Environment& environment) {
   if (arguments.has_idle_flags) {
     environment.console.Log(
         "notice",
-        "the flags for Flink's checkpoints, tasks, memory and JDBC have no effect; "
+        "the flags for classes, checkpoints, tasks, memory and JDBC have no effect; "
         "the table holds the position");
   }
   ARROW_ASSIGN_OR_RAISE(const auto server, ServeStatus(arguments.http, environment));
@@ -116,7 +119,8 @@ Command AddStreamCommand(CLI::App& app) {
   const auto arguments = std::make_shared<StreamArguments>();
   StreamerOptions& streamer = arguments->streamer;
   CLI::App& parser = *app.add_subcommand(
-      "stream", "Keep a table in step with Kafka; takes the flags of Hudi's Flink streamer");
+      "stream",
+      "Keep a table in step with Kafka or a folder; takes the flags of Hudi's Flink streamer");
   parser
       .add_option("--target-base-path", streamer.table_path,
                   "The table's folder; it is created at the start")
@@ -137,6 +141,10 @@ Command AddStreamCommand(CLI::App& app) {
   }
   AddPairs(parser, "-o,--option,--hoodie-conf", streamer.properties,
            "An option of Hudi or of Kafka");
+  parser.add_flag("--continuous")->group("");
+  parser.add_option("--transformer-class")
+      ->check(CLI::IsMember({"org.apache.hudi.utilities.transform.AWSDmsTransformer"}))
+      ->group("");
   AddStreamFlags(parser, streamer.drain, arguments->http);
   return {&parser,
           [arguments](Environment& environment) { return RunStream(*arguments, environment); }};

@@ -17,19 +17,36 @@ struct WriteArguments {
 };
 
 void AddInputOptions(CLI::App& parser, InputOptions& input) {
-  AddChoice<FileFormat>(
-      parser, "--input-format", input.format,
-      {{"parquet", FileFormat::kParquet}, {"csv", FileFormat::kCsv}, {"json", FileFormat::kJson}},
-      "The files' format, if their names and content do not tell");
+  AddChoice<FileFormat>(parser, "--input-format", input.format,
+                        {{"parquet", FileFormat::kParquet},
+                         {"orc", FileFormat::kOrc},
+                         {"avro", FileFormat::kAvro},
+                         {"csv", FileFormat::kCsv},
+                         {"json", FileFormat::kJson}},
+                        "The files' format, if their names and content do not tell");
+  for (const auto& [name, character, help] :
+       {std::tuple("--delimiter", &input.delimiter,
+                   "CSV's separator, if not a comma, semicolon, tab or bar"),
+        std::tuple("--quote", &input.quote, "CSV's quote, or none; a double quote by default"),
+        std::tuple("--escape", &input.escape, "What precedes a quote within quotes")}) {
+    parser.add_option_function<std::string>(
+        name,
+        [name, character, takes_none = character == &input.quote](const std::string& text) {
+          const bool tab = text == "\\t" || text == "tab";
+          const bool none = takes_none && text == "none";
+          if (!tab && !none && text.size() != 1)
+            throw CLI::ValidationError(name, "give one character");
+          *character = tab ? '\t' : none ? '\0' : text[0];
+        },
+        help);
+  }
+  parser.add_option("--encoding", input.encoding, "Of CSV or JSON, such as gbk; UTF-8 by default");
+  parser.add_flag_callback(
+      "--no-header", [&input] { input.has_header = false; },
+      "CSV has no header, and has the table's columns in their order");
   parser.add_option_function<std::string>(
-      "--delimiter",
-      [&input](const std::string& text) {
-        const bool tab = text == "\\t" || text == "tab";
-        if (!tab && text.size() != 1)
-          throw CLI::ValidationError("--delimiter", "give one character");
-        input.delimiter = tab ? '\t' : text[0];
-      },
-      "CSV's separator, if not a comma, semicolon, tab or bar");
+      "--null", [&input](const std::string& text) { input.null_text = text; },
+      "The CSV cell that stands for null; an empty one by default");
   AddChoice<DateOrder>(parser, "--date-order", input.date_order,
                        {{"dmy", DateOrder::kDayFirst}, {"mdy", DateOrder::kMonthFirst}},
                        "How to read a date such as 01/02/2024");
@@ -46,8 +63,8 @@ void AddInputOptions(CLI::App& parser, InputOptions& input) {
 Command AddWriteCommand(CLI::App& app) {
   const auto arguments = std::make_shared<WriteArguments>();
   TableOptions& options = arguments->options;
-  CLI::App& parser =
-      *app.add_subcommand("write", "Write Parquet, CSV or JSON files to a table, in one commit");
+  CLI::App& parser = *app.add_subcommand(
+      "write", "Write Parquet, ORC, Avro, CSV or JSON files to a table, in one commit");
   parser
       .add_option("TABLE", arguments->table,
                   "The table's folder or URI; it is created on first use")

@@ -32,8 +32,9 @@ void ApplyStreamOptions(const Properties& given, StreamOptions& options) {
     options.operation = OperationNamed(given.at(kWriteOperation));
 }
 
-Status StartByName(StreamJob& job, std::unique_ptr<DeclaredSource> source,
-                   arrow::FieldVector columns, const std::string& path, TableOptions options) {
+Result<std::shared_ptr<Sink>> SinkByName(StreamJob& job, const SourceTraits& source,
+                                         arrow::FieldVector columns, const std::string& path,
+                                         TableOptions options) {
   std::erase_if(columns, [](const FieldPtr& column) { return IsMetaColumn(column->name()); });
   options.runtime = job.runtime();
   ARROW_ASSIGN_OR_RAISE(const bool exists, Table::Exists(path, options));
@@ -41,11 +42,16 @@ Status StartByName(StreamJob& job, std::unique_ptr<DeclaredSource> source,
   if (!exists) made = Table::Create(path, arrow::Schema(columns), options);
   ARROW_ASSIGN_OR_RAISE(auto table,
                         made.status().IsAlreadyExists() ? Table::Open(path, options) : made);
+  return TableSink::Make(job, source, PickColumns(source.schema, columns), table);
+}
+
+Status StartByName(StreamJob& job, std::unique_ptr<DeclaredSource> source,
+                   arrow::FieldVector columns, const std::string& path, TableOptions options) {
   const SourceTraits traits = source->traits();
-  ARROW_ASSIGN_OR_RAISE(auto sink,
-                        TableSink::Make(job, traits, PickColumns(traits.schema, columns), table));
-  ARROW_RETURN_NOT_OK(source->Feed(std::move(sink)));
-  return StartJob(job, std::move(source), traits, table->path());
+  ARROW_ASSIGN_OR_RAISE(const auto sink,
+                        SinkByName(job, traits, std::move(columns), path, std::move(options)));
+  ARROW_RETURN_NOT_OK(source->Feed(sink));
+  return StartJob(job, std::move(source), traits, sink->table()->path());
 }
 
 Result<std::shared_ptr<Stream>> Stream::FromKafka(const KafkaOptions& source,

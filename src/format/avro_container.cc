@@ -114,21 +114,26 @@ Result<Json> DecodeAvroValue(const AvroType& type, ByteReader& in) {
 
 bool IsAvroContainer(std::string_view content) { return content.starts_with(kContainerMagic); }
 
-Result<Json> ReadAvroContainer(std::string_view content) {
-  if (!IsAvroContainer(content)) return Status::Invalid("not an Avro file");
-  ByteReader in(content.substr(kContainerMagic.size()));
-  std::string_view schema;
+AvroHeader AvroHeader::Read(ByteReader& in) {
+  AvroHeader header;
+  in.Take(kContainerMagic.size());
   while (int64_t count = ReadBlockCount(in)) {
     while (count-- > 0) {
-      const std::string_view key = in.Take(in.Zigzag());
-      const std::string_view value = in.Take(in.Zigzag());
-      if (key == "avro.schema") schema = value;
-      if (key == "avro.codec" && value != "null") {
-        return Status::NotImplemented("the Avro codec ", value, " is not supported");
-      }
+      const std::string key(in.Take(in.Zigzag()));
+      header.metadata[key] = in.Take(in.Zigzag());
     }
   }
-  in.Take(kSync.size());
+  header.sync = in.Take(kSync.size());
+  return header;
+}
+
+Result<Json> ReadAvroContainer(std::string_view content) {
+  if (!IsAvroContainer(content)) return Status::Invalid("not an Avro file");
+  ByteReader in(content);
+  const Properties metadata = AvroHeader::Read(in).metadata;
+  const std::string schema = GetOr(metadata, "avro.schema");
+  if (const std::string codec = GetOr(metadata, "avro.codec", "null"); codec != "null")
+    return Status::NotImplemented("the Avro codec ", codec, " is not supported");
   in.Zigzag();  // records
   in.Zigzag();  // bytes
   if (!in.ok()) return Status::Invalid("the Avro file is cut short or damaged");

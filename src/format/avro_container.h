@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "format/avro_schema.h"
 #include "format/json.h"
+#include "format/properties.h"
 
 // Avro as generic values, for the timeline's metadata. Table rows never take this path.
 // A union is its branch's value; bytes are a binary value.
@@ -18,6 +19,15 @@ Result<Json> DecodeAvroValue(const AvroType& type, ByteReader& in);
 Result<std::string> EncodeAvroValue(const AvroType& type, const Json& value);
 
 bool IsAvroContainer(std::string_view content);
+
+/// What precedes a container file's blocks.
+struct AvroHeader {
+  /// Leaves `in` at the first block, or failed if it lacks bytes.
+  static AvroHeader Read(ByteReader& in);
+
+  Properties metadata;
+  std::string sync;
+};
 
 /// Reads the first record of an uncompressed container file.
 Result<Json> ReadAvroContainer(std::string_view content);

@@ -9,7 +9,8 @@
 namespace cowl {
 namespace {
 
-void Skip(const AvroType& type, ByteReader& in) {
+void Skip(const AvroType& type, ByteReader& in, int depth = 0) {
+  constexpr int kMostRecursions = 200;
   switch (type.kind) {
     case AvroType::kNull:
       return;
@@ -29,18 +30,20 @@ void Skip(const AvroType& type, ByteReader& in) {
       in.Take(type.kind == AvroType::kFixed ? type.size : in.Zigzag());
       return;
     case AvroType::kRecord:
-      for (const AvroTypePtr& field : type.children) Skip(*field, in);
+      for (const AvroTypePtr& field : type.children) Skip(*field, in, depth);
       return;
+    case AvroType::kRecursion:
+      return depth < kMostRecursions && in.ok() ? Skip(*type.enclosing, in, depth + 1) : in.Fail();
     case AvroType::kUnion: {
       const auto branch = static_cast<uint64_t>(in.Zigzag());
-      return branch < type.children.size() ? Skip(*type.children[branch], in) : in.Fail();
+      return branch < type.children.size() ? Skip(*type.children[branch], in, depth) : in.Fail();
     }
     default:
       while (int64_t count = ReadBlockCount(in)) {
         const int64_t before = in.remaining();
         while (count-- > 0) {
           if (type.kind == AvroType::kMap) in.Take(in.Zigzag());
-          Skip(*type.children[0], in);
+          Skip(*type.children[0], in, depth);
           if (in.remaining() == before) return in.Fail();  // Items of no bytes have no bound.
         }
       }
@@ -66,8 +69,16 @@ class ColumnDecoder {
       children_.emplace_back(*type_->children[0], arrow_type_->field(0)->type()->field(1)->type());
       return;
     }
-    for (int i = 0; i < arrow_type_->num_fields(); ++i) {
-      children_.emplace_back(*type_->children[i], arrow_type_->field(i)->type());
+    // The Arrow type has the kept children, in order.
+    int next = 0;
+    for (size_t i = 0; i < type_->children.size(); ++i) {
+      const bool is_kept =
+          next < arrow_type_->num_fields() &&
+          (kind_ == AvroType::kRecord  ? arrow_type_->field(next)->name() == type_->names[i]
+           : kind_ == AvroType::kUnion ? type_->children[i]->kind != AvroType::kNull
+                                       : true);
+      children_.emplace_back(*type_->children[i],
+                             is_kept ? arrow_type_->field(next++)->type() : nullptr);
     }
   }
 
@@ -86,7 +97,8 @@ class ColumnDecoder {
     if (branches_ > 0) {
       const auto branch = static_cast<uint64_t>(in.Zigzag());
       if (branch >= branches_) return in.Fail();
-      if (branch == null_branch_) return kept() ? AddNull() : void();
+      if (branch == null_branch_) return AddNull();
+      if (kind_ == AvroType::kUnion) return ReadBranch(branch, in);
     }
     if (!kept()) {
       return kind_ == AvroType::kString ? void(in.Take(in.Zigzag())) : Skip(*type_, in);
@@ -129,6 +141,12 @@ class ColumnDecoder {
     ++length_;
   }
 
+  std::optional<std::string_view> Last() const {
+    if (!nulls_.empty() && nulls_.back() == length_ - 1) return std::nullopt;
+    const bool is_text = kind_ == AvroType::kString || kind_ == AvroType::kEnum;
+    return is_text ? std::string_view(values_).substr(offsets_[length_ - 1]) : "";
+  }
+
   std::shared_ptr<arrow::ArrayData> Finish() {
     auto data = arrow::ArrayData::Make(arrow_type_, length_, {nullptr}, nulls_.size());
     if (!nulls_.empty() && kind_ != AvroType::kNull) {
@@ -142,12 +160,14 @@ class ColumnDecoder {
       values_ = std::move(bits);
     }
     if (HasOffsets()) data->buffers.push_back(arrow::Buffer::FromVector(std::move(offsets_)));
-    if (children_.empty() && kind_ != AvroType::kNull && kind_ != AvroType::kRecord) {
+    if (children_.empty() && kind_ != AvroType::kNull && !IsStruct()) {
       // A short string's bytes would lie inside it, unaligned.
       if (values_.size() < 64) values_.resize(64);
       data->buffers.push_back(arrow::Buffer::FromString(std::move(values_)));
     }
-    for (ColumnDecoder& child : children_) data->child_data.push_back(child.Finish());
+    for (ColumnDecoder& child : children_) {
+      if (child.kept()) data->child_data.push_back(child.Finish());
+    }
     if (kind_ == AvroType::kMap) {
       data->child_data = {arrow::ArrayData::Make(
           arrow_type_->field(0)->type(), data->child_data[0]->length, {nullptr}, data->child_data)};
@@ -157,8 +177,14 @@ class ColumnDecoder {
   }
 
  private:
-  bool HasOffsets() const {
-    return width_ < 0 && kind_ != AvroType::kRecord && kind_ != AvroType::kNull;
+  bool IsStruct() const { return kind_ == AvroType::kRecord || kind_ == AvroType::kUnion; }
+  bool HasOffsets() const { return width_ < 0 && !IsStruct() && kind_ != AvroType::kNull; }
+
+  void ReadBranch(size_t branch, ByteReader& in) {
+    if (!kept()) return Skip(*type_->children[branch], in);
+    for (size_t i = 0; i < children_.size(); ++i)
+      i == branch ? children_[i].Read(in) : children_[i].AddNull();
+    ++length_;
   }
 
   void AddBytes(std::string_view bytes, ByteReader& in) {
@@ -185,14 +211,16 @@ class ColumnDecoder {
   }
 
   void AddNull() {
+    if (!kept()) return;
     nulls_.push_back(length_);
     AddFiller();
   }
 
   void AddFiller() {
-    if (kind_ == AvroType::kRecord) {
+    if (IsStruct()) {
       for (ColumnDecoder& child : children_) {
-        const bool nullable = child.null_branch_ != kNoBranch || child.kind_ == AvroType::kNull;
+        const bool nullable =
+            !child.kept() || child.null_branch_ != kNoBranch || child.kind_ == AvroType::kNull;
         nullable ? child.AddNull() : child.AddFiller();
       }
     } else if (HasOffsets()) {
@@ -229,16 +257,25 @@ class Decoder : public AvroDecoder {
         columns_(std::move(columns)),
         checks_end_(checks_end) {}
 
+  const SchemaPtr& schema() const override { return schema_; }
+
   void Reserve(int64_t rows) override {
     for (ColumnDecoder& column : columns_) column.Reserve(rows);
   }
 
-  Status Append(std::string_view record) override {
-    ByteReader in(record);
-    for (ColumnDecoder& column : columns_) column.Read(in);
-    ++rows_;
+  Status Append(std::string_view records, int64_t count) override {
+    ByteReader in(records);
+    for (; count > 0 && in.ok(); --count, ++rows_) {
+      for (ColumnDecoder& column : columns_) column.Read(in);
+    }
     if (checks_end_ && in.remaining() > 0) in.Fail();
     return in.ok() ? Status::OK() : Status::Invalid("an Avro record does not match its schema");
+  }
+
+  std::optional<std::string_view> Last(int column) const override {
+    return std::ranges::find_if(
+               columns_, [&](const ColumnDecoder& one) { return one.kept() && column-- == 0; })
+        ->Last();
   }
 
   BatchPtr Finish() override {
@@ -260,8 +297,7 @@ class Decoder : public AvroDecoder {
 }  // namespace
 
 Result<std::unique_ptr<AvroDecoder>> AvroDecoder::Make(AvroTypePtr record,
-                                                       const std::vector<std::string>& wanted,
-                                                       bool checks_end) {
+                                                       const std::vector<std::string>& wanted) {
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr all, AvroToArrow(*record));
   absl::flat_hash_set<std::string> names;
   for (const std::string& name : wanted) names.insert(absl::AsciiStrToLower(name));
@@ -272,9 +308,24 @@ Result<std::unique_ptr<AvroDecoder>> AvroDecoder::Make(AvroTypePtr record,
     if (keep) fields.push_back(all->field(i));
     columns.emplace_back(*record->NonNull().children[i], keep ? all->field(i)->type() : nullptr);
   }
-  while (!checks_end && !columns.empty() && !columns.back().kept()) columns.pop_back();
+  while (!columns.empty() && !columns.back().kept()) columns.pop_back();
   return std::make_unique<Decoder>(std::move(record), arrow::schema(fields), std::move(columns),
-                                   checks_end);
+                                   /*checks_end=*/false);
+}
+
+Result<std::unique_ptr<AvroDecoder>> AvroDecoder::ForInput(AvroTypePtr record,
+                                                           const arrow::DataType* wanted) {
+  const AvroType& fields = record->NonNull();
+  if (record->kind != AvroType::kRecord) return Status::Invalid("the Avro schema is not a record");
+  ARROW_ASSIGN_OR_RAISE(const TypePtr type, InputType(fields, wanted));
+  std::vector<ColumnDecoder> columns;
+  int next = 0;
+  for (size_t i = 0; i < fields.names.size(); ++i) {
+    const bool is_kept = next < type->num_fields() && type->field(next)->name() == fields.names[i];
+    columns.emplace_back(*fields.children[i], is_kept ? type->field(next++)->type() : nullptr);
+  }
+  return std::make_unique<Decoder>(std::move(record), arrow::schema(type->fields()),
+                                   std::move(columns), /*checks_end=*/true);
 }
 
 }  // namespace cowl

@@ -8,7 +8,7 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 
-#include "format/json.h"
+#include "base/columns.h"
 #include "format/meta_columns.h"
 
 namespace cowl {
@@ -55,6 +55,8 @@ const std::vector<Primitive>& Primitives() {
 
 class Parser {
  public:
+  explicit Parser(bool takes_recursion = false) : takes_recursion_(takes_recursion) {}
+
   Result<AvroTypePtr> Parse(const Json& json, std::string space) {
     if (json.is_object() && !Member(json, "type").is_string()) {
       return Parse(Member(json, "type"), space);
@@ -70,6 +72,8 @@ class Parser {
     if (known == kKindNames.end()) return Named(kind, space);
     type->kind = static_cast<AvroType::Kind>(known - kKindNames.begin());
     type->logical = TextOf(Member(json, "logicalType"));
+    type->connect_name = TextOf(Member(json, "connect.name"));
+    type->connect_parameters = Member(json, "connect.parameters");
     const auto small = [&](const char* name) {
       return static_cast<int>(std::clamp<int64_t>(IntegerOf(Member(json, name)), 0, INT32_MAX));
     };
@@ -83,6 +87,11 @@ class Parser {
       space = name.substr(0, dot);
       name.erase(0, dot + 1);
     }
+    type->name = name.empty() ? kind : absl::StrCat(space, space.empty() ? "" : ".", name);
+    if (takes_recursion_ && type->kind == AvroType::kRecord && !name.empty()) {
+      named_[absl::StrCat(space, ".", name)] = std::make_shared<AvroType>(
+          AvroType{.kind = AvroType::kRecursion, .name = type->name, .enclosing = type.get()});
+    }
     if (type->kind == AvroType::kArray || type->kind == AvroType::kMap) {
       const char* item = type->kind == AvroType::kArray ? "items" : "values";
       ARROW_RETURN_NOT_OK(AddChild(*type, Member(json, item), space));
@@ -94,7 +103,7 @@ class Parser {
         ARROW_RETURN_NOT_OK(AddChild(*type, Member(field, "type"), space));
       }
     }
-    // Entered only when complete, so a type cannot contain itself.
+    // Entered only when complete, so a type cannot own itself.
     if (!name.empty()) named_[absl::StrCat(space, ".", name)] = type;
     return type;
   }
@@ -119,6 +128,7 @@ class Parser {
     return Status::OK();
   }
 
+  const bool takes_recursion_;
   std::map<std::string, AvroTypePtr> named_;
 };
 
@@ -146,7 +156,7 @@ Result<TypePtr> ToType(const AvroType& type) {
     ARROW_ASSIGN_OR_RAISE(auto fields, ToFields(type));
     return arrow::struct_(fields);
   }
-  if (type.kind == AvroType::kUnion) {
+  if (type.kind >= AvroType::kUnion) {
     return Status::NotImplemented("a union of several Avro types is not supported");
   }
   const bool is_list = type.kind == AvroType::kArray;
@@ -236,6 +246,51 @@ Result<AvroTypePtr> ParseAvroSchema(std::string_view text) {
   return type;
 }
 
+Result<AvroTypePtr> ParseInputSchema(const std::vector<std::string>& texts) {
+  // A recursion points into the schema that has it, so the result keeps all of them.
+  const auto all = std::make_shared<std::vector<AvroTypePtr>>();
+  Parser parser(/*takes_recursion=*/true);
+  for (const std::string& text : texts) {
+    ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(text));
+    ARROW_ASSIGN_OR_RAISE(all->emplace_back(), parser.Parse(json, ""));
+  }
+  return AvroTypePtr(all, all->back().get());
+}
+
+Result<TypePtr> InputType(const AvroType& outer, const arrow::DataType* wanted) {
+  const AvroType& type = outer.NonNull();
+  if (type.kind == AvroType::kRecursion)
+    return Status::NotImplemented("the Avro type ", type.name, " contains itself; leave it out");
+  if (type.kind == AvroType::kLong && type.logical.ends_with("timestamp-nanos"))
+    return arrow::timestamp(arrow::TimeUnit::NANO, type.logical.starts_with("local") ? "" : "UTC");
+  if (type.kind < AvroType::kRecord) return ToType(type);
+  if (type.kind == AvroType::kArray || type.kind == AvroType::kMap) {
+    const bool is_list = type.kind == AvroType::kArray;
+    const auto* list = dynamic_cast<const arrow::ListType*>(wanted);
+    const auto* map = dynamic_cast<const arrow::MapType*>(wanted);
+    ARROW_ASSIGN_OR_RAISE(const TypePtr item,
+                          InputType(*type.children[0], map != nullptr    ? map->item_type().get()
+                                                       : list != nullptr ? list->value_type().get()
+                                                                         : nullptr));
+    return is_list ? arrow::list(item) : arrow::map(arrow::utf8(), item);
+  }
+  const bool is_union = type.kind == AvroType::kUnion;
+  const bool chooses = !is_union && wanted != nullptr && wanted->id() == arrow::Type::STRUCT;
+  arrow::FieldVector fields;
+  for (size_t i = 0; i < type.children.size(); ++i) {
+    if (is_union && type.children[i]->kind == AvroType::kNull) continue;
+    const std::string name = is_union ? absl::StrCat("member", fields.size()) : type.names[i];
+    const int place = chooses ? FindField(wanted->fields(), name) : -1;
+    if (chooses && place < 0) continue;
+    ARROW_ASSIGN_OR_RAISE(
+        const TypePtr member,
+        At(InputType(*type.children[i], chooses ? wanted->field(place)->type().get() : nullptr),
+           "column `", name, "`"));
+    fields.push_back(arrow::field(name, member));
+  }
+  return arrow::struct_(fields);
+}
+
 Result<SchemaPtr> AvroToArrow(const AvroType& record) {
   if (record.NonNull().kind != AvroType::kRecord) {
     return Status::Invalid("the Avro schema is not a record");
@@ -287,6 +342,11 @@ Result<std::string> AddMetaFields(std::string_view schema) {
   for (const Json& field : Member(record, "fields")) fields.push_back(field);
   record["fields"] = std::move(fields);
   return ToText(record);
+}
+
+std::string ToAvroName(std::string name) {
+  std::ranges::replace_if(name, std::not_fn(IsNameCharacter), '_');
+  return IsAvroName(name) ? name : "_" + name;
 }
 
 bool IsAvroName(std::string_view name) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/status.h"
+#include "format/json.h"
 
 namespace cowl {
 
@@ -32,10 +32,17 @@ struct AvroType {
     kArray,
     kMap,
     kUnion,
+    /// A record that is named within itself, which only an input's schema may have.
+    kRecursion,
   };
 
   Kind kind = kNull;
+  /// A named type's full name, or else its kind's.
+  std::string name;
   std::string logical;
+  /// Kafka Connect's name for it, and the parameters of that.
+  std::string connect_name;
+  Json connect_parameters;
   int size = 0;
   int precision = 0;
   int scale = 0;
@@ -46,6 +53,8 @@ struct AvroType {
   /// With named types expanded, which is how a small schema can describe a huge one.
   int64_t nodes = 1;
   int depth = 0;
+  /// What a kRecursion stands for.
+  const AvroType* enclosing = nullptr;
 
   /// For a union, the index of its null branch, or -1.
   int NullBranch() const;
@@ -55,6 +64,14 @@ struct AvroType {
 
 /// Refuses recursive types, and schemas past the limits of size and nesting.
 Result<AvroTypePtr> ParseAvroSchema(std::string_view text);
+
+/// For a file's or a message's schema, which may be recursive. It is the last of the texts, and may
+/// name the types of the others.
+Result<AvroTypePtr> ParseInputSchema(const std::vector<std::string>& texts);
+
+/// The type of an input's values. A union of several is a struct of `member0`, `member1` and so on,
+/// as in Spark. A record has only the fields of `wanted`, if that is a struct.
+Result<TypePtr> InputType(const AvroType& outer, const arrow::DataType* wanted = nullptr);
 
 /// A record's fields as Arrow's. Unions other than with null are refused.
 Result<SchemaPtr> AvroToArrow(const AvroType& record);
@@ -68,5 +85,7 @@ Result<std::string> ArrowToAvro(const arrow::Schema& schema, std::string_view ta
 Result<std::string> AddMetaFields(std::string_view schema);
 
 bool IsAvroName(std::string_view name);
+/// Has an underscore for each character that a name cannot have, and before a first digit.
+std::string ToAvroName(std::string name);
 
 }  // namespace cowl

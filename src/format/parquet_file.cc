@@ -93,6 +93,11 @@ FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children)
       return field->WithType(arrow::struct_(children));
     case arrow::Type::LIST:
       return field->WithType(arrow::list(children[0]));
+    case arrow::Type::LARGE_LIST:
+      return field->WithType(arrow::large_list(children[0]));
+    case arrow::Type::FIXED_SIZE_LIST:
+      return field->WithType(arrow::fixed_size_list(
+          children[0], static_cast<const arrow::FixedSizeListType&>(*field->type()).list_size()));
     case arrow::Type::MAP:
       return field->WithType(std::make_shared<arrow::MapType>(children[0]));
     default:

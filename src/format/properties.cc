@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
@@ -18,9 +19,16 @@ void SkipAny(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
 }
 
-std::string ReadUntil(std::string_view& text, std::string_view stops) {
+std::string ReadUntil(std::string_view& text, std::string_view stops, bool is_utf8) {
   std::u16string units;
   while (!text.empty() && stops.find(text[0]) == std::string_view::npos) {
+    const size_t wide =
+        is_utf8 ? std::ranges::find_if(text, absl::ascii_isascii) - text.begin() : 0;
+    if (wide > 0) {
+      units += ToUtf16(text.substr(0, wide));
+      text.remove_prefix(wide);
+      continue;
+    }
     const char first = text[0];
     text.remove_prefix(1);
     if (first != '\\' || text.empty()) {
@@ -28,6 +36,7 @@ std::string ReadUntil(std::string_view& text, std::string_view stops) {
       continue;
     }
     const char second = text[0];
+    if (!absl::ascii_isascii(second)) continue;
     text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
     uint32_t unit = 0;
     if (second == '\n' || second == '\r') {
@@ -60,18 +69,18 @@ void Escape(std::string_view text, bool is_key, std::string& out) {
 
 }  // namespace
 
-Properties ParseProperties(std::string_view text) {
+Properties ParseProperties(std::string_view text, bool is_utf8) {
   Properties properties;
   while (SkipAny(text, " \t\f\r\n"), !text.empty()) {
     if (text[0] == '#' || text[0] == '!') {
       text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size()));
       continue;
     }
-    const std::string key = ReadUntil(text, "=: \t\f\r\n");
+    const std::string key = ReadUntil(text, "=: \t\f\r\n", is_utf8);
     SkipAny(text, kBlanks);
     if (text.starts_with('=') || text.starts_with(':')) text.remove_prefix(1);
     SkipAny(text, kBlanks);
-    properties[key] = ReadUntil(text, "\r\n");
+    properties[key] = ReadUntil(text, "\r\n", is_utf8);
   }
   return properties;
 }

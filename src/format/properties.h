@@ -9,8 +9,8 @@ namespace cowl {
 
 using Properties = std::map<std::string, std::string, std::less<>>;
 
-/// Java's properties syntax. The file is Latin-1 with `\uXXXX` escapes; the map is UTF-8.
-Properties ParseProperties(std::string_view text);
+/// Java's properties syntax. Java's own files are Latin-1 with `\uXXXX` escapes; the map is UTF-8.
+Properties ParseProperties(std::string_view text, bool is_utf8 = false);
 std::string FormatProperties(const Properties& properties);
 
 int64_t NumberOr(const Properties& properties, std::string_view key, int64_t fallback);

@@ -212,8 +212,7 @@ Status AppendTemporal(std::string_view text, const Spelling& spelling, const arr
       static_cast<const arrow::TimestampType&>(type).unit() == arrow::TimeUnit::MILLI) {
     unit = 1000;
   }
-  if (value->too_precise || value->micros % unit != 0)
-    return Status::Invalid("its time would be cut short");
+  if (value->micros % unit != 0) return Status::Invalid("its time would be cut short");
   const int64_t count = value->micros / unit;
   switch (type.id()) {
     case arrow::Type::DATE32:

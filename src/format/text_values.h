@@ -34,6 +34,7 @@ struct DateTime {
   bool has_time = false;
   bool has_offset = false;
   bool short_year = false;
+  /// It had digits past the microsecond, which no table holds.
   bool too_precise = false;
 };
 
@@ -49,7 +50,8 @@ struct Spelling {
   std::optional<DateOrder> order;
 };
 
-/// Appends the value that `text` spells in the builder's type, exactly or not at all.
+/// Appends the value that `text` spells in the builder's type, exactly or not at all, but that
+/// nanoseconds are cut.
 Status AppendText(std::string_view text, const Spelling& spelling, const arrow::DataType& type,
                   arrow::ArrayBuilder& builder);
 

@@ -198,7 +198,13 @@ Result<Pipeline> ReadPipeline(const std::string& path, Context& context) {
   ARROW_ASSIGN_OR_RAISE(const std::string text,
                         ReadLocated(IsRemoteUri(place) ? place : "file://" + place, context));
   if (text.size() > kMostBytes) return Status::Invalid(path, " is over the limit of 4 MiB");
-  return At(Catching([&] { return PipelineReader(context).Read(YAML::Load(text)); }), path);
+  const Result<Pipeline> pipeline =
+      Catching([&] { return PipelineReader(context).Read(YAML::Load(text)); });
+  if (const size_t tab = text.find("\n\t"); !pipeline.ok() && tab != std::string::npos) {
+    return Status::Invalid(path, ", line ", std::ranges::count(text.substr(0, tab), '\n') + 2,
+                           ": it is indented with a tab, and YAML takes only spaces");
+  }
+  return At(pipeline, path);
 }
 
 }  // namespace cowl::mirror

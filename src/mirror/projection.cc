@@ -6,6 +6,7 @@
 #include <arrow/api.h>
 
 #include "base/columns.h"
+#include "format/avro_schema.h"
 #include "format/meta_columns.h"
 #include "sql/dialect/types.h"
 #include "write/evolution.h"
@@ -98,11 +99,8 @@ Status Compile(const MirrorConfig& mirror, const Rule& rule, const std::string& 
 }  // namespace
 
 std::string StoredName(const Column& column) {
-  std::string name = column.name;
-  std::ranges::replace_if(
-      name, [](char c) { return absl::ascii_isascii(c) && !absl::ascii_isalnum(c); }, '_');
-  if (absl::ascii_isdigit(name[0]) || absl::StartsWithIgnoreCase(name, "_hoodie_"))
-    name.insert(0, "_");
+  std::string name = ToAvroName(column.name);
+  if (absl::StartsWithIgnoreCase(name, "_hoodie_")) name.insert(0, "_");
   return column.version > 1 ? absl::StrCat(name, "__", column.version) : name;
 }
 

@@ -119,6 +119,8 @@ void SpellForLayout2(const TableConfig& config, int version, Properties& propert
   properties.erase(kTypedPartitionFields);
   SpellMergeRule(version, SplitList(config.Get(kOrdering)), !config.merge.ordering.empty(),
                  properties);
+  if (config.merge.delete_field == "Op" && config.merge.delete_marker == "D")
+    SpellDmsPayload(version, properties);
 }
 
 Status UpgradeTo(const Table& table, int version) {

@@ -17,7 +17,7 @@ class MessageReader : public SourceReader {
     ARROW_ASSIGN_OR_RAISE(const Positions stored,
                           sink.ReadPositions(std::bind_front(&MessageSource::Own, &source_)));
     committed_ = source_.Own(stored);
-    SourceStart start{.stored = stored, .drains = job_.options().drain};
+    SourceStart start{.stored = stored, .drains = job_.options().drain, .table = sink.table()};
     if (sink.table()) start.table_version = sink.table()->version();
     ARROW_ASSIGN_OR_RAISE(const bool must_store, source_.Start(start, job_.context()));
     NotePositions();
@@ -88,10 +88,11 @@ class MessageReader : public SourceReader {
 
   Status AddCommits() override {
     if (!reached_ || (pipeline_.pending_messages() == 0 && reached_ == taken_)) return Status::OK();
+    ARROW_ASSIGN_OR_RAISE(const Positions kept, source_.Keep(*reached_));
     ARROW_ASSIGN_OR_RAISE(WriteBatch batch, pipeline_.Take());
     taken_ = reached_;
-    committer_.Add({pipeline_.sink(), std::move(batch), committed_, *reached_,
-                    [this, after = *reached_](const Result<CommitResult>& result) {
+    committer_.Add({pipeline_.sink(), std::move(batch), committed_, kept,
+                    [this, after = kept](const Result<CommitResult>& result) {
                       // Later rows must not be committed without these.
                       if (!result.ok()) reached_.reset();
                       ARROW_RETURN_NOT_OK(result);

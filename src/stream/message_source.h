@@ -9,6 +9,8 @@ struct SourceStart {
   Positions stored;
   int table_version = 9;
   bool drains = false;
+  /// Null if the rows are only shown.
+  std::shared_ptr<Table> table;
 };
 
 /// An ordered supply of messages for one sink, such as Kafka's topics or a table's changes. Its
@@ -16,6 +18,7 @@ struct SourceStart {
 /// repeated.
 class MessageSource : public DeclaredSource, public Messages {
  public:
+  /// A source that evolves may give them more columns, and then gives a Restart.
   const SourceTraits& traits() const override { return traits_; }
   Status Feed(std::shared_ptr<Sink> sink) override;
   Result<std::unique_ptr<SourceReader>> Open(StreamJob& job) override;
@@ -31,6 +34,9 @@ class MessageSource : public DeclaredSource, public Messages {
   /// Whether it could resume after the first `count` messages at hand, and if so, where.
   virtual bool CanResumeAfter(int64_t /*count*/) const { return true; }
   virtual Positions PositionsAfter(int64_t count) const = 0;
+
+  /// Keeps what a position that is about to be committed stands for, and returns what to commit.
+  virtual Result<Positions> Keep(const Positions& reached) { return reached; }
 
   /// For a drain: whether nothing follows the messages at hand.
   virtual bool HasEnded() const = 0;

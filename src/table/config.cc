@@ -131,11 +131,15 @@ void ParseMerge(const Properties& stored, TableConfig& config) {
 }
 
 Status CheckMergeOptions(const Properties& options, const TableConfig& config) {
-  if (config.ordering_fields.empty() && !options.contains(kMergeMode)) return Status::OK();
+  if (config.ordering_fields.empty() && !options.contains(kMergeMode) &&
+      GetOr(options, kPayload) != kDmsPayload)
+    return Status::OK();
   const bool event_time = !config.merge.ordering.empty();
   const std::string mode = event_time ? kEventTimeMode : kCommitTimeMode;
-  const std::string payload =
-      event_time ? "DefaultHoodieRecordPayload" : "OverwriteWithLatestAvroPayload";
+  const std::string payload = event_time ? "DefaultHoodieRecordPayload"
+                              : config.merge.delete_field == "Op"
+                                  ? kDmsPayload
+                                  : "OverwriteWithLatestAvroPayload";
   for (const auto& [key, actual] : {std::pair(kMergeMode, mode), std::pair(kPayload, payload)}) {
     const std::string given = GetOr(options, key, actual);
     if (given != actual) return Contradiction(key, given, actual);

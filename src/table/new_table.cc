@@ -93,7 +93,8 @@ void SpellKeyGeneratorForVersion6(Properties& properties) {
 
 Status SetMergeRule(const arrow::Schema& schema, int version, Properties& properties) {
   ARROW_ASSIGN_OR_RAISE(const auto ordering, FixColumns(schema, kOrdering, "ordering", properties));
-  const bool last_wins = GetOr(properties, kMergeMode) == "COMMIT_TIME_ORDERING" ||
+  const bool is_dms = GetOr(properties, kPayload) == kDmsPayload;
+  const bool last_wins = is_dms || GetOr(properties, kMergeMode) == "COMMIT_TIME_ORDERING" ||
                          GetOr(properties, kPayload) == "OverwriteWithLatestAvroPayload";
   if (ordering.empty() && GetOr(properties, kMergeMode) == "EVENT_TIME_ORDERING") {
     return Status::Invalid("EVENT_TIME_ORDERING needs an ordering column");
@@ -103,6 +104,7 @@ Status SetMergeRule(const arrow::Schema& schema, int version, Properties& proper
     return Status::Invalid("several ordering columns need table version 9");
   }
   SpellMergeRule(version, ordering, event_time, properties);
+  if (is_dms) SpellDmsPayload(version, properties);
   return Status::OK();
 }
 
@@ -132,6 +134,18 @@ Status SetIndex(const arrow::Schema& schema, Properties& properties) {
 }
 
 }  // namespace
+
+void SpellDmsPayload(int version, Properties& properties) {
+  if (version >= 9) {
+    properties["hoodie.record.merge.property.hoodie.payload.delete.field"] = "Op";
+    properties["hoodie.record.merge.property.hoodie.payload.delete.marker"] = "D";
+    return;
+  }
+  properties[kPayload] = absl::StrCat("org.apache.hudi.common.model.", kDmsPayload);
+  if (version < 8) return;
+  properties[kMergeMode] = "CUSTOM";
+  properties["hoodie.record.merge.strategy.id"] = "00000000-0000-0000-0000-000000000000";
+}
 
 void SpellMergeRule(int version, const std::vector<std::string>& ordering, bool event_time,
                     Properties& properties) {

@@ -120,6 +120,18 @@ constexpr const char* kFileFormat = "format";
 constexpr const char* kCsvDelimiter = "csv.field-delimiter";
 constexpr const char* kCsvNull = "csv.null-literal";
 constexpr const char* kCsvHeader = "header";
+constexpr const char* kCsvQuote = "csv.quote-character";
+constexpr const char* kCsvNoQuote = "csv.disable-quote-character";
+constexpr const char* kCsvEscape = "csv.escape-character";
+constexpr const char* kFileEncoding = "encoding";
+constexpr const char* kHiveText = "hive-text";
+constexpr const char* kItemDelimiter = "collection.delim";
+constexpr const char* kMapKeyDelimiter = "mapkey.delim";
+constexpr const char* kSkippedLines = "skip.header.line.count";
+constexpr const char* kMonitorInterval = "source.monitor-interval";
+constexpr const char* kSourceFolder = "hoodie.streamer.source.dfs.root";
+constexpr const char* kEvolves = "cowl.stream.evolves";
+constexpr const char* kDmsPayload = "AWSDmsAvroPayload";
 constexpr const char* kGeneratedRows = "number-of-rows";
 
 // For Kafka.

@@ -5,9 +5,6 @@
 namespace cowl {
 namespace {
 
-// Always written, so that a search back through other writers' commits stops at Cowl's latest.
-constexpr const char* kPositionsKey = "cowl.positions";
-
 // Hudi Streamer's checkpoints keep their own keys, where it looks for them.
 bool IsStreamerKey(std::string_view name) {
   return name.starts_with("deltastreamer.checkpoint.") || name.starts_with("streamer.checkpoint.");

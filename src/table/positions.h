@@ -6,6 +6,9 @@
 
 namespace cowl {
 
+/// Always written, so that a search back through other writers' commits stops at Cowl's latest.
+constexpr const char* kPositionsKey = "cowl.positions";
+
 using Positions = std::map<std::string, std::string>;
 
 /// With `before`, as the commits before that time left them.

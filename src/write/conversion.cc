@@ -8,6 +8,7 @@
 #include <arrow/util/ubsan.h>
 
 #include "base/columns.h"
+#include "format/parquet_file.h"
 #include "table/java_text.h"
 
 namespace cowl {
@@ -71,6 +72,12 @@ Result<ArrayPtr> ConvertPrimitive(const ArrayPtr& values, const TypePtr& target)
   const Type::type from = values->type_id();
   const Type::type to = target->id();
   if (IsNumber(from) && IsNumber(to)) return ConvertNumber(values, target);
+  if (from == Type::DURATION && IsNumber(to)) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr micros,
+                          Cast(*values, arrow::duration(arrow::TimeUnit::MICRO)));
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr counts, micros->View(arrow::int64()));
+    return ConvertNumber(counts, target);
+  }
   if (to == Type::STRING && (IsNumber(from) || from == Type::BOOL || from == Type::DATE32)) {
     return ToJavaText(values);
   }
@@ -201,6 +208,48 @@ std::vector<int> MatchColumns(const arrow::FieldVector& wanted, const arrow::Fie
     matches.push_back(found == places.end() ? -1 : found->second);
   }
   return matches;
+}
+
+Result<ArrayPtr> MapLeaves(const ArrayPtr& values,
+                           const std::function<Result<ArrayPtr>(const ArrayPtr&)>& change) {
+  if (!arrow::is_nested(values->type_id())) return change(values);
+  const auto data = values->data()->Copy();
+  arrow::FieldVector fields = data->type->fields();
+  for (size_t i = 0; i < fields.size(); ++i) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr child,
+                          MapLeaves(arrow::MakeArray(data->child_data[i]), change));
+    data->child_data[i] = child->data();
+    fields[i] = fields[i]->WithType(child->type());
+  }
+  data->type = WithChildren(arrow::field("", data->type), fields)->type();
+  return arrow::MakeArray(data);
+}
+
+Result<ArrayPtr> WithoutNanoseconds(const ArrayPtr& values, bool& is_cut) {
+  using arrow::TimeUnit;
+  return MapLeaves(values, [&](const ArrayPtr& leaf) -> Result<ArrayPtr> {
+    const auto* time = dynamic_cast<const arrow::TimestampType*>(leaf->type().get());
+    const TypePtr micros =
+        time != nullptr && time->unit() == TimeUnit::NANO
+            ? arrow::timestamp(TimeUnit::MICRO, time->timezone())
+        : leaf->type()->Equals(arrow::time64(TimeUnit::NANO))   ? arrow::time64(TimeUnit::MICRO)
+        : leaf->type()->Equals(arrow::duration(TimeUnit::NANO)) ? arrow::duration(TimeUnit::MICRO)
+                                                                : nullptr;
+    if (!micros) return leaf;
+    arrow::Int64Builder counts;
+    for (int64_t row = 0; row < leaf->length(); ++row) {
+      const int64_t nanos = leaf->IsValid(row) ? leaf->data()->GetValues<int64_t>(1)[row] : 0;
+      is_cut |= nanos % 1000 != 0;
+      ARROW_RETURN_NOT_OK(leaf->IsValid(row) ? counts.Append(nanos / 1000 - (nanos % 1000 < 0))
+                                             : counts.AppendNull());
+    }
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr cut, counts.Finish());
+    return cut->View(micros);
+  });
+}
+
+std::string NanosecondsNotice(const std::string& column) {
+  return "column `" + column + "` has nanoseconds, which are cut, as Hudi holds microseconds";
 }
 
 Result<ArrayPtr> Convert(const ArrayPtr& values, const arrow::Field& column) {

@@ -45,6 +45,7 @@ Result<TypePtr> ToType(const TypePtr& type, bool all_nullable, int depth) {
       return arrow::int32();
     case Type::UINT32:
     case Type::INT64:
+    case Type::DURATION:
       return arrow::int64();
     case Type::UINT64:
       return arrow::decimal128(20, 0);
@@ -86,7 +87,7 @@ Result<TypePtr> ToType(const TypePtr& type, bool all_nullable, int depth) {
     case Type::MAP: {
       const auto& map = static_cast<const arrow::MapType&>(*type);
       ARROW_ASSIGN_OR_RAISE(const FieldPtr key, item(map.key_field(), "key"));
-      if (key->type()->id() != Type::STRING) {
+      if (key->type()->id() != Type::STRING && !arrow::is_integer(map.key_type()->id())) {
         return Status::NotImplemented("Hudi's maps have text keys, not ", key->type()->ToString(),
                                       "; cast the keys to text");
       }
@@ -196,6 +197,10 @@ Result<SchemaPtr> ToTableSchema(const arrow::Schema& input, bool all_nullable) {
   });
   ARROW_ASSIGN_OR_RAISE(auto fields, ToFields(columns, all_nullable, 0));
   return arrow::schema(fields);
+}
+
+arrow::FieldVector WidenColumns(arrow::FieldVector columns, const arrow::FieldVector& others) {
+  return Evolver().Evolve(std::move(columns), others);
 }
 
 Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot,

@@ -8,6 +8,9 @@ namespace cowl {
 /// Refuses by name what Avro cannot hold. With `all_nullable`, nothing stays required.
 Result<SchemaPtr> ToTableSchema(const arrow::Schema& input, bool all_nullable);
 
+/// With the others' new columns and members, and their wider numbers.
+arrow::FieldVector WidenColumns(arrow::FieldVector columns, const arrow::FieldVector& others);
+
 /// `current` after taking rows of `input`: with its new columns, and with numbers widened
 /// where the input's are wider and no stored value would change.
 Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot,

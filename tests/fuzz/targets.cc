@@ -11,6 +11,7 @@
 #include "connectors/kafka/message_format.h"
 #include "format/avro_container.h"
 #include "format/avro_decoder.h"
+#include "format/batch_file.h"
 #include "format/bloom_filter.h"
 #include "format/commit_metadata.h"
 #include "format/delete_block.h"
@@ -35,6 +36,12 @@ constexpr const char* kRecord = R"({"type":"record","name":"r","fields":[
 {"name":"y","type":{"type":"fixed","name":"f","size":2,"logicalType":"decimal","precision":4}}]}]},
 {"name":"d","type":{"type":"map","values":["s","null"]}},
 {"name":"e","type":{"type":"enum","name":"n","symbols":["p","q"]}},{"name":"f","type":"float"}]})";
+
+constexpr const char* kEnvelope = R"({"type":"record","name":"e","fields":[
+{"name":"before","type":["null",{"type":"record","name":"v","fields":[
+{"name":"i","type":["null","int","string"]},{"name":"next","type":["null","v"]},
+{"name":"t","type":{"type":"long","connect.name":"io.debezium.time.NanoTimestamp"}}]}]},
+{"name":"after","type":["null","v"]},{"name":"op","type":"string"}]})";
 
 std::string Datum() { return "\2\4hi\4\2\4\0\2\1\0\7\2\2k\0\0\1\1\0\2\0\0\0\0"s; }
 
@@ -160,7 +167,7 @@ bool RunText(std::string_view input) {
       accepted += AppendText(input, {mark}, *type, *builder).ok();
     }
   }
-  return CsvLayout::Find(input, std::nullopt, {"id"}).ok() || accepted > 0;
+  return CsvLayout::Find(input, {}, {"id"}).ok() || accepted > 0;
 }
 
 }  // namespace
@@ -169,8 +176,9 @@ namespace {
 
 // The first byte chooses the format.
 bool RunMessage(std::string_view input) {
-  constexpr std::array kFormats = {"json", "debezium-json", "canal-json",    "maxwell-json",
-                                   "csv",  "avro",          "avro-confluent"};
+  constexpr std::array kFormats = {
+      "json", "debezium-json", "canal-json",     "maxwell-json",
+      "csv",  "avro",          "avro-confluent", "debezium-avro-confluent"};
   if (input.empty()) return false;
   FormatOptions options{.name = kFormats[static_cast<uint8_t>(input[0] - '0') % kFormats.size()],
                         .tables = "t.*"};
@@ -178,8 +186,10 @@ bool RunMessage(std::string_view input) {
                      arrow::field("d", arrow::float64()),
                      arrow::field("t", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"))};
   options.zone = absl::FixedTimeZone(3600);
-  options.find_schema = [](int32_t) {
-    return R"({"type":"record","name":"r","fields":[{"name":"i","type":"long"}]})"s;
+  options.find_schema = [](int32_t id) {
+    return std::vector<std::string>{
+        id == 1 ? R"({"type":"record","name":"r","fields":[{"name":"i","type":"long"}]})"
+                : kEnvelope};
   };
   if (options.name != "csv") {
     options.columns.push_back(arrow::field(
@@ -227,6 +237,14 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
           return Decode(Halves(input).first, {Halves(input).second}).ok();
         },
         {kRecord + ("|" + Datum())}}},
+      {"avro_file",
+       {[](std::string_view input) {
+          const auto file = OpenAvroFile(arrow::io::BufferReader::FromString(std::string(input)));
+          const Result<BatchPtr> rows = file.ok() ? (*file)->Next() : file.status();
+          if (rows.ok() && *rows && !(*rows)->Validate().ok()) std::abort();
+          return rows.ok();
+        },
+        {*WriteAvroContainer(kEnvelope, {{"op", "c"}})}}},
       {"bloom", {RunBloom, {"\xFF\xFF\xFF\xFF\0\0\0\2\1\0\0\0\x08\xFF"s}}},
       {"commit",
        {[](std::string_view input) { return CommitMetadata::Parse(input).ok(); },
@@ -243,7 +261,9 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
          R"(1{"payload":{"op":"u","before":{"i":1},"after":{"i":"2"},"ts_ms":5}})",
          R"(2{"table":"t","type":"UPDATE","data":[{"i":"1"}],"old":[{"i":"2"}],"ts":5})",
          R"(3{"table":"t","type":"delete","data":{"i":1}})", R"(41,"a""b",0.5,)",
-         "5\2\2\2\2a\0\0\0"s, "6\0\0\0\0\1\2"s}}},
+         "5\2\2\2\2a\0\0\0"s, "6\0\0\0\0\1\2"s, "7\0\0\0\0\2\0\2\2\2\2\0\0\0\4\2c"s,
+         R"(0{"schema":{"type":"struct","fields":[{"field":"d","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},{"field":"s","type":"bytes","name":"io.debezium.data.Bits"},{"field":"t","type":"int64","name":"io.debezium.time.Timestamp"}]},"payload":{"d":"B88=","s":"AQ==","t":5}})",
+         R"x(2{"table":"t","type":"INSERT","mysqlType":{"s":"set('a','b')","i":"bit(3)"},"data":[{"i":"1","s":"3"}]})x"}}},
       {"metadata",
        {RunMetadata,
         {EncodeMetadataRecord({MetadataRecord::kFiles, {{"f", 1}}}, 9),

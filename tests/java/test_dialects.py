@@ -41,7 +41,7 @@ def answers(run, kind, expressions):
 
 
 def is_same(ours, theirs):
-    """Java's and C's functions of doubles may differ in their last digits, and so may their texts."""
+    """Java's and C's functions and texts of doubles may differ in their last digits."""
     if ours is None or theirs is None or ours == theirs:
         return ours == theirs
     parts = NUMBER.split(ours), NUMBER.split(theirs)

@@ -113,7 +113,7 @@ def test_the_session_zone_places_a_time_without_an_offset(cowl, kafka):
         ("id INT", b'{"id":nul}', "not a well-formed JSON object"),
         ("id INT", b"", "not a well-formed JSON object"),
         ("id STRING", b'{"id":"\xff"}', "not a well-formed JSON object"),
-        ("id INT", b'{"id":1,"ID":2}', "twice"),
+        ("id INT", b'{"Id":1,"ID":2}', "twice"),
         ("id INT", {"id": 2**31}, "out of range"),
         ("id INT", {"id": 1.5}, "not a whole number"),
         ("id INT", {"id": [1]}, "not a number"),

@@ -5,6 +5,10 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "cowl/sql.h"
+#include "format/avro_schema.h"
 
 namespace cowl {
 namespace {
@@ -21,24 +25,21 @@ struct Record {
   }
 };
 
-std::vector<Record> Split(std::string_view text, char delimiter) {
+std::vector<Record> Split(std::string_view text, CsvQuoting quoting) {
   std::vector<Record> records(1);
-  bool quoted = false;
   for (size_t i = 0; i < text.size() && records.size() <= kSampleRecords; ++i) {
     Record& record = records.back();
     const char c = text[i];
-    if (quoted && c == '"') {
-      quoted = text.substr(i, 2) == "\"\"";
-      if (quoted) record.cells.back().push_back(text[i++]);
-    } else if (!quoted && c == '"' && absl::StripAsciiWhitespace(record.cells.back()).empty()) {
-      quoted = true;
-      ++record.quoted_cells;
-    } else if (!quoted && c == delimiter) {
+    const CsvQuoting before = quoting;
+    quoting.Step(c, !quoting.is_quoted && absl::StripAsciiWhitespace(record.cells.back()).empty());
+    if (quoting.is_quoted != before.is_quoted && !before.is_just_closed) {
+      record.quoted_cells += quoting.is_quoted ? 1 : 0;
+    } else if (!quoting.is_quoted && c == quoting.delimiter) {
       record.cells.emplace_back();
-    } else if (!quoted && (c == '\n' || c == '\r')) {
+    } else if (!quoting.is_quoted && (c == '\n' || c == '\r')) {
       if (text.substr(i, 2) == "\r\n") ++i;
       records.emplace_back();
-    } else {
+    } else if (!quoting.is_escaped) {
       record.cells.back().push_back(c);
     }
   }
@@ -47,7 +48,7 @@ std::vector<Record> Split(std::string_view text, char delimiter) {
 
 std::string Letters(std::string_view name) {
   std::string letters = absl::AsciiStrToLower(name);
-  std::erase_if(letters, [](char c) { return c == ' ' || c == '-' || c == '_' || c == '\t'; });
+  std::erase_if(letters, [](char c) { return absl::ascii_isascii(c) && !absl::ascii_isalnum(c); });
   return letters;
 }
 
@@ -82,20 +83,32 @@ Candidate FindHeader(const std::vector<Record>& records,
 
 }  // namespace
 
-Result<CsvLayout> CsvLayout::Find(std::string_view head, std::optional<char> delimiter,
+Result<CsvLayout> CsvLayout::Find(std::string_view head, const InputOptions& options,
                                   const std::vector<std::string>& known) {
   std::map<std::string, std::string> by_letters;
   for (const std::string& name : known) by_letters.emplace(Letters(name), name);
   CsvLayout layout;
   std::optional<Candidate> best;
-  for (const char candidate : delimiter ? std::string(1, *delimiter) : std::string(",;\t|")) {
-    const Candidate found = FindHeader(Split(head, candidate), by_letters);
+  const char quote = options.quote.value_or('"');
+  if (quote == '\0' && options.escape)
+    return Status::NotImplemented("an escape without quotes is not supported");
+  if (options.has_header == false) by_letters.clear();
+  by_letters.erase("");
+  for (const char candidate :
+       options.delimiter ? std::string(1, *options.delimiter) : std::string(",;\t|\x01")) {
+    const CsvQuoting quoting{candidate, quote, options.escape.value_or(quote)};
+    const Candidate found = FindHeader(Split(head, quoting), by_letters);
     if (best && found.Score() <= best->Score()) continue;
     best = found;
-    layout.delimiter = candidate;
+    layout.quoting = quoting;
   }
-  const std::vector<Record> records = Split(head, layout.delimiter);
+  const std::vector<Record> records = Split(head, layout.quoting);
   const Record& header = records[best->header];
+  layout.known_names = best->known_names;
+  if (options.has_header == false) {
+    layout.names.resize(header.cells.size());
+    return layout;
+  }
   if (header.Filled() == 0)
     return Status::Invalid("it is empty; a CSV file needs at least a header");
   layout.skip = static_cast<int64_t>(best->header) + 1;
@@ -108,10 +121,10 @@ Result<CsvLayout> CsvLayout::Find(std::string_view head, std::optional<char> del
   for (const std::string& cell : header.cells) {
     std::string name(absl::StripAsciiWhitespace(cell));
     const auto same = by_letters.find(Letters(name));
-    if (same != by_letters.end() && name.find_first_of(" -") != std::string::npos)
-      name = same->second;
+    const bool is_stored = std::ranges::count(known, ToAvroName(name)) > 0;
+    if (same != by_letters.end() && !IsAvroName(name) && !is_stored) name = same->second;
     const auto is_twin = [&](const std::string& other) {
-      return absl::EqualsIgnoreCase(other, name);
+      return !other.empty() && absl::EqualsIgnoreCase(ToAvroName(other), ToAvroName(name));
     };
     if (!name.empty() && std::ranges::any_of(layout.names, is_twin)) {
       return Status::Invalid("line ", layout.skip, ": two columns are named `", name,
@@ -122,20 +135,33 @@ Result<CsvLayout> CsvLayout::Find(std::string_view head, std::optional<char> del
   return layout;
 }
 
+bool CsvLayout::Names(const std::vector<std::string>& wanted) const {
+  return std::ranges::all_of(wanted, [&](const std::string& name) {
+    return std::ranges::any_of(names,
+                               [&](const auto& own) { return absl::EqualsIgnoreCase(own, name); });
+  });
+}
+
+std::string CsvLayout::ReaderArguments() const {
+  const auto literal = [](char c) { return SqlLiteral(std::string(c == '\0' ? 0 : 1, c)); };
+  return absl::StrCat("auto_detect = false, header = false, delim = ", literal(quoting.delimiter),
+                      ", quote = ", literal(quoting.quote), ", escape = ", literal(quoting.escape),
+                      ", skip = ", skip);
+}
+
 std::string_view LineTidier::operator()(std::string_view block) {
   out_.clear();
   for (const char c : block) {
     const char before = std::exchange(previous_, c);
-    if (!quoted_ && (c == '\n' || c == '\r')) {
+    if (!quoting_.is_quoted && (c == '\n' || c == '\r')) {
       if (c == '\r' || before != '\r') out_.push_back('\n');
+      quoting_.Step(c, false);
       blanks_.clear();
       line_is_blank_ = true;
-    } else if (line_is_blank_ && c != delimiter_ && (c == ' ' || c == '\t')) {
+    } else if (line_is_blank_ && c != quoting_.delimiter && (c == ' ' || c == '\t')) {
       blanks_.push_back(c);
     } else {
-      if (c == '"' && (quoted_ || line_is_blank_ || before == delimiter_ || before == '"')) {
-        quoted_ = !quoted_;
-      }
+      quoting_.Step(c, line_is_blank_ || before == quoting_.delimiter);
       out_.append(std::exchange(blanks_, {})).push_back(c);
       line_is_blank_ = false;
     }

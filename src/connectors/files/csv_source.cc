@@ -1,4 +1,5 @@
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
@@ -23,8 +24,12 @@ std::optional<std::string_view> Cell(duckdb::DataChunk& chunk, size_t column, si
 
 class CsvSource : public InputSource {
  public:
-  CsvSource(InputFile file, std::shared_ptr<Engine> engine, CsvLayout layout)
-      : file_(std::move(file)), engine_(std::move(engine)), layout_(std::move(layout)) {}
+  CsvSource(InputFile file, std::shared_ptr<Engine> engine, CsvLayout layout, InputOptions options)
+      : file_(std::move(file)),
+        engine_(std::move(engine)),
+        layout_(std::move(layout)),
+        options_(std::move(options)),
+        null_words_(layout_.names.size()) {}
 
   Status Survey(Shape& shape) override {
     std::vector<Shape*> columns;
@@ -39,8 +44,7 @@ class CsvSource : public InputSource {
       if (fetched.status().IsInvalid() && !std::exchange(tidied_, true)) {
         result_.reset();
         total_records_ = 0;
-        ARROW_RETURN_NOT_OK(
-            file_.Copy(engine_->runtime()->context(), LineTidier(layout_.delimiter)));
+        ARROW_RETURN_NOT_OK(file_.Copy(engine_->runtime()->context(), LineTidier(layout_.quoting)));
         continue;
       }
       ARROW_ASSIGN_OR_RAISE(const auto chunk, std::move(fetched));
@@ -49,8 +53,16 @@ class CsvSource : public InputSource {
         if (IsFiller(*chunk, row)) continue;
         for (size_t c = 0; c < columns.size(); ++c) {
           const std::string_view text = Cell(*chunk, c, row).value_or("");
+          // pandas and R write their index first, with no name.
+          if (c == 0 && columns[0] == nullptr && !absl::StripAsciiWhitespace(text).empty()) {
+            columns[0] = &shape.Member(layout_.names[0] = "_c0");
+            columns[0]->has_scalars = true;
+            engine_->runtime()->context().Notice(file_.name +
+                                                 ": its first column has no name, so it is `_c0`");
+          }
           if (columns[c] != nullptr) {
             columns[c]->values.See(text, /*is_text=*/false);
+            ARROW_RETURN_NOT_OK(SeeAmbiguities(text, c));
           } else if (!absl::StripAsciiWhitespace(text).empty()) {
             return Status::Invalid(LocateRecord(total_records_), ": column ", c + 1,
                                    " has a value but no name; name it in the header");
@@ -68,6 +80,16 @@ class CsvSource : public InputSource {
       if (layout_.names[c].empty()) continue;
       columns_.emplace_back(c, &plan.children[plan.Find(layout_.names[c])]);
       fields.push_back(columns_.back().second->field);
+      const auto& [word, record] = null_words_[c];
+      if (word.empty() || fields.back()->type()->id() != arrow::Type::STRING) continue;
+      if (word == "\\N") {
+        return Status::Invalid(
+            LocateRecord(record), ": \\N in the column `", layout_.names[c],
+            "` could be null or text; give --null '\\N' or, for text, --null ''");
+      }
+      engine_->runtime()->context().Notice(
+          absl::StrCat("column `", layout_.names[c],
+                       "` has NULL, which is kept as text; --null NULL reads it as null"));
     }
     return schema_ = arrow::schema(fields);
   }
@@ -102,22 +124,49 @@ class CsvSource : public InputSource {
   }
 
  private:
+  Status SeeAmbiguities(std::string_view text, size_t column) {
+    if (!options_.null_text && (text == "\\N" || text == "NULL") &&
+        null_words_[column].first != "\\N")
+      null_words_[column] = {std::string(text), total_records_};
+    // Files with commas or semicolons do quote their lines, but others often have no quoting.
+    const char delimiter = layout_.quoting.delimiter;
+    if (delimiter == ',' || delimiter == ';' || options_.quote || !absl::StrContains(text, '\n'))
+      return Status::OK();
+    const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+    for (size_t i = 0; i < lines.size(); ++i) {
+      const size_t first = i == 0 ? column : 0;
+      const size_t last = i + 1 == lines.size() ? column : layout_.names.size() - 1;
+      if (std::ranges::count(lines[i], delimiter) != last - first) return Status::OK();
+    }
+    return Status::Invalid(LocateRecord(total_records_), ": its quotes could hold one value of ",
+                           lines.size(),
+                           " lines, or be text in as many rows; give --quote '\"' or --quote none");
+  }
+
+  Status Explain(const Status& status) const {
+    const Status explained = ExplainReaderError(file_, status);
+    if (!status.IsInvalid() || layout_.quoting.quote == '\0' ||
+        !absl::StrContains(status.message(), layout_.quoting.quote))
+      return explained;
+    return explained.WithMessage(explained.message(), "; if a backslash escapes its quotes, give ",
+                                 "--escape '\\', and if they are only text, --quote none");
+  }
+
   Result<duckdb::unique_ptr<duckdb::DataChunk>> Fetch() {
     if (!result_) {
       std::string sql = absl::StrCat(
-          file_.ReaderCall("read_csv"), ", auto_detect = false, header = false, strict_mode = true",
-          ", quote = '\"', escape = '\"', delim = ", SqlLiteral({&layout_.delimiter, 1}),
-          ", skip = ", layout_.skip,
+          file_.ReaderCall("read_csv"), ", strict_mode = true, ", layout_.ReaderArguments(),
+          ", nullstr = ", SqlLiteral(options_.null_text.value_or("")),
           ", allow_quoted_nulls = ", layout_.quotes_everything ? "true" : "false",
           ", buffer_size = ", kMaxLineBytes, ", max_line_size = ", kMaxLineBytes, ", columns = {");
       for (size_t c = 0; c < layout_.names.size(); ++c)
         absl::StrAppend(&sql, "c", c, ": 'VARCHAR',");
       const auto started = engine_->Start(sql + "})");
-      if (!started.ok()) return ExplainReaderError(file_, started.status());
+      if (!started.ok()) return Explain(started.status());
       result_ = *started;
     }
     auto chunk = engine_->Fetch(*result_);
-    if (!chunk.ok()) return ExplainReaderError(file_, chunk.status());
+    if (!chunk.ok()) return Explain(chunk.status());
     if (!*chunk) result_.reset();
     return chunk;
   }
@@ -142,20 +191,19 @@ class CsvSource : public InputSource {
   std::string LocateRecord(int64_t wanted) const {
     int64_t line = 1;
     int64_t record = -layout_.skip;
-    bool quoted = false;
+    CsvQuoting quoting = layout_.quoting;
     char previous = '\n';
     bool found = false;
     std::ignore = file_.Scan([&](std::string_view block) {
       for (const char c : block) {
         const char before = std::exchange(previous, c);
         if (c == '\n' && before == '\r') continue;
-        const bool starts = !quoted && (before == '\n' || before == '\r');
+        const bool starts = !quoting.is_quoted && (before == '\n' || before == '\r');
         const bool ends = c == '\n' || c == '\r';
         if (starts && (!ends || record < 0 || layout_.names.size() == 1))
           found = record++ == wanted;
         if (found) return false;
-        if (c == '"' && (quoted || starts || before == layout_.delimiter || before == '"'))
-          quoted = !quoted;
+        quoting.Step(c, starts || before == quoting.delimiter);
         line += ends;
       }
       return true;
@@ -167,6 +215,9 @@ class CsvSource : public InputSource {
   InputFile file_;
   std::shared_ptr<Engine> engine_;
   CsvLayout layout_;
+  const InputOptions options_;
+  /// By column: a text that may stand for null, and a record that has it.
+  std::vector<std::pair<std::string, int64_t>> null_words_;
   std::shared_ptr<duckdb::QueryResult> result_;
   int64_t total_records_ = 0;
   bool tidied_ = false;
@@ -183,7 +234,8 @@ class CsvSource : public InputSource {
 
 Result<std::unique_ptr<InputSource>> MakeCsvSource(InputFile file, std::shared_ptr<Engine> engine,
                                                    InputOptions& options,
-                                                   const std::vector<std::string>& known) {
+                                                   const std::vector<std::string>& known,
+                                                   const std::vector<std::string>& ordered) {
   if (const size_t line = file.head.find_first_of("\r\n");
       std::ranges::count(file.head.substr(0, line), options.delimiter.value_or(',')) >
       kMaxColumns) {
@@ -191,13 +243,31 @@ Result<std::unique_ptr<InputSource>> MakeCsvSource(InputFile file, std::shared_p
   }
   ARROW_ASSIGN_OR_RAISE(
       CsvLayout layout,
-      At(CsvLayout::Find(std::exchange(file.head, {}), options.delimiter, known), file.name));
+      At(CsvLayout::Find(std::exchange(file.head, {}), options, known), file.name));
+  if (options.has_header == false) {
+    if (ordered.empty()) {
+      for (size_t c = 0; c < layout.names.size(); ++c) layout.names[c] = absl::StrCat("_c", c);
+    } else {
+      layout.names = ordered;
+    }
+  } else if (!options.has_header && layout.known_names == 0 &&
+             (!ordered.empty() || ParseNumber(layout.header[0], DecimalMark::kPoint))) {
+    return Status::Invalid(file.name, ": its first line does not name ",
+                           ordered.empty() ? "" : "any of the table's ",
+                           "columns; add a header, or give --no-header");
+  }
+  for (std::string& name : layout.names) {
+    if (name.empty() || IsAvroName(name)) continue;
+    engine->runtime()->context().Notice(RenamingNotice(name));
+    name = ToAvroName(name);
+  }
   if (layout.has_title) {
     engine->runtime()->context().Notice(absl::StrCat(
         file.name, ": the header is on line ", layout.skip, "; what is above it is left out"));
   }
-  options.delimiter = layout.delimiter;
-  return std::make_unique<CsvSource>(std::move(file), std::move(engine), std::move(layout));
+  options.delimiter = layout.quoting.delimiter;
+  return std::make_unique<CsvSource>(std::move(file), std::move(engine), std::move(layout),
+                                     options);
 }
 
 Status ExplainReaderError(const InputFile& file, const Status& status) {
@@ -211,7 +281,7 @@ Status ExplainReaderError(const InputFile& file, const Status& status) {
   absl::StrReplaceAll({{"CSV Error on Line:", "line"}, {"Original Line:", "it reads:"}}, &text);
   return Status::Invalid(
       file.name, ": ", absl::StripTrailingAsciiWhitespace(text),
-      " (the file must be well-formed UTF-8 text; correct it and run this again)");
+      " (the file must be well-formed text, in UTF-8 unless --encoding says otherwise)");
 }
 
 }  // namespace cowl

@@ -16,8 +16,11 @@
 #include <arrow/io/stdio.h>
 #include <arrow/util/compression.h>
 #include <arrow/util/uri.h>
+#include <unicode/ucnv.h>
 
+#include "base/utf16.h"
 #include "cowl/sql.h"
+#include "format/avro_container.h"
 #include "storage/local_storage.h"
 #include "table/partition_path.h"
 
@@ -39,7 +42,7 @@ Status AddFolder(const std::string& folder, std::vector<std::string>& paths,
       return Status::Invalid(folder,
                              " is a Hudi table; copy one with INSERT ... SELECT from hudi_scan");
     }
-    if (entry.name.starts_with('.') || entry.name.starts_with('_')) continue;
+    if (IsHiddenName(entry.name)) continue;
     const std::string path = fs::path(folder) / entry.name;
     if (entry.is_directory) ARROW_RETURN_NOT_OK(AddFolder(path, paths, storage));
     if (!entry.is_directory) paths.push_back(path);
@@ -48,6 +51,7 @@ Status AddFolder(const std::string& folder, std::vector<std::string>& paths,
 }
 
 Status ReadHead(InputFile& file) {
+  file.head.clear();
   return file.Scan([&](std::string_view block) {
     file.head = block;
     return false;
@@ -66,6 +70,12 @@ Compression::type CompressionOf(std::string_view head) {
 FileFormat FormatOf(std::string_view name, std::string_view head) {
   const std::string lower = absl::AsciiStrToLower(fs::path(name).filename().string());
   if (head.starts_with("PAR1") || lower.ends_with(".parquet")) return FileFormat::kParquet;
+  if (IsAvroContainer(head) || lower.ends_with(".avro")) return FileFormat::kAvro;
+  // A header such as ORCID begins as ORC does, but has no control characters.
+  const auto is_control = [](char c) { return c >= 0 && c < '\t'; };
+  if ((head.starts_with("ORC") && std::ranges::any_of(head.substr(0, 256), is_control)) ||
+      lower.ends_with(".orc"))
+    return FileFormat::kOrc;
   if (absl::StrContains(lower, ".csv") || absl::StrContains(lower, ".tsv")) return FileFormat::kCsv;
   head = absl::StripLeadingAsciiWhitespace(head);
   const bool is_json = head.starts_with('{') || head.starts_with('[') || lower.ends_with("json") ||
@@ -73,22 +83,61 @@ FileFormat FormatOf(std::string_view name, std::string_view head) {
   return is_json ? FileFormat::kJson : FileFormat::kCsv;
 }
 
-void FindFolderColumns(const std::string& given, InputFile& file) {
-  const size_t wildcard = given.find_first_of("*?[");
-  const size_t fixed =
-      wildcard == std::string::npos ? given.size() : given.rfind('/', wildcard) + 1;
-  if (file.name == given) return;
-  for (const std::string_view folder : absl::StrSplit(ParentPath(file.name.substr(fixed)), '/')) {
-    const size_t equals = folder.find('=');
-    if (equals == std::string_view::npos) continue;
-    const std::string_view value = folder.substr(equals + 1);
-    file.folder_columns.emplace_back(
-        folder.substr(0, equals),
-        value == kDefaultPartition ? "" : arrow::util::UriUnescape(value));
-  }
+Status Transcode(InputFile& file, const std::string& encoding, Context& context) {
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &error));
+  if (U_FAILURE(error))
+    return Status::Invalid("the encoding ", encoding,
+                           " is unknown; give one such as gbk or utf-16");
+  ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
+                      &error);
+  std::string text;
+  int64_t line = 1;
+  const auto convert = [&](std::string_view block) -> std::string_view {
+    std::u16string units(2 * block.size() + 8, 0);
+    char16_t* end = units.data();
+    const char* next = block.data();
+    ucnv_toUnicode(converter.getAlias(), &end, end + units.size(), &next, next + block.size(),
+                   nullptr, /*flush=*/block.empty(), &error);
+    text = FromUtf16({units.data(), end});
+    line += std::ranges::count(text, '\n');
+    return text;
+  };
+  ARROW_RETURN_NOT_OK(file.Copy(context, convert));
+  convert("");
+  if (U_SUCCESS(error)) return Status::OK();
+  return Status::Invalid(file.name, ", line ", line, ": it is not ", encoding,
+                         " text; give the file's own encoding");
+}
+
+Status CheckIsText(const InputFile& file) {
+  const std::string_view head = std::string_view(file.head).substr(0, 256);
+  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF"))
+    return Status::Invalid(file.name, " is UTF-16, and not UTF-8; give --encoding utf-16");
+  if (!absl::StrContains(head, '\0')) return Status::OK();
+  return Status::Invalid(file.name, " is a binary file, and not Parquet, ORC or Avro; if it is ",
+                         "text in UTF-16, give --encoding utf-16le or utf-16be");
 }
 
 }  // namespace
+
+std::vector<std::pair<std::string, std::string>> FolderColumnsOf(const std::string& path,
+                                                                 const std::string& given) {
+  const size_t wildcard = given.find_first_of("*?[");
+  const size_t fixed =
+      wildcard == std::string::npos ? given.size() : given.rfind('/', wildcard) + 1;
+  std::vector<std::pair<std::string, std::string>> columns;
+  if (path == given) return columns;
+  for (const std::string_view folder : absl::StrSplit(ParentPath(path.substr(fixed)), '/')) {
+    const size_t equals = folder.find('=');
+    if (equals == std::string_view::npos) continue;
+    const std::string_view value = folder.substr(equals + 1);
+    const bool is_null = value == kDefaultPartition || value == "__DEFAULT_PARTITION__";
+    columns.emplace_back(ToAvroName(arrow::util::UriUnescape(folder.substr(0, equals))),
+                         is_null ? "" : arrow::util::UriUnescape(value));
+  }
+  return columns;
+}
 
 Result<std::shared_ptr<arrow::io::InputStream>> InputFile::Open() const {
   std::shared_ptr<arrow::io::InputStream> raw;
@@ -197,24 +246,25 @@ Result<InputFile> OpenInputFile(const std::string& path, const std::string& give
   ARROW_RETURN_NOT_OK(ReadHead(file));
   file.compression = CompressionOf(file.head);
   ARROW_RETURN_NOT_OK(ReadHead(file));
+  file.format = options.format.value_or(FormatOf(path, file.head));
+  if (file.is_text() && !options.encoding.empty()) {
+    ARROW_RETURN_NOT_OK(Transcode(file, options.encoding, context));
+    ARROW_RETURN_NOT_OK(ReadHead(file));
+  }
   const bool marked = file.head.starts_with(kByteOrderMark);
   if (marked) file.head.erase(0, kByteOrderMark.size());
   file.format = options.format.value_or(FormatOf(path, file.head));
-  if (file.format != FileFormat::kParquet && absl::StrContains(file.head.substr(0, 256), '\0')) {
-    return Status::Invalid(
-        file.name, " has NUL bytes, as UTF-16 and binary files do; save it as UTF-8 CSV or JSON");
-  }
+  if (file.is_text()) ARROW_RETURN_NOT_OK(CheckIsText(file));
   // A plain copy, for what the readers cannot take as it is.
-  const bool readable =
-      file.compression == Compression::UNCOMPRESSED ||
-      (file.format != FileFormat::kParquet &&
-       (file.compression == Compression::GZIP || file.compression == Compression::ZSTD));
+  const bool readable = file.compression == Compression::UNCOMPRESSED ||
+                        (file.is_text() && (file.compression == Compression::GZIP ||
+                                            file.compression == Compression::ZSTD));
   if (marked || !readable) {
     size_t skip = marked ? kByteOrderMark.size() : 0;
     ARROW_RETURN_NOT_OK(file.Copy(
         context, [&](std::string_view block) { return block.substr(std::exchange(skip, 0)); }));
   }
-  if (path != "-") FindFolderColumns(given, file);
+  if (path != "-") file.folder_columns = FolderColumnsOf(path, given);
   return file;
 }
 

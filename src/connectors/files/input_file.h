@@ -26,6 +26,8 @@ struct InputFile {
   /// Goes on from a plain copy, in which each block is what `edit` makes of it.
   Status Copy(Context& context, const std::function<std::string_view(std::string_view)>& edit);
 
+  bool is_text() const { return format == FileFormat::kCsv || format == FileFormat::kJson; }
+
   /// As the user knows it.
   std::string name;
   std::string path;
@@ -45,6 +47,16 @@ struct InputFile {
 /// Expands folders and globs, in the order of their names.
 Result<std::vector<std::string>> ExpandInputName(const std::string& name);
 Result<std::vector<std::string>> ExpandRemoteName(Storage& storage, const std::string& uri);
+
+/// From the `column=value` folders of a path that was expanded from `given`. Null is empty.
+std::vector<std::pair<std::string, std::string>> FolderColumnsOf(const std::string& path,
+                                                                 const std::string& given);
+
+/// Whether Spark and Hadoop take a file or a folder of this name for no data.
+inline bool IsHiddenName(std::string_view name) {
+  return name.starts_with('.') || name.starts_with('_') || name.ends_with("._COPYING_") ||
+         name.ends_with("_$folder$");
+}
 
 /// `given` is the name that `path` was expanded from. A `remote` file is copied to local disk.
 Result<InputFile> OpenInputFile(const std::string& path, const std::string& given,

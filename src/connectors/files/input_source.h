@@ -23,12 +23,15 @@ class InputSource {
   virtual std::string Locate(int64_t row) const = 0;
 };
 
-std::unique_ptr<InputSource> MakeParquetSource(InputFile file, Context& context);
+/// For Parquet, ORC and Avro.
+std::unique_ptr<InputSource> MakeTypedSource(InputFile file, Context& context);
 
-/// `known` are names by which the header can be told from the lines above it.
+/// `known` are names by which the header can be told from the lines above it, and `ordered` the
+/// columns of a file that has none.
 Result<std::unique_ptr<InputSource>> MakeCsvSource(InputFile file, std::shared_ptr<Engine> engine,
                                                    InputOptions& options,
-                                                   const std::vector<std::string>& known);
+                                                   const std::vector<std::string>& known,
+                                                   const std::vector<std::string>& ordered);
 
 /// JSON leaves nulls out, so the plan's columns that a file never has are null too, except those
 /// in `required`.

@@ -35,7 +35,12 @@ Status See(JsonValue value, Shape& shape, int depth) {
     case json_type::object:
       shape.has_objects = true;
       for (auto member : value.get_object()) {
-        const std::string_view name = member.unescaped_key();
+        std::string_view name = member.unescaped_key();
+        std::string renamed;
+        if (depth == 0 && !IsAvroName(name)) {
+          shape.renamed.emplace(name);
+          name = renamed = ToAvroName(std::string(name));
+        }
         if (depth > 0)
           shape.is_map |= shape.members.size() >= Shape::kMostMembers || !IsAvroName(name);
         if (shape.members.size() > kMaxColumns)
@@ -130,6 +135,8 @@ class JsonSource : public InputSource {
       engine_->runtime()->context().Report("checking " + file_.name, next_row_, 0);
     }
     total_rows_ = std::exchange(next_row_, 0);
+    for (const std::string& name : std::exchange(shape.renamed, {}))
+      engine_->runtime()->context().Notice(RenamingNotice(name));
     shape_ = &shape;
     return Status::OK();
   }

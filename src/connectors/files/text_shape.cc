@@ -1,9 +1,14 @@
 #include "connectors/files/text_shape.h"
 
+#include <charconv>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <arrow/api.h>
+
+#include "format/avro_schema.h"
 
 namespace cowl {
 namespace {
@@ -138,6 +143,7 @@ void ValueProfile::See(std::string_view value, bool is_text) {
   constexpr int64_t kClearlyText = -100;
   text_ |= is_text;
   if (numeric_lead_ < kClearlyText) return;
+  if (is_key) SeeKey(value);
   value = absl::StripAsciiWhitespace(value);
   if (IsNullWord(value)) {
     if (null_word_.empty()) null_word_ = value;
@@ -158,12 +164,31 @@ void ValueProfile::See(std::string_view value, bool is_text) {
 }
 
 std::string ValueProfile::Caveat(const arrow::DataType& type, bool is_new) const {
+  if (has_nanoseconds_ && arrow::is_temporal(type.id()))
+    return "has nanoseconds, which are cut, as Hudi holds microseconds";
   if (!arrow::is_binary_like(type.id())) {
     return null_word_.empty() ? "" : "has \"" + null_word_ + "\", which is read as null";
   }
   if (!is_new || text_ || stray_.empty() || numeric_lead_ < 0) return "";
   return "looks like numbers or dates, but is stored as text because of \"" + stray_ +
          "\"; correct that in a new table's file, or confirm it with --text";
+}
+
+void ValueProfile::SeeKey(std::string_view value) {
+  if (value.empty()) return;
+  const auto is_usual = [&](auto number) {
+    std::array<char, 32> text{};
+    std::from_chars(value.begin(), value.end(), number);
+    return value ==
+           std::string_view(text.begin(), std::to_chars(text.begin(), text.end(), number).ptr);
+  };
+  are_usual_[0] = are_usual_[0] && is_usual(int64_t{0});
+  are_usual_[1] =
+      are_usual_[1] && value.size() < 9 && absl::StrContains(value, '.') && is_usual(0.0);
+  if (!are_usual_[2] || value == "true" || value == "false") return;
+  const std::optional<DateTime> date = ParseDateTime(value, DateOrder::kDayFirst);
+  are_usual_[2] = date && !date->too_precise && !date->has_offset && value[4] == '-' &&
+                  (value.size() == 10 || value.size() >= 19) && absl::ascii_isdigit(value.back());
 }
 
 void ValueProfile::SeeNumber(std::string_view value) {
@@ -182,9 +207,10 @@ void ValueProfile::SeeDate(std::string_view value) {
   for (size_t order = 0; order < 2; ++order) {
     if (!dates_[order]) continue;
     const std::optional<DateTime> date = ParseDateTime(value, static_cast<DateOrder>(order));
-    dates_[order] = date && !date->too_precise;
+    dates_[order] = date.has_value();
     if (!date) continue;
     has_time_ |= date->has_time;
+    has_nanoseconds_ |= date->too_precise;
     has_offset_ |= date->has_offset;
     slashed_years_ |= value[4] == '/' && value.find('/') == 4;
   }
@@ -216,7 +242,8 @@ Result<DecimalMark> ValueProfile::ChooseMark(const InputOptions& hints) const {
 Result<ValueProfile::Choice> ValueProfile::Choose(const TypePtr& stored,
                                                   const InputOptions& hints) const {
   Choice choice{stored, {.order = ProvenOrder() ? ProvenOrder() : hints.date_order}};
-  if (!stored && (text_ || !any_)) return Choice{arrow::utf8()};
+  if (!stored && (text_ || !any_ || std::ranges::count(are_usual_, true) == 0))
+    return Choice{arrow::utf8()};
   if (!stored && booleans_) return Choice{arrow::boolean()};
   if (!stored && (dates_[0] || dates_[1])) {
     choice.type = has_time_ ? arrow::timestamp(arrow::TimeUnit::MICRO, has_offset_ ? "UTC" : "")
@@ -241,6 +268,7 @@ Shape& Shape::Member(std::string_view member) {
   if (slot == nullptr) {
     slot = members.emplace_back(std::make_unique<Shape>()).get();
     slot->name = member;
+    slot->values.is_key = Among(keys, member);
   }
   return *slot;
 }
@@ -258,7 +286,14 @@ Shape& Shape::Item() {
 int ColumnPlan::Find(std::string_view name) const {
   auto found = by_name.find(name);
   if (found == by_name.end()) found = by_name.find(absl::AsciiStrToLower(name));
+  if (found == by_name.end())
+    found = by_name.find(absl::AsciiStrToLower(ToAvroName(std::string(name))));
   return found == by_name.end() ? -1 : found->second;
+}
+
+std::string RenamingNotice(const std::string& name) {
+  return absl::StrCat("the column `", name, "` is named `", ToAvroName(name),
+                      "`, since Hudi's names have only letters, digits and underscores");
 }
 
 Result<ColumnPlan> PlanColumns(const Shape& root, const arrow::FieldVector& stored,

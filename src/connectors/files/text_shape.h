@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,9 @@ class ValueProfile {
 
   bool has_slashed_years() const { return slashed_years_; }
 
+  /// A new key column is typed only if each value is spelled as its type would spell it.
+  bool is_key = false;
+
  private:
   struct Numbers {
     bool possible = true;
@@ -56,6 +60,7 @@ class ValueProfile {
   };
 
   bool HasType() const;
+  void SeeKey(std::string_view value);
   void SeeNumber(std::string_view value);
   void SeeDate(std::string_view value);
   Result<DecimalMark> ChooseMark(const InputOptions& hints) const;
@@ -71,6 +76,9 @@ class ValueProfile {
   bool has_time_ = false;
   bool has_offset_ = false;
   bool slashed_years_ = false;
+  bool has_nanoseconds_ = false;
+  /// For a key: whether all values are the usual texts of whole numbers, of doubles, or of others.
+  std::array<bool, 3> are_usual_ = {true, true, true};
 
   std::string null_word_;
   /// The first value that left the column no type but text.
@@ -96,6 +104,10 @@ struct Shape {
   std::vector<std::unique_ptr<Shape>> members;
   absl::flat_hash_map<std::string, Shape*> by_name;
   std::unique_ptr<Shape> item;
+  /// Of the top: the names of the key's columns.
+  std::vector<std::string> keys;
+  /// Of the top: the members that have other names here.
+  std::set<std::string> renamed;
 };
 
 /// How to convert one column, or one part of a nested one.
@@ -121,6 +133,9 @@ struct PlanOptions {
 /// Plans a struct with the stored columns, widened where the values need it, and then the new ones.
 Result<ColumnPlan> PlanColumns(const Shape& root, const arrow::FieldVector& stored,
                                PlanOptions options);
+
+/// Says what a column is named, whose own name no table can have.
+std::string RenamingNotice(const std::string& name);
 
 /// Appends a cell or a JSON scalar. Errors name the column and the value.
 Status AppendCell(std::string_view text, const ColumnPlan& plan, arrow::ArrayBuilder& builder);

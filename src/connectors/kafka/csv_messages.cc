@@ -54,7 +54,8 @@ class TextFormat : public MessageFormat {
   }
 
   Status Put(size_t column, std::string_view text) {
-    return AppendSpelled(text, *options_.columns[column], options_.zone, *builders_[column]);
+    return ColumnAppender{*options_.columns[column], options_.zone, *builders_[column]}.Spelled(
+        text);
   }
 
   Status TakeCell(std::string_view& rest, size_t column) {

@@ -4,7 +4,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <arrow/api.h>
 
@@ -14,27 +14,6 @@ namespace cowl {
 namespace {
 
 namespace ondemand = simdjson::ondemand;
-
-// Where an envelope has the metadata that Flink offers, by key.
-const Properties& MetadataPointers(const std::string& format) {
-  static const std::map<std::string, Properties> pointers = {
-      {"debezium-json",
-       {{"value.ingestion-timestamp", "/ts_ms"},
-        {"value.source.timestamp", "/source/ts_ms"},
-        {"value.source.database", "/source/db"},
-        {"value.source.schema", "/source/schema"},
-        {"value.source.table", "/source/table"}}},
-      {"canal-json",
-       {{"value.ingestion-timestamp", "/ts"},
-        {"value.event-timestamp", "/es"},
-        {"value.database", "/database"},
-        {"value.table", "/table"}}},
-      {"maxwell-json",
-       {{"value.ingestion-timestamp", "/ts"},
-        {"value.database", "/database"},
-        {"value.table", "/table"}}}};
-  return pointers.at(format);
-}
 
 // A regular expression that is mostly asked about the same few names.
 class NameFilter {
@@ -58,17 +37,23 @@ class NameFilter {
 
 class JsonFormat : public MessageFormat {
  public:
-  explicit JsonFormat(FormatOptions options)
+  JsonFormat(FormatOptions options, std::optional<Encoding> given)
       : options_(std::move(options)),
         type_(arrow::struct_(options_.columns)),
-        row_(arrow::field("row", type_), options_),
+        row_(arrow::field("row", type_), options_, nulled_values),
         databases_(options_.databases),
-        tables_(options_.tables) {}
+        tables_(options_.tables),
+        given_(std::move(given)),
+        reads_wrapper_(!options_.columns.empty() &&
+                       std::ranges::all_of(options_.columns, [](const FieldPtr& column) {
+                         return column->name() == "schema" || column->name() == "payload";
+                       })) {}
 
   Status Begin() override {
     ARROW_ASSIGN_OR_RAISE(builder_, arrow::MakeBuilder(type_));
     row_.Attach(*builder_);
     metadata_.clear();
+    nulled_values = 0;
     for (const FieldPtr& field : options_.metadata) {
       ARROW_ASSIGN_OR_RAISE(metadata_.emplace_back(), arrow::MakeBuilder(field->type()));
     }
@@ -76,6 +61,9 @@ class JsonFormat : public MessageFormat {
   }
 
   Status Add(std::string_view message, std::vector<RowKind>& kinds) override {
+    // A registry's serializer puts a schema's id before JSON too.
+    if (message.size() > 5 && message[0] == 0 && (message[5] == '{' || message[5] == '['))
+      message.remove_prefix(5);
     absl::ConsumePrefix(&message, "\xEF\xBB\xBF");
     // The parser reads a little past the end.
     if (padded_.size() < message.size() + simdjson::SIMDJSON_PADDING)
@@ -113,21 +101,90 @@ class JsonFormat : public MessageFormat {
     if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
   }
 
+  // Says how the next rows are spelled: by a message's own schema or, with none, by the given one.
+  Status Bind(std::string_view schema) {
+    if (schema.empty()) {
+      if (options_.meet_schema && options_.columns.empty()) {
+        return Status::NotImplemented("it has no schema from which to make a table; give ",
+                                      "--source-avro-schema-path");
+      }
+      bound_schema_.clear();
+      row_.Bind(given_ ? &*given_ : nullptr);
+      return Status::OK();
+    }
+    if (schema == bound_schema_) return Status::OK();
+    auto known = schemas_.find(schema);
+    if (known == schemas_.end()) {
+      ARROW_ASSIGN_OR_RAISE(const Json json, ParseJson(schema));
+      ARROW_ASSIGN_OR_RAISE(Encoding row, options_.name == "canal-json"
+                                              ? Encoding::OfCanal(json)
+                                              : Encoding::OfConnect(json));
+      row = RowOf(row, options_.name);
+      if (row.children.empty() && options_.columns.size() == 1 && options_.name == "json")
+        row = {.names = {options_.columns[0]->name()}, .children = {row}};
+      if (options_.meet_schema) ARROW_RETURN_NOT_OK(options_.meet_schema(row));
+      row_.Bind(nullptr);
+      if (schemas_.size() >= 256) schemas_.clear();
+      known = schemas_.emplace(schema, std::move(row)).first;
+    }
+    bound_schema_ = schema;
+    row_.Bind(&known->second);
+    return Status::OK();
+  }
+
   Status AddObject(ondemand::object object) {
     kinds_->push_back(RowKind::kInsert);
     ARROW_RETURN_NOT_OK(row_.BeginRow());
-    ARROW_RETURN_NOT_OK(row_.AddMembers(object));
+    ARROW_ASSIGN_OR_RAISE(const bool matches, row_.AddMembers(object));
+    if (!matches) ARROW_RETURN_NOT_OK(MatchesNoColumn(options_));
     return row_.EndRow();
   }
 
-  Status AddPlain(std::string_view text) {
+  // Whether it begins as Kafka Connect's wrapper does.
+  bool MayBeWrapped(std::string_view text) const {
+    text = absl::StripLeadingAsciiWhitespace(text);
+    if (reads_wrapper_ || !absl::ConsumePrefix(&text, "{")) return false;
+    text = absl::StripLeadingAsciiWhitespace(text);
+    return text.starts_with("\"schema\"") || text.starts_with("\"payload\"");
+  }
+
+  Status AddWrapped(std::string_view text, Members& wrapper) {
+    const std::string_view payload = wrapper["payload"];
+    if (payload.empty()) return Status::OK();
+    ARROW_RETURN_NOT_OK(Bind(wrapper["schema"]));
+    if (payload.starts_with('{')) return AddImage(RowKind::kInsert, payload);
+    if (options_.columns.size() != 1)
+      return Status::Invalid("its payload is one value, which takes one column");
+    kinds_->push_back(RowKind::kInsert);
+    ARROW_RETURN_NOT_OK(row_.BeginRow());
+    ondemand::document document = Parse(text);
+    return row_.AddOnlyMember(document["payload"]);
+  }
+
+  Status AddPlain(std::string_view text, bool may_have_lines = true) {
+    if (MayBeWrapped(text) && absl::StrContains(text, "\"payload\"") &&
+        absl::StrContains(text, "\"schema\"")) {
+      Members wrapper = MembersOf(text);
+      const size_t others = wrapper.size() - wrapper.count("schema") - wrapper.count("payload");
+      if (others == 0 && (!wrapper.contains("schema") || wrapper["schema"].starts_with('{')))
+        return AddWrapped(text, wrapper);
+    }
+    ARROW_RETURN_NOT_OK(Bind(""));
     ondemand::document document = Parse(text);
     if (document.type() == ondemand::json_type::array) {
       for (auto item : document.get_array()) ARROW_RETURN_NOT_OK(AddObject(item.get_object()));
     } else {
       ARROW_RETURN_NOT_OK(AddObject(document.get_object()));
     }
-    ExpectEnd(document);
+    if (document.at_end()) return Status::OK();
+    // One message may hold an object on each line.
+    const size_t next = document.current_location().value() - text.data();
+    const size_t end = absl::StripTrailingAsciiWhitespace(text.substr(0, next)).size();
+    if (!may_have_lines || !absl::StrContains(text.substr(end, next - end), '\n'))
+      ExpectEnd(document);
+    for (const std::string_view line :
+         absl::StrSplit(text.substr(next), '\n', absl::SkipWhitespace()))
+      ARROW_RETURN_NOT_OK(AddPlain(line, /*may_have_lines=*/false));
     return Status::OK();
   }
 
@@ -167,19 +224,19 @@ class JsonFormat : public MessageFormat {
       ARROW_RETURN_NOT_OK(row_.AddMembers(document.get_object()));
     }
     ondemand::document document = Parse(image);
-    ARROW_RETURN_NOT_OK(row_.AddMembers(document.get_object(), /*fills_in=*/!changed.empty()));
+    ARROW_ASSIGN_OR_RAISE(const bool matches,
+                          row_.AddMembers(document.get_object(), /*fills_in=*/!changed.empty()));
+    if (!matches) ARROW_RETURN_NOT_OK(MatchesNoColumn(options_));
     return row_.EndRow();
   }
 
-  Status AddDebezium(Members& change) {
-    const std::string_view op = Unquoted(change["op"]);
-    if (op == "c" || op == "r") return AddImage(RowKind::kInsert, change["after"]);
-    if (op == "d") return AddImage(RowKind::kDelete, change["before"]);
-    if (op == "m") return Status::OK();
-    if (op != "u") return Unknown("op", op);
-    if (!change["before"].empty())
-      ARROW_RETURN_NOT_OK(AddImage(RowKind::kBefore, change["before"]));
-    return AddImage(RowKind::kAfter, change["after"]);
+  Status AddDebezium(Members& change, std::string_view schema) {
+    ARROW_ASSIGN_OR_RAISE(const auto kinds,
+                          KindsOfDebezium(Unquoted(change["op"]), !change["before"].empty()));
+    if (!kinds.empty()) ARROW_RETURN_NOT_OK(Bind(schema));
+    for (const RowKind kind : kinds)
+      ARROW_RETURN_NOT_OK(AddImage(kind, change[IsRetraction(kind) ? "before" : "after"]));
+    return Status::OK();
   }
 
   // Canal has lists of rows where Maxwell has one.
@@ -191,9 +248,11 @@ class JsonFormat : public MessageFormat {
     const bool inserts = type == "insert" || type == "bootstrap-insert" || type == "init";
     if (!inserts && type != "update" && type != "delete") {
       const bool has_no_rows =
-          change["isDdl"] == "true" || type == "query" || absl::StrContains(type, '-');
-      return has_no_rows && type != "truncate" ? Status::OK() : Unknown("type", type);
+          change["isDdl"] == "true" || type == "query" || absl::StrContains(type, '-') ||
+          (!type.empty() && (change["data"].empty() || change["data"] == "[]"));
+      return has_no_rows && type != "truncate" ? Status::OK() : Unknown(type);
     }
+    ARROW_RETURN_NOT_OK(Bind(options_.name == "canal-json" ? change["mysqlType"] : ""));
     const auto rows = ItemsOf(change["data"]);
     const auto old = ItemsOf(change["old"]);
     for (size_t i = 0; i < rows.size(); ++i) {
@@ -207,21 +266,25 @@ class JsonFormat : public MessageFormat {
     return Status::OK();
   }
 
-  Status Unknown(std::string_view member, std::string_view value) const {
-    if (value.empty())
-      return Status::Invalid("it has no `", member, "`, so it is not ", options_.name);
-    return Status::Invalid("its `", member, "` is ", value.substr(0, 80),
+  Status Unknown(std::string_view type) const {
+    if (type.empty()) return Status::Invalid("it has no `type`, so it is not ", options_.name);
+    return Status::Invalid("its `type` is ", type.substr(0, 80),
                            ", which is not an insert, an update or a delete");
   }
 
   Status AddEnvelope(std::string_view text) {
     Members change = MembersOf(text);
     const bool is_debezium = options_.name == "debezium-json";
+    std::string_view schema;
+    // Some converters wrap a tombstone too.
+    if (is_debezium && change.empty() && absl::StrContains(text, "\"payload\""))
+      return Status::OK();
     if (is_debezium && change.contains("payload")) {
+      schema = change["schema"];
       text = change["payload"];
       change = MembersOf(text);
     }
-    ARROW_RETURN_NOT_OK(is_debezium ? AddDebezium(change) : AddCanalOrMaxwell(change));
+    ARROW_RETURN_NOT_OK(is_debezium ? AddDebezium(change, schema) : AddCanalOrMaxwell(change));
     for (size_t i = 0; i < metadata_.size(); ++i) {
       const arrow::Field& field = *options_.metadata[i];
       ondemand::document document = Parse(text);
@@ -237,9 +300,10 @@ class JsonFormat : public MessageFormat {
         value = absl::FormatTime(time, absl::UTCTimeZone());
       }
       while (metadata_[i]->length() < builder_->length()) {
-        ARROW_RETURN_NOT_OK(found.starts_with("null")
-                                ? metadata_[i]->AppendNull()
-                                : AppendSpelled(value, field, options_.zone, *metadata_[i]));
+        ARROW_RETURN_NOT_OK(
+            found.starts_with("null")
+                ? metadata_[i]->AppendNull()
+                : (ColumnAppender{field, options_.zone, *metadata_[i]}.Spelled(value)));
       }
     }
     return Status::OK();
@@ -250,6 +314,12 @@ class JsonFormat : public MessageFormat {
   JsonColumn row_;
   NameFilter databases_;
   NameFilter tables_;
+  const std::optional<Encoding> given_;
+  /// The columns are those of Kafka Connect's wrapper, so it is not taken off.
+  const bool reads_wrapper_;
+  /// By their text.
+  std::map<std::string, Encoding, std::less<>> schemas_;
+  std::string bound_schema_;
 
   ondemand::parser parser_;
   std::string padded_;
@@ -261,15 +331,14 @@ class JsonFormat : public MessageFormat {
 }  // namespace
 
 Result<std::unique_ptr<MessageFormat>> MakeJsonFormat(FormatOptions options) {
-  for (const FieldPtr& field : options.metadata) {
-    const Properties& known = MetadataPointers(options.name);
-    if (known.contains(field->name())) continue;
-    return Status::NotImplemented(
-        "the metadata ", field->name(), " is not supported; ", options.name, " has ",
-        absl::StrJoin(known, ", ", [](std::string* out, const auto& one) { *out += one.first; }));
+  std::optional<Encoding> given;
+  if (!options.avro_schema.empty()) {
+    ARROW_ASSIGN_OR_RAISE(const auto record,
+                          At(ParseInputSchema({options.avro_schema}), "the Avro schema"));
+    given = RowOf(Encoding::OfAvro(*record), options.name);
   }
   return At(Catching([&]() -> Result<std::unique_ptr<MessageFormat>> {
-              return std::make_unique<JsonFormat>(std::move(options));
+              return std::make_unique<JsonFormat>(std::move(options), std::move(given));
             }),
             "the databases or tables to include");
 }

@@ -8,11 +8,13 @@
 #include <arrow/compute/api.h>
 
 #include "base/columns.h"
+#include "connectors/kafka/placeholders.h"
 #include "connectors/kafka/schema_registry.h"
 #include "format/avro_schema.h"
 #include "storage/location.h"
 #include "table/options.h"
 #include "write/conversion.h"
+#include "write/evolution.h"
 
 namespace cowl {
 namespace {
@@ -94,11 +96,14 @@ Result<FormatOptions> FormatOptionsOf(const KafkaTable& table, bool is_key, Cont
       .name = GetOr(options, is_key ? option::kKeyFormat : option::kValueFormat, "json"),
       .zone = table.zone,
       .fails_on_missing = get(".fail-on-missing-field") == "true",
+      .is_avros_json = get(".encoding") == "json",
+      .binary_mode = get(".binary.handling.mode"),
       .delimiter = get(".field-delimiter", ","),
       .null_literal = get(".null-literal"),
       .databases = get(".database.include"),
       .tables = get(".table.include"),
-      .avro_schema = get(".schema", get(".avro-schema"))};
+      .avro_schema = get(".schema", get(".avro-schema")),
+      .notice = [&context](const std::string& text) { context.Notice(text); }};
   if (!is_key && options.contains(option::kSchemaFile)) {
     ARROW_ASSIGN_OR_RAISE(format.avro_schema,
                           ReadSchemaFile(options.at(option::kSchemaFile), context));
@@ -112,34 +117,6 @@ Result<FormatOptions> FormatOptionsOf(const KafkaTable& table, bool is_key, Cont
   return format;
 }
 
-bool IsPlaceholder(const arrow::Array& values, int64_t row) {
-  if (values.IsNull(row)) return false;
-  if (arrow::is_binary_like(values.type_id()))
-    return static_cast<const arrow::BinaryArray&>(values).GetView(row) == kUnavailableValue;
-  if (values.type_id() != arrow::Type::LIST && values.type_id() != arrow::Type::MAP) return false;
-  const auto& lists = static_cast<const arrow::ListArray&>(values);
-  const arrow::Array& items = values.type_id() == arrow::Type::MAP
-                                  ? *static_cast<const arrow::MapArray&>(values).keys()
-                                  : *lists.values();
-  const int32_t first = lists.value_offset(row);
-  // An array of numbers has its letters' codes.
-  const auto are_codes = [&]<typename Numbers>(const Numbers* numbers) {
-    return numbers != nullptr &&
-           std::ranges::equal(kUnavailableValue,
-                              std::span(numbers->raw_values() + first, lists.value_length(row)));
-  };
-  return (lists.value_length(row) == 1 && IsPlaceholder(items, first)) ||
-         are_codes(dynamic_cast<const arrow::Int32Array*>(&items)) ||
-         are_codes(dynamic_cast<const arrow::Int64Array*>(&items));
-}
-
-void FindOmitted(const arrow::Array& values, int column, Changes& changes) {
-  for (int32_t row = 0; row < values.length(); ++row) {
-    if (!IsRetraction(changes.kinds[row]) && IsPlaceholder(values, row))
-      changes.omitted[column].push_back(row);
-  }
-}
-
 }  // namespace
 
 Result<std::string> ReadSchemaFile(const std::string& name, Context& context) {
@@ -147,10 +124,20 @@ Result<std::string> ReadSchemaFile(const std::string& name, Context& context) {
   return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 }
 
-Result<arrow::FieldVector> ColumnsOfAvroSchema(const std::string& text) {
-  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(text));
-  ARROW_ASSIGN_OR_RAISE(const SchemaPtr schema, AvroToArrow(*record));
-  return schema->fields();
+Result<arrow::FieldVector> ColumnsOfAvroSchema(const std::string& text, const std::string& format) {
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseInputSchema({text}));
+  if (record->kind != AvroType::kRecord) return Status::Invalid("the Avro schema is not a record");
+  const Encoding whole = Encoding::OfAvro(*record);
+  ARROW_ASSIGN_OR_RAISE(arrow::FieldVector columns, RowOf(whole, format).Columns());
+  // A schema that a table can have as it is keeps its required fields, and its units of time.
+  const SchemaPtr strict = AvroToArrow(*record).ValueOr(arrow::schema({}));
+  for (FieldPtr& column : columns) {
+    const FieldPtr own = strict->GetFieldByName(column->name());
+    const Result<SchemaPtr> stored =
+        own ? ToTableSchema(arrow::Schema({own}), /*all_nullable=*/true) : arrow::schema({});
+    if (stored.ok() && (*stored)->Equals(arrow::Schema({column}))) column = own;
+  }
+  return columns;
 }
 
 std::string FormatOption(const Properties& options, bool is_key, std::string_view ending,
@@ -162,7 +149,8 @@ std::string FormatOption(const Properties& options, bool is_key, std::string_vie
   return std::string(fallback);
 }
 
-Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(const KafkaTable& table, Context& context) {
+Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(
+    const KafkaTable& table, Context& context, std::function<Status(const Encoding&)> meet_schema) {
   using namespace option;
   auto self = std::make_unique<KafkaRows>();
   self->is_upsert_ = table.is_upsert;
@@ -170,13 +158,13 @@ Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(const KafkaTable& table, Cont
   ARROW_ASSIGN_OR_RAISE(FormatOptions values, FormatOptionsOf(table, /*is_key=*/false, context));
   ARROW_ASSIGN_OR_RAISE(FormatOptions keys, FormatOptionsOf(table, /*is_key=*/true, context));
   arrow::FieldVector columns = table.columns;
-  if (columns.empty()) {
+  values.meet_schema = std::move(meet_schema);
+  if (columns.empty() && !table.evolves) {
     if (values.avro_schema.empty())
       return Status::Invalid("the topic's columns are not known; declare them, or give ",
                              kSchemaFile);
     const std::string place = GetOr(table.options, kSchemaFile, "the Avro schema");
-    ARROW_ASSIGN_OR_RAISE(columns, At(ColumnsOfAvroSchema(values.avro_schema), place));
-    values.numbers_are_times = true;
+    ARROW_ASSIGN_OR_RAISE(columns, At(ColumnsOfAvroSchema(values.avro_schema, values.name), place));
   }
   const std::vector<std::string> key =
       table.is_upsert
@@ -222,7 +210,8 @@ Result<std::unique_ptr<KafkaRows>> KafkaRows::Make(const KafkaTable& table, Cont
       origin.column += static_cast<int>(values.columns.size());
   }
   self->schema_ = arrow::schema(columns);
-  self->is_debezium_ = values.name == "debezium-json";
+  self->is_debezium_ = IsDebezium(values.name);
+  values.may_match_none = !key.empty() && !values_have_key;
   ARROW_ASSIGN_OR_RAISE(self->values_, MessageFormat::Make(std::move(values)));
   if (table.is_upsert || (!key.empty() && !values_have_key)) {
     ARROW_ASSIGN_OR_RAISE(self->keys_, MessageFormat::Make(std::move(keys)));
@@ -282,6 +271,7 @@ Result<Changes> KafkaRows::Decode(std::span<const KafkaEvent> messages) {
   ARROW_ASSIGN_OR_RAISE(const arrow::ArrayVector values, values_->Finish());
   ARROW_ASSIGN_OR_RAISE(const arrow::ArrayVector keys,
                         keys_ ? keys_->Finish() : arrow::ArrayVector());
+  changes.nulled_values = values_->nulled_values;
   arrow::ArrayVector columns;
   for (int i = 0; i < schema_->num_fields(); ++i) {
     const Origin& origin = origins_[i];

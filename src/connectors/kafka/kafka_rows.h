@@ -11,7 +11,10 @@ namespace cowl {
 /// Makes a table's rows of messages' values, keys and metadata.
 class KafkaRows {
  public:
-  static Result<std::unique_ptr<KafkaRows>> Make(const KafkaTable& table, Context& context);
+  /// `meet_schema` is as in FormatOptions, for the values.
+  static Result<std::unique_ptr<KafkaRows>> Make(
+      const KafkaTable& table, Context& context,
+      std::function<Status(const Encoding&)> meet_schema);
 
   const SchemaPtr& schema() const { return schema_; }
   Result<Changes> Decode(std::span<const KafkaEvent> messages);
@@ -40,7 +43,8 @@ class KafkaRows {
 };
 
 Result<std::string> ReadSchemaFile(const std::string& name, Context& context);
-Result<arrow::FieldVector> ColumnsOfAvroSchema(const std::string& text);
+Result<arrow::FieldVector> ColumnsOfAvroSchema(const std::string& text,
+                                               const std::string& format = "");
 
 /// The value of the option that ends so, for the key's format or for the value's.
 std::string FormatOption(const Properties& options, bool is_key, std::string_view ending,

@@ -5,10 +5,12 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <arrow/type.h>
 
 #include "connectors/kafka/kafka_positions.h"
 #include "connectors/kafka/kafka_rows.h"
 #include "table/options.h"
+#include "write/evolution.h"
 
 namespace cowl {
 namespace {
@@ -23,18 +25,31 @@ TopicPartition PartitionOf(const rd_kafka_message_t& message) {
 
 class KafkaSource : public MessageSource {
  public:
-  KafkaSource(const KafkaTable& table, KafkaConfig config, std::unique_ptr<KafkaRows> rows)
-      : config_(std::move(config)), pattern_(config_.pattern), rows_(std::move(rows)) {
+  KafkaSource(const KafkaTable& table, KafkaConfig config)
+      : table_(table), config_(std::move(config)), pattern_(config_.pattern) {
     const std::string format = GetOr(table.options, option::kValueFormat);
     traits_ = {
         .name = config_.Name(),
-        .schema = rows_->schema(),
         .key = table.key,
         .has_changes = table.is_upsert || IsChangeFormat(format),
-        .has_bare_deletes = table.is_upsert || format == "debezium-json",
+        .has_bare_deletes = table.is_upsert || IsDebezium(format),
         .is_bounded = GetOr(table.options, option::kBoundedMode) == "latest-offset",
         .skips_undecodable = FormatOption(table.options, false, ".ignore-parse-errors") == "true",
         .most_per_commit = NumberOr(table.options, option::kMostPerCommit, 0)};
+  }
+
+  Status MakeRows(Context& context) {
+    std::function<Status(const Encoding&)> meet_schema;
+    if (table_.evolves) {
+      meet_schema = [this](const Encoding& row) {
+        ARROW_ASSIGN_OR_RAISE(const arrow::FieldVector columns, row.Columns());
+        table_.columns = WidenColumns(table_.columns, columns);
+        return arrow::Schema(table_.columns).Equals(*traits_.schema) ? Status::OK() : Restart();
+      };
+    }
+    ARROW_ASSIGN_OR_RAISE(rows_, KafkaRows::Make(table_, context, meet_schema));
+    traits_.schema = rows_->schema();
+    return Status::OK();
   }
 
   Result<bool> Start(const SourceStart& start, Context& context) override {
@@ -50,7 +65,11 @@ class KafkaSource : public MessageSource {
     ARROW_ASSIGN_OR_RAISE(next_, ParseKafkaPositions(own));
     ARROW_ASSIGN_OR_RAISE(const auto partitions, ListPartitions(/*at_start=*/true));
     if (own.empty()) {
-      ARROW_ASSIGN_OR_RAISE(next_, FirstOffsets(partitions));
+      // A job that goes back before its first commit must not choose a later start.
+      if (!first_) {
+        ARROW_ASSIGN_OR_RAISE(first_, FirstOffsets(partitions));
+      }
+      next_ = *first_;
     }
     for (const auto& [partition, offset] : next_) {
       if (!partitions.contains(partition) && config_.pattern.empty())
@@ -107,7 +126,12 @@ class KafkaSource : public MessageSource {
   }
 
   Result<Changes> Decode(int64_t begin, int64_t end) override {
-    return rows_->Decode(std::span(messages_).subspan(begin, end - begin));
+    Result<Changes> changes = rows_->Decode(std::span(messages_).subspan(begin, end - begin));
+    const Status& status = changes.status();
+    if (IsRestart(status)) ARROW_RETURN_NOT_OK(MakeRows(*context_));
+    if (end - begin > 1 || !status.IsTypeError()) return changes;
+    if (traits_.skips_undecodable) return Status::Invalid(status.message());
+    return At(status, TextOf(Describe(begin)["place"]));
   }
 
   Json Describe(int64_t index) const override {
@@ -292,14 +316,17 @@ class KafkaSource : public MessageSource {
     return Status::OK();
   }
 
+  KafkaTable table_;
   const KafkaConfig config_;
   const std::regex pattern_;
-  const std::unique_ptr<KafkaRows> rows_;
+  std::unique_ptr<KafkaRows> rows_;
   Context* context_ = nullptr;
   std::unique_ptr<KafkaClient> client_;
   std::optional<KafkaPositionNames> names_;
 
   std::set<TopicPartition> reading_;
+  /// By the start mode.
+  std::optional<Offsets> first_;
   /// When draining.
   std::optional<Offsets> ends_;
   /// Before and after the messages at hand.
@@ -322,8 +349,9 @@ Result<std::unique_ptr<MessageSource>> MakeKafkaSource(const KafkaTable& table, 
   if (table.is_upsert && !options.contains(option::kSparkStart))
     options.emplace(option::kStartMode, "earliest-offset");
   ARROW_ASSIGN_OR_RAISE(KafkaConfig config, KafkaConfig::Parse(options, context));
-  ARROW_ASSIGN_OR_RAISE(auto rows, KafkaRows::Make(table, context));
-  return std::make_unique<KafkaSource>(table, std::move(config), std::move(rows));
+  auto source = std::make_unique<KafkaSource>(table, std::move(config));
+  ARROW_RETURN_NOT_OK(source->MakeRows(context));
+  return source;
 }
 
 }  // namespace cowl

@@ -19,6 +19,8 @@ struct KafkaTable {
   /// Under their canonical keys.
   Properties options;
   absl::TimeZone zone;
+  /// The columns grow by the messages' own schemas, as MessageSource::traits says.
+  bool evolves = false;
 };
 
 /// Checks the options, and does not connect.

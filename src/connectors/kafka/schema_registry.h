@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/status.h"
 
@@ -8,8 +9,9 @@ namespace cowl {
 
 /// A server with the HTTP interface of Confluent's schema registry.
 struct SchemaRegistry {
-  /// An id that it lacks is Invalid, and a server that does not answer IsUnavailable.
-  Result<std::string> FindSchema(int32_t id) const;
+  /// The schemas that it refers to, and then its own text. An id that the registry lacks is a
+  /// TypeError, and a server that does not answer IsUnavailable.
+  Result<std::vector<std::string>> FindSchema(int32_t id) const;
 
   /// One or more, parted by commas.
   std::string urls;

@@ -54,6 +54,12 @@ Status TakeConnector(CreateTable& create) {
   return status;
 }
 
+void UseHiveFiles(const std::string& format, CreateTable& create) {
+  create.definition.form = TableDefinition::kHive;
+  create.definition.connector = "filesystem";
+  create.options.values[option::kFileFormat] = format;
+}
+
 }  // namespace
 
 Status StatementParser::ParseColumn(TokenCursor& list, TableDefinition& table) {
@@ -153,11 +159,37 @@ Status StatementParser::ParseLike(CreateTable& create) {
   return Status::OK();
 }
 
-// Hive's STORED AS INPUTFORMAT.
+// Hive's ROW FORMAT DELIMITED.
+Status StatementParser::ParseDelimiters(CreateTable& create) {
+  UseHiveFiles(option::kHiveText, create);
+  for (const auto& [words, key] : {std::pair("FIELDS TERMINATED BY", option::kCsvDelimiter),
+                                   {"COLLECTION ITEMS TERMINATED BY", option::kItemDelimiter},
+                                   {"MAP KEYS TERMINATED BY", option::kMapKeyDelimiter},
+                                   {"LINES TERMINATED BY", nullptr},
+                                   {"NULL DEFINED AS", option::kCsvNull}}) {
+    const TokenCursor at = in_;
+    if (in_.Sees("ESCAPED BY")) return in_.Unsupported("ESCAPED BY");
+    if (!in_.Accept(words)) continue;
+    ARROW_ASSIGN_OR_RAISE(const std::string value, in_.Value());
+    if (key != nullptr) create.options.values[key] = value;
+    if (key == nullptr && value != "\n") return at.Unsupported("a line's end other than \\n");
+  }
+  return Status::OK();
+}
+
+// Hive's STORED AS.
 Status StatementParser::ParseStorage(CreateTable& create) {
   const TokenCursor at = in_;
+  if (in_.SeesAny("TEXTFILE|PARQUET|ORC|AVRO")) {
+    UseHiveFiles(
+        in_.Sees("TEXTFILE") ? option::kHiveText : absl::AsciiStrToLower(in_.rest()[0].value),
+        create);
+    in_.Take(1);
+    return Status::OK();
+  }
   if (!in_.Accept("INPUTFORMAT"))
-    return at.Unsupported("STORED AS anything but one of Hudi's input formats");
+    return at.Unsupported(
+        "STORED AS anything but TEXTFILE, PARQUET, ORC, AVRO or one of Hudi's input formats");
   ARROW_ASSIGN_OR_RAISE(const std::string format, in_.Value());
   const bool merges = format.ends_with("RealtimeInputFormat");
   if (!absl::StrContains(format, ".Hoodie") || !format.ends_with("InputFormat")) {
@@ -166,6 +198,7 @@ Status StatementParser::ParseStorage(CreateTable& create) {
   if (in_.Accept("OUTPUTFORMAT")) ARROW_RETURN_NOT_OK(in_.Value());
   create.definition.form = TableDefinition::kHive;
   create.definition.connector = "hudi";
+  create.options.values.erase(option::kFileFormat);
   create.options.values["hoodie.datasource.query.type"] = merges ? "snapshot" : "read_optimized";
   return Status::OK();
 }
@@ -178,11 +211,18 @@ Status StatementParser::ParseClause(CreateTable& create) {
   if (in_.Accept("LOCATION")) return in_.Value().Value(&table.location);
   if (in_.Accept("COMMENT")) return in_.Value().Value(&table.comment);
   if (in_.Accept("LIKE")) return ParseLike(create);
-  if (in_.Accept("ROW FORMAT SERDE")) return in_.Value().status();
+  if (in_.Accept("ROW FORMAT DELIMITED")) return ParseDelimiters(create);
+  if (in_.Accept("ROW FORMAT SERDE")) {
+    const TokenCursor at = in_;
+    ARROW_ASSIGN_OR_RAISE(const std::string serde, in_.Value());
+    TokenCursor storage = in_;
+    storage.TakeUntil("STORED AS TEXTFILE");
+    if (serde.ends_with("LazySimpleSerDe") || storage.AtEnd()) return Status::OK();
+    return at.Unsupported("text with the serde " + serde);
+  }
   if (in_.Accept("STORED AS")) return ParseStorage(create);
   if (in_.Accept("AS")) return QueryPart(in_.Take(in_.rest().size())).Value(&create.query);
-  for (const char* words :
-       {"ROW FORMAT DELIMITED", "STORED BY", "CLUSTERED BY", "DISTRIBUTED", "SKEWED BY"}) {
+  for (const char* words : {"STORED BY", "CLUSTERED BY", "DISTRIBUTED", "SKEWED BY"}) {
     if (in_.Sees(words)) return in_.Unsupported(words);
   }
   if (!in_.Accept("USING"))
@@ -193,7 +233,8 @@ Status StatementParser::ParseClause(CreateTable& create) {
   table.form = TableDefinition::kSpark;
   table.connector = source == "hudi" || source == "org.apache.hudi" ? "hudi" : "filesystem";
   if (table.connector == "hudi") return Status::OK();
-  if (source != "parquet" && source != "csv" && source != "json")
+  if (source != "parquet" && source != "csv" && source != "json" && source != "orc" &&
+      source != "avro")
     return at.Unsupported("USING " + source);
   create.options.values["format"] = source;
   return Status::OK();

@@ -35,6 +35,7 @@ class StatementParser {
   Status ParseView(CreateTable& create);
   Status ParseClause(CreateTable& create);
   Status ParseLike(CreateTable& create);
+  Status ParseDelimiters(CreateTable& create);
   Status ParseStorage(CreateTable& create);
   Status ParseElements(TokenCursor list, TableDefinition& table);
   Status ParseColumn(TokenCursor& list, TableDefinition& table);

@@ -207,9 +207,9 @@ Status Tokenizer::Scan(const ReadingState& state, bool takes_raw_value,
   if (space > 0) {
     length = space;
   } else if (text.starts_with("--") || (hash_comment && !takes_raw_value)) {
-    length = std::min(text.find('\n'), text.size());
+    length = std::min(text.find_first_of("\r\n"), text.size());
   } else if (takes_raw_value && !absl::StrContains("'\";", text[0])) {
-    std::string_view value = text.substr(0, text.find_first_of(";\n"));
+    std::string_view value = text.substr(0, text.find_first_of(";\r\n"));
     value = absl::StripTrailingAsciiWhitespace(value.substr(0, value.find(" --")));
     length = value.size();
     token = {.value = std::string(value), .kind = Token::kString};
@@ -230,7 +230,7 @@ Status Tokenizer::Scan(const ReadingState& state, bool takes_raw_value,
   is_unclosed_ = length == kUnclosed;
   if (is_unclosed_)
     return AtPlace(Status::Invalid("this quote or comment is never closed"), text.begin());
-  at_line_start_ = text[0] == '\n' || (at_line_start_ && space > 0);
+  at_line_start_ = text[0] == '\n' || text[0] == '\r' || (at_line_start_ && space > 0);
   rest_.remove_prefix(length);
   if (token) token->text = text.substr(0, length);
   return Status::OK();

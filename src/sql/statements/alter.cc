@@ -204,6 +204,15 @@ Status RunAlter(Workspace& workspace, const AlterTable& alter) {
   ARROW_ASSIGN_OR_RAISE(const TableDefinition found, workspace.Get(alter.table));
   const bool on_partitions = alter.action == kAddPartitions || alter.action == kDropPartitions ||
                              alter.action == kFindPartitions;
+  const auto is_placed = [](const auto& partition) { return !partition.second.empty(); };
+  if (found.connector == "filesystem" && on_partitions) {
+    if (alter.action == kDropPartitions || std::ranges::any_of(alter.partitions, is_placed))
+      return Status::NotImplemented("the partitions of ", found.name,
+                                    " are its column=value folders; move or delete those");
+    workspace.context().Notice("the partitions of " + found.name +
+                               " follow from its folders, so none need be added");
+    return Status::OK();
+  }
   if (alter.action == kTruncate || (on_partitions && found.form != TableDefinition::kHive)) {
     ARROW_ASSIGN_OR_RAISE(const Target target, Target::Open(workspace, found));
     if (alter.action == kTruncate) return WriteNothing(target, Operation::kOverwriteTable);

@@ -47,7 +47,9 @@ Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
   if (is_files && (table.location.empty() || !options.contains(option::kFileFormat))) {
     return Status::Invalid("the filesystem connector needs a 'path' and a 'format'");
   }
-  if (table.columns.empty() && GetOr(options, option::kFileFormat) != "parquet") {
+  const std::string format = GetOr(options, option::kFileFormat);
+  const bool is_typed = format == "parquet" || format == "orc" || format == "avro";
+  if (table.columns.empty() && (!is_typed || options.contains(option::kMonitorInterval))) {
     return Status::Invalid("the table ", table.name, " needs a list of columns");
   }
   for (const ColumnDefinition& column : table.columns) {

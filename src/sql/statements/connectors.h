@@ -25,6 +25,8 @@ Status WriteToConnector(Workspace& workspace, const TableDefinition& table,
 
 // For the above.
 
+/// Empty for a folder that has no files yet.
+Result<std::vector<std::string>> FilesAt(const std::string& location);
 Result<std::string> FileRows(Workspace& workspace, const TableDefinition& table,
                              const Properties& options);
 Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const Properties& options,

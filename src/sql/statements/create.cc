@@ -113,7 +113,9 @@ Status ChooseLocation(Workspace& workspace, Catalog& catalog, TableDefinition& t
     }
   }
   if (table.location.empty()) return Status::OK();
-  if (table.connector != "hudi") return LocalPathOf(table.location).Value(&table.location);
+  const bool is_followed = table.options.contains(option::kMonitorInterval);
+  if (table.connector != "hudi" && !is_followed)
+    return LocalPathOf(table.location).Value(&table.location);
   ARROW_ASSIGN_OR_RAISE(const Location location, Locate(table.location, workspace.context(),
                                                         RemoteOptionsOf(workspace, table)));
   table.location = location.address;

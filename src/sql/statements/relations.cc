@@ -304,8 +304,10 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
   if (table.connector != "hudi") {
     TableDefinition hinted = table;
     ARROW_RETURN_NOT_OK(OverrideOptions(hinted, hints.values, workspace.context()));
-    if (ConnectorNamed(table.connector).kind == Connector::kStream) {
-      ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, hinted));
+    ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, hinted));
+    if (ConnectorNamed(table.connector).kind == Connector::kStream ||
+        (options.contains(option::kMonitorInterval) &&
+         GetOr(workspace.settings, option::kRuntimeMode) != "batch")) {
       const std::string rows = StreamRows(workspace, {hinted, options});
       for (ColumnDefinition& column : hinted.columns) column.metadata_key.clear();
       return table.columns.empty() ? "FROM " + rows : DeclaredColumns(hinted, rows);

@@ -217,6 +217,7 @@ class DuckDbSession : public Session {
 
   void BeginStatement() {
     workspace_->functions->Report();
+    workspace_->file_copies.clear();
     for (const auto& [name, attached] : workspace_->catalogs) attached.catalog->BeginStatement();
   }
 

@@ -5,6 +5,7 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "base/columns.h"
+#include "connectors/files/folder_source.h"
 #include "connectors/registry.h"
 #include "sql/dialect/diagnostics.h"
 #include "sql/engine/scan_function.h"
@@ -146,12 +147,18 @@ Result<std::unique_ptr<DeclaredSource>> OpenStream(const Workspace& workspace,
     if (!column.metadata_key.empty()) definition.metadata[column.name] = column.metadata_key;
     const auto* time = dynamic_cast<const arrow::TimestampType*>(type.get());
     if (reads_text && time != nullptr && !time->timezone().empty() && column.is_physical() &&
-        !workspace.is_fork()) {
+        !workspace.is_fork() && GetOr(stream.options, option::kValueFormat) != "maxwell-json") {
       workspace.context().Notice(absl::StrCat("a time in `", column.name, "` of ", table.name,
                                               " that has no offset is taken to be in ", zone));
     }
   }
-  return connector.open_stream(definition, workspace.engine->runtime());
+  if (connector.kind != Connector::kFiles)
+    return connector.open_stream(definition, workspace.engine->runtime());
+  InputFiles::Options reading{.header_is_optional = true};
+  // As in a batch, only the declared text stands for null.
+  definition.options.emplace(option::kCsvNull, "");
+  return MakeFolderSource(definition, std::move(reading), /*evolves=*/false,
+                          workspace.engine->runtime());
 }
 
 StreamOptions StreamOptionsOf(const Workspace& workspace, const StreamTable& stream) {

@@ -6,6 +6,7 @@
 #include <absl/strings/match.h>
 #include <arrow/api.h>
 
+#include "connectors/files/file_scan.h"
 #include "sql/dialect/diagnostics.h"
 #include "sql/dialect/engine_functions.h"
 #include "sql/engine/functions.h"
@@ -44,6 +45,7 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
     RegisterScan(*self->engine, "cowl_offered",
                  [workspace = self.get()] { return workspace->offered; });
     RegisterRelations(*self);
+    RegisterFileScan(*self->engine);
     RegisterStreamFunction(*self);
     return self->engine->Start("SET TimeZone = 'UTC'").status();
   }));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/cells.h"
+#include "base/spill_file.h"
 #include "cowl/sql.h"
 #include "cowl/stream.h"
 #include "sql/dialect/statements.h"
@@ -112,6 +113,9 @@ class Workspace {
 
   /// The options that definitions hold masked, by table.
   std::map<Key, Properties> secrets;
+
+  /// Of text files in other encodings, which the running statement reads.
+  std::vector<std::shared_ptr<SpillFile>> file_copies;
 
   std::optional<SessionStreams> streams;
   /// In a fork, what the stream function gives.
