@@ -54,6 +54,12 @@ struct DeleteOptions {
   bool dry_run = false;
 };
 
+struct RepairOptions {
+  /// Keeps every commit, and drops the rows of the file groups that cannot be read.
+  bool drop_damaged = false;
+  bool dry_run = false;
+};
+
 /// Runs pending compactions, then merges every log that is left into a new base file.
 arrow::Result<Effects> Compact(const Table& table, const CompactOptions& options = {});
 arrow::Result<Effects> Cluster(const Table& table, const ClusterOptions& options = {});
@@ -70,6 +76,10 @@ arrow::Result<Effects> Restore(const Table& table, const std::string& instant = 
 /// Undoes the latest commit, with the compactions and clusterings since, or a pending instant.
 arrow::Result<Effects> Rollback(const Table& table, const std::string& instant = {},
                                 const DeleteOptions& options = {});
+
+/// Makes a damaged table readable, by undoing every commit since it was last whole or else by
+/// giving up the damaged file groups. Both lose rows, so restore the files instead if you can.
+arrow::Result<Effects> Repair(const Table& table, const RepairOptions& options = {});
 
 arrow::Result<Effects> ChangeIndexes(const Table& table, const IndexOptions& options);
 /// One row an index: `index`, `state`, `file_groups`, `log_files` and `bytes`.

@@ -35,6 +35,10 @@ void BindServices(nb::class_<HostedTable>& table) {
       .def("delete_savepoint", ServeInstant<DeleteSavepoint>)
       .def("restore", ServeInstant<Restore>)
       .def("rollback", ServeInstant<Rollback>)
+      .def("repair",
+           [](Self self, bool drop_damaged, bool dry_run) {
+             return Serve(self, [&] { return Repair(*self.table, {drop_damaged, dry_run}); });
+           })
       .def("savepoint",
            [](Self self, const std::string& instant) {
              return Serve(self, [&] { return Savepoint(*self.table, instant); });

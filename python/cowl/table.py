@@ -223,6 +223,10 @@ class Table(Readable):
         """Undoes the latest commit, or a pending instant."""
         return to_table(self._table.rollback(moment(instant), dry_run))
 
+    def repair(self, *, drop_damaged: bool = False, dry_run: bool = False) -> pa.Table:
+        """Undoes the commits since the table was last whole, or drops its damaged file groups."""
+        return to_table(self._table.repair(drop_damaged, dry_run))
+
     def purge(self, where: str, *, dry_run: bool = False) -> pa.Table:
         """Erases the rows that meet a SQL condition, with every file version that holds them."""
         return to_table(self._table.purge(where, dry_run))

@@ -11,6 +11,7 @@ class RealClock : public Clock {
  public:
   absl::Time Now() const override { return absl::Now(); }
   void SleepFor(absl::Duration pause) override { absl::SleepFor(pause); }
+  bool TellsRealTime() const override { return true; }
 };
 
 class RealRandom : public Random {

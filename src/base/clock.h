@@ -18,6 +18,8 @@ class Clock {
 
   virtual absl::Time Now() const = 0;
   virtual void SleepFor(absl::Duration pause) = 0;
+  /// Whether it should agree with the times that storage gives files.
+  virtual bool TellsRealTime() const { return false; }
 
   /// Sleeps in short steps. Returns false as soon as `is_stopping`, which may be null.
   bool SleepUntil(absl::Time time, const std::function<bool()>& is_stopping);

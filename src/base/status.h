@@ -44,7 +44,10 @@ enum class ErrorKind {
   kNoSuchFile,
   /// A local disk that holds tables has no room left, or its user's quota has none.
   kDiskFull,
-
+  /// A file of a table is lost, or is not as it was written.
+  kDamaged,
+  /// A conflict in which the wait for a lock ran out, so that beginning again would wait as long.
+  kLockHeld,
 };
 
 /// What a user can do about an error, where the words depend on the kind of job. It is kept apart
@@ -70,6 +73,15 @@ Status LostPosition(const Words&... words) {
   return AsLostPosition(Status::IOError(words...));
 }
 
+/// The words begin with the file's path. The remedy is added.
+template <typename... Words>
+Status Damaged(const Words&... words) {
+  return WithKind(
+      Status::Invalid(words..., "; restore it from a backup, or run `cowl table repair`"),
+      ErrorKind::kDamaged);
+}
+
+inline bool IsDamaged(const Status& status) { return KindOf(status) == ErrorKind::kDamaged; }
 inline bool IsRestart(const Status& status) { return KindOf(status) == ErrorKind::kRestart; }
 inline bool IsSourceChanged(const Status& status) {
   return KindOf(status) == ErrorKind::kSourceChanged;

@@ -4,6 +4,7 @@
 
 #include "catalog/definition_json.h"
 #include "storage/location.h"
+#include "storage/lock_wait.h"
 
 namespace cowl {
 namespace {
@@ -12,8 +13,8 @@ constexpr const char* kDatabaseFile = ".database";
 
 class LocalCatalog : public Catalog {
  public:
-  explicit LocalCatalog(Location location)
-      : storage_(std::move(location.storage)),
+  LocalCatalog(Location location, Context& context)
+      : context_(context), storage_(std::move(location.storage)),
         root_(std::move(location.path)),
         scheme_(location.address == root_ ? "" : "file://") {}
 
@@ -122,9 +123,10 @@ class LocalCatalog : public Catalog {
 
   Result<std::unique_ptr<StorageLock>> Lock() {
     ARROW_RETURN_NOT_OK(storage_->MakeFolder(root_));
-    return storage_->Lock(root_);
+    return LockFolder(*storage_, root_, context_);
   }
 
+  Context& context_;
   std::shared_ptr<Storage> storage_;
   std::string root_;
   /// Keeps a stored path local where fs.defaultFS is not.
@@ -141,7 +143,7 @@ Result<std::unique_ptr<Catalog>> OpenLocalCatalog(const std::string& folder, Con
   if (found && !found->is_directory) {
     return Status::Invalid(location.path, " is a file; a catalog needs a folder");
   }
-  return std::make_unique<LocalCatalog>(std::move(location));
+  return std::make_unique<LocalCatalog>(std::move(location), context);
 }
 
 }  // namespace cowl

@@ -6,6 +6,8 @@
 #include "cowl/scan.h"
 #include "table/table_store.h"
 
+#include "services/purged_keys.h"
+
 namespace cowl {
 
 namespace {
@@ -98,6 +100,14 @@ Status CapturedTable::StartAt(const std::map<SourceName, LogPosition>& positions
     plan.checkpoint.lacks_rows = rows == 0;
   }
   return Store(std::move(plan.checkpoint));
+}
+
+// A new snapshot would lose the rows that only the lake keeps, and bring back purged ones.
+bool CapturedTable::CanBeReadAgain() const {
+  if (!policy_->table() || stored_.checkpoint.keeps_rows || stored_.checkpoint.lacks_rows)
+    return false;
+  const Result<PurgedKeys> purged = PurgedKeys::Read(*policy_->table()->store());
+  return purged.ok() && purged->empty();
 }
 
 bool CapturedTable::IsCaughtUp() const {
@@ -515,6 +525,11 @@ Status CapturedTable::Fail(const Status& status, std::optional<uint64_t> transac
   error_ = status;
   if (IsLostPosition(status) && options_.resyncs_lost_tables && !resyncs_) {
     options_.context->Announce(absl::StrCat(name_, " has lost its position: ", status.message()));
+    RequestResync();
+    return Status::OK();
+  }
+  if (IsDamaged(status) && options_.pauses_tables && !resyncs_ && CanBeReadAgain()) {
+    options_.context->Announce(absl::StrCat(name_, " is read again, since ", status.message()));
     RequestResync();
     return Status::OK();
   }

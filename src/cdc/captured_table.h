@@ -115,6 +115,7 @@ class CapturedTable {
   Status Halt();
 
  private:
+  bool CanBeReadAgain() const;
   void Enter(TableState state);
   /// Drops what it has not committed.
   void Detach();

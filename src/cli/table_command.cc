@@ -24,6 +24,7 @@ struct TableArguments {
   std::string instant;
   bool deletes_savepoint = false;
   bool force = false;
+  bool drops_damaged = false;
   int version = 0;
   std::string condition;
 };
@@ -238,6 +239,13 @@ void AddUndoing(Verbs& verbs) {
     parser->add_option("INSTANT,--instant", given.instant, "By default, the latest")
         ->check(is_given);
   }
+  verbs
+      .AddDeleting("repair", "Undo every commit since a damaged table was last whole",
+                   [&](const Invocation& call) {
+                     return call.Report(Repair(call.table, {given.drops_damaged, given.deleting.dry_run}));
+                   })
+      .add_flag("--drop-damaged", given.drops_damaged,
+                "Keep the commits, and give up the rows of the file groups that cannot be read");
   verbs
       .AddDeleting("purge",
                    "Erase rows of a table or a lake, with every file version that holds them",

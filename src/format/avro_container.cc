@@ -1,10 +1,15 @@
 #include "format/avro_container.h"
 
+#include "base/checksum.h"
+
 namespace cowl {
 namespace {
 
 constexpr std::string_view kContainerMagic = "Obj\x01";
 constexpr std::string_view kSync = "cowl.avro.sync..";
+// The checksum is the header's first entry. A count and each length take a byte.
+constexpr size_t kChecksumKeyAt = kContainerMagic.size() + 2;
+constexpr size_t kChecksumAt = kChecksumKeyAt + kChecksumKey.size() + 1;
 
 class ValueReader {
  public:
@@ -129,6 +134,10 @@ AvroHeader AvroHeader::Read(ByteReader& in) {
 
 Result<Json> ReadAvroContainer(std::string_view content) {
   if (!IsAvroContainer(content)) return Status::Invalid("not an Avro file");
+  if (content.substr(std::min(content.size(), kChecksumKeyAt)).starts_with(kChecksumKey) &&
+      !IsSealed(content, kChecksumAt)) {
+    return Damaged("its checksum is wrong");
+  }
   ByteReader in(content);
   const Properties metadata = AvroHeader::Read(in).metadata;
   const std::string schema = GetOr(metadata, "avro.schema");
@@ -153,14 +162,17 @@ Result<std::string> WriteAvroContainer(std::string_view schema, const Json& valu
   ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
   ARROW_ASSIGN_OR_RAISE(const std::string record, EncodeAvroValue(*type, value));
   std::string out(kContainerMagic);
-  PutZigzag(out, 1);
+  PutZigzag(out, 2);
+  PutSized(out, kChecksumKey);
+  PutSized(out, ChecksumDigits(0));
   PutSized(out, "avro.schema");
   PutSized(out, schema);
   PutZigzag(out, 0);
   out.append(kSync);
   PutZigzag(out, 1);
   PutSized(out, record);
-  return out.append(kSync);
+  Seal(out.append(kSync), kChecksumAt);
+  return out;
 }
 
 }  // namespace cowl

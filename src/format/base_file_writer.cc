@@ -89,11 +89,7 @@ Status BaseFileWriter::Finish() {
       footer->Append(kKeyColumnFooter, layout_.schema->field(layout_.key_column)->name());
     }
   }
-  ARROW_RETURN_NOT_OK(Catching([&] {
-    // WriteFileMetaData adds the footer's length and the closing magic.
-    parquet::WriteFileMetaData(*metadata_->Finish(footer), out_.get());
-    return Status::OK();
-  }));
+  ARROW_RETURN_NOT_OK(Catching([&] { return WriteFooter(*metadata_->Finish(footer), *out_); }));
   ARROW_ASSIGN_OR_RAISE(bytes_, out_->Tell());
   return out_->Close();
 }

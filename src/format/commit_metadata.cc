@@ -72,7 +72,7 @@ CommitMetadata CommitMetadata::FromJson(const Json& json) {
 Result<CommitMetadata> CommitMetadata::Parse(std::string_view content) {
   if (content.empty()) return CommitMetadata();
   ARROW_ASSIGN_OR_RAISE(const Json json,
-                        IsAvroContainer(content) ? ReadAvroContainer(content) : ParseJson(content));
+                        IsAvroContainer(content) ? ReadAvroContainer(content) : ParseSealedJson(content));
   if (!json.is_object()) return Status::Invalid("it does not hold a commit");
   return FromJson(json);
 }
@@ -86,7 +86,7 @@ Result<std::string> CommitMetadata::Serialize(bool as_avro, bool is_replace) con
     json["partitionToWriteStats"][stat.partition].push_back(ToJson(stat));
   }
   if (is_replace) json["partitionToReplaceFileIds"] = replaced;
-  if (!as_avro) return ToText(json);
+  if (!as_avro) return ToSealedText(json);
   return EncodeRecord(is_replace ? TimelineRecord::kReplaceCommit : TimelineRecord::kCommit, json);
 }
 

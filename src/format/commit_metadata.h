@@ -45,6 +45,9 @@ struct CommitMetadata {
   /// It moves rows between files, and changes none.
   bool is_service() const { return operation == "CLUSTER" || operation.ends_with("COMPACT"); }
 
+  /// Its file had no content.
+  bool is_blank() const { return operation.empty() && stats.empty() && extra.empty(); }
+
   static CommitMetadata FromJson(const Json& json);
   /// Takes JSON, an Avro container, or nothing at all, which Java reads as an empty commit.
   static Result<CommitMetadata> Parse(std::string_view content);

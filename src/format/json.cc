@@ -1,5 +1,7 @@
 #include "format/json.h"
 
+#include "base/checksum.h"
+
 namespace cowl {
 
 Result<Json> ParseJson(std::string_view text) {
@@ -18,6 +20,20 @@ Result<Json> ParseJson(std::string_view text) {
 
 std::string ToText(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+static std::string SealOfJson() { return "{\"" + std::string(kChecksumKey) + "\":\""; }
+
+std::string ToSealedText(const Json& object) {
+  std::string text = ToText(object).replace(0, 1, SealOfJson() + ChecksumDigits(0) + "\",");
+  Seal(text, SealOfJson().size());
+  return text;
+}
+
+Result<Json> ParseSealedJson(std::string_view text) {
+  if (text.starts_with(SealOfJson()) && !IsSealed(text, SealOfJson().size()))
+    return Damaged("its checksum is wrong");
+  return ParseJson(text);
 }
 
 }  // namespace cowl

@@ -38,4 +38,9 @@ Result<T> ParseJsonAs(std::string_view text) {
   return Catching([&]() -> Result<T> { return json.get<T>(); });
 }
 
+/// An object that has members, with a checksum as one more.
+std::string ToSealedText(const Json& object);
+/// Verifies the checksum, if there is one.
+Result<Json> ParseSealedJson(std::string_view text);
+
 }  // namespace cowl

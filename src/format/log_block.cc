@@ -1,10 +1,12 @@
 #include "format/log_block.h"
 
+#include <absl/strings/str_cat.h>
 #include <arrow/buffer.h>
 #include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "format/avro_encoder.h"
 
 namespace cowl {
@@ -15,6 +17,33 @@ constexpr int64_t kMagicSize = kMagic.size();
 constexpr int64_t kPrefixSize = kMagicSize + 8;
 constexpr int32_t kLogVersion = 1;
 constexpr int32_t kContentVersion = 3;
+
+// Java refuses a key that it does not know, so the checksums of the header and of the content stand
+// under one that it reads only in a command.
+constexpr LogBlock::Key kChecksumEntry = LogBlock::kCommandType;
+
+std::string HeaderChecksum(int type, const LogBlock::Header& header, int64_t content_size) {
+  uint32_t checksum = Checksum(absl::StrCat(type, " ", content_size));
+  for (const auto& [key, value] : header)
+    checksum = Checksum(value, Checksum(absl::StrCat(" ", key, " "), checksum));
+  return absl::StrCat(kChecksumKey, ChecksumDigits(checksum));
+}
+
+Status TakeChecksums(LogBlock& block) {
+  const std::string entry = block.Get(kChecksumEntry);
+  if (!entry.starts_with(kChecksumKey)) return Status::OK();
+  block.header.erase(kChecksumEntry);
+  const std::string expected = HeaderChecksum(block.type, block.header, block.content_size);
+  if (!entry.starts_with(expected)) return Damaged("its header's checksum is wrong");
+  block.checksum = entry.substr(expected.size());
+  return Status::OK();
+}
+
+Status VerifyContent(const std::string& expected, uint32_t checksum) {
+  return expected.empty() || expected == ChecksumDigits(checksum)
+             ? Status::OK()
+             : Damaged("its content's checksum is wrong");
+}
 
 class Indexer {
  public:
@@ -94,6 +123,7 @@ class Indexer {
     if (block.content_size < 0 || block.content_size > end - at) {
       return Status::Invalid("its content's length is damaged");
     }
+    ARROW_RETURN_NOT_OK(TakeChecksums(block));
     return block;
   }
 
@@ -110,6 +140,13 @@ Result<LogIndex> IndexLogFile(arrow::io::RandomAccessFile& file) {
   return Indexer(file, size).Run();
 }
 
+Result<BufferPtr> ReadBlockContent(arrow::io::RandomAccessFile& file, const LogBlock& block) {
+  ARROW_ASSIGN_OR_RAISE(BufferPtr content, file.ReadAt(block.content_offset, block.content_size));
+  if (!block.checksum.empty())
+    ARROW_RETURN_NOT_OK(VerifyContent(block.checksum, Checksum(std::string_view(*content))));
+  return content;
+}
+
 Result<bool> IsWholeLogFile(std::string_view content) {
   arrow::io::BufferReader file(std::make_shared<arrow::Buffer>(content));
   ARROW_ASSIGN_OR_RAISE(const LogIndex index, IndexLogFile(file));
@@ -118,11 +155,16 @@ Result<bool> IsWholeLogFile(std::string_view content) {
 
 Result<int64_t> WriteLogBlock(arrow::io::OutputStream& out, LogBlock::Type type,
                               const LogBlock::Header& header, std::string_view content) {
+  LogBlock::Header entries = header;
+  if (type != LogBlock::kCommand) {
+    entries[kChecksumEntry] =
+        HeaderChecksum(type, header, std::ssize(content)) + ChecksumDigits(Checksum(content));
+  }
   std::string fields;
   PutBigEndian<int32_t>(fields, kLogVersion);
   PutBigEndian<int32_t>(fields, type);
-  PutBigEndian<int32_t>(fields, header.size());
-  for (const auto& [key, value] : header) {
+  PutBigEndian<int32_t>(fields, entries.size());
+  for (const auto& [key, value] : entries) {
     PutBigEndian<int32_t>(fields, key);
     PutBigEndian<int32_t>(fields, value.size());
     fields.append(value);
@@ -169,12 +211,13 @@ std::string EncodeAvroBlock(const AvroType& record, const arrow::RecordBatch& ro
 
 Result<std::vector<std::string_view>> AvroBlockReader::Next() {
   constexpr int64_t kWindowBytes = 4 << 20;
-  const auto damaged = [] { return Status::Invalid("the data block is damaged"); };
+  const auto damaged = [] { return Damaged("the data block is damaged"); };
   std::vector<std::string_view> records;
   for (int64_t wanted = kWindowBytes; records.empty() && records_left_ != 0;) {
     const int64_t size = std::min(wanted, end_ - at_);
     if (window_.size() < size) window_.resize(size);
     ARROW_ASSIGN_OR_RAISE(const int64_t got, file_.ReadAt(at_, size, window_.data()));
+    const int64_t start = at_;
     ByteReader in({window_.data(), static_cast<size_t>(got)});
     if (records_left_ < 0) {
       const auto version = in.BigEndian<int32_t>();
@@ -194,8 +237,11 @@ Result<std::vector<std::string_view>> AvroBlockReader::Next() {
       at_ += 4 + length;
       --records_left_;
     }
+    if (!expected_checksum_.empty())
+      checksum_ = Checksum(std::string_view(window_).substr(0, at_ - start), checksum_);
   }
   if (records_left_ == 0 && at_ != end_) return damaged();
+  if (records_left_ == 0) ARROW_RETURN_NOT_OK(VerifyContent(expected_checksum_, checksum_));
   return records;
 }
 

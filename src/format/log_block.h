@@ -28,6 +28,8 @@ struct LogBlock {
   Header header;
   int64_t content_offset = 0;
   int64_t content_size = 0;
+  /// The digits of the content's checksum. Empty if the block has none.
+  std::string checksum;
 };
 
 struct ByteRange {
@@ -43,6 +45,9 @@ struct LogIndex {
 
 /// Reads the frames and headers of a log file's blocks, but not their content.
 Result<LogIndex> IndexLogFile(arrow::io::RandomAccessFile& file);
+
+/// Verifies the checksum, if the block has one.
+Result<BufferPtr> ReadBlockContent(arrow::io::RandomAccessFile& file, const LogBlock& block);
 
 Result<bool> IsWholeLogFile(std::string_view content);
 
@@ -63,7 +68,7 @@ class AvroBlockReader {
  public:
   /// Blocks share `window`, since a large buffer for each would fragment the heap.
   AvroBlockReader(arrow::io::RandomAccessFile& file, const LogBlock& block, std::string& window)
-      : file_(file), at_(block.content_offset), end_(at_ + block.content_size), window_(window) {}
+      : file_(file), at_(block.content_offset), end_(at_ + block.content_size), expected_checksum_(block.checksum), window_(window) {}
 
   /// Empty at the end. The views last until the next call.
   Result<std::vector<std::string_view>> Next();
@@ -73,6 +78,9 @@ class AvroBlockReader {
   int64_t at_;
   int64_t end_;
   int64_t records_left_ = -1;
+  std::string expected_checksum_;
+  /// Of the bytes before `at_`.
+  uint32_t checksum_ = 0;
   std::string& window_;
 };
 

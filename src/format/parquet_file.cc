@@ -8,6 +8,8 @@
 #include <parquet/size_statistics.h>
 #include <parquet/statistics.h>
 
+#include "base/bytes.h"
+#include "base/checksum.h"
 #include "base/utf16.h"
 #include "base/views.h"
 #include "format/bloom_filter.h"
@@ -36,6 +38,29 @@ FieldPtr MarkInt96(const parquet::arrow::SchemaField& field,
   arrow::FieldVector children;
   for (const auto& child : field.children) children.push_back(MarkInt96(child, schema));
   return WithChildren(field.field, children);
+}
+
+constexpr int64_t kFooterSealBytes = kChecksumKey.size() + kChecksumDigits;
+/// The footer's length and the magic.
+constexpr int64_t kFooterTailBytes = 8;
+
+// Null if the footer has no checksum, and is left to Parquet's reader.
+Result<std::shared_ptr<parquet::FileMetaData>> ReadSealedFooter(
+    arrow::io::RandomAccessFile& file, const parquet::ReaderProperties& properties) {
+  ARROW_ASSIGN_OR_RAISE(const int64_t size, file.GetSize());
+  if (size < kFooterTailBytes) return nullptr;
+  ARROW_ASSIGN_OR_RAISE(const BufferPtr tail,
+                        file.ReadAt(size - kFooterTailBytes, kFooterTailBytes));
+  ByteReader in{std::string_view(*tail)};
+  const int64_t length = in.LittleEndian<uint32_t>();
+  const int64_t start = size - kFooterTailBytes - length - kFooterSealBytes;
+  if (in.Take(4) != "PAR1" || start < 0) return nullptr;
+  ARROW_ASSIGN_OR_RAISE(const BufferPtr bytes, file.ReadAt(start, kFooterSealBytes + length));
+  if (!std::string_view(*bytes).starts_with(kChecksumKey)) return nullptr;
+  if (!IsSealed(std::string_view(*bytes), kChecksumKey.size()))
+    return Damaged("its footer's checksum is wrong");
+  auto footer_length = static_cast<uint32_t>(length);
+  return parquet::FileMetaData::Make(bytes->data() + kFooterSealBytes, &footer_length, properties);
 }
 
 class RowGroupReader : public arrow::RecordBatchReader {
@@ -112,6 +137,13 @@ Result<BatchPtr> ViewAs(const SchemaPtr& schema, int64_t rows, arrow::ArrayVecto
   return arrow::RecordBatch::Make(schema, rows, std::move(columns));
 }
 
+Status WriteFooter(const parquet::FileMetaData& footer, arrow::io::OutputStream& out) {
+  std::string bytes = std::string(kChecksumKey) + ChecksumDigits(0) + footer.SerializeToString();
+  Seal(bytes, kChecksumKey.size());
+  PutLittleEndian(bytes, static_cast<uint32_t>(bytes.size() - kFooterSealBytes));
+  return out.Write(bytes.append("PAR1"));
+}
+
 ParquetFile::ParquetFile() = default;
 ParquetFile::~ParquetFile() = default;
 
@@ -130,8 +162,9 @@ Result<std::shared_ptr<ParquetFile>> ParquetFile::Open(
     arrow_properties.set_pre_buffer(false);
     arrow_properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
     std::unique_ptr<parquet::ParquetFileReader> raw;
+    ARROW_ASSIGN_OR_RAISE(auto footer, ReadSealedFooter(*file, properties));
     try {
-      raw = parquet::ParquetFileReader::Open(std::move(file), properties);
+      raw = parquet::ParquetFileReader::Open(std::move(file), properties, std::move(footer));
     } catch (const parquet::ParquetStatusException& error) {
       // Storage's own errors say whether to try again.
       if (error.status().IsIOError()) return error.status();

@@ -28,6 +28,9 @@ FieldPtr WithChildren(const FieldPtr& field, const arrow::FieldVector& children)
 /// Gives the columns the schema's types, which must have the same layouts.
 Result<BatchPtr> ViewAs(const SchemaPtr& schema, int64_t rows, arrow::ArrayVector columns);
 
+/// Ends a file: the footer's checksum, in bytes that no offset points to, and then the footer.
+Status WriteFooter(const parquet::FileMetaData& footer, arrow::io::OutputStream& out);
+
 struct ColumnStatistics {
   /// The least and the greatest value, or null if they are not recorded.
   ArrayPtr bounds;

@@ -8,6 +8,11 @@
 
 #include "base/utf16.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/checksum.h"
+
 namespace cowl {
 namespace {
 
@@ -99,6 +104,26 @@ std::string FormatProperties(const Properties& properties) {
     out.push_back('\n');
   }
   return out;
+}
+
+constexpr std::string_view kPropertiesSeal = "#cowl.checksum=";
+constexpr std::string_view kPropertiesEnd = "#cowl.end=here";
+
+std::string FormatSealedProperties(const Properties& properties) {
+  std::string text = absl::StrCat(kPropertiesSeal, ChecksumDigits(0), "\n",
+                                  FormatProperties(properties), kPropertiesEnd, "\n");
+  Seal(text, kPropertiesSeal.size());
+  return text;
+}
+
+std::string DamageOfProperties(std::string_view text) {
+  if (!text.starts_with(kPropertiesSeal) || IsSealed(text, kPropertiesSeal.size())) return "";
+  if (const size_t at = FindChangedBit(text, kPropertiesSeal.size()); at != text.npos) {
+    const size_t line = text.rfind('\n', at - 1) + 1;
+    return absl::StrCat("a bit has changed in the line ",
+                        text.substr(line, std::min<size_t>(text.find('\n', at) - line, 80)));
+  }
+  return absl::StrContains(text, kPropertiesEnd) ? "" : "it is cut short";
 }
 
 }  // namespace cowl

@@ -13,6 +13,11 @@ using Properties = std::map<std::string, std::string, std::less<>>;
 Properties ParseProperties(std::string_view text, bool is_utf8 = false);
 std::string FormatProperties(const Properties& properties);
 
+/// With a checksum in comments, which Java drops when it rewrites the file.
+std::string FormatSealedProperties(const Properties& properties);
+/// Says how the text was cut or had a bit changed; empty if neither. Other edits are the user's.
+std::string DamageOfProperties(std::string_view text);
+
 int64_t NumberOr(const Properties& properties, std::string_view key, int64_t fallback);
 
 inline std::string GetOr(const Properties& properties, std::string_view key,

@@ -21,8 +21,7 @@ Status CheckTorn(const Snapshot& snapshot, const DataFile& file, const LogIndex&
     const bool inner = torn.offset == 0 || torn.offset + torn.size < file.size;
     if (std::ranges::any_of(file.committed, overlaps) ||
         (unrecorded && inner && snapshot.config().has_completion_times)) {
-      return Status::Invalid(file.path, " is damaged at byte ", torn.offset,
-                             ", within committed data; restore it from a backup");
+      return Damaged(file.path, " is damaged at byte ", torn.offset, ", within committed data");
     }
     if (unrecorded && snapshot.config().has_completion_times) {
       snapshot.store().context().Notice(absl::StrCat(file.path, " ends in a torn block at byte ",
@@ -218,7 +217,7 @@ Status LogReader::OpenBlock(const LiveBlock& live) {
   mapping_->lenient = true;
   if (deletes) return Status::OK();
   if (block.type == LogBlock::kParquet) {
-    ARROW_ASSIGN_OR_RAISE(auto content, input_->ReadAt(block.content_offset, block.content_size));
+    ARROW_ASSIGN_OR_RAISE(auto content, ReadBlockContent(*input_, block));
     next_row_group_ = 0;
     return ParquetFile::Open(std::make_shared<arrow::io::BufferReader>(content), "its Parquet")
         .Value(&parquet_);
@@ -263,7 +262,7 @@ Result<BatchPtr> LogReader::NextOfBlock() {
 }
 
 Result<BatchPtr> LogReader::ReadWholeBlock(const LogBlock& block, std::vector<uint8_t>& flags) {
-  ARROW_ASSIGN_OR_RAISE(auto content, input_->ReadAt(block.content_offset, block.content_size));
+  ARROW_ASSIGN_OR_RAISE(auto content, ReadBlockContent(*input_, block));
   if (block.type == LogBlock::kHFile) return ReadHFileBlock(std::string_view(*content));
   return DeletesAsRows(std::string_view(*content), rule_.ordering_columns(), flags);
 }

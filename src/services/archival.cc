@@ -71,6 +71,62 @@ Status ClearStragglers(LockedTable& table, std::vector<Instant>& instants) {
   return table.Reload();
 }
 
+// A table that has no record yet gets one from the files that are there.
+Result<ArchivedFiles> ArchivedFilesSoFar(const Snapshot& snapshot) {
+  const Timeline& timeline = snapshot.timeline();
+  if (!timeline.MayHaveArchive()) return ArchivedFiles();
+  Result<ArchivedFiles> stored = ArchivedFiles::Read(snapshot.store(), timeline.first_write());
+  if (stored.ok() ? !stored->until.empty() : !stored.status().IsInvalid()) return stored;
+  ArchivedFiles found;
+  ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot.AllSlices());
+  for (FileSlice slice : slices) {
+    if (slice.base) slice.logs.insert(slice.logs.begin(), *slice.base);
+    for (const DataFile& file : slice.logs) {
+      // Java's logs of version 6 may hold the remains of failed writes, so no bytes are vouched for.
+      if (file.Writer() < timeline.first_write()) {
+        found.Add(file.Writer(), {.partition = slice.partition,
+                                  .file_id = slice.file_id,
+                                  .file_name = file.ToString()});
+      }
+    }
+  }
+  return found;
+}
+
+// The record is written before the commits go, and is of use whether or not they do.
+Status RecordArchivedFiles(const Snapshot& snapshot, const std::vector<Instant>& instants) {
+  constexpr size_t kMostUndone = 256;
+  const Timeline& timeline = snapshot.timeline();
+  ARROW_ASSIGN_OR_RAISE(ArchivedFiles record, ArchivedFilesSoFar(snapshot));
+  std::string until;
+  for (const TimelineEntry& entry : timeline.entries()) {
+    const Instant& instant = entry.instant;
+    if (instant.action == "rollback" && !entry.is_pending()) {
+      ARROW_ASSIGN_OR_RAISE(const Json rollback, timeline.ReadAvro(instant));
+      for (const Json& time : Member(rollback, "commitsRollback")) {
+        if (TextOf(time) > timeline.first_write()) record.undone.insert(TextOf(time));
+      }
+    }
+    if (!IsWrite(instant)) continue;
+    if (instant.time > instants.back().time) {
+      if (until.empty()) until = instant.time;
+    } else if (entry.metadata && instant.time >= record.until) {
+      record.Apply(entry);
+    }
+  }
+  record.until = std::max(record.until, until);
+  // A compaction that was rolled back is run again under the same time.
+  std::erase_if(record.undone, [&](const std::string& time) { return timeline.FindWrite(time); });
+  while (record.undone.size() > kMostUndone) record.undone.erase(record.undone.begin());
+  ARROW_ASSIGN_OR_RAISE(const CleanPlan clean, timeline.ReadLatestCleanPlan());
+  for (auto& [partition, groups] : record.groups) {
+    std::erase_if(groups, [&](const auto& group) {
+      return group.second.files.empty() && group.second.replaced_at <= clean.earliest_retained;
+    });
+  }
+  return record.Write(snapshot.store());
+}
+
 }  // namespace
 
 Result<std::vector<Instant>> PlanArchival(const Snapshot& snapshot, bool when_due) {
@@ -117,6 +173,7 @@ Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
                    std::set<std::string> writers) {
   if (!instants.empty()) ARROW_RETURN_NOT_OK(KeepToCompacted(table, instants));
   if (instants.empty()) return Status::OK();
+  const LeaseGuard guard([&] { return table.Confirm(); });
   for (const Instant& instant : instants) {
     if (IsWrite(instant))
       ARROW_RETURN_NOT_OK(
@@ -124,6 +181,7 @@ Status RunArchival(LockedTable& table, std::vector<Instant>& instants,
   }
   ARROW_RETURN_NOT_OK(ClearStragglers(table, instants));
   ARROW_RETURN_NOT_OK(RemoveStrays(table, instants.back().time, std::move(writers)));
+  ARROW_RETURN_NOT_OK(RecordArchivedFiles(*table.snapshot(), instants));
   ARROW_RETURN_NOT_OK(
       MoveToArchive(table.store(), table.snapshot()->config(), table.timeline(), instants));
   ARROW_RETURN_NOT_OK(ArchiveMetadata(table, instants.back().time));

@@ -1,3 +1,5 @@
+#include "services/check.h"
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
@@ -29,7 +31,15 @@ class Checker {
     }
   }
 
-  Result<CellRows> Run() {
+  std::vector<DamagedGroup>& damaged() { return damaged_; }
+
+  Result<CellRows> Run(bool only_damage = false) {
+    for (const auto& [time, cause] : snapshot_->timeline().damaged()) {
+      const std::string& message = cause.message();
+      Add(KindOfDamage(message), message.substr(0, message.find_first_of(" :", store_.path().size())), message);
+    }
+    const Status record = ArchivedFiles::Read(store_, "").status();
+    if (record.IsInvalid()) Add("damaged", store_.PathOf(kArchivedFilesFile), record.message());
     ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->ListPartitions(/*unmarked=*/true));
     std::vector<FileSlice> slices;
     for (const std::string& partition : partitions) {
@@ -46,6 +56,7 @@ class Checker {
       scopes[global ? "" : slice.partition].Add(slice, *rows);
       return Status::OK();
     }));
+    if (only_damage) return findings_;
     for (const auto& [scope, counted] : scopes) {
       if (!HasKeys()) break;
       ARROW_RETURN_NOT_OK(FindDuplicates(scope, counted));
@@ -70,16 +81,31 @@ class Checker {
     findings_.push_back({problem, path, detail});
   }
 
+  static const char* KindOfDamage(const std::string& message) {
+    return absl::StrContains(message, " is missing, ") ? "missing" : "damaged";
+  }
+
   // Errors about a file begin with its path.
   Status AddFailure(const Status& status, const std::string& partition, const std::string& id) {
-    if (status.IsCancelled() || status.IsNotImplemented() || IsCommitConflict(status))
+    if (status.IsCancelled() || status.IsNotImplemented() || IsCommitConflict(status) || IsUnavailable(status))
       return status;
     const std::string& message = status.message();
     const std::string folder = store_.PathOf(partition) + "/";
     const bool names_file = message.starts_with(folder);
-    Add(absl::StrContains(message, " is missing, ") ? "missing" : "damaged",
-        names_file ? message.substr(0, message.find_first_of(" :,", folder.size())) : folder + id,
-        message);
+    const std::string path =
+        names_file ? message.substr(0, message.find_first_of(" :,", folder.size())) : folder + id;
+    const std::optional<DataFileName> file = DataFileName::Parse(path.substr(folder.size()));
+    const std::string writer = file ? file->Writer() : "";
+    Add(KindOfDamage(message), path,
+        absl::StrCat(message, ". It bears on the rows of the file group ", id,
+                     writer.empty() ? "" : ", from commit " + writer + " on: ",
+                     writer.empty() ? ": " : "",
+                     snapshot_->timeline().FindWrite(writer) != nullptr
+                         ? "`cowl table repair` goes back before that, and "
+                         : "",
+                     "`cowl table repair --drop-damaged` gives them up"));
+    const std::lock_guard lock(mutex_);
+    damaged_.push_back({{partition, id}, writer});
     return Status::OK();
   }
 
@@ -89,7 +115,7 @@ class Checker {
     const TimelineEntry* write = snapshot_->timeline().FindWrite(writer);
     if (write != nullptr && write->is_pending()) return "";
     if (commits_.contains(writer)) {
-      const bool known = file.is_log() || file.marks_replaced() ||
+      const bool known = file.is_log() || snapshot_->timeline().damaged().contains(writer) || file.marks_replaced() ||
                          recorded_.contains(JoinPath(partition, file.ToString()));
       return known ? "" : "commit " + writer + " does not list it, yet readers may take its rows";
     }
@@ -221,13 +247,20 @@ class Checker {
   std::set<std::string> recorded_;
   std::mutex mutex_;
   CellRows findings_;
+  std::vector<DamagedGroup> damaged_;
 };
 
 }  // namespace
 
+Result<std::vector<DamagedGroup>> FindDamagedGroups(std::shared_ptr<const Snapshot> snapshot) {
+  Checker checker(std::move(snapshot));
+  ARROW_RETURN_NOT_OK(checker.Run(/*only_damage=*/true));
+  return std::move(checker.damaged());
+}
+
 Result<BatchPtr> Check(const Table& table) {
   using arrow::field, arrow::utf8;
-  ARROW_ASSIGN_OR_RAISE(const auto active, Snapshot::Load(table.store()));
+  ARROW_ASSIGN_OR_RAISE(const auto active, Snapshot::Load(table.store()->ToleratingDamage()));
   ARROW_ASSIGN_OR_RAISE(auto whole, active->WithArchive());
   ARROW_ASSIGN_OR_RAISE(const CellRows findings, Checker(std::move(whole)).Run());
   return ToBatch({field("problem", utf8()), field("path", utf8()), field("detail", utf8())},

@@ -41,8 +41,9 @@ Result<std::string> RetainedSince(const Snapshot& snapshot, bool shortens_histor
       (shortens_history && config.policy == "KEEP_LATEST_COMMITS"))
     return by_count;
   const absl::Time start = snapshot.store().context().Now() - config.window;
-  const std::string by_time =
-      FormatInstantTime(std::max(start, absl::UnixEpoch()), snapshot.timeline().zone());
+  const Timeline& timeline = snapshot.timeline();
+  ARROW_ASSIGN_OR_RAISE(const std::string by_time,
+                        timeline.InstantTimeAt(FormatInstantTime(std::max(start, absl::UnixEpoch()), timeline.zone())));
   return config.commits == 1 ? by_time : std::min(by_count, by_time);
 }
 

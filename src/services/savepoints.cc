@@ -1,11 +1,14 @@
-// Savepoints, restore and rollback: going back in a table's history.
+// Savepoints, restore, rollback and repair: going back in a table's history.
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "metadata/instants.h"
+#include "services/check.h"
 #include "services/effects.h"
 #include "services/recovery.h"
 #include "services/undo.h"
 #include "table/archive.h"
+#include "write/pending_commit.h"
 
 namespace cowl {
 namespace {
@@ -99,7 +102,70 @@ Result<std::vector<Instant>> ChooseRollback(const Snapshot& snapshot, std::strin
   return targets;
 }
 
+// The latest commit at which everything can be read. Unset if that is so now.
+Result<std::optional<std::string>> LastWholeCommit(const Snapshot& latest) {
+  const Timeline& timeline = latest.timeline();
+  std::optional<std::string> first_bad;
+  if (!timeline.damaged().empty()) first_bad = timeline.damaged().begin()->first;
+  while (true) {
+    std::string time;
+    for (const TimelineEntry& commit : latest.commits()) {
+      if (first_bad && commit.instant.time < *first_bad) time = commit.instant.time;
+    }
+    Result<std::shared_ptr<const Snapshot>> then = latest.AsOf(time);
+    if ((first_bad && time.empty()) || then.status().IsInvalid()) {
+      return Status::Invalid(latest.store().path(), " has no whole state left to go back to; ",
+                             "restore the files that `cowl table check` names from a backup, ",
+                             "or give up their rows with `cowl table repair --drop-damaged`");
+    }
+    ARROW_RETURN_NOT_OK(then);
+    ARROW_ASSIGN_OR_RAISE(const auto damaged, FindDamagedGroups(*then));
+    if (damaged.empty()) return first_bad ? std::optional(time) : std::nullopt;
+    first_bad = time.empty() ? "9" : time;
+    for (const DamagedGroup& group : damaged) first_bad = std::min(*first_bad, group.writer);
+  }
+}
+
+Result<Effects> DropDamagedGroups(const Table& table, bool dry_run) {
+  ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(table.store()));
+  ARROW_ASSIGN_OR_RAISE(const auto damaged, FindDamagedGroups(snapshot));
+  Effects effects;
+  CommitMetadata metadata{.operation = "INSERT_OVERWRITE"};
+  for (const auto& [group, writer] : damaged) {
+    metadata.replaced[group.first].push_back(group.second);
+    effects.push_back({"dropped", writer, JoinPath(group.first, group.second)});
+  }
+  if (dry_run || damaged.empty()) return effects;
+  {
+    // An index would have to read the groups to forget their keys. The next write builds it anew.
+    ARROW_ASSIGN_OR_RAISE(LockedTable locked, LockAndRecover(table.store(), /*upgrading=*/true));
+    ARROW_RETURN_NOT_OK(SuspendMetadata(locked));
+    ARROW_RETURN_NOT_OK(locked.Reload());
+    if (locked.snapshot()->commits().back().instant.time != snapshot->commits().back().instant.time)
+      return CommitConflict(table.path() + " was written to meanwhile; run it again");
+    snapshot = locked.snapshot();
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto commit, PendingCommit::Start(snapshot, "replacecommit"));
+  ARROW_RETURN_NOT_OK(commit->Complete(std::move(metadata)));
+  return effects;
+}
+
 }  // namespace
+
+Result<Effects> Repair(const Table& table, const RepairOptions& options) {
+  if (options.drop_damaged) return DropDamagedGroups(table, options.dry_run);
+  Effects effects;
+  const auto work = [&](const Snapshot& snapshot, LockedTable* locked) {
+    ARROW_ASSIGN_OR_RAISE(const auto time, LastWholeCommit(snapshot));
+    if (!time) return Status::OK();
+    ARROW_RETURN_NOT_OK(CheckCanReturnTo(snapshot, *time));
+    const std::vector<Instant> targets = WritesAfter(snapshot.timeline(), *time);
+    ARROW_ASSIGN_OR_RAISE(const Remains remains, FindAndReport(snapshot, targets, effects));
+    return locked != nullptr ? RestoreTo(*locked, *time, targets, remains) : Status::OK();
+  };
+  ARROW_RETURN_NOT_OK(RunDeleting(table.store()->ToleratingDamage(), options.dry_run, work));
+  return effects;
+}
 
 Result<Effects> Savepoint(const Table& table, const std::string& instant) {
   ARROW_ASSIGN_OR_RAISE(LockedTable locked, LockAndRecover(table.store()));

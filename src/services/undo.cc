@@ -96,7 +96,9 @@ Status Erase(LockedTable& table, Instant& undo, const std::vector<Instant>& targ
     }
     return table.SyncTimeline();
   };
-  ARROW_RETURN_NOT_OK(table.MarkInflight(undo));
+  // The remains must have been listed under the lock, as a compaction may since have run again.
+  ARROW_RETURN_NOT_OK(undo.state == InstantState::kInflight ? table.Confirm()
+                                                            : table.MarkInflight(undo));
   ARROW_RETURN_NOT_OK(delete_state(InstantState::kCompleted));
   for (const Instant& target : targets) ARROW_RETURN_NOT_OK(ForgetInMetadata(table, target.time));
   ARROW_RETURN_NOT_OK(remains.Remove(table, undo.time));

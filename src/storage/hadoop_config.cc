@@ -1,5 +1,7 @@
 #include "storage/hadoop_config.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 
 #include <absl/strings/ascii.h>
@@ -124,9 +126,18 @@ std::string HadoopConfig::Fingerprint() const {
   return absl::StrJoin(given_, "\n", absl::PairFormatter("="));
 }
 
+std::string SystemCertificates() {
+  // Debian's place, Red Hat's, SUSE's and Alpine's.
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (VariableOr("SSL_CERT_FILE").empty() && access(path, R_OK) == 0) return path;
+  }
+  return VariableOr("SSL_CERT_FILE");
+}
+
 std::string TrustedCertificates(const HadoopConfig& config, const std::string& fallback) {
   return config.Get(kTrustedCertificatesKey,
-                    fallback.empty() ? VariableOr("SSL_CERT_FILE") : fallback);
+                    fallback.empty() ? SystemCertificates() : fallback);
 }
 
 }  // namespace cowl

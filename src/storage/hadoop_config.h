@@ -39,7 +39,9 @@ class HadoopConfig {
 
 constexpr const char* kTrustedCertificatesKey = "ssl.client.truststore.location";
 
-/// A PEM file of the authorities to trust, or empty for the usual ones.
+/// The PEM file that `SSL_CERT_FILE` names, or else the system's. Empty if it has none.
+std::string SystemCertificates();
+/// The same, unless the settings or `fallback` name another.
 std::string TrustedCertificates(const HadoopConfig& config, const std::string& fallback = "");
 
 }  // namespace cowl

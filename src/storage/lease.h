@@ -22,8 +22,9 @@ class Lease {
   /// Null if the file is already there. Those on one host must take turns to call it.
   static Result<std::unique_ptr<Lease>> Take(Storage& storage, const std::string& path,
                                              const Context& context);
+  /// Java never renews a lock file, so one of its making has an expiry of its own.
   static Result<State> Inspect(Storage& storage, const std::string& path, const Context& context,
-                               absl::Duration expiry);
+                               absl::Duration expiry, absl::Duration javas_expiry);
 
   /// By the protocol of Hudi's StorageBasedLockProvider, for object stores: the file stays, and
   /// says who holds it and until when. Null if a live writer does.
@@ -35,6 +36,11 @@ class Lease {
 
   /// Fails with a conflict if another writer has taken it for expired.
   virtual Status Confirm() const = 0;
+
+  /// Makes a file as CreateIfAbsent does, in a way that no later holder can fail to see, however
+  /// long this one is paused. The file must lie in the folder above that of a conditional lease.
+  /// After an error that IsUnavailable it may yet appear.
+  virtual Result<bool> Publish(const std::string& path, std::string_view content) const = 0;
 };
 
 }  // namespace cowl

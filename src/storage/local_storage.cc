@@ -8,9 +8,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <mutex>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <arrow/buffer.h>
 #include <arrow/io/file.h>
 
@@ -112,7 +115,7 @@ class LocalStorage : public Storage {
     struct stat info;
     if (stat(path.c_str(), &info) == 0) {
       return FileEntry{path, info.st_size, S_ISDIR(info.st_mode),
-                       absl::TimeFromTimespec(info.st_mtim)};
+                       absl::TimeFromTimespec(info.st_mtim), (info.st_mode & S_IXUSR) != 0};
     }
     if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
     return SystemFailure("read", path);
@@ -156,7 +159,7 @@ class LocalStorage : public Storage {
     // One name a claimant, so that drafts of those that died do not pile up.
     const std::string draft = DraftBeside(path, std::to_string(std::hash<std::string>()(host)));
     unlink(draft.c_str());
-    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL));
+    ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL, kUsualMode | S_IXUSR));
     auto claim = std::make_unique<HeldFile>(fd);
     claim->content = host;
     const Status status =
@@ -205,13 +208,29 @@ class LocalStorage : public Storage {
     return error ? SystemFailure("delete", folder, error.value()) : Status::OK();
   }
 
-  Result<std::unique_ptr<StorageLock>> Lock(const std::string& folder) override {
+  Result<std::unique_ptr<StorageLock>> TryLock(const std::string& folder) override {
     auto handle = std::make_unique<FolderLock>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
     if (handle->fd < 0) return SystemFailure("lock", folder);
-    while (flock(handle->fd, LOCK_EX) != 0) {
-      if (errno != EINTR) return SystemFailure("lock", folder);
+    if (flock(handle->fd, LOCK_EX | LOCK_NB) == 0) return handle;
+    if (errno == EWOULDBLOCK) return nullptr;
+    return SystemFailure("lock", folder);
+  }
+
+  // A line is such as `1: FLOCK ADVISORY WRITE 4711 08:01:5678 0 EOF`, with the inode last.
+  int HolderOf(const std::string& folder) override {
+    struct stat info;
+    if (stat(folder.c_str(), &info) != 0) return 0;
+    std::ifstream locks("/proc/locks");
+    for (std::string line; std::getline(locks, line);) {
+      const std::vector<std::string> words = absl::StrSplit(line, ' ', absl::SkipEmpty());
+      int process = 0;
+      if (words.size() > 5 && words[1] == "FLOCK" &&
+          words[5].ends_with(absl::StrCat(":", info.st_ino)) &&
+          absl::SimpleAtoi(words[4], &process)) {
+        return process;
+      }
     }
-    return handle;
+    return 0;
   }
 
  private:
@@ -232,7 +251,8 @@ class LocalStorage : public Storage {
     ARROW_ASSIGN_OR_RAISE(const int fd, OpenNew(draft, O_EXCL, mode));
     DurableFile file(fd, path);
     ARROW_RETURN_NOT_OK(file.Write(content.data(), static_cast<int64_t>(content.size())));
-    return file.Close();
+    ARROW_RETURN_NOT_OK(file.Close());
+    return LeaseGuard::Check();
   }
 
   Result<int> OpenNew(const std::string& path, int flags, mode_t mode = kUsualMode) {

@@ -1,6 +1,5 @@
 #include "storage/presence.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -37,18 +36,19 @@ class NamedSocket : public StorageLock {
     return Status::IOError("cannot make a local socket: ", std::generic_category().message(errno));
   }
 
-  // The holder never accepts, so the connection ends when it lets go.
-  void AwaitRelease() {
-    pollfd event{fd_, POLLIN};
-    const bool is_held = connect(fd_, address(), sizeof(address_)) == 0;
-    poll(&event, is_held ? 1 : 0, is_held ? -1 : 1);
+  int Holder() {
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    const bool is_known = connect(fd_, address(), sizeof(address_)) == 0 &&
+                          getsockopt(fd_, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+    return is_known ? peer.pid : 0;
   }
 
  private:
   const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&address_); }
 
   sockaddr_un address_{AF_UNIX};
-  int fd_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  int fd_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 };
 
 }  // namespace
@@ -66,7 +66,7 @@ std::string Presence::Prefix(const std::string& host) {
 Result<std::unique_ptr<Presence>> Presence::Make(const std::string& host) {
   auto presence = std::make_unique<Presence>();
   presence->name_ = Prefix(host) + RandomToken();
-  ARROW_ASSIGN_OR_RAISE(presence->socket_, LockOnThisHost(presence->name_));
+  ARROW_ASSIGN_OR_RAISE(presence->socket_, TryLockOnThisHost(presence->name_));
   return presence;
 }
 
@@ -76,14 +76,13 @@ std::optional<bool> Presence::IsAlive(std::string_view name, const std::string& 
   return is_free.ok() ? std::optional(!*is_free) : std::nullopt;
 }
 
-Result<std::unique_ptr<StorageLock>> LockOnThisHost(std::string_view name) {
-  while (true) {
-    auto socket = std::make_unique<NamedSocket>(name);
-    ARROW_ASSIGN_OR_RAISE(const bool holds, socket->TryHold());
-    if (holds) return socket;
-    socket->AwaitRelease();
-  }
+Result<std::unique_ptr<StorageLock>> TryLockOnThisHost(std::string_view name) {
+  auto socket = std::make_unique<NamedSocket>(name);
+  ARROW_ASSIGN_OR_RAISE(const bool holds, socket->TryHold());
+  return holds ? std::move(socket) : nullptr;
 }
+
+int HolderOnThisHost(std::string_view name) { return NamedSocket(name).Holder(); }
 
 std::string RandomToken() {
   std::random_device random;

@@ -22,8 +22,10 @@ class Presence {
   std::unique_ptr<StorageLock> socket_;
 };
 
-/// Waits until no other thread or process of this host holds the name.
-Result<std::unique_ptr<StorageLock>> LockOnThisHost(std::string_view name);
+/// Null if another thread or process of this host holds the name.
+Result<std::unique_ptr<StorageLock>> TryLockOnThisHost(std::string_view name);
+/// The id of the process that holds the name, or 0.
+int HolderOnThisHost(std::string_view name);
 
 std::string RandomToken();
 

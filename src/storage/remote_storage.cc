@@ -45,7 +45,7 @@ void RemoteStorage::Retry(const std::function<Status()>& attempt) {
   while (IsUnavailable(attempt())) {
     if (absl::Now() - start > (watch_.has_answered() ? kPatience : kPatienceAtFirst)) return;
     if (!backoff.Wait([&] { return watch_.GivesUpAfter(absl::Now() - start); })) return;
-    if (!RetryGuard::Check().ok()) return;
+    if (!LeaseGuard::Check().ok()) return;
   }
 }
 
@@ -159,9 +159,12 @@ Status RemoteStorage::DeleteIfHolds(const std::string& path, const std::string& 
   });
 }
 
-// Without the scheme and the host, which have several spellings.
-Result<std::unique_ptr<StorageLock>> RemoteStorage::Lock(const std::string& folder) {
-  return LockOnThisHost(KeyOf(folder));
+Result<std::unique_ptr<StorageLock>> RemoteStorage::TryLock(const std::string& folder) {
+  return TryLockOnThisHost(LockName(folder));
+}
+
+int RemoteStorage::HolderOf(const std::string& folder) {
+  return HolderOnThisHost(LockName(folder));
 }
 
 Result<std::unique_ptr<FileClaim>> RemoteStorage::Claim(const std::string& path,

@@ -27,7 +27,8 @@ class RemoteStorage : public Storage, public std::enable_shared_from_this<Remote
   Status Delete(const std::string& path) override;
   Status DeleteIfHolds(const std::string& path, const std::string& content) override;
 
-  Result<std::unique_ptr<StorageLock>> Lock(const std::string& folder) override;
+  Result<std::unique_ptr<StorageLock>> TryLock(const std::string& folder) override;
+  int HolderOf(const std::string& folder) override;
   Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
                                            const std::string& host) override;
   Result<std::optional<bool>> IsClaimed(const std::string& path, const std::string& content,
@@ -57,6 +58,11 @@ class RemoteStorage : public Storage, public std::enable_shared_from_this<Remote
   virtual Result<bool> CreateClaim(const std::string& path, const std::string& content,
                                    const std::string& /*host*/) {
     return CreateIfAbsent(path, content);
+  }
+
+  /// Without the scheme and the host, which have several spellings.
+  virtual std::string LockName(const std::string& folder) const {
+    return std::string(KeyOf(folder));
   }
 
   /// For the destructor of a subclass, as they use it.

@@ -11,6 +11,7 @@
 #include <aws/core/http/curl/CurlHttpClient.h>
 #include <aws/core/http/standard/StandardHttpRequest.h>
 #include <aws/core/platform/Environment.h>
+#include <aws/s3/model/HeadBucketRequest.h>
 #include <curl/curl.h>
 
 namespace cowl {
@@ -20,26 +21,40 @@ class RefreshingCredentials : public Aws::Auth::AWSCredentialsProvider {
  public:
   explicit RefreshingCredentials(std::optional<Aws::Auth::AWSCredentials> given)
       : given_(std::move(given)) {
-    if (given_) return;
-    chain_ = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
-    // A chain that has none would look for them again at every request.
-    if (chain_->GetAWSCredentials().IsEmpty()) given_.emplace();
+    if (!given_) MakeChain();
   }
 
   Aws::Auth::AWSCredentials GetAWSCredentials() override {
     const std::lock_guard lock(mutex_);
-    return given_ ? *given_ : chain_->GetAWSCredentials();
+    if (given_) return *given_;
+    // A chain that has none would look for them again at every request.
+    return has_found_ ? chain_->GetAWSCredentials() : Aws::Auth::AWSCredentials();
   }
 
   void Refresh() {
     const std::lock_guard lock(mutex_);
     if (given_) return;
     Aws::Config::ReloadCachedCredentialsFile();
-    chain_ = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
+    MakeChain();
+  }
+
+  /// Whether a server is to give them, so that their absence may pass.
+  bool AreExpected() {
+    const std::lock_guard lock(mutex_);
+    const auto is_set = [](const char* name) { return !Aws::Environment::GetEnv(name).empty(); };
+    return !given_ && (has_found_ || is_set("AWS_CONTAINER_CREDENTIALS_FULL_URI") ||
+                       is_set("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") ||
+                       is_set("AWS_WEB_IDENTITY_TOKEN_FILE"));
   }
 
  private:
+  void MakeChain() {
+    chain_ = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
+    has_found_ |= !chain_->GetAWSCredentials().IsEmpty();
+  }
+
   std::mutex mutex_;
+  bool has_found_ = false;
   std::optional<Aws::Auth::AWSCredentials> given_;
   std::shared_ptr<Aws::Auth::AWSCredentialsProvider> chain_;
 };
@@ -194,8 +209,21 @@ Result<std::unique_ptr<S3Bucket>> S3Bucket::Make(const std::string& name,
   const Aws::S3::S3ClientConfiguration client = settings.ForClient();
   self->endpoint_ = client.endpointOverride.empty() ? "AWS" : client.endpointOverride;
   self->credentials_ = std::make_shared<RefreshingCredentials>(std::move(given));
+  self->config_ = std::make_unique<Aws::S3::S3ClientConfiguration>(client);
   self->client_ = std::make_unique<Aws::S3::S3Client>(self->credentials_, nullptr, client);
   return self;
+}
+
+// Otherwise every request to a bucket of another region would be redirected, and sent twice.
+void S3Bucket::FindRegion() {
+  if (config_->region != "aws-global") return;
+  const auto head = client_->HeadBucket(Aws::S3::Model::HeadBucketRequest().WithBucket(name_));
+  Aws::Http::HeaderValueCollection refusal = head.GetError().GetResponseHeaders();
+  const std::string region =
+      head.IsSuccess() ? head.GetResult().GetBucketRegion() : refusal["x-amz-bucket-region"];
+  if (region.empty()) return;
+  config_->region = region;
+  client_ = std::make_unique<Aws::S3::S3Client>(credentials_, nullptr, *config_);
 }
 
 std::string S3Bucket::KeyId() const {
@@ -225,11 +253,18 @@ Status S3Bucket::Judge(const Aws::S3::S3Error& error, const std::string& key_id)
       absl::StrCat(name.empty() ? absl::StrCat("HTTP ", code) : name, ": ", message);
   // 409 is another conditional write of the key, still under way.
   if (error.ShouldRetry() || code >= 500 || code == 409 || code == 429) return Unavailable(cause);
+  if (name == "IncompleteBody" || name == "BadDigest") return Unavailable(cause);
+  const bool lacks_digest = name == "MissingContentMD5" || absl::StrContainsIgnoreCase(message, "Content-MD5");
+  if (code == 400 && lacks_digest && name != "InvalidDigest") {
+    needs_digests_ = true;
+    return Unavailable(cause);
+  }
   if (code == 400 || code == 403) {
     if (KeyId() == key_id) credentials_->Refresh();
     if (KeyId() != key_id) return Unavailable("the credentials have expired");
   }
   if (code == 403 && key_id.empty()) {
+    if (credentials_->AreExpected()) return Unavailable("the credentials' provider gives none");
     return Status::IOError(
         "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
         "AWS_PROFILE");

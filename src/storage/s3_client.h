@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 
+#include <aws/core/utils/HashingUtils.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/ServerSideEncryption.h>
 
@@ -28,6 +31,7 @@ class S3Bucket {
     request.SetBucket(name_);
     const std::string key_id = KeyId();
     const ServerWatch::Request watched(*watch_);
+    std::call_once(region_is_known_, [this] { FindRegion(); });
     Outcome outcome = (*client_.*call)(request);
     if (outcome.IsSuccess()) watch_->NoteAnswer();
     if (!outcome.IsSuccess())
@@ -43,7 +47,18 @@ class S3Bucket {
     if (!encryption_key_.empty()) request.SetSSEKMSKeyId(encryption_key_);
   }
 
+  /// For a request with a body. A bucket with Object Lock asks for it.
+  template <typename Request>
+  void AddDigest(Request& request) const {
+    using Aws::Utils::HashingUtils;
+    if (needs_digests_)
+      request.SetContentMD5(HashingUtils::Base64Encode(HashingUtils::CalculateMD5(*request.GetBody())));
+  }
+
+  const std::string& endpoint() const { return endpoint_; }
+
  private:
+  void FindRegion();
   std::string KeyId() const;
   Status Judge(const Aws::S3::S3Error& error, const std::string& key_id);
 
@@ -54,7 +69,10 @@ class S3Bucket {
   Aws::S3::Model::ServerSideEncryption encryption_ = Aws::S3::Model::ServerSideEncryption::NOT_SET;
   std::string encryption_key_;
   std::shared_ptr<RefreshingCredentials> credentials_;
+  std::unique_ptr<Aws::S3::S3ClientConfiguration> config_;
+  std::once_flag region_is_known_;
   std::unique_ptr<Aws::S3::S3Client> client_;
+  std::atomic<bool> needs_digests_ = false;
 };
 
 }  // namespace cowl

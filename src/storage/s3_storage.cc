@@ -188,10 +188,16 @@ class S3Storage : public RemoteStorage {
     ARROW_ASSIGN_OR_RAISE(auto outcome, bucket_->Send(&S3Client::GetObject, request, "read", path));
     if (!outcome.IsSuccess()) return std::nullopt;
     auto& object = outcome.GetResult();
-    std::string content(object.GetContentLength(), '\0');
+    // A reply that comes in chunks gives no length.
+    std::string content(std::max<int64_t>(object.GetContentLength(), object.GetBody().tellp()), '\0');
     if (!object.GetBody().read(content.data(), std::ssize(content)))
       return Unavailable("cannot read " + path + ": the answer broke off");
     return VersionedContent{std::move(content), object.GetETag()};
+  }
+
+  // Writers that spell the endpoint differently still meet at the table's own lock.
+  std::string LockName(const std::string& folder) const override {
+    return absl::StrCat(bucket_->endpoint(), " ", AuthorityOf(folder), "/", KeyOf(folder));
   }
 
   Result<std::optional<std::string>> TryRead(const std::string& path, int64_t offset,

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include <absl/strings/str_replace.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>
 #include <aws/s3/model/CreateMultipartUploadRequest.h>
@@ -45,12 +46,9 @@ class S3Writer::PartsUpload : public Upload {
     std::ignore = writer_.bucket_.Send(&S3Client::AbortMultipartUpload, request, "write", path_);
   }
 
-  Result<bool> TakePart(const StagedBytes& bytes) override {
-    constexpr int64_t kPartBytes = 8 << 20;
-    if (bytes.size() < kPartBytes) return false;
-    ARROW_RETURN_NOT_OK(SendPart(bytes));
-    return true;
-  }
+  // Some stores need all parts but the last to be of one size.
+  int64_t part_bytes() const override { return 8 << 20; }
+  Status TakePart(const StagedBytes& bytes) override { return SendPart(bytes); }
 
   Status Finish(const StagedBytes& rest) override {
     if (id_.empty()) {
@@ -96,6 +94,7 @@ class S3Writer::PartsUpload : public Upload {
       model::UploadPartRequest request;
       request.WithKey(KeyOf(path_)).WithUploadId(id_).WithPartNumber(number).SetBody(bytes.Open());
       request.SetContentLength(bytes.size());
+      writer_.bucket_.AddDigest(request);
       ARROW_ASSIGN_OR_RAISE(const auto outcome,
                             writer_.bucket_.Send(&S3Client::UploadPart, request, "write", path_));
       ARROW_RETURN_NOT_OK(Succeeded(outcome, path_));
@@ -139,8 +138,9 @@ Result<int> S3Writer::SendPut(const std::string& path, const StagedBytes& conten
     request.WithKey(KeyOf(path)).AddMetadata(kTokenMetadata, token).SetBody(content.Open());
     request.SetContentLength(content.size());
     bucket_.Encrypt(request);
+    bucket_.AddDigest(request);
     if (condition == kAbsent) request.SetIfNoneMatch(condition);
-    if (condition != kAbsent && !condition.empty()) request.SetIfMatch(condition);
+    if (condition != kAbsent && !condition.empty()) request.SetIfMatch(unquotes_versions_ ? absl::StrReplaceAll(condition, {{"\"", ""}}) : condition);
     ARROW_ASSIGN_OR_RAISE(const auto outcome,
                           bucket_.Send(&S3Client::PutObject, request, "write", path));
     if (condition.empty()) ARROW_RETURN_NOT_OK(Succeeded(outcome, path));
@@ -195,11 +195,20 @@ Result<bool> S3Writer::Put(const std::string& path, const StagedBytes& content,
     ARROW_ASSIGN_OR_RAISE(const auto head, ReadHead(path));
     if (condition != (head ? head->version : kAbsent)) return false;
   }
+  ARROW_RETURN_NOT_OK(LeaseGuard::Check());
   const std::string token = RandomToken();
+  const bool was_unquoted = unquotes_versions_;
   ARROW_ASSIGN_OR_RAISE(const int code,
                         SendPut(path, content, is_conditional ? condition : "", token));
+  if (code == 200) return true;
+  ARROW_ASSIGN_OR_RAISE(const auto head, ReadHead(path));
   // The object in the way may be that of an attempt whose reply was lost.
-  return code == 200 ? true : IsMadeBy(path, token);
+  if (!head || head->token == token || head->version != condition) return head && head->token == token;
+  if (was_unquoted) {
+    return Status::IOError("cannot write ", path, ": the store refuses If-Match with the object's own ETag, so it cannot hold a table's lock");
+  }
+  unquotes_versions_ = true;
+  return Put(path, content, condition);
 }
 
 }  // namespace cowl

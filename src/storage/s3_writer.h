@@ -44,6 +44,8 @@ class S3Writer {
   const bool is_single_writer_;
   std::mutex mutex_;
   std::optional<bool> honours_conditions_;
+  /// Some stores match an ETag only without its quotes.
+  std::atomic<bool> unquotes_versions_ = false;
 };
 
 }  // namespace cowl

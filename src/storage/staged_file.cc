@@ -16,11 +16,14 @@ class StagedFile : public arrow::io::OutputStream {
   using OutputStream::Write;
   Status Write(const void* data, int64_t size) override {
     if (closed()) return Status::Invalid("the file is closed");
-    ARROW_RETURN_NOT_OK(
-        staged_.Append({static_cast<const char*>(data), static_cast<size_t>(size)}, spill_dir_));
     size_ += size;
-    ARROW_ASSIGN_OR_RAISE(const bool taken, upload_->TakePart(staged_));
-    if (taken) staged_ = StagedBytes();
+    for (std::string_view rest(static_cast<const char*>(data), size); !rest.empty();) {
+      const std::string_view some = rest.substr(0, upload_->part_bytes() - staged_.size());
+      rest.remove_prefix(some.size());
+      ARROW_RETURN_NOT_OK(staged_.Append(some, spill_dir_));
+      if (staged_.size() == upload_->part_bytes())
+        ARROW_RETURN_NOT_OK(upload_->TakePart(std::exchange(staged_, StagedBytes())));
+    }
     return Status::OK();
   }
 

@@ -27,8 +27,9 @@ class StagedBytes {
 class Upload {
  public:
   virtual ~Upload() = default;
-  /// Whether it takes these bytes ahead of the rest.
-  virtual Result<bool> TakePart(const StagedBytes&) { return false; }
+  /// It takes parts of just this size ahead of the rest.
+  virtual int64_t part_bytes() const { return INT64_MAX; }
+  virtual Status TakePart(const StagedBytes&) { return Status::OK(); }
   virtual Status Finish(const StagedBytes& rest) = 0;
 };
 

@@ -96,15 +96,15 @@ std::string ParentPath(std::string_view path) {
   return std::string(path.substr(0, std::max<size_t>(slash, 1)));
 }
 
-static thread_local std::function<Status()> retry_check;
+static thread_local std::function<Status()> lease_check;
 
-RetryGuard::RetryGuard(std::function<Status()> check)
-    : outer_(std::exchange(retry_check, std::move(check))) {}
+LeaseGuard::LeaseGuard(std::function<Status()> check)
+    : outer_(std::exchange(lease_check, std::move(check))) {}
 
-RetryGuard::~RetryGuard() { retry_check = std::move(outer_); }
+LeaseGuard::~LeaseGuard() { lease_check = std::move(outer_); }
 
-Status RetryGuard::Check() {
-  const RetryGuard suspended(nullptr);  // The check makes requests too.
+Status LeaseGuard::Check() {
+  const LeaseGuard suspended(nullptr);  // The check makes requests too.
   return suspended.outer_ ? suspended.outer_() : Status::OK();
 }
 

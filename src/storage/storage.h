@@ -20,6 +20,8 @@ struct FileEntry {
   int64_t size = 0;
   bool is_directory = false;
   absl::Time modified;
+  /// On disk a claim has this mark, since a power cut may leave it as empty as Java's lock.
+  bool is_executable = false;
 };
 
 /// The entries of each folder, by its path from the root.
@@ -101,8 +103,10 @@ class Storage {
   virtual Status DeleteIfEmpty(const std::string& folder) = 0;
   virtual Status DeleteTree(const std::string& folder) = 0;
 
-  /// Waits until no other thread or process of this host holds the lock on `folder`.
-  virtual Result<std::unique_ptr<StorageLock>> Lock(const std::string& folder) = 0;
+  /// Null if another thread or process of this host holds the lock on `folder`.
+  virtual Result<std::unique_ptr<StorageLock>> TryLock(const std::string& folder) = 0;
+  /// The id of the process that holds it, or 0 if that cannot be told.
+  virtual int HolderOf(const std::string& /*folder*/) { return 0; }
 
   /// Makes a file that appears whole, though not durably. Null if it was already there.
   virtual Result<std::unique_ptr<FileClaim>> Claim(const std::string& path,
@@ -115,14 +119,15 @@ class Storage {
   virtual Status Each(size_t count, const std::function<Status(size_t)>& work);
 };
 
-/// While it lives, a request of this thread is sent again only if `check` passes. A write made
-/// under a lease needs one, since an outage may outlast the lease.
-class RetryGuard {
+/// While it lives, CreateIfAbsent and Replace on this thread take effect only if `check` passes, and
+/// no request is sent again unless it does. Where a file is first made as a draft, the check comes
+/// after that, so whoever next takes the lease can stop the write by deleting the draft.
+class LeaseGuard {
  public:
-  explicit RetryGuard(std::function<Status()> check);
-  ~RetryGuard();
-  RetryGuard(const RetryGuard&) = delete;
-  RetryGuard& operator=(const RetryGuard&) = delete;
+  explicit LeaseGuard(std::function<Status()> check);
+  ~LeaseGuard();
+  LeaseGuard(const LeaseGuard&) = delete;
+  LeaseGuard& operator=(const LeaseGuard&) = delete;
 
   static Status Check();
 

@@ -189,17 +189,38 @@ Result<std::string> WebHdfsClient::Login(const std::string& path) {
   return login_.emplace(token.empty() ? "" : "&delegation=" + token);
 }
 
+Result<WebHdfsReply> WebHdfsClient::AskForDataNode(const WebHdfsRequest& request,
+                                                   const std::string& login) {
+  std::unique_lock lock(silent_mutex_);
+  const std::string silent = absl::StrJoin(silent_nodes_, ",");
+  lock.unlock();
+  if (!silent.empty() && (request.content != nullptr || request.query.starts_with("OPEN"))) {
+    const std::string query = request.query + "&excludedatanodes=" + arrow::util::UriEscape(silent);
+    Result<WebHdfsReply> reply =
+        AskNameNodes({request.method, request.path, query, request.content}, login);
+    if (reply.ok() && (reply->code < 400 || reply->code == 404)) return reply;
+    lock.lock();
+    silent_nodes_.clear();
+    lock.unlock();
+  }
+  return AskNameNodes(request, login);
+}
+
 Result<WebHdfsReply> WebHdfsClient::Send(const WebHdfsRequest& request) {
   ARROW_ASSIGN_OR_RAISE(const std::string login, Login(request.path));
-  ARROW_ASSIGN_OR_RAISE(WebHdfsReply reply, AskNameNodes(request, login));
+  ARROW_ASSIGN_OR_RAISE(WebHdfsReply reply, AskForDataNode(request, login));
   if (reply.code == 401 && login.starts_with("&user.name")) {
     uses_kerberos_ = true;
     return Send(request);
   }
   if (!reply.redirect.empty()) {
     const std::string url = reply.redirect;
-    ARROW_ASSIGN_OR_RAISE(reply, At(Perform(request.method, url, request.content, login.empty()),
-                                    "cannot reach the data node for ", request.path));
+    Result<WebHdfsReply> answer = Perform(request.method, url, request.content, login.empty());
+    if (arrow::util::Uri node; IsUnavailable(answer.status()) && node.Parse(url).ok()) {
+      const std::lock_guard lock(silent_mutex_);
+      silent_nodes_.insert(node.host());
+    }
+    ARROW_ASSIGN_OR_RAISE(reply, At(std::move(answer), "cannot reach the data node for ", request.path));
     if (IsPassing(reply))
       return Unavailable(absl::StrCat("cannot reach ", request.path, ": ", reply.message));
   }

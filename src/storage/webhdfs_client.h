@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,8 @@ class WebHdfsClient {
   Result<WebHdfsReply> AskNameNodes(const WebHdfsRequest& request, const std::string& login);
   Result<WebHdfsReply> Perform(const char* method, const std::string& url,
                                const StagedBytes* content, bool negotiates);
+  /// The same, passing over the silent data nodes while there are others.
+  Result<WebHdfsReply> AskForDataNode(const WebHdfsRequest& request, const std::string& login);
   /// The query's part that says who is asking; empty if Kerberos is to.
   Result<std::string> Login(const std::string& path);
 
@@ -54,6 +57,10 @@ class WebHdfsClient {
   ServerWatch& watch_;
   std::atomic<size_t> active_ = 0;
   std::atomic<bool> uses_kerberos_ = false;
+
+  /// The hosts of data nodes that did not answer. Name nodes take minutes to find that out.
+  std::set<std::string> silent_nodes_;
+  std::mutex silent_mutex_;
 
   std::mutex login_mutex_;
   std::optional<std::string> login_;

@@ -4,6 +4,8 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <arrow/util/uri.h>
 #include <nlohmann/json.hpp>
@@ -22,11 +24,36 @@ FileEntry EntryOfStatus(const nlohmann::json& status) {
           absl::FromUnixMillis(status.at("modificationTime"))};
 }
 
+// Hadoop's clients apply the umask, in octal or as `u=rwx,g=rx,o=`; WebHDFS does not.
+Result<int> UmaskOf(const HadoopConfig& config) {
+  constexpr const char* kKey = "fs.permissions.umask-mode";
+  const std::string text = config.Get(kKey, "022");
+  if (!text.empty() && text.size() <= 4 && text.find_first_not_of("01234567") == text.npos)
+    return std::stoi(text, nullptr, 8) & 0777;
+  int allowed = 0;
+  for (const std::string_view clause : absl::StrSplit(text, ',')) {
+    const std::pair<std::string, std::string> sides = absl::StrSplit(clause, '=');
+    const auto& [users, rights] = sides;
+    if (!absl::StrContains(clause, '=') || users.find_first_not_of(" ugoa") != users.npos ||
+        rights.find_first_not_of(" rwx") != rights.npos) {
+      return Status::Invalid(kKey, " is ", text, "; give it as 027, or as u=rwx,g=rx,o=");
+    }
+    const auto bits = [](const std::string& given, std::string_view letters, int step) {
+      int sum = 0;
+      for (const char letter : letters) sum = sum * step + (absl::StrContains(given, letter) ? 1 : 0);
+      return sum;
+    };
+    const bool is_for_all = users.empty() || absl::StrContains(users, 'a');
+    allowed |= bits(rights, "rwx", 2) * (is_for_all ? 0111 : bits(users, "ugo", 8));
+  }
+  return ~allowed & 0777;
+}
+
 class WebHdfsStorage : public RemoteStorage {
  public:
   WebHdfsStorage(std::vector<std::string> name_nodes, const HadoopConfig& config,
                  const Context& context)
-      : RemoteStorage(context),
+      : RemoteStorage(context), umask_(UmaskOf(config)),
         client_(std::move(name_nodes), config, watch_),
         spill_dir_(context.spill_dir) {}
   ~WebHdfsStorage() override { AwaitPrefetches(); }
@@ -91,15 +118,16 @@ class WebHdfsStorage : public RemoteStorage {
   }
 
   Status Replace(const std::string& path, std::string_view content) override {
-    return Overwrite(path, content, "");
+    return Overwrite(path, content, kUsualMode);
   }
 
   Status ReplacePrivately(const std::string& path, std::string_view content) override {
-    return Overwrite(path, content, "&permission=600");
+    return Overwrite(path, content, 0600);
   }
 
   Status MakeFolder(const std::string& folder) override {
-    ARROW_ASSIGN_OR_RAISE(const WebHdfsReply reply, Send({"PUT", folder, "MKDIRS"}));
+    ARROW_ASSIGN_OR_RAISE(const std::string permission, Permission(0777));
+    ARROW_ASSIGN_OR_RAISE(const WebHdfsReply reply, Send({"PUT", folder, "MKDIRS" + permission}));
     return reply.ToStatus("create", folder);
   }
 
@@ -161,17 +189,18 @@ class WebHdfsStorage : public RemoteStorage {
     return Publish(DraftBeside(path, std::to_string(number)), path, content, "NONE");
   }
 
-  Status Overwrite(const std::string& path, std::string_view content, const char* parameters) {
+  Status Overwrite(const std::string& path, std::string_view content, int permissions) {
     ARROW_ASSIGN_OR_RAISE(const bool replaced, Publish(DraftBeside(path, RandomToken()), path,
-                                                       content, "OVERWRITE", parameters));
+                                                       content, "OVERWRITE", permissions));
     return replaced
                ? Status::OK()
                : Status::IOError("cannot write ", path, ": the name node did not rename its draft");
   }
 
-  // An attempt that broke off may have left part of the file. `parameters` are CREATE's.
+  // An attempt that broke off may have left part of the file.
   Result<WebHdfsReply> SendFile(const std::string& path, const StagedBytes& content,
-                                bool overwrites, const char* parameters = "") {
+                                bool overwrites, int permissions = kUsualMode) {
+    ARROW_ASSIGN_OR_RAISE(const std::string parameters, Permission(permissions));
     return Retrying([&] {
       const bool replaces = std::exchange(overwrites, true);
       return client_.Send(
@@ -187,11 +216,12 @@ class WebHdfsStorage : public RemoteStorage {
 
   // A draft is swept away only by the holder of a lock, who has therefore won the race.
   Result<bool> Publish(const std::string& draft, const std::string& path, std::string_view content,
-                       const char* mode, const char* parameters = "") {
+                       const char* mode, int permissions = kUsualMode) {
     ARROW_ASSIGN_OR_RAISE(WebHdfsReply reply,
-                          SendFile(draft, StagedBytes(content), /*overwrites=*/true, parameters));
+                          SendFile(draft, StagedBytes(content), /*overwrites=*/true, permissions));
     if (reply.exception == kNotFound || reply.exception == "LeaseExpiredException") return false;
     ARROW_RETURN_NOT_OK(reply.ToStatus("create", path));
+    if (const Status held = LeaseGuard::Check(); !held.ok()) return held & Delete(draft);
     const std::string rename =
         absl::StrCat("RENAME&renameoptions=", mode,
                      "&destination=", arrow::util::UriEscape(absl::StrCat("/", KeyOf(path))));
@@ -210,6 +240,14 @@ class WebHdfsStorage : public RemoteStorage {
     return reply.ToStatus("create", path);
   }
 
+  // A folder's default ACL, where it has one, goes by the unmasked mode.
+  Result<std::string> Permission(int mode) const {
+    ARROW_RETURN_NOT_OK(umask_);
+    return absl::StrFormat("&permission=%o&unmaskedpermission=%o", mode & ~*umask_, mode);
+  }
+
+  static constexpr int kUsualMode = 0666;
+  const Result<int> umask_;
   WebHdfsClient client_;
   std::string spill_dir_;
 };

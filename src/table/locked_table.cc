@@ -10,6 +10,13 @@ Result<LockedTable> LockedTable::Acquire(std::shared_ptr<const TableStore> store
   ARROW_ASSIGN_OR_RAISE(TableLock lock, TableLock::Acquire(*store));
   LockedTable table(std::move(store), std::move(lock));
   ARROW_RETURN_NOT_OK(table.Reload());
+  Storage& storage = table.store().storage();
+  if (table.timeline().drafts().empty() || storage.kind() == Storage::kObjectStore) return table;
+  // A holder that lost the lock may be about to publish one.
+  const std::string folder = table.store().PathOf(table.snapshot()->config().timeline_folder);
+  for (const std::string& draft : table.timeline().drafts())
+    ARROW_RETURN_NOT_OK(storage.Delete(JoinPath(folder, draft)));
+  ARROW_RETURN_NOT_OK(table.Reload());
   return table;
 }
 
@@ -30,13 +37,14 @@ Instant LockedTable::CompletedForm(Instant pending) {
 }
 
 Status LockedTable::Put(const Instant& file, std::string_view content) {
-  return Put(timeline().PathOf(file), content);
+  // Nothing rests on a write's having begun, and a late one is rolled back like any other.
+  const bool begins_write = file.state == InstantState::kRequested && content.empty();
+  return Put(timeline().PathOf(file), content,
+             /*decides=*/!begins_write && file.state != InstantState::kInflight);
 }
 
-Status LockedTable::Put(const std::string& path, std::string_view content) {
-  ARROW_RETURN_NOT_OK(lock_.Confirm());
-  const RetryGuard guard([this] { return lock_.Confirm(); });
-  ARROW_ASSIGN_OR_RAISE(const bool created, store_->storage().CreateIfAbsent(path, content));
+Status LockedTable::Put(const std::string& path, std::string_view content, bool decides) {
+  ARROW_ASSIGN_OR_RAISE(const bool created, lock_.Create(store_->storage(), path, content, decides));
   return created ? Status::OK() : CommitConflict("another writer made " + path + "; run it again");
 }
 

@@ -16,6 +16,8 @@ class LockedTable {
   const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
   const Timeline& timeline() const { return snapshot_->timeline(); }
   Status Reload();
+  /// Fails with a conflict if the lock has been broken.
+  Status Confirm() const { return lock_.Confirm(); }
 
   /// Later than every time on the timeline, than those drawn before, and than `after`.
   std::string NextTime(const std::string& after = {});
@@ -24,8 +26,8 @@ class LockedTable {
 
   /// Writes one of an instant's files. It is a conflict if that exists, or if the lock is broken.
   Status Put(const Instant& file, std::string_view content);
-  /// The same for any file.
-  Status Put(const std::string& path, std::string_view content);
+  /// The same for any file. See TableLock::Create.
+  Status Put(const std::string& path, std::string_view content, bool decides = false);
   /// Opens a new instant with its plan.
   Result<Instant> Request(const std::string& action, TimelineRecord record, const Json& plan);
   /// Does nothing if it is already inflight.

@@ -249,7 +249,7 @@ Status CreateTableFolder(const TableStore& store, const Properties& properties) 
     ARROW_RETURN_NOT_OK(storage.SyncFolder(folder));
   }
   ARROW_ASSIGN_OR_RAISE(const bool created, storage.CreateIfAbsent(store.PathOf(kPropertiesFile),
-                                                                   FormatProperties(properties)));
+                                                                   FormatSealedProperties(properties)));
   if (!created) return Status::AlreadyExists(store.path(), " is already a Hudi table");
   return Status::OK();
 }

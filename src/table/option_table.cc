@@ -87,7 +87,7 @@ std::span<const OptionSpec> AllOptions() {
       {kColumnStats, kChoice, kEachRun, "On, a write builds this index if it is missing.", {}, flag},
       {kPartitionStats, kChoice, kEachRun, "The same, for a partitioned table from version 8.", {}, flag},
       {kRecordIndexOn, kChoice, kEachRun, "The same.", {"hoodie.metadata.global.record.level.index.enable"}, flag},
-      {kLockWait, kNumber, kEachRun, "For a holder on another host; 120000 by default."},
+      {kLockWait, kNumber, kEachRun, "For the holder of the table's lock; 120000 by default."},
       {kConflictRetries, kNumber, kEachRun, "20 by default."},
 
       {"fs.*", kText, kRemote, "`fs.defaultFS`, and S3's `fs.s3a.*`.", {"hadoop.*", "spark.hadoop.*"}},
@@ -155,7 +155,7 @@ std::span<const OptionSpec> AllOptions() {
       {kEvolves, kChoice, kRemembered, "Whether `cowl stream` adds the columns that its source gains; on for a table that it has made from them.", {}, flag},
       {kStreamMeaning, kChoice, kRemembered, "Whose rules a SQL stream into the table has; see dialects.md.", {}, {"engine", "duckdb"}},
       {kLockPath, kText, kRemembered, "A third folder to lock in, if Java's writers name one."},
-      {kLockExpiry, kNumber, kRemembered, "In minutes; 1 by default, and 0 is never."},
+      {kLockExpiry, kNumber, kRemembered, "In minutes, and 0 is never. By default 1 for a lock of Cowl's, and never for Java's."},
 
       {kWriteOperation, kChoice, kStatement, "What `INSERT INTO` does; by default the first if there is a key.",
        {"write.operation", "hoodie.spark.sql.insert.into.operation"},

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "table/instant_time.h"
 #include "table/options.h"
 
@@ -73,7 +75,8 @@ Result<std::shared_ptr<const Snapshot>> Snapshot::AsOf(std::string_view as_of,
   auto snapshot = std::make_shared<Snapshot>(Unresolved());
   snapshot->as_of_ = as_of;
   if (!as_of.empty() && timeline_->FindWrite(as_of) == nullptr) {
-    ARROW_ASSIGN_OR_RAISE(snapshot->as_of_, ParseTimeBound(as_of, timeline_->zone()));
+    ARROW_ASSIGN_OR_RAISE(const std::string time, ParseTimeBound(as_of, timeline_->zone()));
+    ARROW_ASSIGN_OR_RAISE(snapshot->as_of_, timeline_->InstantTimeAt(time));
   }
   ARROW_ASSIGN_OR_RAISE(auto archived, snapshot->NeededOfArchive());
   ARROW_RETURN_NOT_OK(snapshot->Resolve(std::move(archived)));
@@ -106,6 +109,7 @@ Status Snapshot::Resolve(std::vector<TimelineEntry> archived) {
       recorded_[stat.partition][stat.file_id].push_back({&commit.instant.time, &stat});
     }
   }
+  ARROW_RETURN_NOT_OK(ReadArchivedFiles());
   ARROW_ASSIGN_OR_RAISE(planned_, timeline_->ReadPlannedGroups());
   ARROW_ASSIGN_OR_RAISE(schema_,
                         ResolveSchema(*store_, config_, commits_.empty() ? all : commits_));
@@ -138,18 +142,19 @@ bool Snapshot::HasEarlierKeys() const {
 
 // Once its replacecommit is archived, Java may fill a marked group again.
 bool Snapshot::IsReplaced(const GroupId& group, const std::vector<DataFile>& files) const {
-  const std::optional<std::string> time = ReplacedAt(group);
+  std::optional<std::string> time = ReplacedAt(group);
+  // The marker that ends the group may have been lost.
+  if (const ArchivedFiles::Group* old = archived_files_->Find(group);
+      !time && old != nullptr && !old->replaced_at.empty() && IsVisible(old->replaced_at)) {
+    time = old->replaced_at;
+  }
   return time &&
          (timeline_->FindWrite(*time) != nullptr || files.empty() || files.back().instant < *time);
 }
 
 Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> files,
                                     const std::string& before) const {
-  std::vector<Recorded> recorded;
-  if (const auto in = recorded_.find(group.first);
-      in != recorded_.end() && in->second.contains(group.second)) {
-    recorded = in->second.at(group.second);
-  }
+  std::vector<Recorded> recorded = RecordedOf(group);
   std::set<std::string> later;
   for (const DataFile& file : files) {
     if (before.empty()) break;
@@ -162,27 +167,34 @@ Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> 
   std::erase_if(recorded, [&](const Recorded& one) { return later.contains(one.stat->file_name); });
   std::erase_if(files, [&](const DataFile& file) {
     if (!later.empty() && later.contains(file.ToString())) return true;
+    if (!archived_files_->undone.empty() && archived_files_->undone.contains(file.Writer()))
+      return true;
     // Its writer may yet delete it, so it is not even opened.
     const std::string writer = file.is_log() ? file.TokenInstant() : "";
     return !writer.empty() && !IsVisible(writer) &&
            std::ranges::count(recorded, file.ToString(),
                               [](const Recorded& one) { return one.stat->file_name; }) == 0;
   });
-  ARROW_ASSIGN_OR_RAISE(FileSlice slice, MakeSlice(group, files));
+  ARROW_ASSIGN_OR_RAISE(FileSlice slice, MakeSlice(group, files, recorded));
   ARROW_RETURN_NOT_OK(Verify(slice, recorded));
   return slice;
 }
 
-Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition) const {
+Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition, bool names_damaged) const {
   ARROW_ASSIGN_OR_RAISE(Groups groups, LiveGroups(partition));
   std::vector<FileSlice> slices;
   for (auto& [id, files] : groups) {
     if (IsReplaced({partition, id}, files)) continue;
-    ARROW_ASSIGN_OR_RAISE(FileSlice slice, SliceOf({partition, id}, std::move(files)));
+    Result<FileSlice> found = SliceOf({partition, id}, std::move(files));
+    if (names_damaged && IsDamaged(found.status())) {
+      slices.push_back({partition, id});
+      continue;
+    }
+    ARROW_ASSIGN_OR_RAISE(FileSlice slice, std::move(found));
     if ((slice.base && !slice.base->marks_replaced()) || !slice.logs.empty())
       slices.push_back(std::move(slice));
   }
-  RememberFiles(partition, slices);
+  if (!names_damaged) RememberFiles(partition, slices);
   return slices;
 }
 
@@ -197,13 +209,12 @@ Result<std::vector<FileSlice>> Snapshot::AllSlices() const {
 }
 
 Result<FileSlice> Snapshot::MakeSlice(const GroupId& group,
-                                      const std::vector<DataFile>& files) const {
+                                      const std::vector<DataFile>& files, const std::vector<Recorded>& recorded) const {
   FileSlice slice{group.first, group.second};
   // Where a retried task left a second file of the same instant, the commit names the right one.
   const auto is_recorded = [&](const DataFile& file) {
-    const TimelineEntry* commit = timeline_->FindWrite(file.instant);
-    return commit != nullptr &&
-           std::ranges::count(commit->metadata->stats, file.ToString(), &WriteStat::file_name) > 0;
+    return std::ranges::count(recorded, file.ToString(),
+                              [](const Recorded& one) { return one.stat->file_name; }) > 0;
   };
   for (const DataFile& file : files) {
     if (file.is_log() || !IsVisible(file.instant)) continue;
@@ -244,23 +255,29 @@ Result<FileSlice> Snapshot::MakeSlice(const GroupId& group,
 
 Status Snapshot::Verify(FileSlice& slice, const std::vector<Recorded>& recorded) const {
   const std::string from = slice.base ? slice.base->instant : "";
+  absl::flat_hash_map<std::string_view, DataFile*> logs;
+  for (DataFile& log : slice.logs) logs[log.path] = &log;
   for (const auto& [time, stat] : recorded | std::views::reverse) {
     const DataFileName name = *DataFileName::Parse(stat->file_name);
     const std::string path = store_->PathOf(JoinPath(slice.partition, stat->file_name));
-    const auto log = std::ranges::find(slice.logs, path, &DataFile::path);
-    DataFile* file = log != slice.logs.end() ? &*log : nullptr;
+    const auto log = logs.find(path);
+    DataFile* file = log != logs.end() ? log->second : nullptr;
     if (slice.base && slice.base->path == path) file = &*slice.base;
     if (file == nullptr) {
       // Flink may write a base file more than once in a commit, and keeps only the last.
-      if (name.instant < from || (name.instant == from && !name.is_log())) continue;
+      if (name.instant == from && !name.is_log()) continue;
+      if (name.instant < from) {
+        // From version 8 a log that was begun before a compaction may still follow it.
+        const TimelineEntry* commit = name.is_log() ? timeline_->FindWrite(*time) : nullptr;
+        if (commit == nullptr || commit->instant.completion_time < from) continue;
+      }
       return MissingFile(path, *time);
     }
     if (!name.is_log() && file->rows > 0) continue;
     if (name.is_log()) file->committed.push_back({stat->log_offset, stat->bytes});
     file->rows += stat->rows;
     if (file->size < std::min(stat->file_size, stat->log_offset + stat->bytes)) {
-      return Status::Invalid(path, " is cut short: it has ", file->size, " bytes, and commit ",
-                             *time, " wrote ", stat->file_size, "; restore it from a backup");
+      return Damaged(path, " is cut short: it has ", file->size, " bytes, and commit ", *time, " wrote ", stat->file_size);
     }
   }
   return Status::OK();

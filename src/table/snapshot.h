@@ -8,6 +8,7 @@
 
 #include "format/file_names.h"
 #include "format/log_block.h"
+#include "table/archived_files.h"
 #include "table/table_schema.h"
 
 namespace cowl {
@@ -90,8 +91,10 @@ class Snapshot {
   Result<std::vector<std::string>> ListPartitions(bool unmarked = false) const;
   /// At least those that have slices. A running job gets them without listing.
   Result<std::vector<std::string>> Partitions() const;
-  /// Fails if a file that a commit recorded is missing or has another size.
-  Result<std::vector<FileSlice>> Slices(const std::string& partition) const;
+  /// Fails if a file that a commit recorded is missing or has another size. With `names_damaged`,
+  /// such a group is given without its files.
+  Result<std::vector<FileSlice>> Slices(const std::string& partition,
+                                        bool names_damaged = false) const;
   Result<std::vector<FileSlice>> AllSlices() const;
 
   /// Every version of every group, committed or not, by file id and then oldest first.
@@ -147,7 +150,13 @@ class Snapshot {
   Status FindPartitions(const std::string& folder, int depth, bool unmarked,
                         std::set<std::string>& found) const;
   bool IsReplaced(const GroupId& group, const std::vector<DataFile>& files) const;
-  Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files) const;
+  /// Gives an empty group for each that a commit has recorded, so that its loss is noticed.
+  void AddRecordedGroups(const std::string& partition, Groups& groups) const;
+  void AddRecordedPartitions(std::set<std::string>& partitions) const;
+  std::vector<Recorded> RecordedOf(const GroupId& group) const;
+  Status ReadArchivedFiles();
+  Result<FileSlice> MakeSlice(const GroupId& group, const std::vector<DataFile>& files,
+                              const std::vector<Recorded>& recorded) const;
   Status Verify(FileSlice& slice, const std::vector<Recorded>& recorded) const;
 
   static void SortVersions(std::vector<DataFile>& files);
@@ -177,6 +186,7 @@ class Snapshot {
   TableSchema schema_;
   std::map<GroupId, std::string> replaced_;
   std::map<GroupId, Instant> planned_;
+  std::shared_ptr<const ArchivedFiles> archived_files_;
   /// By partition and file id.
   std::map<std::string, std::map<std::string, std::vector<Recorded>>> recorded_;
 };

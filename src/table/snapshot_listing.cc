@@ -78,7 +78,7 @@ Result<std::vector<std::string>> Snapshot::IndexedOrListedPartitions() const {
   if (tree == nullptr) return ListPartitions();
   std::set<std::string> found;
   for (const auto& [partition, entries] : *tree) found.insert(partition);
-  for (const auto& [partition, groups] : recorded_) found.insert(partition);
+  AddRecordedPartitions(found);
   return std::vector(found.begin(), found.end());
 }
 
@@ -86,9 +86,7 @@ Result<Snapshot::Groups> Snapshot::IndexedOrListedGroups(const std::string& part
   if (store_->storage().kind() == Storage::kDisk) {
     ARROW_ASSIGN_OR_RAISE(Groups groups, ListOldGroups(partition, /*before=*/"9"));
     for (auto& [id, files] : groups) ARROW_RETURN_NOT_OK(MeasureCurrent(*this, files));
-    if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
-      for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
-    }
+    AddRecordedGroups(partition, groups);
     return groups;
   }
 
@@ -123,7 +121,7 @@ Result<std::vector<std::string>> Snapshot::ListPartitions(bool unmarked) const {
   ARROW_RETURN_NOT_OK(Tree(/*lists=*/true));
   std::set<std::string> found;
   ARROW_RETURN_NOT_OK(FindPartitions("", 0, unmarked, found));
-  for (const auto& [partition, groups] : recorded_) found.insert(partition);
+  AddRecordedPartitions(found);
   return std::vector(found.begin(), found.end());
 }
 
@@ -202,9 +200,7 @@ Result<Snapshot::Groups> Snapshot::GroupsAmong(
     groups[name->file_id].push_back({*name, JoinPath(folder, entry.name), entry.size});
   }
   for (auto& [id, files] : groups) SortVersions(files);
-  if (const auto recorded = recorded_.find(partition); recorded != recorded_.end()) {
-    for (const auto& [id, stats] : recorded->second) groups.try_emplace(id);
-  }
+  AddRecordedGroups(partition, groups);
   return groups;
 }
 

@@ -75,8 +75,7 @@ Status Snapshot::MissingFile(const std::string& path, const std::string& time) c
       if (!earliest.empty()) return Cleaned(store_->path(), as_of_, earliest);
     }
   }
-  return Status::Invalid(path, " is missing, though commit ", time,
-                         " wrote it; restore it from a backup");
+  return Damaged(path, " is missing, though commit ", time, " wrote it");
 }
 
 Result<std::string> Snapshot::EarliestReadable(const std::string& after) const {
@@ -147,6 +146,8 @@ Result<std::shared_ptr<arrow::io::RandomAccessFile>> Snapshot::Open(const DataFi
   auto input = store_->storage().OpenData(file.path, file.size);
   if (input.ok() || IsUnavailable(input.status())) return input;
   ARROW_RETURN_NOT_OK(CheckNotOvertaken());
+  ARROW_ASSIGN_OR_RAISE(const auto found, store_->storage().Stat(file.path));
+  if (!found) return MissingFile(file.path, file.Writer());
   return Status::IOError(input.status().message());
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "storage/lease.h"
+#include "storage/lock_wait.h"
 #include "table/table_store.h"
 
 namespace cowl {
@@ -13,11 +14,16 @@ namespace cowl {
 /// outlive it.
 class TableLock {
  public:
-  /// Fails with a conflict if a holder on another host outlasts the wait.
+  /// Fails with a conflict if a holder outlasts the wait.
   static Result<TableLock> Acquire(const TableStore& store);
 
   /// Fails with a conflict if the lock has been broken.
   Status Confirm() const;
+
+  /// Makes a file of the table as CreateIfAbsent does, if the lock still holds. One that `decides`
+  /// something is seen by every later holder, or else never appears; see Lease::Publish.
+  Result<bool> Create(Storage& storage, const std::string& path, std::string_view content,
+                      bool decides) const;
 
  private:
   /// Writers on one host queue here, so a lock file that one of them finds is never another's.
@@ -30,7 +36,7 @@ class TableLock {
 /// A lock file by the protocol of its storage. Null if a live process holds it. Those on one host
 /// must take turns to call it.
 Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
-                                           const Context& context, absl::Duration expiry);
+                                           const Context& context, absl::Duration expiry, absl::Duration javas_expiry);
 
 /// Keeps writes that have not yet begun on this host from beginning, so that one that keeps losing
 /// conflicts gets through. It is for fairness alone. Take it before the table's lock.

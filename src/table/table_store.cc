@@ -34,6 +34,19 @@ Result<std::shared_ptr<TableStore>> TableStore::Make(std::string_view path,
   return store;
 }
 
+std::shared_ptr<const TableStore> TableStore::ToleratingDamage() const {
+  auto store = std::make_shared<TableStore>();
+  store->path_ = path_;
+  store->address_ = address_;
+  store->hadoop_ = hadoop_;
+  store->storage_ = storage_;
+  store->runtime_ = runtime_;
+  store->options_ = options_;
+  store->opened = opened;
+  store->tolerates_damage_ = true;
+  return store;
+}
+
 Result<bool> TableStore::Exists() const {
   for (const char* suffix : kPropertiesSuffixes) {
     ARROW_ASSIGN_OR_RAISE(const auto file, storage_->Stat(PathOf(kPropertiesFile) + suffix));
@@ -49,6 +62,11 @@ Result<Properties> TableStore::ReadProperties() const {
     if (IsUnavailable(text.status())) return text.status();
     if (failure.ok()) failure = text.status();
     if (!text.ok()) continue;
+    if (const std::string damage = DamageOfProperties(*text); !damage.empty()) {
+      failure = Status::Invalid(PathOf(kPropertiesFile), " is damaged: ", damage,
+                                "; mend it or, if that was meant, delete its first line");
+      continue;
+    }
     Properties stored = ParseProperties(*text);
     const std::string checksum = PropertiesChecksum(stored);
     if (stored.contains(option::kName) &&
@@ -90,7 +108,7 @@ Status TableStore::ReplaceProperties(Properties properties) const {
   ARROW_RETURN_NOT_OK(storage_->CreateIfAbsent(PathOf(kPropertiesBackup), old));
   ARROW_RETURN_NOT_OK(storage_->Delete(PathOf(kPropertiesFile)));
   ARROW_RETURN_NOT_OK(
-      storage_->CreateIfAbsent(PathOf(kPropertiesFile), FormatProperties(properties)));
+      storage_->CreateIfAbsent(PathOf(kPropertiesFile), FormatSealedProperties(properties)));
   return storage_->Delete(PathOf(kPropertiesBackup));
 }
 
@@ -133,6 +151,18 @@ void TableStore::RememberFiles(const std::string& partition, const std::string& 
                                std::shared_ptr<const LiveFiles> files) const {
   const std::lock_guard lock(mutex_);
   files_[partition] = {until, std::move(files)};
+}
+
+std::shared_ptr<const ArchivedFiles> TableStore::KnownArchivedFiles(
+    const std::string& first_write) const {
+  const std::lock_guard lock(mutex_);
+  return archived_files_.first == first_write ? archived_files_.second : nullptr;
+}
+
+void TableStore::RememberArchivedFiles(const std::string& first_write,
+                                       std::shared_ptr<const ArchivedFiles> files) const {
+  const std::lock_guard lock(mutex_);
+  archived_files_ = {first_write, std::move(files)};
 }
 
 bool TableStore::IsKnownToLackDeletes(const std::string& log_path) const {

@@ -18,6 +18,7 @@ namespace cowl {
 constexpr const char* kPropertiesFile = ".hoodie/hoodie.properties";
 constexpr const char* kPropertiesBackup = ".hoodie/hoodie.properties.backup";
 
+struct ArchivedFiles;
 struct LiveFiles;
 
 /// A job that commits to a table again and again. The layers above derive from it, to hold what
@@ -33,6 +34,10 @@ class TableStore {
   /// Touches no storage. A trailing glob, as Spark once needed, is dropped from the path.
   static Result<std::shared_ptr<TableStore>> Make(std::string_view path,
                                                   const TableOptions& options);
+
+  /// The same table, for checking and repairing: a commit that cannot be read counts as empty.
+  std::shared_ptr<const TableStore> ToleratingDamage() const;
+  bool tolerates_damage() const { return tolerates_damage_; }
 
   const std::string& path() const { return path_; }
   /// For opening it again.
@@ -67,6 +72,11 @@ class TableStore {
   void RememberFiles(const std::string& partition, const std::string& until,
                      std::shared_ptr<const LiveFiles> files) const;
 
+  /// Null unless they were read for a timeline that began there.
+  std::shared_ptr<const ArchivedFiles> KnownArchivedFiles(const std::string& first_write) const;
+  void RememberArchivedFiles(const std::string& first_write,
+                             std::shared_ptr<const ArchivedFiles> files) const;
+
   bool IsKnownToLackDeletes(const std::string& log_path) const;
   void RememberLackOfDeletes(const std::string& log_path) const;
 
@@ -93,6 +103,7 @@ class TableStore {
   std::shared_ptr<Storage> storage_;
   std::shared_ptr<Runtime> runtime_;
   Properties options_;
+  bool tolerates_damage_ = false;
 
   mutable std::atomic<int> inferred_buckets_ = 0;
   mutable UpkeepHealth health_;
@@ -102,6 +113,7 @@ class TableStore {
   mutable std::map<std::string, std::shared_ptr<const CommitMetadata>> commits_;
   mutable std::map<std::string, std::string> completions_;
   mutable std::set<std::string> logs_without_deletes_;
+  mutable std::pair<std::string, std::shared_ptr<const ArchivedFiles>> archived_files_;
   mutable std::map<std::string, std::pair<std::string, std::shared_ptr<const LiveFiles>>> files_;
 };
 

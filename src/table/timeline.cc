@@ -108,15 +108,21 @@ Status Timeline::Read(const std::vector<std::string>& names) {
     if (!store_->HasReadCommit(entry.instant)) unread.push_back(entry.instant);
   }
   ARROW_RETURN_NOT_OK(store_->storage().Each(unread.size(), [&](size_t i) {
-    return store_->ReadCommit(unread[i], PathOf(unread[i])).status();
+    const Status status = store_->ReadCommit(unread[i], PathOf(unread[i])).status();
+    return status.IsIOError() ? status : Status::OK();
   }));
   for (TimelineEntry* commit : commits) {
-    ARROW_ASSIGN_OR_RAISE(commit->metadata,
-                          store_->ReadCommit(commit->instant, PathOf(commit->instant)));
+    const Status status =
+        store_->ReadCommit(commit->instant, PathOf(commit->instant)).Value(&commit->metadata);
+    if (status.IsIOError()) return status;
+    if (status.ok()) continue;
+    ARROW_RETURN_NOT_OK(
+        NoteDamage(commit->instant.time, IsDamaged(status) ? status : Damaged(status.message())));
   }
   store_->ForgetCommitsBefore(savepoints_.empty() ? first_write_
                                                   : std::min(first_write_, *savepoints_.begin()));
-  return HideUndone();
+  ARROW_RETURN_NOT_OK(HideUndone());
+  return FollowLinks();
 }
 
 // Undoing takes many steps, and readers must see none of the states between them.

@@ -57,6 +57,17 @@ class Timeline {
   /// Half-made files in the timeline's folder, by name.
   const std::vector<std::string>& drafts() const { return drafts_; }
 
+  /// Why each commit could not be read, by time. Empty unless the store tolerates damage.
+  const std::map<std::string, Status>& damaged() const { return damaged_; }
+  /// False only if the first active write is known to be the table's first.
+  bool MayHaveArchive() const;
+
+  /// Adds what lets readers notice a lost commit, and place this one in real time.
+  void Link(const std::string& time, Properties& extra) const;
+  /// The instant time that stands for a time of day. They differ once a wrong clock has put the
+  /// timeline ahead.
+  Result<std::string> InstantTimeAt(const std::string& time_of_day) const;
+
   const std::set<std::string>& savepoints() const { return savepoints_; }
 
   /// The active write of this time, or null.
@@ -96,6 +107,10 @@ class Timeline {
   Status Read(const std::vector<std::string>& names);
   void NoteFiles(const std::vector<std::string>& names);
   Status HideUndone();
+  Status FollowLinks();
+  Status NoteAbsent(const std::string& time, const Instant& successor);
+  /// Fails with `cause`, unless the store tolerates damage.
+  Status NoteDamage(const std::string& time, const Status& cause);
 
   std::shared_ptr<const TableStore> store_;
   TableConfig config_;
@@ -105,6 +120,7 @@ class Timeline {
   std::set<std::string> savepoints_;
   std::vector<TimelineEntry> entries_;
   std::set<std::string, std::less<>> undoing_;
+  std::map<std::string, Status> damaged_;
   std::string latest_time_;
   std::string first_write_;
 

@@ -89,6 +89,7 @@ LockConfig LockConfig::Parse(const Properties& options) {
   LockConfig config{.folder = GetOr(options, kLockPath)};
   const int64_t minutes = Count(options, kLockExpiry, 1);
   config.expiry = minutes == 0 ? absl::InfiniteDuration() : absl::Minutes(minutes);
+  if (options.contains(kLockExpiry)) config.javas_expiry = config.expiry;
   config.wait = absl::Milliseconds(Count(options, kLockWait, 120'000));
   config.conflict_retries = Count(options, kConflictRetries, config.conflict_retries);
   return config;

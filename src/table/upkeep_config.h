@@ -61,6 +61,7 @@ struct LockConfig {
   /// Beside Hudi's two usual ones, or empty.
   std::string folder;
   absl::Duration expiry = absl::Minutes(1);
+  absl::Duration javas_expiry = absl::InfiniteDuration();
   absl::Duration wait = absl::Minutes(2);
   int64_t conflict_retries = 20;
 };

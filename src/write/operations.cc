@@ -19,7 +19,7 @@ Status ListReplaced(const Snapshot& snapshot, bool drops, Footprint& footprint,
     partitions.insert(all.begin(), all.end());
   }
   for (const std::string& partition : partitions) {
-    ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot.Slices(partition));
+    ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot.Slices(partition, /*names_damaged=*/true));
     if (slices.empty() && drops) {
       snapshot.store().context().Notice("there is no partition " + partition + " to drop");
       continue;

@@ -1,10 +1,12 @@
 #include "write/pending_commit.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/tasks.h"
 #include "format/timeline_records.h"
 #include "metadata/update.h"
+#include "table/instant_time.h"
 
 namespace cowl {
 namespace {
@@ -23,6 +25,24 @@ Status ChangePositions(const std::map<std::string, PositionChange>& changes, Pos
   return Status::OK();
 }
 
+// Instants never go back, so one from a wrong clock would put all later ones ahead as well.
+Status CheckClock(const LockedTable& table, const std::string& time) {
+  constexpr absl::Duration kMostAhead = absl::Hours(1);
+  const TableStore& store = table.store();
+  const absl::Time now = store.context().Now();
+  const Timeline& timeline = table.timeline();
+  if (!store.context().clock->TellsRealTime() ||
+      timeline.latest_time() > FormatInstantTime(now - kMostAhead, timeline.zone())) {
+    return Status::OK();
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto heartbeat,
+                        store.storage().Stat(store.PathOf(JoinPath(kHeartbeatFolder, time))));
+  if (!heartbeat || now - heartbeat->modified <= kMostAhead) return Status::OK();
+  return Status::IOError("this host's clock is ",
+                         absl::FormatDuration(absl::Trunc(now - heartbeat->modified, absl::Minutes(1))),
+                         " ahead of that of the storage of ", store.path(), "; set it right");
+}
+
 }  // namespace
 
 Result<std::unique_ptr<PendingCommit>> PendingCommit::Start(
@@ -38,6 +58,7 @@ Result<std::unique_ptr<PendingCommit>> PendingCommit::Start(
   self->snapshot_ = snapshot;
   ARROW_ASSIGN_OR_RAISE(self->heartbeat_, StartHeartbeat(table.store(), requested.time));
   if (!self->heartbeat_) return CommitConflict("another writer took the instant " + requested.time);
+  ARROW_RETURN_NOT_OK(CheckClock(table, requested.time));
   const Status status = table.Put(requested, request);
   if (!IsCommitConflict(status)) self->instant_ = requested;
   ARROW_RETURN_NOT_OK(status);
@@ -53,6 +74,7 @@ Result<std::unique_ptr<PendingCommit>> PendingCommit::Adopt(LockedTable& table, 
   ARROW_ASSIGN_OR_RAISE(self->heartbeat_, StartHeartbeat(table.store(), plan.time));
   if (!self->heartbeat_ || plan.state != InstantState::kRequested) return nullptr;
   self->keep_plan_ = keep_plan_on_failure;
+  self->run_ = 1 + (*table.store().context().random)() % 999'999;
   self->instant_ = plan;
   ARROW_RETURN_NOT_OK(table.MarkInflight(self->instant_));
   return self;
@@ -154,6 +176,7 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   ARROW_ASSIGN_OR_RAISE(LockedTable table, LockedTable::Acquire(snapshot_->shared_store()));
   if (const TimelineEntry* own = table.timeline().FindWrite(time()); own && own->metadata) {
     keep_files_ = true;
+    ARROW_RETURN_NOT_OK(DeleteFilesOfRun());
     return CommitConflict(absl::StrCat("another writer completed ", time(), " meanwhile"));
   }
   ARROW_RETURN_NOT_OK(heartbeat_->Confirm());
@@ -168,6 +191,7 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
     ARROW_ASSIGN_OR_RAISE(positions, ReadPositions(table.timeline(), time()));
   }
   StorePositions(positions, metadata.extra);
+  table.timeline().Link(time(), metadata.extra);
   if (!metadata.extra.contains("schema")) {
     const std::vector<TimelineEntry>& commits = table.snapshot()->commits();
     const auto later = std::ranges::find_if(
@@ -225,12 +249,24 @@ Status PendingCommit::Publish(LockedTable& table, const Instant& completed,
                    " may have landed, so check the timeline before retrying"));
 }
 
+// Once the plan is another's, so are all files but those with this run's token.
+Status PendingCommit::DeleteFilesOfRun() {
+  if (run_ == 0) return Status::OK();
+  FilesByPartition own = created_;
+  for (auto& [partition, names] : own) {
+    std::erase_if(names, [&](const std::string& name) { return !absl::StrContains(name, "_" + Token()); });
+  }
+  return DeleteDataFiles(snapshot_->store(), own);
+}
+
 // The instant goes last: without it, its files could come to count as committed.
 Status PendingCommit::Abort() {
   const TableStore& store = snapshot_->store();
   if (attempt_ != 0) return DeleteDataFiles(store, created_);
-  // Whoever took this plan over writes files of the same names.
-  if (keep_plan_) ARROW_RETURN_NOT_OK(heartbeat_->Confirm());
+  if (const Status held = keep_plan_ ? heartbeat_->Confirm() : Status::OK(); !held.ok()) {
+    ARROW_RETURN_NOT_OK(DeleteFilesOfRun());
+    return held;
+  }
   if (has_tasks_) {
     stats_.clear();
     ARROW_RETURN_NOT_OK(CloseToTasks());

@@ -37,7 +37,7 @@ class PendingCommit {
   /// 0, but for a task.
   int32_t attempt() const { return attempt_; }
   /// The write token of its files.
-  std::string Token() const { return std::to_string(attempt_) + "-0-0"; }
+  std::string Token() const { return std::to_string(attempt_) + "-" + std::to_string(run_) + "-0"; }
 
   /// Leaves a marker first, by which a rollback finds the file.
   Result<std::shared_ptr<arrow::io::OutputStream>> CreateFile(const std::string& partition,
@@ -66,6 +66,7 @@ class PendingCommit {
   Status CheckOpenToTasks() const;
   Status MarkPartitions(std::vector<std::string>& made);
   Status Publish(LockedTable& table, const Instant& completed, const std::string& content);
+  Status DeleteFilesOfRun();
   Status Abort();
 
   std::shared_ptr<const Snapshot> snapshot_;
@@ -75,6 +76,8 @@ class PendingCommit {
   bool keep_plan_ = false;
   bool has_tasks_ = false;
   int32_t attempt_ = 0;
+  /// It tells the runs of one plan apart, so that a late one cannot touch the files of another.
+  uint32_t run_ = 0;
 
   std::mutex mutex_;
   FilesByPartition created_;

@@ -131,7 +131,7 @@ Result<KeyGenerator> ChooseKeyGenerator(const std::shared_ptr<const Snapshot>& s
   ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot->Partitions());
   int sampled = 0;
   for (const std::string& partition : partitions) {
-    ARROW_ASSIGN_OR_RAISE(auto slices, snapshot->Slices(partition));
+    ARROW_ASSIGN_OR_RAISE(auto slices, snapshot->Slices(partition, /*names_damaged=*/true));
     for (FileSlice& slice : slices) {
       if (slice.base) slice.logs.clear();
       ARROW_ASSIGN_OR_RAISE(auto reader,

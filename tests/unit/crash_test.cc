@@ -1,7 +1,7 @@
 // Every operation and service, with a fault at each of its calls to storage in turn.
 #include <random>
 
-#include "table/table_store.h"
+#include "table/table_lock.h"
 #include "unit/faulty_disk.h"
 #include "unit/support.h"
 
@@ -170,6 +170,8 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
   }
 
   void Verify(const Status& status) {
+    // On an object store, the next holder of the lock makes a write that was decided.
+    if (storage_->kind() == Storage::kObjectStore) Must(TableLock::Acquire(*table_->store()));
     std::vector<std::string> rows = Read();
     EXPECT_TRUE(rows == after_ || (rows == before_ && !status.ok()))
         << status << ::testing::PrintToString(rows);

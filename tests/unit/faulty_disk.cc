@@ -3,6 +3,7 @@
 #include <random>
 #include <ranges>
 #include <set>
+#include <thread>
 
 #include <arrow/io/interfaces.h>
 
@@ -58,8 +59,9 @@ class FaultyStorage : public Storage {
   Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& path) override {
     return Get(kRead, [&] { return real_->Open(path); });
   }
-  Result<std::unique_ptr<StorageLock>> Lock(const std::string& path) override {
-    return Get(kRead, [&] { return real_->Lock(path); });
+  Result<std::unique_ptr<StorageLock>> TryLock(const std::string& path) override {
+    if (disk_.pauses()) return std::make_unique<StorageLock>();
+    return Get(kRead, [&] { return real_->TryLock(path); });
   }
   Result<std::optional<bool>> IsClaimed(const std::string& path, const std::string& content,
                                         const std::string& host) override {
@@ -150,10 +152,18 @@ std::shared_ptr<Runtime> FaultyDisk::MakeRuntime() {
   runtime->context().wrap_storage = [this](std::shared_ptr<Storage> real) {
     return std::make_shared<FaultyStorage>(*this, std::move(real));
   };
+  if (pauses()) runtime->context().host = "another host";
   return runtime;
 }
 
 Status FaultyDisk::Run(Call call, const std::function<Status()>& run) {
+  if (pauses()) {
+    const bool strikes = calls_left_-- == 0;
+    if (strikes && fault_ == Fault::kPauseBefore) std::thread(meanwhile).join();
+    Status status = run();
+    if (strikes && fault_ == Fault::kPauseAfter) std::thread(meanwhile).join();
+    return status;
+  }
   const bool counts =
       fault_ == Fault::kError || (fault_ == Fault::kFull ? call == kWrite : call != kRead);
   const bool strikes = counts && calls_left_-- == 0;
@@ -169,7 +179,7 @@ void FaultyDisk::NoteCreating(const std::string& path) {
 }
 
 void FaultyDisk::NoteDeleting(const std::string& path) {
-  if (fs::is_regular_file(path)) unsynced_.push_back({path, ReadFile(path)});
+  if (fs::is_regular_file(path)) unsynced_.push_back({path, ReadFile(path), fs::status(path).permissions()});
   if (!fs::is_directory(path)) return;
   for (const auto& entry : fs::directory_iterator(path)) NoteDeleting(entry.path());
 }
@@ -192,6 +202,7 @@ void FaultyDisk::CutPower(int seed) {
     if (change.content) {
       fs::create_directories(ParentPath(change.path));
       std::ofstream(change.path, std::ios::binary) << *change.content;
+      fs::permissions(change.path, change.permissions);
     } else {
       fs::remove_all(change.path);
     }

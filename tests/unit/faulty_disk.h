@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -16,6 +17,8 @@ enum class Fault {
   kFull,       ///< From one change on, only deletes succeed.
   kKill,       ///< From one change on, every call fails.
   kPowerCut,   ///< The same, and CutPower then undoes some of what was not synced.
+  kPauseBefore,  ///< `meanwhile` runs before one call of any kind. The process is another host's.
+  kPauseAfter,
 };
 
 /// The local disk, with a fault at the call or change of a given number.
@@ -32,6 +35,9 @@ class FaultyDisk {
   bool struck() const { return calls_left_ < 0; }
   int calls_left() const { return calls_left_; }
 
+  bool pauses() const { return fault_ >= Fault::kPauseBefore; }
+  std::function<void()> meanwhile;
+
   /// Each change that was not synced is kept or lost, as the seed has it.
   void CutPower(int seed);
 
@@ -47,6 +53,7 @@ class FaultyDisk {
     std::string path;
     /// Of a deleted file.
     std::optional<std::string> content;
+    std::filesystem::perms permissions{};
   };
 
   Fault fault_;

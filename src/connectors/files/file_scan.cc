@@ -15,7 +15,7 @@ namespace cowl {
 namespace {
 
 constexpr const char* kFileScan = "cowl_files";
-constexpr const char* kFileName = "filename";
+constexpr const char* kFileNameKey = "filename";
 
 // Older Hive names ORC's columns only by their places.
 arrow::FieldVector WithDeclaredNames(arrow::FieldVector fields,
@@ -57,7 +57,7 @@ class FileScan : public Scan, public std::enable_shared_from_this<FileScan> {
     for (const std::string& name : declared_) {
       if (FindField(fields, name) < 0) add(arrow::field(name, arrow::null()));
     }
-    if (!declared_.empty()) add(arrow::field(kFileName, arrow::utf8()));
+    if (!declared_.empty()) add(arrow::field(kFileNameKey, arrow::utf8()));
     schema_ = arrow::schema(fields);
     return Status::OK();
   }
@@ -92,7 +92,7 @@ class FileScan : public Scan, public std::enable_shared_from_this<FileScan> {
     const arrow::FieldVector own = WithDeclaredNames(rows->schema()->fields(), declared_);
     arrow::ArrayVector columns;
     for (const FieldPtr& column : wanted->fields()) {
-      std::string text = column->name() == kFileName ? input.name : "";
+      std::string text = column->name() == kFileNameKey ? input.name : "";
       for (const auto& [name, value] : input.folder_columns) {
         if (name == column->name()) text = value;
       }

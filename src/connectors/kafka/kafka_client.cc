@@ -178,6 +178,36 @@ Result<std::map<std::string, int32_t>> KafkaClient::CountPartitions(
   return counts;
 }
 
+Result<Properties> KafkaClient::TopicIds(const std::set<std::string>& topics) {
+  Properties ids;
+  if (topics.empty()) return ids;
+  std::vector<const char*> names;
+  names.reserve(topics.size());
+  for (const std::string& topic : topics) names.push_back(topic.c_str());
+  rd_kafka_TopicCollection_t* wanted =
+      rd_kafka_TopicCollection_of_topic_names(names.data(), names.size());
+  rd_kafka_queue_t* queue = rd_kafka_queue_new(handle_);
+  rd_kafka_DescribeTopics(handle_, wanted, nullptr, queue);
+  rd_kafka_event_t* reply = rd_kafka_queue_poll(queue, kRequestWaitMs);
+  const absl::Cleanup release = [&] {
+    if (reply != nullptr) rd_kafka_event_destroy(reply);
+    rd_kafka_queue_destroy(queue);
+    rd_kafka_TopicCollection_destroy(wanted);
+  };
+  if (reply == nullptr) return Failure(RD_KAFKA_RESP_ERR__TIMED_OUT);
+  if (rd_kafka_event_error(reply) != RD_KAFKA_RESP_ERR_NO_ERROR)
+    return Failure(rd_kafka_event_error(reply));
+  size_t count = 0;
+  const rd_kafka_TopicDescription_t** described =
+      rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(reply), &count);
+  for (const rd_kafka_TopicDescription_t* topic : std::span(described, count)) {
+    const rd_kafka_Uuid_t* id = rd_kafka_TopicDescription_topic_id(topic);
+    if (rd_kafka_TopicDescription_error(topic) == nullptr && rd_kafka_Uuid_most_significant_bits(id) != 0)
+      ids[rd_kafka_TopicDescription_name(topic)] = rd_kafka_Uuid_base64str(id);
+  }
+  return ids;
+}
+
 Result<Offsets> KafkaClient::OffsetsAt(const std::set<TopicPartition>& partitions, int64_t time) {
   Offsets offsets;
   if (partitions.empty()) return offsets;

@@ -30,6 +30,8 @@ class KafkaClient {
 
   /// The number of partitions of each of these topics that exists; with none, of every topic.
   Result<std::map<std::string, int32_t>> CountPartitions(const std::vector<std::string>& topics);
+  /// By name. Brokers before 2.8 give none.
+  Result<Properties> TopicIds(const std::set<std::string>& topics);
   /// The first offsets at or after a time, or at one of the two ends.
   Result<Offsets> OffsetsAt(const std::set<TopicPartition>& partitions, int64_t time);
   /// The high watermark. It lies past the latest offset while a transaction is open.

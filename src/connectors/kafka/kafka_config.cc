@@ -14,6 +14,8 @@
 #include "format/json.h"
 #include "table/options.h"
 
+#include "storage/hadoop_config.h"
+
 namespace cowl {
 namespace {
 
@@ -125,6 +127,10 @@ Result<Properties> ForLibrdkafka(const Properties& given, Context& context) {
   }
   if (GetOr(client, "bootstrap.servers").empty())
     return Status::Invalid("Kafka needs properties.bootstrap.servers");
+  if (absl::EndsWithIgnoreCase(GetOr(client, "security.protocol"), "ssl") &&
+      !client.contains("ssl.ca.pem") && !SystemCertificates().empty()) {
+    client.emplace("ssl.ca.location", SystemCertificates());
+  }
   return client;
 }
 

@@ -12,6 +12,7 @@ namespace {
 constexpr const char* kOldStreamerKey = "deltastreamer.checkpoint.key";
 constexpr const char* kNewStreamerKey = "streamer.checkpoint.key.v2";
 constexpr std::string_view kTopicPrefix = "kafka:";
+constexpr std::string_view kTopicIdPrefix = "kafka-id:";
 constexpr std::string_view kPatternPrefix = "kafka-pattern:";
 
 std::string TopicOf(const std::string& position) { return position.substr(0, position.find(',')); }
@@ -24,7 +25,7 @@ Positions OwnKafkaPositions(const KafkaConfig& config, const Positions& stored) 
   for (const auto& [name, value] : stored) {
     const std::string topic = TopicOf(value);
     const bool is_topics =
-        name == kOldStreamerKey || name == kNewStreamerKey || name.starts_with(kTopicPrefix);
+        name == kOldStreamerKey || name == kNewStreamerKey || name.starts_with(kTopicPrefix) || name.starts_with(kTopicIdPrefix);
     const bool is_read =
         is_topics && topic != value &&
         (std::ranges::count(config.topics, topic) > 0 || std::regex_match(topic, pattern));
@@ -36,7 +37,7 @@ Positions OwnKafkaPositions(const KafkaConfig& config, const Positions& stored) 
 Result<Offsets> ParseKafkaPositions(const Positions& own) {
   Offsets offsets;
   for (const auto& [name, value] : own) {
-    if (name.starts_with(kPatternPrefix)) continue;
+    if (name.starts_with(kPatternPrefix) || name.starts_with(kTopicIdPrefix)) continue;
     const std::vector<std::string> items = absl::StrSplit(value, ',');
     for (size_t i = 1; i < items.size(); ++i) {
       const std::pair<std::string, std::string> parts =
@@ -55,11 +56,19 @@ Result<Offsets> ParseKafkaPositions(const Positions& own) {
   return offsets;
 }
 
+Properties ParseTopicIds(const Positions& own) {
+  Properties ids;
+  for (const auto& [name, value] : own) {
+    if (name.starts_with(kTopicIdPrefix)) ids[TopicOf(value)] = value.substr(value.find(',') + 1);
+  }
+  return ids;
+}
+
 KafkaPositionNames::KafkaPositionNames(const KafkaConfig& config, const Positions& stored,
                                        int table_version) {
   if (!config.pattern.empty()) pattern_name_ = absl::StrCat(kPatternPrefix, config.pattern);
   for (const auto& [name, value] : OwnKafkaPositions(config, stored)) {
-    if (name != pattern_name_) by_topic_.emplace(TopicOf(value), name);
+    if (name != pattern_name_ && !name.starts_with(kTopicIdPrefix)) by_topic_.emplace(TopicOf(value), name);
   }
   if (config.topics.size() == 1 && by_topic_.empty() && !stored.contains(kOldStreamerKey) &&
       !stored.contains(kNewStreamerKey)) {
@@ -67,7 +76,7 @@ KafkaPositionNames::KafkaPositionNames(const KafkaConfig& config, const Position
   }
 }
 
-Positions KafkaPositionNames::Format(const Offsets& offsets) const {
+Positions KafkaPositionNames::Format(const Offsets& offsets, const Properties& topic_ids) const {
   std::map<std::string, std::string> by_topic;
   for (const auto& [partition, offset] : offsets) {
     std::string& text = by_topic.try_emplace(partition.first, partition.first).first->second;
@@ -76,6 +85,8 @@ Positions KafkaPositionNames::Format(const Offsets& offsets) const {
   Positions positions;
   if (!pattern_name_.empty()) positions[pattern_name_] = "begun";
   for (const auto& [topic, text] : by_topic) {
+    if (topic_ids.contains(topic))
+      positions[absl::StrCat(kTopicIdPrefix, topic)] = absl::StrCat(topic, ",", topic_ids.at(topic));
     if (!by_topic_.contains(topic)) positions[absl::StrCat(kTopicPrefix, topic)] = text;
     for (auto [name, end] = by_topic_.equal_range(topic); name != end; ++name)
       positions[name->second] = text;

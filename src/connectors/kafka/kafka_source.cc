@@ -63,6 +63,7 @@ class KafkaSource : public MessageSource {
     names_.emplace(config_, start.stored, start.table_version);
     const Positions own = Own(start.stored);
     ARROW_ASSIGN_OR_RAISE(next_, ParseKafkaPositions(own));
+    topic_ids_ = ParseTopicIds(own);
     ARROW_ASSIGN_OR_RAISE(const auto partitions, ListPartitions(/*at_start=*/true));
     if (own.empty()) {
       // A job that goes back before its first commit must not choose a later start.
@@ -79,6 +80,7 @@ class KafkaSource : public MessageSource {
       ARROW_ASSIGN_OR_RAISE(ends_, client_->OffsetsAt(partitions, kLatestOffset));
     }
     reading_.clear();
+    ARROW_RETURN_NOT_OK(CheckTopicIds(partitions));
     ARROW_RETURN_NOT_OK(Read(partitions));
     before_ = next_;
     next_look_ = context_->Now() + config_.discovery_interval;
@@ -153,11 +155,11 @@ class KafkaSource : public MessageSource {
   }
 
   Positions PositionsAfter(int64_t count) const override {
-    if (count == messages_.size()) return names_->Format(next_);
+    if (count == messages_.size()) return names_->Format(next_, topic_ids_);
     Offsets offsets = before_;
     for (const KafkaEvent& message : std::span(messages_).first(count))
       offsets[PartitionOf(*message)] = message->offset + 1;
-    return names_->Format(offsets);
+    return names_->Format(offsets, topic_ids_);
   }
 
   bool HasEnded() const override { return ends_ && reading_.empty() && deferred_.ok(); }
@@ -239,6 +241,27 @@ class KafkaSource : public MessageSource {
     return Status::OK();
   }
 
+  // Offsets alone cannot tell a topic that was made anew, once it has passed the position.
+  Status CheckTopicIds(const std::set<TopicPartition>& partitions) {
+    std::set<std::string> topics;
+    for (const TopicPartition& partition : partitions) topics.insert(partition.first);
+    ARROW_ASSIGN_OR_RAISE(const Properties ids, client_->TopicIds(topics));
+    for (const auto& [topic, id] : ids) {
+      if (GetOr(topic_ids_, topic, id) != id) {
+        ARROW_RETURN_NOT_OK(Lost(absl::StrCat("the topic ", topic, " has been deleted and made anew since it was read")));
+        const auto is_its = [&](const TopicPartition& partition) { return partition.first == topic; };
+        for (const TopicPartition& partition : reading_) {
+          if (is_its(partition)) client_->StopFetching(partition);
+        }
+        std::erase_if(reading_, is_its);
+        std::erase_if(to_fetch_, is_its);
+        std::erase_if(next_, [&](const auto& offset) { return is_its(offset.first); });
+      }
+      topic_ids_[topic] = id;
+    }
+    return Status::OK();
+  }
+
   // Each begins at its position, if that is still there; a new one at its beginning.
   Status Read(const std::set<TopicPartition>& partitions) {
     ARROW_ASSIGN_OR_RAISE(const Offsets firsts, client_->OffsetsAt(partitions, kEarliestOffset));
@@ -301,9 +324,10 @@ class KafkaSource : public MessageSource {
       is_in_doubt_ = true;
     }
     is_in_doubt_ |= client_->SawTrouble();
-    if (is_in_doubt_ || context_->Now() >= next_look_) {
+    if (is_in_doubt_ || !to_fetch_.empty() || context_->Now() >= next_look_) {
       is_in_doubt_ = true;
       ARROW_ASSIGN_OR_RAISE(auto partitions, ListPartitions(/*at_start=*/false));
+      ARROW_RETURN_NOT_OK(CheckTopicIds(partitions));
       std::erase_if(partitions, [&](const TopicPartition& partition) {
         return ends_ || reading_.contains(partition);
       });
@@ -332,6 +356,7 @@ class KafkaSource : public MessageSource {
   /// Before and after the messages at hand.
   Offsets before_;
   Offsets next_;
+  Properties topic_ids_;
   std::vector<KafkaEvent> messages_;
 
   absl::Time next_look_;

@@ -9,6 +9,8 @@
 #include "format/json.h"
 #include "table/options.h"
 
+#include "storage/hadoop_config.h"
+
 namespace cowl {
 namespace {
 
@@ -32,9 +34,10 @@ Result<Json> AskRegistry(const SchemaRegistry& registry, std::string_view base,
   curl_easy_setopt(curl, CURLOPT_TIMEOUT, 10L);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, CollectReply);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
+  const std::string trusted = registry.trusted_file.empty() ? SystemCertificates() : registry.trusted_file;
   for (const auto& [name, value] : {std::pair(CURLOPT_USERPWD, &registry.user_and_password),
                                     {CURLOPT_XOAUTH2_BEARER, &registry.token},
-                                    {CURLOPT_CAINFO, &registry.trusted_file}}) {
+                                    {CURLOPT_CAINFO, &trusted}}) {
     if (!value->empty()) curl_easy_setopt(curl, name, value->c_str());
   }
   if (!registry.token.empty()) curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

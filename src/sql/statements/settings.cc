@@ -8,6 +8,8 @@
 #include "sql/dialect/script_reader.h"
 #include "table/time_zone.h"
 
+#include <absl/strings/ascii.h>
+
 namespace cowl {
 namespace {
 
