@@ -42,8 +42,14 @@ COLUMNS = {
 FOR_FLINK = {
     "1969-12-31 23:59:59.5": "1999-12-31 23:59:59.5",
     "1969-12-28": "1975-12-28",
-    "20240229": "owl",
+    "20240229": "2024-02-28",
 }
+# So do these: a decimal's remainder or a literal's cast within another expression, a part of a
+# date in an array, a choice between a float and a double, and a distinct constant.
+FLINKS_BUGS = re.compile(
+    r".\(.*% (0\.3|7)\)|CAST\(CAST\(\(?-?[\d.]+\)? AS DECIMAL|ARRAY\[[^]]*\((e|t)\)"
+    r"|.CASE WHEN .* THEN \(?f\b|DISTINCT (?!.*\b[a-z]\b)"
+)
 
 # A line has a kind, and then its patterns, separated by two spaces. The last digits of what is
 # `inexact` depend on the library, so nothing is made of it.
@@ -267,6 +273,11 @@ class Expressions:
     def __init__(self, random, dialect):
         self.random = random
         self.patterns = patterns_of(dialect)
+        self.dialect = dialect
+
+    def some(self, kind, count):
+        made = {self.make(kind) for _ in range(count)}
+        return {one for one in made if self.dialect != "flink" or not FLINKS_BUGS.search(one)}
 
     def make(self, kind, depth=2):
         patterns = self.patterns[kind]

@@ -16,10 +16,15 @@ from tools.minio import authorization
 
 Rule = Callable[[str, str, Message], str | None]
 
-FAULTS = (None, "503", "cut", "lose", "truncate", "strip", "expired")
 CONDITIONS = ("if-match", "if-none-match")
-SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
-EXPIRED = b"<Error><Code>ExpiredToken</Code><Message>The token has expired.</Message></Error>"
+REFUSALS = {
+    "503": (503, "SlowDown", "Reduce your request rate."),
+    "expired": (400, "ExpiredToken", "The token has expired."),
+    "incomplete": (400, "IncompleteBody", "The body is shorter than its Content-Length."),
+    "no digest": (400, "InvalidRequest", "Content-MD5 is required with Object Lock."),
+    "412": (412, "PreconditionFailed", "A condition did not hold."),
+}
+FAULTS = (None, "cut", "lose", "truncate", "strip", "chunk", *REFUSALS)
 LOOPBACK = re.compile(r"http://(?:127\.0\.0\.1|localhost):(\d+)")
 
 
@@ -29,8 +34,8 @@ class FaultyProxy(AbstractContextManager["FaultyProxy"]):
     `rule` is given each request's method, path with query, and headers, once its body has
     arrived. It runs on the connection's thread, may block, and returns None or a fault:
 
-    - "503": answer so, without forwarding.
-    - "expired": answer as S3 does to credentials that have run out.
+    - One of REFUSALS: answer so, as S3 would, without forwarding.
+    - "chunk": send the reply's body with no Content-Length.
     - "cut": close without forwarding.
     - "lose": forward, then close with no reply.
     - "truncate": send half of the reply's body, then close.
@@ -109,8 +114,9 @@ class Handler(BaseHTTPRequestHandler):
             return
         if fault == "strip":
             self.strip_conditions()
-        if fault in ("503", "expired"):
-            status, content = (503, SLOW_DOWN) if fault == "503" else (400, EXPIRED)
+        if fault in REFUSALS:
+            status, code, message = REFUSALS[fault]
+            content = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()
             headers = [("Content-Type", "application/xml")]
         else:
             status, headers, content = self.forward(body)
@@ -119,7 +125,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response_only(status)
         for name, value in headers:
             self.send_header(name, proxy.reroute(value) if name.lower() == "location" else value)
-        if self.command != "HEAD" and status not in (204, 304):
+        if fault == "chunk" and content:
+            self.send_header("Transfer-Encoding", "chunked")
+            content = b"%x\r\n%b\r\n0\r\n\r\n" % (len(content), content)
+        elif self.command != "HEAD" and status not in (204, 304):
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         if self.command != "HEAD":

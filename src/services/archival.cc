@@ -76,7 +76,7 @@ Result<ArchivedFiles> ArchivedFilesSoFar(const Snapshot& snapshot) {
   const Timeline& timeline = snapshot.timeline();
   if (!timeline.MayHaveArchive()) return ArchivedFiles();
   Result<ArchivedFiles> stored = ArchivedFiles::Read(snapshot.store(), timeline.first_write());
-  if (stored.ok() ? !stored->until.empty() : !stored.status().IsInvalid()) return stored;
+  if (stored.ok() ? stored->until == timeline.first_write() : !stored.status().IsInvalid()) return stored;
   ArchivedFiles found;
   ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot.AllSlices());
   for (FileSlice slice : slices) {
@@ -110,11 +110,11 @@ Status RecordArchivedFiles(const Snapshot& snapshot, const std::vector<Instant>&
     if (!IsWrite(instant)) continue;
     if (instant.time > instants.back().time) {
       if (until.empty()) until = instant.time;
-    } else if (entry.metadata && instant.time >= record.until) {
+    } else if (entry.metadata && instant.time >= timeline.first_write()) {
       record.Apply(entry);
     }
   }
-  record.until = std::max(record.until, until);
+  record.until = until;
   // A compaction that was rolled back is run again under the same time.
   std::erase_if(record.undone, [&](const std::string& time) { return timeline.FindWrite(time); });
   while (record.undone.size() > kMostUndone) record.undone.erase(record.undone.begin());

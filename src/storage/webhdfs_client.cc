@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "storage/name_nodes.h"
+#include "storage/storage.h"
 
 namespace cowl {
 namespace {

@@ -200,16 +200,12 @@ std::string HistoryManifest::LastTimeIn(std::string_view file_name) {
 
 Result<HistoryManifest> HistoryManifest::Read(Storage& storage, const std::string& folder) {
   HistoryManifest manifest;
-  ARROW_ASSIGN_OR_RAISE(const auto named, storage.ReadIfPresent(folder + "/_version_"));
-  if (!absl::SimpleAtoi(named.value_or(""), &manifest.version)) {
-    manifest.version = 0;
-    ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
-    for (const std::string& name : names) {
-      int64_t number = 0;
-      if (absl::SimpleAtoi(absl::StripPrefix(name, "manifest_"), &number)) {
-        manifest.version = std::max(manifest.version, number);
-      }
-    }
+  // `_version_` is only for Java, since a writer that was paused may set it back.
+  ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
+  for (const std::string& name : names) {
+    int64_t number = 0;
+    if (absl::SimpleAtoi(absl::StripPrefix(name, "manifest_"), &number))
+      manifest.version = std::max(manifest.version, number);
   }
   if (manifest.version <= 0) return manifest;
   const std::string path = absl::StrCat(folder, "/manifest_", manifest.version);

@@ -42,23 +42,22 @@ Result<BufferPtr> EncodeHistory(const HistoryRows& rows) {
   ARROW_ASSIGN_OR_RAISE(const auto table, arrow::Table::FromRecordBatches({batch}));
   ARROW_ASSIGN_OR_RAISE(auto sink, arrow::io::BufferOutputStream::Create());
   parquet::WriterProperties::Builder properties;
-  properties.compression(arrow::Compression::ZSTD)->disable_dictionary();
+  properties.compression(arrow::Compression::ZSTD)->disable_dictionary()->enable_page_checksum();
   properties.disable_statistics("metadata")->disable_statistics("plan");
   ARROW_RETURN_NOT_OK(parquet::arrow::WriteTable(*table, arrow::default_memory_pool(), sink,
                                                  batch->num_rows(), properties.build()));
   return sink->Finish();
 }
 
-// Replaces what an archival that died may have left under the name.
-Status PutFile(Storage& storage, const std::string& path, std::string_view content) {
-  ARROW_RETURN_NOT_OK(storage.Delete(path));
-  return storage.CreateIfAbsent(path, content).status();
+// A manifest's or a log's number decides between two writers that both take the lock for theirs.
+Status PutNumbered(Storage& storage, const std::string& path, std::string_view content) {
+  ARROW_ASSIGN_OR_RAISE(const bool created, storage.CreateIfAbsent(path, content));
+  return created ? Status::OK() : CommitConflict("another writer made " + path + "; run it again");
 }
 
 // A reader may still be using the files of the manifest before.
 Status DropOldHistory(Storage& storage, const std::string& folder, const HistoryManifest& before,
-                      const std::string& added) {
-  ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
+                      const std::vector<std::string>& names, const std::string& added) {
   for (const std::string& name : names) {
     int64_t version = 0;
     const bool old_manifest = absl::SimpleAtoi(absl::StripPrefix(name, "manifest_"), &version) &&
@@ -79,9 +78,13 @@ Status PutManifest(Storage& storage, const std::string& folder, const HistoryMan
     manifest["files"].push_back({{"fileName", file.name}, {"fileLen", file.size}});
   }
   const std::string version = std::to_string(before.version + 1);
-  ARROW_RETURN_NOT_OK(PutFile(storage, folder + "/manifest_" + version, ToText(manifest)));
-  ARROW_RETURN_NOT_OK(PutFile(storage, folder + "/_version_", version));
-  return DropOldHistory(storage, folder, before, added);
+  // Listed first, so that none of them is a later writer's.
+  ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
+  ARROW_RETURN_NOT_OK(PutNumbered(storage, folder + "/manifest_" + version, ToText(manifest)));
+  // Hadoop's checksum of the old content would fail Java's read.
+  ARROW_RETURN_NOT_OK(storage.Delete(folder + "/._version_.crc"));
+  ARROW_RETURN_NOT_OK(storage.Replace(folder + "/_version_", version));
+  return DropOldHistory(storage, folder, before, names, added);
 }
 
 }  // namespace
@@ -120,7 +123,7 @@ Status AppendArchiveLog(Storage& storage, const std::string& folder,
   }
   const int64_t number = newest_first.empty() ? 1 : newest_first.begin()->first + 1;
   ARROW_RETURN_NOT_OK(
-      PutFile(storage, absl::StrCat(folder, "/", kArchiveLogPrefix, number, "_1-0-1"), content));
+      PutNumbered(storage, absl::StrCat(folder, "/", kArchiveLogPrefix, number, "_1-0-1"), content));
   for (const std::string& name : obsolete) {
     ARROW_RETURN_NOT_OK(storage.Delete(JoinPath(folder, name)));
   }
@@ -159,7 +162,7 @@ Status AppendHistory(Storage& storage, const std::string& folder, std::vector<Hi
     name = absl::StrCat(merged.begin()->first.first, "_", merged.rbegin()->first.first, "_",
                         level++ % 10, ".parquet");
   } while (std::ranges::count(before.files, name, &FileEntry::name) > 0);
-  ARROW_RETURN_NOT_OK(PutFile(storage, JoinPath(folder, name), std::string_view(*content)));
+  ARROW_RETURN_NOT_OK(storage.Replace(JoinPath(folder, name), std::string_view(*content)));
   files.push_back({name, content->size()});
 
   return PutManifest(storage, folder, before, files, name);
@@ -182,7 +185,7 @@ Status ReplaceHistory(Storage& storage, const std::string& folder, const History
       absl::StrCat(HistoryManifest::FirstTimeIn(replaced.front().name), "_",
                    HistoryManifest::LastTimeIn(replaced.back().name), kPrunedSuffix);
   ARROW_ASSIGN_OR_RAISE(const BufferPtr content, EncodeHistory(sorted));
-  ARROW_RETURN_NOT_OK(PutFile(storage, JoinPath(folder, name), std::string_view(*content)));
+  ARROW_RETURN_NOT_OK(storage.Replace(JoinPath(folder, name), std::string_view(*content)));
   files.push_back({name, content->size()});
   return PutManifest(storage, folder, before, files, name);
 }

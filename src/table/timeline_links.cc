@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include "format/file_names.h"
 #include "table/archive.h"
 #include "table/instant_time.h"
 #include "table/positions.h"
@@ -55,6 +56,8 @@ Status Timeline::NoteDamage(const std::string& time, const Status& cause) {
 }
 
 Status Timeline::FollowLinks() {
+  // The commits that are named and have no completed file, with those that name them.
+  std::map<std::string, Instant> gaps;
   const TimelineEntry* last = nullptr;
   bool follows_cowls = false;
   for (const TimelineEntry& entry : entries_) {
@@ -64,37 +67,49 @@ Status Timeline::FollowLinks() {
     for (const std::string& time : PreviousOf(entry)) {
       if (time < first_write_ || IsBeingUndone(time)) continue;
       const TimelineEntry* previous = FindWrite(time);
-      if (previous == nullptr) {
-        ARROW_RETURN_NOT_OK(NoteAbsent(time, entry.instant));
-      } else if (previous->instant.state == InstantState::kInflight) {
-        ARROW_RETURN_NOT_OK(NoteDamage(
-            time, Damaged(store_->PathOf(JoinPath(config_.timeline_folder, time)),
-                          "*commit is missing, though commit ", entry.instant.time, " follows it")));
-      } else if (previous->metadata && previous->metadata->is_blank()) {
+      if (previous == nullptr || !previous->metadata) {
+        gaps[time] = entry.instant;
+      } else if (previous->metadata->is_blank()) {
         ARROW_RETURN_NOT_OK(NoteDamage(time, Damaged(PathOf(previous->instant), " is empty")));
       }
     }
   }
-  if (last == nullptr || !last->metadata->is_blank()) return Status::OK();
-  if (!follows_cowls && last->instant.action != "replacecommit") return Status::OK();
-  return NoteDamage(last->instant.time, Damaged(PathOf(last->instant), " is empty"));
+  if (last != nullptr && last->metadata->is_blank() &&
+      (follows_cowls || last->instant.action == "replacecommit")) {
+    ARROW_RETURN_NOT_OK(
+        NoteDamage(last->instant.time, Damaged(PathOf(last->instant), " is empty")));
+  }
+  for (const auto& [time, successor] : gaps) ARROW_RETURN_NOT_OK(NoteAbsent(time, successor));
+  return Status::OK();
 }
 
-// A writer that was paused past an archival may have put back a file of an older instant, which
-// then seems to be where the active timeline begins.
 Status Timeline::NoteAbsent(const std::string& time, const Instant& successor) {
-  const bool may_be_undone = std::ranges::any_of(entries_, [&](const TimelineEntry& entry) {
-    return entry.instant.time > time &&
-           (entry.instant.action == "rollback" || entry.instant.action == "restore");
-  });
-  if (may_be_undone && time > successor.time) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(const auto archived,
-                        ReadArchive(*store_, config_, /*with_metadata=*/false, time));
+                        ReadArchive(*store_, config_, /*with_metadata=*/false, first_write_));
   if (std::ranges::none_of(archived, [&](const auto& old) { return old.instant.time == time; })) {
-    if (may_be_undone) return Status::OK();
+    const auto is_undo = [&](const TimelineEntry& entry) {
+      return entry.instant.time > time &&
+             (entry.instant.action == "rollback" || entry.instant.action == "restore");
+    };
+    // A rollback leaves nothing of a commit but, in Java, a compaction's plan.
+    const TimelineEntry* rest = FindWrite(time);
+    if ((rest == nullptr || rest->instant.state == InstantState::kRequested) &&
+        std::ranges::any_of(entries_, is_undo)) {
+      return Status::OK();
+    }
     return NoteDamage(time,
                       Damaged(store_->PathOf(JoinPath(config_.timeline_folder, time)),
                               "*commit is missing, though commit ", successor.time, " follows it"));
+  }
+  // A writer that was paused past an archival has put back a file of an older instant, which seemed
+  // to be where the active timeline begins.
+  for (const TimelineEntry& old : archived) {
+    if (old.instant.time > time || !IsWrite(old.instant)) continue;
+    for (const Instant& file : FilesOf(old.instant)) drafts_.push_back(InstantFileName(file));
+    files_.erase({old.instant.time, ""});
+    std::erase_if(entries_, [&](const TimelineEntry& entry) {
+      return entry.instant.time == old.instant.time && IsWrite(entry.instant);
+    });
   }
   const auto next = std::ranges::find_if(entries_, [&](const TimelineEntry& entry) {
     return entry.instant.time > time && IsWrite(entry.instant);

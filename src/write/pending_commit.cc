@@ -167,10 +167,13 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   std::ranges::sort(stats_, {},
                     [](const WriteStat& s) { return std::tie(s.partition, s.file_name); });
   metadata.stats = stats_;
-  for (const auto& [partition, names] : created_) {
-    ARROW_RETURN_NOT_OK(store.storage().SyncFolder(store.PathOf(partition)));
-  }
-  ARROW_ASSIGN_OR_RAISE(const auto indexed, MetadataUpdate::ForCommit(snapshot_, time(), metadata));
+  Status synced;
+  for (const auto& [partition, names] : created_)
+    synced &= store.storage().SyncFolder(store.PathOf(partition));
+  auto update = synced.ok() ? MetadataUpdate::ForCommit(snapshot_, time(), metadata) : synced;
+  // Its files may be gone because it was taken for dead.
+  if (!update.ok()) ARROW_RETURN_NOT_OK(heartbeat_->Confirm());
+  ARROW_ASSIGN_OR_RAISE(const auto indexed, std::move(update));
   ARROW_RETURN_NOT_OK(store.context().CheckCancelled());
 
   ARROW_ASSIGN_OR_RAISE(LockedTable table, LockedTable::Acquire(snapshot_->shared_store()));

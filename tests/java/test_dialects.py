@@ -109,7 +109,7 @@ def test_no_answer_differs(releases, tmp_path, dialect, count, zone):
             goal = compared + count * share
             while compared < goal:
                 size = min(80 if kind == "shown" else 10, math.ceil(goal - compared) + 2)
-                batch = sorted({maker.make(kind) for _ in range(size)} - asked)
+                batch = sorted(maker.some(kind, size) - asked)
                 asked.update(batch)
                 ours = answers(ask_cowl, kind, batch)
                 theirs = ask_engine(kind, list(ours))

@@ -31,6 +31,7 @@ def rows(count, value, partitions=3):
     [
         *((place, "StorageTest.*") for place in REMOTE),
         ("s3", SOME_CRASHES),
+        *(pytest.param(place, "*PauseTest*", marks=pytest.mark.long) for place in REMOTE),
         *(pytest.param(place, "*CrashTest*", marks=pytest.mark.long) for place in REMOTE),
     ],
     indirect=["lake"],
@@ -186,11 +187,8 @@ def test_a_lock_that_java_holds_is_waited_for(cowl, minio):
     path = f"/{cowl.table[5:]}/.hoodie/.locks/table_lock.json"
     lock = {"expired": False, "validUntil": 2**45, "owner": "a-java-writer"}
     minio.request("PUT", path, json.dumps(lock).encode())
-    impatient = {
-        "hoodie.write.lock.wait_time_ms": 100,
-        "hoodie.write.num.retries.on.conflict.failures": 0,
-    }
-    assert "another writer has held" in cowl.write(rows(3, 1), *flags(impatient), status=75)
+    impatient = {"hoodie.write.lock.wait_time_ms": 100}
+    assert "of another host has held" in cowl.write(rows(3, 1), *flags(impatient), status=75)
     minio.request("PUT", path, json.dumps({**lock, "validUntil": 1}).encode())
     cowl.write(rows(3, 2))
     assert json.loads(minio.request("GET", path)).keys() == lock.keys()

@@ -213,3 +213,14 @@ def test_drop_retires_the_slot_and_keeps_the_data(db, mirror):
     mirror.equals("a", "b")
     db.run("DELETE FROM a WHERE id = 1")
     assert mirror.diff(status=1) == [["a", "1", "extra", False]]
+
+
+@on_postgres
+def test_a_table_that_has_lost_a_file_is_read_again(db, mirror):
+    make_table(db, "a")
+    mirror.drain()
+    [file] = mirror.lake.glob("**/a/*.parquet")
+    file.unlink()
+    db.run("UPDATE a SET v = 'after' WHERE id = 2")
+    assert f"{file.name} is missing" in mirror.drain()
+    mirror.equals("a")

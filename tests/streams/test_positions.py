@@ -176,8 +176,10 @@ def test_a_topic_that_was_made_anew_is_not_read_in_silence(cowl, kafka):
     topic.send(*ids(0, 1, 2))
     drain(cowl, topic.appending(cowl))
     kafka.admin.delete_topics([topic.name])[topic.name].result()
-    Topic(kafka, name=topic.name).send(*ids(3))
-    assert "from offset 3 but ends at 1" in drain(cowl, topic.appending(cowl), status=1)
+    Topic(kafka, name=topic.name).send(*ids(3, 4, 5, 6))
+    assert "made anew" in drain(cowl, topic.appending(cowl), status=1)
+    drain(cowl, topic.appending(cowl, {"failOnDataLoss": "false"}))
+    assert stored_ids(cowl) == [*range(7)]
 
 
 @pytest.mark.parametrize("version", [6, 9])

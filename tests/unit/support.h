@@ -146,7 +146,12 @@ class TableFixture : public ::testing::Test {
   /// What `check` finds, or empty.
   std::string Findings() {
     const BatchPtr findings = Must(Check(*Must(Table::Open(path_, {.runtime = runtime_}))));
-    return findings->num_rows() == 0 ? "" : findings->ToString();
+    std::string text;
+    for (int64_t row = 0; row < findings->num_rows(); ++row) {
+      for (const ArrayPtr& column : findings->columns())
+        absl::StrAppend(&text, Must(column->GetScalar(row))->ToString(), "\n");
+    }
+    return text;
   }
 
   /// One of the counts of `describe`.

@@ -178,7 +178,7 @@ class CsvSource : public InputSource {
     for (size_t c = 0; c < chunk.ColumnCount() && (empty || header); ++c) {
       const std::string_view text = Cell(chunk, c, row).value_or("");
       empty &= absl::StripAsciiWhitespace(text).empty();
-      header &= text == layout_.header[c];
+      header = header && text == layout_.header[c];
     }
     if (header)
       engine_->runtime()->context().Notice(file_.name +

@@ -35,6 +35,12 @@ std::optional<EngineTranslator::Term> EngineTranslator::Special(const std::strin
   if (is_flink() && name == "json_value") return JsonValue(inside);
   if (is_flink() && (name == "json_object" || name == "json_array"))
     return JsonConstructor(name == "json_object", inside);
+  // What a constructor makes is JSON already.
+  if (is_flink() && name == "json_string" && inside.SeesAny("JSON_OBJECT (|JSON_ARRAY (")) {
+    const Term made = Expression(inside);
+    ExpectEnd(inside);
+    return made;
+  }
   if (std::optional<Term> time = TimeSyntax(name, inside)) return time;
   return TextSyntax(name, inside);
 }

@@ -43,7 +43,7 @@ Result<std::string> CopyFormat(const TableDefinition& table, const Properties& o
 // The files are made in a hidden folder, and moved in only when the query has ended well.
 Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const Properties& options,
                      const std::string& query, const FileOverwrite& overwrite) {
-  ARROW_ASSIGN_OR_RAISE(const std::string written, CopyFormat(table, options));
+  ARROW_ASSIGN_OR_RAISE(std::string written, CopyFormat(table, options));
   const auto storage = MakeLocalStorage();
   ARROW_ASSIGN_OR_RAISE(const auto found, storage->Stat(table.location));
   if (found && !found->is_directory)
@@ -58,8 +58,15 @@ Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const P
     std::ignore = storage->DeleteTree(draft);
     if (!found) std::ignore = storage->DeleteIfEmpty(table.location);
   };
+  std::string rows = query;
+  if (format == "json" && !table.partition.empty()) {
+    // DuckDB's JSON writer makes no folders, so each row is written as a line of text.
+    const std::string partition = QuotedList(table.partition);
+    rows = absl::StrCat("SELECT to_json(struct_pack(*COLUMNS(* EXCLUDE (", partition, ")))), ", partition, " FROM (", query, ")");
+    written = "csv, HEADER false, QUOTE '', ESCAPE '', FILE_EXTENSION 'json'";
+  }
   std::string copy =
-      absl::StrCat("COPY (", query, ") TO ",
+      absl::StrCat("COPY (", rows, ") TO ",
                    SqlLiteral(table.partition.empty() ? draft + "/" + name + "." + format : draft),
                    " (FORMAT ", written);
   if (!table.partition.empty()) {
