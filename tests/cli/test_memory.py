@@ -88,7 +88,7 @@ def test_a_chunk_of_long_texts_is_cut_with_its_other_columns(cowl):
         [range, NULL] AS list, {'a': {'b': range, 'c': [range::TEXT]}} AS nested,
         MAP {range::TEXT: range % 3 = 0} AS map, nullif(range % 5, 0) = 2 AS flag, 'x' AS same"""
     rows = f"SELECT {columns} FROM range(3000) WHERE range % 7 <> 0"
-    cowl.sql(f"CREATE TABLE t USING hudi LOCATION '{cowl.table}' AS {rows}")
+    cowl.sql(f"CREATE TABLE t USING hudi LOCATION '{cowl.table}' AS {rows}", "--dialect=default")
     stored = f"SELECT * EXCLUDE ({META}) FROM hudi_scan('{cowl.table}')"
     assert cowl.sql(f"SELECT count(*) FROM ({rows} INTERSECT ALL {stored})") == [[2571]]
 

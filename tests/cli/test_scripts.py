@@ -48,14 +48,14 @@ def test_a_script_as_windows_saves_it(cowl):
 @pytest.mark.parametrize(
     ("line", "blamed", "cause"),
     [
-        ("SELECT `北京`, CAST(1 AS STRING) FORM t x y", "t x", "syntax error"),
+        ("SELECT `北京`, CAST(1 AS STRING) FORM t x y", "t x", "expected a comma or FROM"),
         ("INSERT INTO t SELEC 1", "SELEC", "syntax error"),
-        ("UPDATE t SET v = 1 1 WHERE id = 1", "1 WHERE", "syntax error"),
+        ("UPDATE t SET v = 1 1 WHERE id = 1", "1 WHERE", "expected nothing more"),
         ("CREATE TABLE u (id INTT) USING hudi", "INTT", "expected a type"),
         ("CREATE TABLE u (id INT) USING hudi OPTIONS (tipe 'cow')", "tipe", "did you mean type"),
         ("SELECT 'abc", "'abc", "never closed"),
         ("SELECT (1 + (2)", "(1", "never closed"),
-        ("SELECT * FROM t DISTRIBUTE BY id", "DISTRIBUTE", "DISTRIBUTE BY is not supported"),
+        ("SELECT soundex(v) FROM t", "soundex", "soundex is not supported"),
         ("CREATE TABLE u (a INT) USING hudi LOCATION '${lake}/u'", "'${", "--var"),
         pytest.param("SELECT " + "(" * 100_000, None, "nested over", id="deep"),
     ],

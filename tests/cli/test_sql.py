@@ -50,16 +50,19 @@ def test_insert_upserts_and_matches_aliases_by_name(cowl):
                 INSERT INTO t SELECT 'a' AS `partition`, 5 AS n, 1 AS id;
                 INSERT INTO t (`partition`, id) VALUES ('b', 3);
                 INSERT INTO t SELECT * REPLACE (id + 10 AS id) FROM t WHERE id = 2"""
-    cowl.sql(FLINK + script)
+    cowl.sql(FLINK + script, "--dialect=default")
     assert cowl.rows() == [[1, "a", 5], [2, "a", 2], [3, "b", None], [12, "a", 2]]
-    cowl.sql(FLINK + "INSERT OVERWRITE t VALUES (4, 'a', 4)")
+    cowl.sql(FLINK + "INSERT OVERWRITE t VALUES (4, 'a', 4)", "--dialect=default")
     assert cowl.rows("id") == [[3], [4]]
 
 
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("INSERT INTO t VALUES (1, 'a', 1), (2, 'a', 1.005)", "row 2: column `n`"),
+        (
+            "SET cowl.dialect = default; INSERT INTO t VALUES (1, 'a', 1), (2, 'a', 1.005)",
+            "row 2: column `n`",
+        ),
         ("INSERT INTO t VALUES (NULL, 'a', 1)", "NOT NULL"),
         ("INSERT INTO t VALUES (1, 'a')", "2 values a row for 3 columns"),
         ("SELECT nothing FROM t", "nothing"),

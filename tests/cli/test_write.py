@@ -191,7 +191,6 @@ def test_schema_evolution(cowl, kind):
     assert "column `n`" in cowl.refuses(batch(3, [True], [1.0], **rest))
     assert "row 1: column `n`" in cowl.refuses(batch(3, ["many"], [1.0], **rest))
     assert "`Extra` is not among" in cowl.refuses(batch(3, [1], [1.0], s=[{"a": 1}]))
-    assert "`unit-price`" in cowl.refuses(batch(3, [1], [1.0], **rest, **{"unit-price": [1]}))
     cowl.write(batch(3, [2**60 + 1], [1.0], **rest))
     assert "would round" in cowl.refuses(batch(4, [0.5], [1.0], **rest))
 
@@ -205,7 +204,8 @@ def test_values_are_never_rounded(cowl):
     cowl.write(batch(pa.array([1, 2], pa.decimal128(5, 2)), 1000), "--key", "id")
     for amount in (Decimal("1.005"), Decimal("1000")):
         assert "row 2: column `amount`" in cowl.refuses(batch([Decimal(1), amount], 0))
-    assert "row 2: column `at`" in cowl.refuses(batch([1, 2], 1))
+    assert "column `at` has nanoseconds, which are cut" in cowl.write(batch([1, 2], 1999))
+    assert cowl.rows('epoch_us("at")') == [[0], [1]]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 #include "fuzz/targets.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <arrow/api.h>
 #include <arrow/io/memory.h>
@@ -244,7 +245,9 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
           if (rows.ok() && *rows && !(*rows)->Validate().ok()) std::abort();
           return rows.ok();
         },
-        {*WriteAvroContainer(kEnvelope, {{"op", "c"}})}}},
+        {*WriteAvroContainer(absl::StrReplaceAll(kEnvelope, {{R"("next","type":["null","v"])",
+                                                              R"("next","type":"null")"}}),
+                             {{"op", "c"}})}}},
       {"bloom", {RunBloom, {"\xFF\xFF\xFF\xFF\0\0\0\2\1\0\0\0\x08\xFF"s}}},
       {"commit",
        {[](std::string_view input) { return CommitMetadata::Parse(input).ok(); },

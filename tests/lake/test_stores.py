@@ -70,7 +70,9 @@ def test_a_writer_that_waits_for_a_stopped_one_says_so_and_can_be_ended(cowl):
 @stored_on("hdfs")
 @pytest.mark.parametrize("umask", ["007", "u=rwx,g=rwx,o="])
 def test_hadoops_umask_holds(cowl, hdfs, umask):
-    cowl.write([{"id": 1, "p": "x"}], *KEYED, "--partition=p", f"-ofs.permissions.umask-mode={umask}")
+    cowl.write(
+        [{"id": 1, "p": "x"}], *KEYED, "--partition=p", f"-ofs.permissions.umask-mode={umask}"
+    )
     table = cowl.table.removeprefix("hdfs://olap")
     modes = set()
     for folder in ("", "/x", "/.hoodie"):
@@ -100,7 +102,9 @@ def test_all_parts_but_the_last_are_of_one_size(cowl, proxy):
 
     proxy.rule = measure
     chance = random.Random(1)
-    cowl.write(pa.table({"id": range(2700), "v": [chance.randbytes(9999) for _ in range(2700)]}), *KEYED)
+    cowl.write(
+        pa.table({"id": range(2700), "v": [chance.randbytes(9999) for _ in range(2700)]}), *KEYED
+    )
     assert len(sizes) == 4 and sizes[1] == sizes[2] == sizes[3]
     assert cowl.rows("count(*)") == [[2700]]
 
@@ -141,6 +145,7 @@ def test_a_provider_of_credentials_that_is_down_for_a_moment_is_asked_again(cowl
         "Token": given["AWS_SESSION_TOKEN"],
         "Expiration": "2099-01-01T00:00:00Z",
     }
+    keys = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
     failures = iter([404] * 4)
 
     class Provider(BaseHTTPRequestHandler):
@@ -151,7 +156,7 @@ def test_a_provider_of_credentials_that_is_down_for_a_moment_is_asked_again(cowl
 
     with HTTPServer(("127.0.0.1", 0), Provider) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        variables = {name: value for name, value in os.environ.items() if name not in given}
+        variables = {name: value for name, value in os.environ.items() if name not in keys}
         variables["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = f"http://127.0.0.1:{server.server_port}/"
         cowl.write(row(0), *KEYED, env=variables)
         server.shutdown()

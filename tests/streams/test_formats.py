@@ -176,7 +176,7 @@ def test_parse_errors_are_skipped_only_if_asked_and_never_in_silence(cowl, kafka
     assert "no field `x`" in refusal(
         cowl,
         topic,
-        "x INT",
+        "id BIGINT, x INT",
         {"json.fail-on-missing-field": "true", "startingOffsets": f'{{"{topic.name}":{{"0":1}}}}'},
     )
 

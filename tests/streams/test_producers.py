@@ -145,7 +145,7 @@ def test_canal_and_maxwell_have_their_own_rules(cowl, kafka):
     topic.send({"type": "insert", "data": {"v": "1970-01-01 00:00:01"}})
     script = topic.table("v TIMESTAMP_LTZ(3)", {"format": "maxwell-json"})
     script += "SET table.local-time-zone = Asia/Tokyo; SELECT epoch_ms(v) FROM k"
-    assert cowl.sql(script, "--drain") == [[1000]]
+    assert cowl.sql(script, "--drain") == [["+I", 1000]]
 
 
 def test_json_as_other_languages_write_it(cowl, kafka):

@@ -119,7 +119,7 @@ def test_flags_beat_the_properties_and_an_existing_table_gives_the_columns(cowl,
     topic = Topic(kafka)
     topic.send(*ids(1, 1), b"{", None)
     schema = {"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}]}
-    assert "columns are not known" in cowl.run(*flags(cowl, topic), status=1).stderr
+    assert "give --source-avro-schema-path" in cowl.run(*flags(cowl, topic), status=1).stderr
     new = [*flags(cowl, topic), "--source-avro-schema", json.dumps(schema), "--drain"]
     assert "--record-key-field" in cowl.run(*new, status=1).stderr
     assert not cowl.table.exists()

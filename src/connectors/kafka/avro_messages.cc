@@ -192,7 +192,8 @@ class AvroFormat : public MessageFormat {
               ->type()
               ->Equals(is_row(writer.after) ? read->field(writer.after)->type() : arrow::null())))
       return Status::TypeError("its schema, ", id, ", is not that of Debezium's changes");
-    if ((is_debezium_ ? read->field(writer.after)->type()->fields() : read->fields()).empty())
+    if ((is_debezium_ ? read->field(writer.after)->type()->fields() : read->fields()).empty() &&
+        (bare_ || options_.avro_schema.empty()))
       ARROW_RETURN_NOT_OK(MatchesNoColumn(options_));
     writer.decoder = std::move(*decoder);
     writer.place = static_cast<int32_t>(active_.size());

@@ -182,8 +182,10 @@ Status JsonColumn::AppendBytes(std::string_view text) {
   constexpr size_t kClearlyHex = 16;
   const std::string& mode = options_->binary_mode;
   bool is_hex = mode == "hex";
-  if (mode.empty() && kind_ != Encoding::kBytes && IsDebezium(options_->name) && !text.empty() &&
-      text.size() % 2 == 0 && text.find_first_not_of("0123456789abcdef") == std::string::npos) {
+  if (mode.empty() &&
+      (kind_ == Encoding::kText || (kind_ != Encoding::kBytes && IsDebezium(options_->name))) &&
+      !text.empty() && text.size() % 2 == 0 &&
+      text.find_first_not_of("0123456789abcdef") == std::string::npos) {
     is_hex = text.size() % 4 != 0 || text.size() >= kClearlyHex;
     if (!is_hex && kind_ == Encoding::kText) {
       return appender().CannotTake(absl::StrCat(

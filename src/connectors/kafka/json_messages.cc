@@ -103,7 +103,7 @@ class JsonFormat : public MessageFormat {
 
   // Says how the next rows are spelled: by a message's own schema or, with none, by the given one.
   Status Bind(std::string_view schema) {
-    if (schema.empty()) {
+    if (schema.empty() || schema == "{}") {
       if (options_.meet_schema && options_.columns.empty()) {
         return Status::NotImplemented("it has no schema from which to make a table; give ",
                                       "--source-avro-schema-path");
@@ -210,8 +210,10 @@ class JsonFormat : public MessageFormat {
     return items;
   }
 
-  static std::string_view Unquoted(std::string_view text) {
-    return absl::StripSuffix(absl::StripPrefix(text, "\""), "\"");
+  static std::string Unquoted(std::string_view text) {
+    if (text.starts_with('"') && text.find('\\') != text.npos)
+      return TextOf(ParseJson(text).ValueOr(Json()));
+    return std::string(absl::StripSuffix(absl::StripPrefix(text, "\""), "\""));
   }
 
   // `changed`, if there is one, has the values that differ from `image`.

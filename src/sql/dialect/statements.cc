@@ -135,6 +135,10 @@ Result<Show> StatementParser::ParseShow() {
                              SourceOf(in_.rest().first(std::min<size_t>(1, in_.rest().size()))));
     }
     ARROW_ASSIGN_OR_RAISE(show.name, Name());
+    if (show.what == Show::kOptions && in_.Sees("(")) {
+      ARROW_ASSIGN_OR_RAISE(TokenCursor key, in_.Parenthesized());
+      ARROW_ASSIGN_OR_RAISE(show.pattern, key.Value());
+    }
     return show;
   }
   if (in_.Accept("LIKE") || in_.SeesKind(Token::kString)) {

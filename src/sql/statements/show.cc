@@ -227,7 +227,9 @@ Status RunShow(Workspace& workspace, const Show& show) {
   if (show.what == Show::kPartitions) return ShowPartitions(workspace, table);
   if (show.what == Show::kOptions) {
     CellRows rows;
-    for (const auto& [key, value] : table.options) rows.push_back({key, value});
+    for (const auto& [key, value] : table.options) {
+      if (show.pattern.empty() || key == show.pattern) rows.push_back({key, value});
+    }
     return workspace.Print({"key", "value"}, rows);
   }
   if (show.what == Show::kColumns || table.form != TableDefinition::kView) {
