@@ -56,6 +56,21 @@ def layers_point_down() -> bool:
     return not faults
 
 
+def classes_have_one_definition() -> bool:
+    """The linker would silently give both of two namesakes the inline members of one."""
+    homes: dict[str, Path] = {}
+    faults = []
+    for path in (path for path in sources() if path.is_relative_to(ROOT / "src")):
+        text = re.sub(r"(?s)\nnamespace \{.*?\n\}  // namespace\n", "\n", path.read_text())
+        space = "".join(re.findall(r"(?m)^namespace ([\w:]+) \{", text)[:1])
+        for name in re.findall(r"(?m)^(?:class|struct) (\w+)(?: final)?(?: : .*)? \{", text):
+            if (home := homes.setdefault(f"{space}::{name}", path)) != path:
+                faults.append(f"{name} is defined in both {home} and {path}")
+    for fault in faults:
+        print(fault)
+    return not faults
+
+
 def time_is_passed_in() -> bool:
     paths = [path.relative_to(ROOT) for path in sources() if REAL_TIME.search(path.read_text())]
     faults = [path for path in paths if not MAY_USE_REAL_TIME.match(str(path))]
@@ -132,6 +147,7 @@ def main(arguments: list[str]) -> int:
         "ruff": passes("ruff", "check", "--quiet", *(["--fix"] if fix else [])),
         "mypy": passes("mypy", "--cache-dir", CACHE / "mypy"),
         "layers": layers_point_down(),
+        "classes": classes_have_one_definition(),
         "clock": time_is_passed_in(),
         "clang-tidy": all_tidy(),
     }

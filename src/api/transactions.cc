@@ -82,8 +82,8 @@ Result<CommitResult> Transaction::Run(const Table& table,
   Result<CommitResult> result = Attempt(table, stage);
   std::unique_ptr<StorageLock> turn;
   Backoff backoff = store.context().MakeBackoff(absl::Milliseconds(10), absl::Seconds(1));
-  for (int64_t retries = 0;
-       KindOf(result.status()) == ErrorKind::kCommitConflict && retries < store.opened.lock.conflict_retries;
+  for (int64_t retries = 0; KindOf(result.status()) == ErrorKind::kCommitConflict &&
+                            retries < store.opened.lock.conflict_retries;
        ++retries) {
     ARROW_RETURN_NOT_OK(store.context().CheckCancelled());
     if (turn) {

@@ -73,7 +73,9 @@ Status AsLostPosition(const Status& cause) {
   return WithRemedy(WithKind(cause, ErrorKind::kLostPosition), Remedy::kNewSnapshot);
 }
 
-bool IsCommitConflict(const Status& status) { return KindOf(status) == ErrorKind::kCommitConflict || KindOf(status) == ErrorKind::kLockHeld; }
+bool IsCommitConflict(const Status& status) {
+  return KindOf(status) == ErrorKind::kCommitConflict || KindOf(status) == ErrorKind::kLockHeld;
+}
 
 bool IsCommitOutcomeUnknown(const Status& status) {
   return KindOf(status) == ErrorKind::kCommitOutcomeUnknown;

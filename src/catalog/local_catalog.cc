@@ -14,7 +14,8 @@ constexpr const char* kDatabaseFile = ".database";
 class LocalCatalog : public Catalog {
  public:
   LocalCatalog(Location location, Context& context)
-      : context_(context), storage_(std::move(location.storage)),
+      : context_(context),
+        storage_(std::move(location.storage)),
         root_(std::move(location.path)),
         scheme_(location.address == root_ ? "" : "file://") {}
 

@@ -240,10 +240,11 @@ void AddUndoing(Verbs& verbs) {
         ->check(is_given);
   }
   verbs
-      .AddDeleting("repair", "Undo every commit since a damaged table was last whole",
-                   [&](const Invocation& call) {
-                     return call.Report(Repair(call.table, {given.drops_damaged, given.deleting.dry_run}));
-                   })
+      .AddDeleting(
+          "repair", "Undo every commit since a damaged table was last whole",
+          [&](const Invocation& call) {
+            return call.Report(Repair(call.table, {given.drops_damaged, given.deleting.dry_run}));
+          })
       .add_flag("--drop-damaged", given.drops_damaged,
                 "Keep the commits, and give up the rows of the file groups that cannot be read");
   verbs

@@ -71,8 +71,8 @@ CommitMetadata CommitMetadata::FromJson(const Json& json) {
 
 Result<CommitMetadata> CommitMetadata::Parse(std::string_view content) {
   if (content.empty()) return CommitMetadata();
-  ARROW_ASSIGN_OR_RAISE(const Json json,
-                        IsAvroContainer(content) ? ReadAvroContainer(content) : ParseSealedJson(content));
+  ARROW_ASSIGN_OR_RAISE(const Json json, IsAvroContainer(content) ? ReadAvroContainer(content)
+                                                                  : ParseSealedJson(content));
   if (!json.is_object()) return Status::Invalid("it does not hold a commit");
   return FromJson(json);
 }

@@ -68,7 +68,11 @@ class AvroBlockReader {
  public:
   /// Blocks share `window`, since a large buffer for each would fragment the heap.
   AvroBlockReader(arrow::io::RandomAccessFile& file, const LogBlock& block, std::string& window)
-      : file_(file), at_(block.content_offset), end_(at_ + block.content_size), expected_checksum_(block.checksum), window_(window) {}
+      : file_(file),
+        at_(block.content_offset),
+        end_(at_ + block.content_size),
+        expected_checksum_(block.checksum),
+        window_(window) {}
 
   /// Empty at the end. The views last until the next call.
   Result<std::vector<std::string_view>> Next();

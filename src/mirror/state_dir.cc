@@ -51,8 +51,8 @@ Result<std::unique_ptr<Lease>> MirrorStateDir::Lock() const {
   for (Backoff backoff = context_->MakeBackoff(absl::Milliseconds(50), absl::Milliseconds(300));
        backoff.elapsed() < absl::Seconds(3); backoff.Wait()) {
     ARROW_ASSIGN_OR_RAISE(const auto turn, LockFolder(*lake_.storage, PathOf(""), *context_));
-    ARROW_ASSIGN_OR_RAISE(auto lease,
-                          TryLockFile(*lake_.storage, PathOf("lock"), *context_, kLeaseExpiry, kLeaseExpiry));
+    ARROW_ASSIGN_OR_RAISE(auto lease, TryLockFile(*lake_.storage, PathOf("lock"), *context_,
+                                                  kLeaseExpiry, kLeaseExpiry));
     if (lease) return lease;
   }
   return CommitConflict(absl::StrCat("a mirror of this database is at work in ", lake_.address,
@@ -65,8 +65,9 @@ Result<std::unique_ptr<Lease>> MirrorStateDir::MarkRunning() const {
 }
 
 Result<bool> MirrorStateDir::IsRunning() const {
-  ARROW_ASSIGN_OR_RAISE(const Lease::State state,
-                        Lease::Inspect(*lake_.storage, PathOf("running"), *context_, kLeaseExpiry, kLeaseExpiry));
+  ARROW_ASSIGN_OR_RAISE(
+      const Lease::State state,
+      Lease::Inspect(*lake_.storage, PathOf("running"), *context_, kLeaseExpiry, kLeaseExpiry));
   return state == Lease::kLive;
 }
 

@@ -168,15 +168,16 @@ Result<std::vector<uint8_t>> LogBatch::Flags(const MergeRule& rule) const {
   return delete_flags;
 }
 
-LogReader::LogReader(const Snapshot& snapshot, const FileSlice& slice, const MergeRule& rule,
-                     const std::vector<LiveBlock>& blocks, SchemaPtr columns)
+LogBatchReader::LogBatchReader(const Snapshot& snapshot, const FileSlice& slice,
+                               const MergeRule& rule, const std::vector<LiveBlock>& blocks,
+                               SchemaPtr columns)
     : snapshot_(snapshot),
       slice_(slice),
       rule_(rule),
       blocks_(blocks),
       columns_(std::move(columns)) {}
 
-Result<LogBatch> LogReader::Next() {
+Result<LogBatch> LogBatchReader::Next() {
   while (current_ < blocks_.size()) {
     const LiveBlock& live = blocks_[current_];
     LogBatch batch;
@@ -202,7 +203,7 @@ Result<LogBatch> LogReader::Next() {
   return LogBatch();
 }
 
-Status LogReader::OpenBlock(const LiveBlock& live) {
+Status LogBatchReader::OpenBlock(const LiveBlock& live) {
   const LogBlock& block = live.block;
   avro_.reset();
   row_group_.reset();
@@ -237,7 +238,7 @@ Status LogReader::OpenBlock(const LiveBlock& live) {
   return Status::OK();
 }
 
-Result<BatchPtr> LogReader::NextOfBlock() {
+Result<BatchPtr> LogBatchReader::NextOfBlock() {
   if (avro_) {
     ARROW_ASSIGN_OR_RAISE(const auto records, avro_->Next());
     if (records.empty()) return nullptr;
@@ -261,13 +262,14 @@ Result<BatchPtr> LogReader::NextOfBlock() {
   }
 }
 
-Result<BatchPtr> LogReader::ReadWholeBlock(const LogBlock& block, std::vector<uint8_t>& flags) {
+Result<BatchPtr> LogBatchReader::ReadWholeBlock(const LogBlock& block,
+                                                std::vector<uint8_t>& flags) {
   ARROW_ASSIGN_OR_RAISE(auto content, ReadBlockContent(*input_, block));
   if (block.type == LogBlock::kHFile) return ReadHFileBlock(std::string_view(*content));
   return DeletesAsRows(std::string_view(*content), rule_.ordering_columns(), flags);
 }
 
-Result<BatchPtr> LogReader::ReadHFileBlock(std::string_view content) {
+Result<BatchPtr> LogBatchReader::ReadHFileBlock(std::string_view content) {
   TextColumn cell_keys;
   ARROW_RETURN_NOT_OK(ReadHFile(content, [&](std::string_view key, std::string_view value) {
     cell_keys.Add(key);

@@ -39,10 +39,10 @@ struct LogBatch {
 };
 
 /// Streams the rows of blocks, in the table's types. Its arguments must outlive it.
-class LogReader {
+class LogBatchReader {
  public:
-  LogReader(const Snapshot& snapshot, const FileSlice& slice, const MergeRule& rule,
-            const std::vector<LiveBlock>& blocks, SchemaPtr columns);
+  LogBatchReader(const Snapshot& snapshot, const FileSlice& slice, const MergeRule& rule,
+                 const std::vector<LiveBlock>& blocks, SchemaPtr columns);
 
   Result<LogBatch> Next();
 

@@ -35,7 +35,7 @@ class VersionShards {
     schema_ = arrow::schema(fields);
   }
 
-  Status AddLogs(LogReader& reader, RowFates& fates) {
+  Status AddLogs(LogBatchReader& reader, RowFates& fates) {
     while (true) {
       ARROW_ASSIGN_OR_RAISE(const LogBatch batch, reader.Next());
       if (!batch.rows) return shuffle_.Spill();
@@ -130,7 +130,7 @@ Result<SliceFates> MergeInShards(const Snapshot& snapshot, const FileSlice& slic
   Context& context = snapshot.store().context();
   SliceFates fates;
   VersionShards logged(context, rule, shards);
-  LogReader reader(snapshot, slice, rule, blocks, keys.columns);
+  LogBatchReader reader(snapshot, slice, rule, blocks, keys.columns);
   ARROW_RETURN_NOT_OK(logged.AddLogs(reader, fates.logs));
   VersionShards based(context, rule, shards);
   if (slice.base) {

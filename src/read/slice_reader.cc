@@ -144,7 +144,7 @@ class MergingReader : public SliceReader {
     }
     base.columns = by_column_ ? log_columns_ : WithColumns(request_.columns, rule_->columns());
     logs_.emplace(*rule_, by_column_);
-    LogReader reader(*snapshot_, slice_, *rule_, blocks_, log_columns_);
+    LogBatchReader reader(*snapshot_, slice_, *rule_, blocks_, log_columns_);
     while (true) {
       ARROW_RETURN_NOT_OK(context.CheckCancelled());
       ARROW_ASSIGN_OR_RAISE(LogBatch batch, reader.Next());
@@ -262,7 +262,7 @@ class MergingReader : public SliceReader {
   /// The base rows' are known ahead only if the keys were merged in shards.
   SliceFates fates_;
   std::vector<MergedLogs::Stack> stacked_;
-  std::optional<LogReader> second_pass_;
+  std::optional<LogBatchReader> second_pass_;
   size_t next_chunk_ = 0;
   int64_t log_position_ = 0;
 };

@@ -7,13 +7,13 @@
 namespace cowl {
 namespace {
 
-// What a LogReader refers to.
+// What a LogBatchReader refers to.
 struct OpenLog {
   std::shared_ptr<const Snapshot> snapshot;
   FileSlice slice;
   MergeRule rule;
   std::vector<LiveBlock> blocks;
-  std::optional<LogReader> reader;
+  std::optional<LogBatchReader> reader;
 };
 
 }  // namespace

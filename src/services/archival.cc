@@ -76,17 +76,19 @@ Result<ArchivedFiles> ArchivedFilesSoFar(const Snapshot& snapshot) {
   const Timeline& timeline = snapshot.timeline();
   if (!timeline.MayHaveArchive()) return ArchivedFiles();
   Result<ArchivedFiles> stored = ArchivedFiles::Read(snapshot.store(), timeline.first_write());
-  if (stored.ok() ? stored->until == timeline.first_write() : !stored.status().IsInvalid()) return stored;
+  if (stored.ok() ? stored->until == timeline.first_write() : !stored.status().IsInvalid())
+    return stored;
   ArchivedFiles found;
   ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot.AllSlices());
   for (FileSlice slice : slices) {
     if (slice.base) slice.logs.insert(slice.logs.begin(), *slice.base);
     for (const DataFile& file : slice.logs) {
-      // Java's logs of version 6 may hold the remains of failed writes, so no bytes are vouched for.
+      // Java's logs of version 6 may hold the remains of failed writes, so no bytes are vouched
+      // for.
       if (file.Writer() < timeline.first_write()) {
-        found.Add(file.Writer(), {.partition = slice.partition,
-                                  .file_id = slice.file_id,
-                                  .file_name = file.ToString()});
+        found.Add(
+            file.Writer(),
+            {.partition = slice.partition, .file_id = slice.file_id, .file_name = file.ToString()});
       }
     }
   }

@@ -36,7 +36,8 @@ class Checker {
   Result<CellRows> Run(bool only_damage = false) {
     for (const auto& [time, cause] : snapshot_->timeline().damaged()) {
       const std::string& message = cause.message();
-      Add(KindOfDamage(message), message.substr(0, message.find_first_of(" :", store_.path().size())), message);
+      Add(KindOfDamage(message),
+          message.substr(0, message.find_first_of(" :", store_.path().size())), message);
     }
     const Status record = ArchivedFiles::Read(store_, "").status();
     if (record.IsInvalid()) Add("damaged", store_.PathOf(kArchivedFilesFile), record.message());
@@ -87,7 +88,8 @@ class Checker {
 
   // Errors about a file begin with its path.
   Status AddFailure(const Status& status, const std::string& partition, const std::string& id) {
-    if (status.IsCancelled() || status.IsNotImplemented() || IsCommitConflict(status) || IsUnavailable(status))
+    if (status.IsCancelled() || status.IsNotImplemented() || IsCommitConflict(status) ||
+        IsUnavailable(status))
       return status;
     const std::string& message = status.message();
     const std::string folder = store_.PathOf(partition) + "/";
@@ -97,13 +99,13 @@ class Checker {
     const std::optional<DataFileName> file = DataFileName::Parse(path.substr(folder.size()));
     const std::string writer = file ? file->Writer() : "";
     Add(KindOfDamage(message), path,
-        absl::StrCat(message, ". It bears on the rows of the file group ", id,
-                     writer.empty() ? "" : ", from commit " + writer + " on: ",
-                     writer.empty() ? ": " : "",
-                     snapshot_->timeline().FindWrite(writer) != nullptr
-                         ? "`cowl table repair` goes back before that, and "
-                         : "",
-                     "`cowl table repair --drop-damaged` gives them up"));
+        absl::StrCat(
+            message, ". It bears on the rows of the file group ", id,
+            writer.empty() ? "" : ", from commit " + writer + " on: ", writer.empty() ? ": " : "",
+            snapshot_->timeline().FindWrite(writer) != nullptr
+                ? "`cowl table repair` goes back before that, and "
+                : "",
+            "`cowl table repair --drop-damaged` gives them up"));
     const std::lock_guard lock(mutex_);
     damaged_.push_back({{partition, id}, writer});
     return Status::OK();
@@ -115,7 +117,8 @@ class Checker {
     const TimelineEntry* write = snapshot_->timeline().FindWrite(writer);
     if (write != nullptr && write->is_pending()) return "";
     if (commits_.contains(writer)) {
-      const bool known = file.is_log() || snapshot_->timeline().damaged().contains(writer) || file.marks_replaced() ||
+      const bool known = file.is_log() || snapshot_->timeline().damaged().contains(writer) ||
+                         file.marks_replaced() ||
                          recorded_.contains(JoinPath(partition, file.ToString()));
       return known ? "" : "commit " + writer + " does not list it, yet readers may take its rows";
     }

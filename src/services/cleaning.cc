@@ -43,7 +43,8 @@ Result<std::string> RetainedSince(const Snapshot& snapshot, bool shortens_histor
   const absl::Time start = snapshot.store().context().Now() - config.window;
   const Timeline& timeline = snapshot.timeline();
   ARROW_ASSIGN_OR_RAISE(const std::string by_time,
-                        timeline.InstantTimeAt(FormatInstantTime(std::max(start, absl::UnixEpoch()), timeline.zone())));
+                        timeline.InstantTimeAt(FormatInstantTime(std::max(start, absl::UnixEpoch()),
+                                                                 timeline.zone())));
   return config.commits == 1 ? by_time : std::min(by_count, by_time);
 }
 

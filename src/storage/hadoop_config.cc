@@ -136,8 +136,7 @@ std::string SystemCertificates() {
 }
 
 std::string TrustedCertificates(const HadoopConfig& config, const std::string& fallback) {
-  return config.Get(kTrustedCertificatesKey,
-                    fallback.empty() ? SystemCertificates() : fallback);
+  return config.Get(kTrustedCertificatesKey, fallback.empty() ? SystemCertificates() : fallback);
 }
 
 }  // namespace cowl

@@ -105,12 +105,14 @@ struct LockRecord {
 class ConditionalLease : public Lease {
  public:
   ConditionalLease(Storage& storage, std::string path, const Context& context,
-                   absl::Duration validity, std::unique_ptr<Presence> presence, std::optional<Intent> inherited)
+                   absl::Duration validity, std::unique_ptr<Presence> presence,
+                   std::optional<Intent> inherited)
       : storage_(storage),
         path_(std::move(path)),
         context_(context),
         validity_(validity),
-        presence_(std::move(presence)), intent_(std::move(inherited)) {}
+        presence_(std::move(presence)),
+        intent_(std::move(inherited)) {}
 
   ~ConditionalLease() override {
     renewer_.Stop();
@@ -193,7 +195,8 @@ Result<std::unique_ptr<Lease>> Lease::Take(Storage& storage, const std::string& 
 }
 
 Result<Lease::State> Lease::Inspect(Storage& storage, const std::string& path,
-                                    const Context& context, absl::Duration expiry, absl::Duration javas_expiry) {
+                                    const Context& context, absl::Duration expiry,
+                                    absl::Duration javas_expiry) {
   ARROW_ASSIGN_OR_RAISE(const auto content, storage.ReadIfPresent(path));
   if (!content) return kAbsent;
   ARROW_ASSIGN_OR_RAISE(const auto claimed, storage.IsClaimed(path, *content, context.host));
@@ -220,12 +223,14 @@ Result<std::unique_ptr<Lease>> Lease::TakeConditionally(Storage& storage, const 
       intent = held.intent;
   }
   ARROW_ASSIGN_OR_RAISE(auto presence, Presence::Make(context.host));
-  const std::string content = LockRecord{presence->name(), context.Now() + validity, false, intent}.ToString();
+  const std::string content =
+      LockRecord{presence->name(), context.Now() + validity, false, intent}.ToString();
   ARROW_ASSIGN_OR_RAISE(const bool taken,
                         found ? storage.ReplaceIfMatch(path, content, found->version)
                               : storage.CreateIfAbsent(path, content));
   if (!taken) return nullptr;
-  auto lease = std::make_unique<ConditionalLease>(storage, path, context, validity, std::move(presence), std::move(intent));
+  auto lease = std::make_unique<ConditionalLease>(storage, path, context, validity,
+                                                  std::move(presence), std::move(intent));
   ARROW_RETURN_NOT_OK(lease->FinishInherited());
   return lease;
 }

@@ -254,7 +254,8 @@ Status S3Bucket::Judge(const Aws::S3::S3Error& error, const std::string& key_id)
   // 409 is another conditional write of the key, still under way.
   if (error.ShouldRetry() || code >= 500 || code == 409 || code == 429) return Unavailable(cause);
   if (name == "IncompleteBody" || name == "BadDigest") return Unavailable(cause);
-  const bool lacks_digest = name == "MissingContentMD5" || absl::StrContainsIgnoreCase(message, "Content-MD5");
+  const bool lacks_digest =
+      name == "MissingContentMD5" || absl::StrContainsIgnoreCase(message, "Content-MD5");
   if (code == 400 && lacks_digest && name != "InvalidDigest") {
     needs_digests_ = true;
     return Unavailable(cause);

@@ -52,7 +52,8 @@ class S3Bucket {
   void AddDigest(Request& request) const {
     using Aws::Utils::HashingUtils;
     if (needs_digests_)
-      request.SetContentMD5(HashingUtils::Base64Encode(HashingUtils::CalculateMD5(*request.GetBody())));
+      request.SetContentMD5(
+          HashingUtils::Base64Encode(HashingUtils::CalculateMD5(*request.GetBody())));
   }
 
   const std::string& endpoint() const { return endpoint_; }

@@ -189,7 +189,8 @@ class S3Storage : public RemoteStorage {
     if (!outcome.IsSuccess()) return std::nullopt;
     auto& object = outcome.GetResult();
     // A reply that comes in chunks gives no length.
-    std::string content(std::max<int64_t>(object.GetContentLength(), object.GetBody().tellp()), '\0');
+    std::string content(std::max<int64_t>(object.GetContentLength(), object.GetBody().tellp()),
+                        '\0');
     if (!object.GetBody().read(content.data(), std::ssize(content)))
       return Unavailable("cannot read " + path + ": the answer broke off");
     return VersionedContent{std::move(content), object.GetETag()};

@@ -140,7 +140,9 @@ Result<int> S3Writer::SendPut(const std::string& path, const StagedBytes& conten
     bucket_.Encrypt(request);
     bucket_.AddDigest(request);
     if (condition == kAbsent) request.SetIfNoneMatch(condition);
-    if (condition != kAbsent && !condition.empty()) request.SetIfMatch(unquotes_versions_ ? absl::StrReplaceAll(condition, {{"\"", ""}}) : condition);
+    if (condition != kAbsent && !condition.empty())
+      request.SetIfMatch(unquotes_versions_ ? absl::StrReplaceAll(condition, {{"\"", ""}})
+                                            : condition);
     ARROW_ASSIGN_OR_RAISE(const auto outcome,
                           bucket_.Send(&S3Client::PutObject, request, "write", path));
     if (condition.empty()) ARROW_RETURN_NOT_OK(Succeeded(outcome, path));
@@ -203,9 +205,12 @@ Result<bool> S3Writer::Put(const std::string& path, const StagedBytes& content,
   if (code == 200) return true;
   ARROW_ASSIGN_OR_RAISE(const auto head, ReadHead(path));
   // The object in the way may be that of an attempt whose reply was lost.
-  if (!head || head->token == token || head->version != condition) return head && head->token == token;
+  if (!head || head->token == token || head->version != condition)
+    return head && head->token == token;
   if (was_unquoted) {
-    return Status::IOError("cannot write ", path, ": the store refuses If-Match with the object's own ETag, so it cannot hold a table's lock");
+    return Status::IOError("cannot write ", path,
+                           ": the store refuses If-Match with the object's own ETag, so it cannot "
+                           "hold a table's lock");
   }
   unquotes_versions_ = true;
   return Put(path, content, condition);

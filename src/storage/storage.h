@@ -119,9 +119,9 @@ class Storage {
   virtual Status Each(size_t count, const std::function<Status(size_t)>& work);
 };
 
-/// While it lives, CreateIfAbsent and Replace on this thread take effect only if `check` passes, and
-/// no request is sent again unless it does. Where a file is first made as a draft, the check comes
-/// after that, so whoever next takes the lease can stop the write by deleting the draft.
+/// While it lives, CreateIfAbsent and Replace on this thread take effect only if `check` passes,
+/// and no request is sent again unless it does. Where a file is first made as a draft, the check
+/// comes after that, so whoever next takes the lease can stop the write by deleting the draft.
 class LeaseGuard {
  public:
   explicit LeaseGuard(std::function<Status()> check);

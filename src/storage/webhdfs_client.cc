@@ -221,7 +221,8 @@ Result<WebHdfsReply> WebHdfsClient::Send(const WebHdfsRequest& request) {
       const std::lock_guard lock(silent_mutex_);
       silent_nodes_.insert(node.host());
     }
-    ARROW_ASSIGN_OR_RAISE(reply, At(std::move(answer), "cannot reach the data node for ", request.path));
+    ARROW_ASSIGN_OR_RAISE(reply,
+                          At(std::move(answer), "cannot reach the data node for ", request.path));
     if (IsPassing(reply))
       return Unavailable(absl::StrCat("cannot reach ", request.path, ": ", reply.message));
   }

@@ -40,7 +40,8 @@ Result<int> UmaskOf(const HadoopConfig& config) {
     }
     const auto bits = [](const std::string& given, std::string_view letters, int step) {
       int sum = 0;
-      for (const char letter : letters) sum = sum * step + (absl::StrContains(given, letter) ? 1 : 0);
+      for (const char letter : letters)
+        sum = sum * step + (absl::StrContains(given, letter) ? 1 : 0);
       return sum;
     };
     const bool is_for_all = users.empty() || absl::StrContains(users, 'a');
@@ -53,7 +54,8 @@ class WebHdfsStorage : public RemoteStorage {
  public:
   WebHdfsStorage(std::vector<std::string> name_nodes, const HadoopConfig& config,
                  const Context& context)
-      : RemoteStorage(context), umask_(UmaskOf(config)),
+      : RemoteStorage(context),
+        umask_(UmaskOf(config)),
         client_(std::move(name_nodes), config, watch_),
         spill_dir_(context.spill_dir) {}
   ~WebHdfsStorage() override { AwaitPrefetches(); }

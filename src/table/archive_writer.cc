@@ -122,8 +122,8 @@ Status AppendArchiveLog(Storage& storage, const std::string& folder,
     obsolete.push_back(file.name);
   }
   const int64_t number = newest_first.empty() ? 1 : newest_first.begin()->first + 1;
-  ARROW_RETURN_NOT_OK(
-      PutNumbered(storage, absl::StrCat(folder, "/", kArchiveLogPrefix, number, "_1-0-1"), content));
+  ARROW_RETURN_NOT_OK(PutNumbered(
+      storage, absl::StrCat(folder, "/", kArchiveLogPrefix, number, "_1-0-1"), content));
   for (const std::string& name : obsolete) {
     ARROW_RETURN_NOT_OK(storage.Delete(JoinPath(folder, name)));
   }

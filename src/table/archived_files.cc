@@ -16,8 +16,8 @@ Result<std::string> PackRecord(const std::string& text) {
   ARROW_ASSIGN_OR_RAISE(const auto codec, arrow::util::Codec::Create(arrow::Compression::ZSTD));
   const auto* input = reinterpret_cast<const uint8_t*>(text.data());
   std::vector<uint8_t> packed(codec->MaxCompressedLen(std::ssize(text), input));
-  ARROW_ASSIGN_OR_RAISE(const int64_t size,
-                        codec->Compress(std::ssize(text), input, std::ssize(packed), packed.data()));
+  ARROW_ASSIGN_OR_RAISE(const int64_t size, codec->Compress(std::ssize(text), input,
+                                                            std::ssize(packed), packed.data()));
   std::string content = ChecksumDigits(0);
   PutVarint(content, text.size());
   content.append(packed.begin(), packed.begin() + size);

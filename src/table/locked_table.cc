@@ -44,7 +44,8 @@ Status LockedTable::Put(const Instant& file, std::string_view content) {
 }
 
 Status LockedTable::Put(const std::string& path, std::string_view content, bool decides) {
-  ARROW_ASSIGN_OR_RAISE(const bool created, lock_.Create(store_->storage(), path, content, decides));
+  ARROW_ASSIGN_OR_RAISE(const bool created,
+                        lock_.Create(store_->storage(), path, content, decides));
   return created ? Status::OK() : CommitConflict("another writer made " + path + "; run it again");
 }
 

@@ -248,8 +248,9 @@ Status CreateTableFolder(const TableStore& store, const Properties& properties) 
        {store.PathOf(".hoodie"), store.path(), ParentPath(store.path())}) {
     ARROW_RETURN_NOT_OK(storage.SyncFolder(folder));
   }
-  ARROW_ASSIGN_OR_RAISE(const bool created, storage.CreateIfAbsent(store.PathOf(kPropertiesFile),
-                                                                   FormatSealedProperties(properties)));
+  ARROW_ASSIGN_OR_RAISE(
+      const bool created,
+      storage.CreateIfAbsent(store.PathOf(kPropertiesFile), FormatSealedProperties(properties)));
   if (!created) return Status::AlreadyExists(store.path(), " is already a Hudi table");
   return Status::OK();
 }

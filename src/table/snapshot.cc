@@ -180,7 +180,8 @@ Result<FileSlice> Snapshot::SliceOf(const GroupId& group, std::vector<DataFile> 
   return slice;
 }
 
-Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition, bool names_damaged) const {
+Result<std::vector<FileSlice>> Snapshot::Slices(const std::string& partition,
+                                                bool names_damaged) const {
   ARROW_ASSIGN_OR_RAISE(Groups groups, LiveGroups(partition));
   std::vector<FileSlice> slices;
   for (auto& [id, files] : groups) {
@@ -208,8 +209,8 @@ Result<std::vector<FileSlice>> Snapshot::AllSlices() const {
   return all;
 }
 
-Result<FileSlice> Snapshot::MakeSlice(const GroupId& group,
-                                      const std::vector<DataFile>& files, const std::vector<Recorded>& recorded) const {
+Result<FileSlice> Snapshot::MakeSlice(const GroupId& group, const std::vector<DataFile>& files,
+                                      const std::vector<Recorded>& recorded) const {
   FileSlice slice{group.first, group.second};
   // Where a retried task left a second file of the same instant, the commit names the right one.
   const auto is_recorded = [&](const DataFile& file) {
@@ -277,7 +278,8 @@ Status Snapshot::Verify(FileSlice& slice, const std::vector<Recorded>& recorded)
     if (name.is_log()) file->committed.push_back({stat->log_offset, stat->bytes});
     file->rows += stat->rows;
     if (file->size < std::min(stat->file_size, stat->log_offset + stat->bytes)) {
-      return Damaged(path, " is cut short: it has ", file->size, " bytes, and commit ", *time, " wrote ", stat->file_size);
+      return Damaged(path, " is cut short: it has ", file->size, " bytes, and commit ", *time,
+                     " wrote ", stat->file_size);
     }
   }
   return Status::OK();

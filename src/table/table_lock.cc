@@ -20,7 +20,8 @@ Result<std::unique_ptr<Lease>> TakeLockFile(const TableStore& store, Storage& st
         return lease != nullptr;
       },
       [&] {
-        return absl::StrCat("a writer of Java's (whose lock stays if it dies) or of another host has held ", path);
+        return absl::StrCat(
+            "a writer of Java's (whose lock stays if it dies) or of another host has held ", path);
       }));
   return lease;
 }
@@ -32,7 +33,8 @@ Result<std::unique_ptr<StorageLock>> Queue(const TableStore& store, const char* 
 }  // namespace
 
 Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
-                                           const Context& context, absl::Duration expiry, absl::Duration javas_expiry) {
+                                           const Context& context, absl::Duration expiry,
+                                           absl::Duration javas_expiry) {
   if (storage.kind() == Storage::kObjectStore) {
     constexpr absl::Duration kJavasValidity = absl::Minutes(5);
     return Lease::TakeConditionally(storage, path, context,
@@ -42,7 +44,8 @@ Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& 
     ARROW_ASSIGN_OR_RAISE(auto lease, Lease::Take(storage, path, context));
     if (lease) return lease;
     ARROW_ASSIGN_OR_RAISE(const auto content, storage.ReadIfPresent(path));
-    ARROW_ASSIGN_OR_RAISE(const auto state, Lease::Inspect(storage, path, context, expiry, javas_expiry));
+    ARROW_ASSIGN_OR_RAISE(const auto state,
+                          Lease::Inspect(storage, path, context, expiry, javas_expiry));
     if (state != Lease::kDiedHere && state != Lease::kExpired) return nullptr;
     // A rival may have broken it first. Should both get through, Confirm lets only one write.
     if (content) ARROW_RETURN_NOT_OK(storage.DeleteIfHolds(path, *content));
@@ -93,8 +96,7 @@ Result<std::unique_ptr<StorageLock>> TakeTurn(const TableStore& store) {
 }
 
 Status AwaitTurn(const TableStore& store) {
-  if (store.storage().kind() != Storage::kDisk)
-    return Queue(store, kAuxFolder).status();
+  if (store.storage().kind() != Storage::kDisk) return Queue(store, kAuxFolder).status();
   ARROW_ASSIGN_OR_RAISE(const auto folder, store.storage().Stat(store.PathOf(kAuxFolder)));
   return folder ? Queue(store, kAuxFolder).status() : Status::OK();
 }

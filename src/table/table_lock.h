@@ -36,7 +36,8 @@ class TableLock {
 /// A lock file by the protocol of its storage. Null if a live process holds it. Those on one host
 /// must take turns to call it.
 Result<std::unique_ptr<Lease>> TryLockFile(Storage& storage, const std::string& path,
-                                           const Context& context, absl::Duration expiry, absl::Duration javas_expiry);
+                                           const Context& context, absl::Duration expiry,
+                                           absl::Duration javas_expiry);
 
 /// Keeps writes that have not yet begun on this host from beginning, so that one that keeps losing
 /// conflicts gets through. It is for fairness alone. Take it before the table's lock.

@@ -137,7 +137,7 @@ Status KeyIndex::LearnLogs(const Snapshot& snapshot, const FileSlice& slice, Gro
                         .logs = {logs.begin() + group.logs, logs.end()}};
   ARROW_ASSIGN_OR_RAISE(const MergeRule rule, MergeRule::Make(snapshot));
   ARROW_ASSIGN_OR_RAISE(const auto blocks, FindLiveBlocks(snapshot, added));
-  LogReader reader(snapshot, added, rule, blocks, ColumnsOfLogs(rule));
+  LogBatchReader reader(snapshot, added, rule, blocks, ColumnsOfLogs(rule));
   while (true) {
     ARROW_ASSIGN_OR_RAISE(const LogBatch batch, reader.Next());
     if (!batch.rows) break;

@@ -38,9 +38,10 @@ Status CheckClock(const LockedTable& table, const std::string& time) {
   ARROW_ASSIGN_OR_RAISE(const auto heartbeat,
                         store.storage().Stat(store.PathOf(JoinPath(kHeartbeatFolder, time))));
   if (!heartbeat || now - heartbeat->modified <= kMostAhead) return Status::OK();
-  return Status::IOError("this host's clock is ",
-                         absl::FormatDuration(absl::Trunc(now - heartbeat->modified, absl::Minutes(1))),
-                         " ahead of that of the storage of ", store.path(), "; set it right");
+  return Status::IOError(
+      "this host's clock is ",
+      absl::FormatDuration(absl::Trunc(now - heartbeat->modified, absl::Minutes(1))),
+      " ahead of that of the storage of ", store.path(), "; set it right");
 }
 
 }  // namespace
@@ -257,7 +258,8 @@ Status PendingCommit::DeleteFilesOfRun() {
   if (run_ == 0) return Status::OK();
   FilesByPartition own = created_;
   for (auto& [partition, names] : own) {
-    std::erase_if(names, [&](const std::string& name) { return !absl::StrContains(name, "_" + Token()); });
+    std::erase_if(names,
+                  [&](const std::string& name) { return !absl::StrContains(name, "_" + Token()); });
   }
   return DeleteDataFiles(snapshot_->store(), own);
 }

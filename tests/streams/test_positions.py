@@ -351,3 +351,21 @@ def test_kills_and_a_broker_restart_leave_every_message_once(cowl, kafka, job, k
     drain(cowl, script)
     assert stored_ids(cowl) == sent
     assert cowl.verb("check") == []
+
+
+def test_a_stream_that_began_under_duckdbs_rules_keeps_them(cowl, kafka):
+    topic = Topic(kafka)
+
+    def halve(number, *flags):
+        topic.send(*ids(number))
+        script = topic.table("id BIGINT") + sink(cowl, "half DOUBLE", {"write.operation": "insert"})
+        script += "INSERT INTO t SELECT id / 2 FROM k"
+        return cowl.run("sql", "--drain", "-c", script, *flags).stderr
+
+    halve(3, "--dialect=default")
+    assert "keeps the meaning" in halve(5)
+    assert cowl.rows() == [[1.5], [2.5]]
+    cowl.table = cowl.folder / "new"
+    halve(7)
+    assert "keeps the meaning" not in halve(9)
+    assert cowl.rows() == [[1], [2], [3], [4]]

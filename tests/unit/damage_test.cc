@@ -78,7 +78,8 @@ TEST_F(DamageTest, AnyDamageGivesTheRightRowsOrNamesTheFile) {
       const std::string name = fs::path(path).filename();
       const bool is_instant = absl::StrContains(path, "/.hoodie/") && absl::ascii_isdigit(name[0]);
       const auto is_named = [&](const std::vector<std::string>& answer) {
-        return answer.size() == 1 && absl::StrContains(answer[0], is_instant ? name.substr(0, 17) : name);
+        return answer.size() == 1 &&
+               absl::StrContains(answer[0], is_instant ? name.substr(0, 17) : name);
       };
       const std::vector<std::string> all = Answer();
       const bool is_a_crash = is_instant && how == 0 && name.starts_with(newest) && all == earlier;
@@ -113,7 +114,8 @@ TEST_F(DamageTest, RepairGoesBackToTheLastWholeState) {
       Write(OneRow("f", 8, "y"));
       for (const std::string& path : Files(time)) {
         const bool is_pending = path.ends_with("requested") || path.ends_with("inflight");
-        if (absl::StrContains(path, part) && !is_pending) Damage(path, how, 8 * fs::file_size(path) - 200);
+        if (absl::StrContains(path, part) && !is_pending)
+          Damage(path, how, 8 * fs::file_size(path) - 200);
       }
       table_ = Must(Table::Open(path_, {.runtime = runtime_}));
       EXPECT_THAT(Answer()[0], HasSubstr(time)) << part << how;
@@ -135,7 +137,8 @@ TEST_F(DamageTest, AClockThatIsAheadOfStorageIsRefused) {
   EXPECT_THAT([&] { Write(OneRow("a", 1)); },
               ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("clock is")));
   clock_->ahead_ms = 0;
-  EXPECT_LT(Write(OneRow("a", 1)), absl::FormatTime("%Y%m%d", absl::Now() + absl::Hours(48), absl::UTCTimeZone()));
+  EXPECT_LT(Write(OneRow("a", 1)),
+            absl::FormatTime("%Y%m%d", absl::Now() + absl::Hours(48), absl::UTCTimeZone()));
 }
 
 TEST_F(DamageTest, AnInstantFromNextYearStopsNeitherCleaningNorTimeTravel) {
@@ -168,8 +171,9 @@ TEST_F(DamageTest, JavasLockExpiresOnlyIfTheUserSaysSo) {
   for (const char* content : {"", R"({"lockCreateTime": "2024-01-31 09:30:00.000"})"}) {
     std::ofstream(path_ + "/.hoodie/lock") << content;
     EXPECT_THAT(TableLock::Acquire(*table_->store()).status().message(), HasSubstr("has held"));
-    const auto told = Must(Table::Open(
-        path_, {.properties = {{"hoodie.write.lock.filesystem.expire", "1"}}, .runtime = runtime_}));
+    const auto told =
+        Must(Table::Open(path_, {.properties = {{"hoodie.write.lock.filesystem.expire", "1"}},
+                                 .runtime = runtime_}));
     Must(TableLock::Acquire(*told->store()));
   }
 }
@@ -179,7 +183,8 @@ TEST_F(DamageTest, OfTwoHostsThatBrokeOneLockOnlyOneCanWrite) {
   const TableLock first = Must(TableLock::Acquire(*table_->store()));
   fs::remove(path_ + "/.hoodie/lock");
   const auto second = Must(storage_->Claim(path_ + "/.hoodie/lock", "another host"));
-  EXPECT_TRUE(IsCommitConflict(first.Create(*storage_, path_ + "/.hoodie/late", "", true).status()));
+  EXPECT_TRUE(
+      IsCommitConflict(first.Create(*storage_, path_ + "/.hoodie/late", "", true).status()));
   EXPECT_THAT(Files("late"), IsEmpty());
 }
 

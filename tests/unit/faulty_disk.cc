@@ -179,7 +179,8 @@ void FaultyDisk::NoteCreating(const std::string& path) {
 }
 
 void FaultyDisk::NoteDeleting(const std::string& path) {
-  if (fs::is_regular_file(path)) unsynced_.push_back({path, ReadFile(path), fs::status(path).permissions()});
+  if (fs::is_regular_file(path))
+    unsynced_.push_back({path, ReadFile(path), fs::status(path).permissions()});
   if (!fs::is_directory(path)) return;
   for (const auto& entry : fs::directory_iterator(path)) NoteDeleting(entry.path());
 }

@@ -12,11 +12,11 @@
 namespace cowl::testing {
 
 enum class Fault {
-  kError,      ///< One call of any kind fails.
-  kLostReply,  ///< One change is made, and reported to have failed.
-  kFull,       ///< From one change on, only deletes succeed.
-  kKill,       ///< From one change on, every call fails.
-  kPowerCut,   ///< The same, and CutPower then undoes some of what was not synced.
+  kError,        ///< One call of any kind fails.
+  kLostReply,    ///< One change is made, and reported to have failed.
+  kFull,         ///< From one change on, only deletes succeed.
+  kKill,         ///< From one change on, every call fails.
+  kPowerCut,     ///< The same, and CutPower then undoes some of what was not synced.
   kPauseBefore,  ///< `meanwhile` runs before one call of any kind. The process is another host's.
   kPauseAfter,
 };

@@ -93,18 +93,16 @@ TEST_P(PauseTest, ACommitIsWholeIfAcknowledgedAndElseAbsent) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Jobs, PauseTest,
-                         ::testing::Values(PauseCase{"upsert", "cow", "6"},
-                                           PauseCase{"upsert", "mor", "9"},
-                                           PauseCase{"overwrite", "cow", "9"},
-                                           PauseCase{"compact", "mor", "6"},
-                                           PauseCase{"compact", "mor", "9"},
-                                           PauseCase{"clean", "cow", "9"},
-                                           PauseCase{"archive", "mor", "9"}),
-                         [](const auto& test) {
-                           return absl::StrCat(std::get<0>(test.param), "_", std::get<1>(test.param),
-                                               std::get<2>(test.param));
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Jobs, PauseTest,
+    ::testing::Values(PauseCase{"upsert", "cow", "6"}, PauseCase{"upsert", "mor", "9"},
+                      PauseCase{"overwrite", "cow", "9"}, PauseCase{"compact", "mor", "6"},
+                      PauseCase{"compact", "mor", "9"}, PauseCase{"clean", "cow", "9"},
+                      PauseCase{"archive", "mor", "9"}),
+    [](const auto& test) {
+      return absl::StrCat(std::get<0>(test.param), "_", std::get<1>(test.param),
+                          std::get<2>(test.param));
+    });
 
 }  // namespace
 }  // namespace cowl::testing

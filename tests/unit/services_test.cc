@@ -28,7 +28,9 @@ TEST_F(ServicesTest, ALiveWriteIsSparedAndAnotherHostsIsGivenTwoMinutes) {
 }
 
 TEST_F(ServicesTest, JavasLockIsWaitedForUntilItExpires) {
-  Create(SmallSchema(), {.key = {"id"}, .properties = {{"hoodie.write.lock.wait_time_ms", "20"}, {"hoodie.write.lock.filesystem.expire", "1"}}});
+  Create(SmallSchema(), {.key = {"id"},
+                         .properties = {{"hoodie.write.lock.wait_time_ms", "20"},
+                                        {"hoodie.write.lock.filesystem.expire", "1"}}});
   for (const char* lock : {"/.hoodie/lock", "/.hoodie/.aux/lock"}) {
     clock_->ahead_ms = 0;
     std::ofstream(path_ + lock) << "{}";

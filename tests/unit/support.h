@@ -177,7 +177,8 @@ class TableFixture : public ::testing::Test {
   /// Makes the table look like another writer's, whose files have no checksums.
   void Replace(const std::string& part, const std::string& from, const std::string& to) const {
     for (const std::string& path : Files(part)) {
-      const std::string content = absl::StrReplaceAll(ReadFile(path), {{from, to}, {"cowl.checksum", "some.otherkey"}});
+      const std::string content =
+          absl::StrReplaceAll(ReadFile(path), {{from, to}, {"cowl.checksum", "some.otherkey"}});
       std::ofstream(path, std::ios::binary) << content;
     }
   }

@@ -202,7 +202,8 @@ Result<Properties> KafkaClient::TopicIds(const std::set<std::string>& topics) {
       rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(reply), &count);
   for (const rd_kafka_TopicDescription_t* topic : std::span(described, count)) {
     const rd_kafka_Uuid_t* id = rd_kafka_TopicDescription_topic_id(topic);
-    if (rd_kafka_TopicDescription_error(topic) == nullptr && rd_kafka_Uuid_most_significant_bits(id) != 0)
+    if (rd_kafka_TopicDescription_error(topic) == nullptr &&
+        rd_kafka_Uuid_most_significant_bits(id) != 0)
       ids[rd_kafka_TopicDescription_name(topic)] = rd_kafka_Uuid_base64str(id);
   }
   return ids;

@@ -24,8 +24,8 @@ Positions OwnKafkaPositions(const KafkaConfig& config, const Positions& stored) 
   Positions own;
   for (const auto& [name, value] : stored) {
     const std::string topic = TopicOf(value);
-    const bool is_topics =
-        name == kOldStreamerKey || name == kNewStreamerKey || name.starts_with(kTopicPrefix) || name.starts_with(kTopicIdPrefix);
+    const bool is_topics = name == kOldStreamerKey || name == kNewStreamerKey ||
+                           name.starts_with(kTopicPrefix) || name.starts_with(kTopicIdPrefix);
     const bool is_read =
         is_topics && topic != value &&
         (std::ranges::count(config.topics, topic) > 0 || std::regex_match(topic, pattern));
@@ -68,7 +68,8 @@ KafkaPositionNames::KafkaPositionNames(const KafkaConfig& config, const Position
                                        int table_version) {
   if (!config.pattern.empty()) pattern_name_ = absl::StrCat(kPatternPrefix, config.pattern);
   for (const auto& [name, value] : OwnKafkaPositions(config, stored)) {
-    if (name != pattern_name_ && !name.starts_with(kTopicIdPrefix)) by_topic_.emplace(TopicOf(value), name);
+    if (name != pattern_name_ && !name.starts_with(kTopicIdPrefix))
+      by_topic_.emplace(TopicOf(value), name);
   }
   if (config.topics.size() == 1 && by_topic_.empty() && !stored.contains(kOldStreamerKey) &&
       !stored.contains(kNewStreamerKey)) {
@@ -86,7 +87,8 @@ Positions KafkaPositionNames::Format(const Offsets& offsets, const Properties& t
   if (!pattern_name_.empty()) positions[pattern_name_] = "begun";
   for (const auto& [topic, text] : by_topic) {
     if (topic_ids.contains(topic))
-      positions[absl::StrCat(kTopicIdPrefix, topic)] = absl::StrCat(topic, ",", topic_ids.at(topic));
+      positions[absl::StrCat(kTopicIdPrefix, topic)] =
+          absl::StrCat(topic, ",", topic_ids.at(topic));
     if (!by_topic_.contains(topic)) positions[absl::StrCat(kTopicPrefix, topic)] = text;
     for (auto [name, end] = by_topic_.equal_range(topic); name != end; ++name)
       positions[name->second] = text;

@@ -4,8 +4,8 @@
 #include "table/positions.h"
 
 // A topic's position is `topic,0:120,1:98`, as Hudi Streamer writes it. A table's first topic goes
-// under the Streamer's key, and any other under `kafka:<topic>`. The id of the topic that the offsets are of is
-// `topic,id`, under `kafka-id:<topic>`.
+// under the Streamer's key, and any other under `kafka:<topic>`. The id of the topic that the
+// offsets are of is `topic,id`, under `kafka-id:<topic>`.
 
 namespace cowl {
 

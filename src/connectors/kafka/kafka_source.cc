@@ -248,8 +248,11 @@ class KafkaSource : public MessageSource {
     ARROW_ASSIGN_OR_RAISE(const Properties ids, client_->TopicIds(topics));
     for (const auto& [topic, id] : ids) {
       if (GetOr(topic_ids_, topic, id) != id) {
-        ARROW_RETURN_NOT_OK(Lost(absl::StrCat("the topic ", topic, " has been deleted and made anew since it was read")));
-        const auto is_its = [&](const TopicPartition& partition) { return partition.first == topic; };
+        ARROW_RETURN_NOT_OK(Lost(absl::StrCat(
+            "the topic ", topic, " has been deleted and made anew since it was read")));
+        const auto is_its = [&](const TopicPartition& partition) {
+          return partition.first == topic;
+        };
         for (const TopicPartition& partition : reading_) {
           if (is_its(partition)) client_->StopFetching(partition);
         }

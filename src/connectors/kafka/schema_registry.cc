@@ -34,7 +34,8 @@ Result<Json> AskRegistry(const SchemaRegistry& registry, std::string_view base,
   curl_easy_setopt(curl, CURLOPT_TIMEOUT, 10L);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, CollectReply);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
-  const std::string trusted = registry.trusted_file.empty() ? SystemCertificates() : registry.trusted_file;
+  const std::string trusted =
+      registry.trusted_file.empty() ? SystemCertificates() : registry.trusted_file;
   for (const auto& [name, value] : {std::pair(CURLOPT_USERPWD, &registry.user_and_password),
                                     {CURLOPT_XOAUTH2_BEARER, &registry.token},
                                     {CURLOPT_CAINFO, &trusted}}) {

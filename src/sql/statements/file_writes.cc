@@ -62,7 +62,8 @@ Status WriteFileRows(Workspace& workspace, const TableDefinition& table, const P
   if (format == "json" && !table.partition.empty()) {
     // DuckDB's JSON writer makes no folders, so each row is written as a line of text.
     const std::string partition = QuotedList(table.partition);
-    rows = absl::StrCat("SELECT to_json(struct_pack(*COLUMNS(* EXCLUDE (", partition, ")))), ", partition, " FROM (", query, ")");
+    rows = absl::StrCat("SELECT to_json(struct_pack(*COLUMNS(* EXCLUDE (", partition, ")))), ",
+                        partition, " FROM (", query, ")");
     written = "csv, HEADER false, QUOTE '', ESCAPE '', FILE_EXTENSION 'json'";
   }
   std::string copy =
