@@ -229,7 +229,7 @@ long ({long} / {X:1000|j})  extract(EPOCH FROM {time})  unix_timestamp({stamp}, 
 decimal truncate({decimal}, {X:0|1})
 text split_index({text}, {piece}, {small})  to_base64({text})  from_base64(to_base64({text}))
 text sha{X:224|256|384|512}({text})  CAST({text} AS {X:VARCHAR(4)|CHAR(6)})
-text regexp_extract({text}, {regex})
+text regexp_extract({text}, {regex})  CAST(map_entries({map}) AS STRING)
 text date_format({stamp}, {pattern})  date_format({time}, {X:'YYYY w W'|'Q e F'|'uuuu A n'})
 text convert_tz({stamp}, 'UTC', {X:'Asia/Tokyo'|'GMT+08:00'})  from_unixtime(j, 'YYYY w u F W S Z')
 text json_{X:value|query}(o, {path})

@@ -11,6 +11,8 @@
 #include "format/text_values.h"
 #include "write/conversion.h"
 
+#include "connectors/kafka/placeholders.h"
+
 namespace cowl {
 namespace {
 
@@ -180,6 +182,8 @@ Status JsonColumn::AppendMap(Value value) {
 // In its modes `base64` and `hex`, Debezium says only that the value is a text.
 Status JsonColumn::AppendBytes(std::string_view text) {
   constexpr size_t kClearlyHex = 16;
+  // In those modes its placeholder is not encoded.
+  if (IsPlaceholderText(text)) return static_cast<arrow::BinaryBuilder*>(builder_)->Append(text);
   const std::string& mode = options_->binary_mode;
   bool is_hex = mode == "hex";
   if (mode.empty() &&

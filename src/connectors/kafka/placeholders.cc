@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
 
-// As a text, as bytes in each mode, as a UUID, and as the JSON of an array or a map of those.
+}  // namespace
+
 bool IsPlaceholderText(std::string_view text) {
   static const auto spellings = [] {
     absl::flat_hash_set<std::string> all = {
@@ -29,6 +30,8 @@ bool IsPlaceholderText(std::string_view text) {
   }();
   return text.size() >= kUnavailable.size() && text.size() < 128 && spellings.contains(text);
 }
+
+namespace {
 
 bool IsPlaceholder(const arrow::Array& values, int64_t row) {
   if (values.IsNull(row)) return false;
