@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <arrow/type.h>
 
 #include "base/context.h"
 #include "catalog/lake_manifest.h"

@@ -414,7 +414,7 @@ Status CapturedTable::AcceptCascade(const RowChange& change, int64_t step, uint6
   // A row that is wrong may move to where a comparison has already been.
   if (change.after >= 0 && !doubt_.empty()) Doubt(doubt_);
   const bool is_known = offset_ != 0 && offset > cascades_known_from_ && checkpoint.retired.empty();
-  const Status status =
+  Status status =
       checkpoint.sources.size() > 1
           ? Status::NotImplemented("a cascade has reached one of its shards")
       : !is_known

@@ -5,6 +5,7 @@
 #include <absl/strings/str_split.h>
 
 #define XXH_INLINE_ALL
+#include <arrow/compute/cast.h>
 #include <xxhash.h>
 
 #include "base/columns.h"

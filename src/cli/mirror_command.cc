@@ -59,7 +59,7 @@ arrow::Status RunDiff(const MirrorArguments& arguments, Environment& environment
   const int64_t count = found.rows->num_rows();
   if (count > 0) ARROW_RETURN_NOT_OK(PrintRows(found.rows, arguments));
   for (const auto& [table, counts] : found.summaries)
-    environment.console.Log("info", table + ": " + counts);
+    environment.console.Log("info", absl::StrFormat("%s: %s", table, counts));
   const std::string summary = absl::StrFormat(
       "compared %d rows of %d tables: %s", found.rows_compared, found.tables_compared,
       count == 0

@@ -1,5 +1,6 @@
 #include "mirror/mirrored_table.h"
 
+#include <arrow/compute/exec.h>
 #include <ranges>
 
 #include "base/columns.h"

@@ -3,6 +3,8 @@
 #include <functional>
 #include <iosfwd>
 
+#include <arrow/io/type_fwd.h>
+
 #include "base/spill_file.h"
 
 namespace cowl {

@@ -2,6 +2,7 @@
 
 #include <arrow/api.h>
 
+#include <arrow/compute/cast.h>
 #include <cstring>
 
 #include "base/bytes.h"

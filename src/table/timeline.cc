@@ -112,7 +112,7 @@ Status Timeline::Read(const std::vector<std::string>& names) {
     return status.IsIOError() ? status : Status::OK();
   }));
   for (TimelineEntry* commit : commits) {
-    const Status status =
+    Status status =
         store_->ReadCommit(commit->instant, PathOf(commit->instant)).Value(&commit->metadata);
     if (status.IsIOError()) return status;
     if (status.ok()) continue;

@@ -268,7 +268,7 @@ Status PendingCommit::DeleteFilesOfRun() {
 Status PendingCommit::Abort() {
   const TableStore& store = snapshot_->store();
   if (attempt_ != 0) return DeleteDataFiles(store, created_);
-  if (const Status held = keep_plan_ ? heartbeat_->Confirm() : Status::OK(); !held.ok()) {
+  if (Status held = keep_plan_ ? heartbeat_->Confirm() : Status::OK(); !held.ok()) {
     ARROW_RETURN_NOT_OK(DeleteFilesOfRun());
     return held;
   }

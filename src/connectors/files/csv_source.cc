@@ -144,7 +144,7 @@ class CsvSource : public InputSource {
   }
 
   Status Explain(const Status& status) const {
-    const Status explained = ExplainReaderError(file_, status);
+    Status explained = ExplainReaderError(file_, status);
     if (!status.IsInvalid() || layout_.quoting.quote == '\0' ||
         !absl::StrContains(status.message(), layout_.quoting.quote))
       return explained;

@@ -87,7 +87,7 @@ class FileScan : public Scan, public std::enable_shared_from_this<FileScan> {
 
  private:
   Result<BatchPtr> Next(const InputFile& input, BatchFile& file, const SchemaPtr& wanted) const {
-    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, NextAsMeant(file, input.name, runtime_->context()));
+    ARROW_ASSIGN_OR_RAISE(BatchPtr rows, NextAsMeant(file, input.name, runtime_->context()));
     if (!rows) return rows;
     const arrow::FieldVector own = WithDeclaredNames(rows->schema()->fields(), declared_);
     arrow::ArrayVector columns;
@@ -144,7 +144,7 @@ void RegisterFileScan(Engine& engine) {
     std::vector<std::string> declared;
     for (const duckdb::Value& name : duckdb::ListValue::GetChildren(call.inputs[2]))
       declared.push_back(name.ToString());
-    const auto scan = std::make_shared<FileScan>(runtime, std::move(declared));
+    auto scan = std::make_shared<FileScan>(runtime, std::move(declared));
     ARROW_RETURN_NOT_OK(scan->Open(call.inputs[0].ToString(),
                                    static_cast<FileFormat>(call.inputs[1].GetValue<int>())));
     return scan;

@@ -95,7 +95,7 @@ Status InputFiles::Survey(const arrow::FieldVector& stored) {
 
 Result<BatchPtr> InputFiles::Next(size_t file) {
   const Input& input = inputs_[file];
-  ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, input.source->Next());
+  ARROW_ASSIGN_OR_RAISE(BatchPtr rows, input.source->Next());
   if (!rows || input.folder_columns.empty()) return rows;
   arrow::ArrayVector columns = rows->columns();
   for (const auto& [name, value] : input.folder_columns) {

@@ -54,7 +54,7 @@ Json FlinkSchemaOf(const arrow::Field& field, const std::string& name) {
 TypePtr EnvelopeOf(const arrow::FieldVector& columns) {
   using arrow::field;
   const TypePtr row = arrow::struct_(columns);
-  const TypePtr any = arrow::null();
+  const TypePtr& any = arrow::null();
   const TypePtr source = arrow::struct_(
       {field("ts_ms", any), field("db", any), field("schema", any), field("table", any)});
   return arrow::struct_({field("before", row), field("after", row), field("op", any),

@@ -239,7 +239,7 @@ Status JsonColumn::AppendString(std::string_view text) {
         fraction.find_first_not_of("0123456789", 1) > 7)
       options_->notice(NanosecondsNotice(field_->name()));
   }
-  const Status status = appender().Spelled(text);
+  Status status = appender().Spelled(text);
   if (status.ok() || type_ != Type::DECIMAL128 || encoding_ != nullptr ||
       !IsDebezium(options_->name) || ParseNumber(text, DecimalMark::kPoint))
     return status;

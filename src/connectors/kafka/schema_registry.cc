@@ -54,7 +54,7 @@ Result<Json> AskRegistry(const SchemaRegistry& registry, std::string_view base,
 
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  const Json answer = ParseJson(reply).ValueOr(Json());
+  Json answer = ParseJson(reply).ValueOr(Json());
   const std::string kind = TextOf(Member(answer, "schemaType"));
   if (status == 200 && !kind.empty() && kind != "AVRO")
     return Status::TypeError("its schema, ", id, ", is ", kind, " and not Avro");

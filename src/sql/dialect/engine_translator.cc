@@ -22,7 +22,7 @@ TokenCursor EngineTranslator::Inside(TokenCursor& in) {
     return TokenCursor({}, in.place());
   }
   const Tokens all = in.Take(in.rest()[0].span + 1);
-  return TokenCursor(all.subspan(1, all.size() - 2), all.back().text.data());
+  return TokenCursor(all.subspan(1, all.size() - 2), &all.back().text.front());
 }
 
 std::string EngineTranslator::Name(TokenCursor& in) {

@@ -68,7 +68,7 @@ Status RefuseByName(const TokenCursor& in) {
 std::string SpellToken(const Token& token) {
   if (token.kind == Token::kString) {
     // DuckDB's parser would end at a NUL.
-    const std::string text = SqlLiteral(token.value);
+    std::string text = SqlLiteral(token.value);
     if (!absl::StrContains(text, '\0')) return text;
     return absl::StrCat(
         "(", absl::StrReplaceAll(text, {{std::string_view("\0", 1), "' || chr(0) || '"}}), ")");

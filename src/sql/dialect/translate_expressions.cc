@@ -278,9 +278,7 @@ bool EngineTranslator::Postfix(TokenCursor& in, Term& left) {
     } else {
       left = {absl::StrCat("(", left.text, ")[", Copy(inside, inside.rest().size()), "]")};
     }
-  } else if (in.Sees(". *")) {
-    return false;
-  } else if (in.Accept(".")) {
+  } else if (!in.Sees(". *") && in.Accept(".")) {
     const std::string member = Name(in);
     if (in.Sees("(")) {
       std::string arguments = left.text;

@@ -223,6 +223,7 @@ std::string EngineTranslator::Values(TokenCursor& in) {
   // MERGE's INSERT on a scratch table takes only the bare form.
   if (TokenCursor(all_).Sees("MERGE") && (in.AtEnd() || in.Sees("WHEN"))) return sql;
   std::vector<std::string> names;
+  names.reserve(digits.size());
   for (size_t i = 0; i < digits.size(); ++i)
     names.push_back(is_flink() ? absl::StrCat("\"EXPR$", i, "\"") : absl::StrCat("col", i + 1));
   result_digits_ = digits;

@@ -37,7 +37,7 @@ std::optional<EngineTranslator::Term> EngineTranslator::Special(const std::strin
     return JsonConstructor(name == "json_object", inside);
   // What a constructor makes is JSON already.
   if (is_flink() && name == "json_string" && inside.SeesAny("JSON_OBJECT (|JSON_ARRAY (")) {
-    const Term made = Expression(inside);
+    Term made = Expression(inside);
     ExpectEnd(inside);
     return made;
   }

@@ -185,7 +185,8 @@ void AppendReplacement(JavaRegex& regex, std::string_view replacement, std::stri
       out += c;
       continue;
     }
-    if (++i == replacement.size() || (c == '$' && !absl::ascii_isdigit(replacement[i])))
+    ++i;
+    if (i == replacement.size() || (c == '$' && !absl::ascii_isdigit(replacement[i])))
       NativeRow::Fail("in a replacement, $ takes a group's number, and a backslash a character");
     if (c == '\\') {
       out += replacement[i];

@@ -67,7 +67,7 @@ std::string CompareRule(BoundCall& call) {
                                 : call.name == "_same" || call.name == "<=>"
                                     ? "IS NOT DISTINCT FROM"
                                     : std::string_view(call.name);
-  const std::string comparison = absl::StrCat("$1 ", sign, " $2");
+  std::string comparison = absl::StrCat("$1 ", sign, " $2");
   if (FamilyOf(call.type(0)) == Family::kOther || FamilyOf(call.type(1)) == Family::kOther)
     return comparison;
   PrepareComparison(call);
@@ -105,7 +105,7 @@ std::string CaseRule(BoundCall& call) {
 std::string StoreSql(const BoundCall& call) {
   const LogicalType& from = call.type(0);
   const LogicalType& to = call.type(1);
-  const std::string cast = CastSql("$1", from, to, {call.dialect, /*tries=*/from.IsNumeric()});
+  std::string cast = CastSql("$1", from, to, {call.dialect, /*tries=*/from.IsNumeric()});
   if (!from.IsNumeric() || !to.IsNumeric()) return cast;
   return absl::StrCat("@stored($1, ", CastSql("$1", from, to, {Dialect::kSpark, /*tries=*/true}),
                       ", ", NullOf(to), ")");

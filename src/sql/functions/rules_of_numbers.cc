@@ -68,7 +68,7 @@ std::string SumOrDifference(BoundCall& call, bool subtracts) {
 // `interval` is SQL for what is added to the time that is the argument `time`.
 std::string Shifted(BoundCall& call, size_t time, const std::string& interval) {
   const std::string value = absl::StrCat("$", time + 1);
-  const std::string shift =
+  std::string shift =
       absl::StrCat("@shift(", value, ", ", interval, ", ", call.is_flink() ? "true" : "false", ")");
   switch (FamilyAt(call, time)) {
     case Family::kInterval:

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 // The arguments of COPY that say what the files hold.
 Result<std::string> CopyFormat(const TableDefinition& table, const Properties& options) {
-  const std::string format = GetOr(options, option::kFileFormat);
+  std::string format = GetOr(options, option::kFileFormat);
   ARROW_ASSIGN_OR_RAISE(const InputOptions text, InputOptionsOf(options));
   if (format == "orc" || format == "avro" || format == option::kHiveText ||
       IsRemoteUri(table.location) ||

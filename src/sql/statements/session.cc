@@ -208,7 +208,7 @@ class DuckDbSession : public Session {
 
   TableLookup Lookup() const {
     return [this](const TableName& name) -> Catalog::Entry {
-      const Catalog::Entry table = workspace_->Find(name).ValueOr(Catalog::Entry());
+      Catalog::Entry table = workspace_->Find(name).ValueOr(Catalog::Entry());
       // Spark also names a table by its folder.
       if (table || name.database != "hudi") return table;
       return TableDefinition{.form = TableDefinition::kSpark};
