@@ -4,6 +4,7 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
 #include <arrow/record_batch.h>
+#include <arrow/table.h>
 
 #include "base/columns.h"
 #include "cowl/mirror.h"
