@@ -147,7 +147,11 @@ Status RunDeleting(const std::shared_ptr<const TableStore>& store, bool dry_run,
   }
   ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(store));
   const std::shared_ptr<const Snapshot> kept_past_reloads = table.snapshot();
-  ARROW_RETURN_NOT_OK(work(*kept_past_reloads, &table));
+  if (Status status = work(*kept_past_reloads, &table); !status.ok()) {
+    // What it missed may have been taken by the lock's next holder.
+    Status held = table.Confirm();
+    return IsCommitConflict(held) ? held : status;
+  }
   if (kept_past_reloads->config().metadata.wanted.empty()) return Status::OK();
   // Going back may have taken the metadata table away.
   ARROW_RETURN_NOT_OK(table.Reload());
