@@ -77,7 +77,7 @@ target_precompile_headers(cowl_table PRIVATE
 
 # Streams and their sources.
 cowl_sources(stream_sources src/stream src/cdc src/cdc/mysql src/cdc/postgres
-  src/connectors src/connectors/kafka src/connectors/hudi)
+  src/connectors src/connectors/kafka src/connectors/hudi src/connectors/jdbc)
 add_library(cowl_stream STATIC ${stream_sources})
 target_include_directories(cowl_stream PRIVATE src)
 target_link_libraries(cowl_stream
@@ -86,8 +86,8 @@ target_link_libraries(cowl_stream
 target_precompile_headers(cowl_stream REUSE_FROM cowl_table)
 
 # SQL, catalogs, input files, the mirror and the streamer, on DuckDB.
-cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/sql/functions src/connectors/files
-  src/connectors/datagen src/sql/statements src/mirror src/mirror/diff src/streamer)
+cowl_sources(sql_sources src/catalog src/sql/dialect src/sql/engine src/sql/functions src/sql/incremental
+  src/connectors/files src/connectors/datagen src/sql/statements src/mirror src/mirror/diff src/streamer)
 add_library(cowl_sql STATIC ${sql_sources})
 target_include_directories(cowl_sql PRIVATE src)
 target_include_directories(cowl_sql SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})

@@ -6,7 +6,7 @@ import org.apache.flink.table.api.TableResult;
 
 /**
  * Runs each line of its input as statements parted by semicolons, and then prints "done". A SELECT
- * is done at its first row.
+ * prints its first row, and is then done.
  */
 public class FlinkPeer {
   public static void main(String[] arguments) throws Exception {
@@ -25,13 +25,18 @@ public class FlinkPeer {
       settings.setString("execution.checkpointing.interval", "1s");
       var tables = TableEnvironment.create(settings);
       for (String sql : line.split(";")) {
+        if (sql.startsWith("SET ")) {
+          String[] words = sql.split("'");
+          tables.getConfig().set(words[1], words[3]);
+          continue;
+        }
         TableResult result = tables.executeSql(sql);
         if (!sql.startsWith("SELECT")) {
           result.await();
           continue;
         }
         try (var rows = result.collect()) {
-          rows.next();
+          System.out.println(rows.next());
         }
       }
     }

@@ -16,6 +16,7 @@ from bench import (
     report,
     s3_requests,
     scaling,
+    stateful,
     steady,
     streams,
 )
@@ -31,9 +32,9 @@ BY_WORKLOAD = {
     "compaction": ["buckets"],
 }
 STREAMS = ["kafka", "freshness"]
-WITH_PEERS = [*LAYOUTS, *STREAMS, *databases.TITLES]
+WITH_PEERS = [*LAYOUTS, *STREAMS, *databases.TITLES, "stateful"]
 # These print tables of their own.
-REPORTS = ["tables", "requests", "scaling", "steady"]
+REPORTS = ["tables", "requests", "scaling", "steady", "large-state"]
 TRIPS, BACKLOG = 5_000_000, 2_000_000
 
 
@@ -52,9 +53,11 @@ def measure(names: set[str], given: argparse.Namespace, times: int = 1) -> Resul
             results |= files.run(folder, layouts, times * (given.rows or TRIPS), java)
         if "indexed" in names:
             results |= files.run(folder, [files.INDEXED], times * (given.rows or TRIPS), None)
-        if names & set(STREAMS):
+        if names & {*STREAMS, "stateful"}:
             broker = Broker(folder)
             stack.callback(broker.stop)
+        if "stateful" in names:
+            results |= stateful.run(broker, folder, backlog, given.alone)
         if "kafka" in names:
             results[streams.BACKLOG] = streams.backlog(broker, java, folder, backlog)
         if "freshness" in names:
@@ -72,7 +75,8 @@ def run_reports(names: set[str], given: argparse.Namespace) -> bool:
             scaling.run(Path(folder), list(LAYOUTS.values()), given.rows or TRIPS)
         is_steady = "steady" not in names or steady.run(Path(folder), given.seconds, given.rows)
         are_cheap = "tables" not in names or many_tables.run(Path(folder), given.seconds or 300)
-        return is_steady and are_cheap
+        fits = "large-state" not in names or stateful.run_large(Path(folder))
+        return is_steady and are_cheap and fits
 
 
 def main() -> int:

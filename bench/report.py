@@ -8,9 +8,9 @@ import re
 import subprocess
 from pathlib import Path
 
-from bench import streams
+from bench import stateful, streams
 from bench.engines import Cowl, Java
-from bench.flink import Flink
+from bench.flink import WITH_PAIMON, Flink
 from bench.measure import Results
 from tools.environments import ROOT, peer_environment
 
@@ -35,6 +35,7 @@ TARGETS = {
     "MySQL changes": (2, 6),
     "PostgreSQL snapshot": (5, 12),
     "PostgreSQL changes": (1.5, 2),
+    **{query.title: (1, query.goal) for query in stateful.QUERIES},
 }
 AHEAD_OF_DELTA = ["load, COW", "upsert, COW"]
 # Its wall time is mostly the server's, so its goal is also about CPU time.
@@ -50,7 +51,7 @@ def verdict(target: object, met: bool) -> str:
 def verdicts(workload: str, engine: str, results: Results) -> Row:
     ours, cost = results[workload][Cowl.name], results[workload][engine]
     ratio = cost.wall_seconds / ours.wall_seconds
-    if engine in (Java.name, Flink.name) and workload in TARGETS:
+    if engine in (Java.name, Flink.name, WITH_PAIMON) and workload in TARGETS:
         first, goal = (verdict(least, ratio >= least) for least in TARGETS[workload])
         if workload == ON_A_TENTH_OF_THE_CPU:
             goal += "; " + verdict("a tenth of the CPU", cost.cpu_seconds >= 10 * ours.cpu_seconds)

@@ -45,11 +45,13 @@ FOR_FLINK = {
     "20240229": "2024-02-28",
 }
 # So do these: a decimal's remainder or a literal's cast within another expression, a part of a
-# date in an array, a choice between a float and a double, and a distinct constant.
+# date in an array, two dates of literals, a distinct constant, and in an aggregate a NaN or a null
+# that is made of constants.
 FLINKS_BUGS = re.compile(
     r".\(.*% (0\.3|7)\)|CAST\(CAST\(\(?-?[\d.]+\)? AS DECIMAL|ARRAY\[[^]]*\((e|t)\)"
-    r"|.CASE WHEN .* THEN \(?f\b|DISTINCT (?!.*\b[a-z]\b)"
+    r"|to_date\('[^()]*\) \S+ to_date\('|DISTINCT (?!.*\b[a-z]\b)"
 )
+FLINKS_BUGS_IN_AGGREGATES = re.compile(r"NaN|pad\('|CAST\((coalesce\(|ifnull\(|\()*-?\d.* AS DECIMAL")
 
 # A line has a kind, and then its patterns, separated by two spaces. The last digits of what is
 # `inexact` depend on the library, so nothing is made of it.
@@ -277,7 +279,8 @@ class Expressions:
 
     def some(self, kind, count):
         made = {self.make(kind) for _ in range(count)}
-        return {one for one in made if self.dialect != "flink" or not FLINKS_BUGS.search(one)}
+        bugs = [FLINKS_BUGS, *([FLINKS_BUGS_IN_AGGREGATES] if kind != "shown" else [])]
+        return {one for one in made if self.dialect != "flink" or not any(bug.search(one) for bug in bugs)}
 
     def make(self, kind, depth=2):
         patterns = self.patterns[kind]

@@ -7,6 +7,7 @@ import time
 import urllib.error
 import urllib.request
 
+from confluent_kafka import TopicPartition
 from support import BINARY
 
 QUICKLY = "SET 'execution.checkpointing.interval' = '50ms';"
@@ -43,6 +44,11 @@ class Topic:
 
         messages = [{"key": encode(key), "value": encode(value), **message} for key, value in pairs]
         self.kafka.send(self.name, messages)
+
+    def expire(self, partition, before):
+        ends = [TopicPartition(self.name, partition, before)]
+        for done in self.kafka.admin.delete_records(ends).values():
+            done.result()
 
     def table(self, columns, options=None, name="k"):
         options = {

@@ -10,7 +10,7 @@ bench [NAME...]    the benchmarks, beside their peers; --help lists its options
 package [KIND]     the command's archive and the wheel, in dist/; KIND is archive or wheel
 install PREFIX     the command, the library, its headers and its CMake package
 docs               writes docs/options.md and docs/functions.md from the tables in the source
-demo mirror [KIND] a database with live traffic, mirrored; KIND is postgres or mysql
+demo WHAT [KIND]   a live database with a mirror or a warehouse; KIND is postgres or mysql
 fuzz [NAME] [SECS] the parsers' fuzz targets
 """
 

@@ -1,4 +1,4 @@
-"""Real Flink, as the judge of its dialect."""
+"""Real Flink, as the judge of its dialect and as a peer."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import sys
 from base64 import b64decode, b64encode
 from pathlib import Path
 
-from tools.environments import QUICK_JVM, cached, java_environment, launcher_classes, run
+from tools.environments import QUICK_JVM, cached, java_environment, launcher_classes, maven_jars, run
 
 LIBRARIES = "apache-flink-libraries==1.20.3"
+KAFKA = "org.apache.flink:flink-sql-connector-kafka:3.2.0-1.19"
 JVM_FLAGS = [
     "-Djava.net.preferIPv4Stack=true",
     "-Duser.timezone=UTC",
@@ -23,30 +24,35 @@ def flink_class_path() -> str:
     return f"{folder}/pyflink/lib/*"
 
 
-class FlinkJudge:
-    """One JVM, with one session in batch mode."""
+def kafka_class_path() -> str:
+    return f"{maven_jars('flink-kafka', [KAFKA], with_dependencies=False)}/*"
 
-    def __init__(self, folder: Path, zone: str) -> None:
+
+def start_flink(arguments: list[str], log: Path) -> subprocess.Popen[str]:
+    """A JVM that is spoken to in lines, and runs in the folder of its log."""
+    with log.open("w") as errors:
+        return subprocess.Popen(
+            [java_environment() / "bin/java", *JVM_FLAGS, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd=log.parent,
+            text=True,
+        )
+
+
+class FlinkJudge:
+    """One JVM, with one session. In streaming mode it reads Kafka, and applies retractions."""
+
+    def __init__(self, folder: Path, zone: str, mode: str = "batch") -> None:
         jars = flink_class_path()
-        flags = [
-            *JVM_FLAGS,
-            *QUICK_JVM,
-            "-Xmx2g",
-            "-Dlog4j2.level=OFF",
-            "-Duser.language=en",
-            "-Duser.country=US",
-        ]
-        flags += ["-cp", f"{jars}:{launcher_classes(jars, 'FlinkAnswers')}", "FlinkAnswers", zone]
+        path = [jars, str(launcher_classes(jars, "FlinkAnswers"))]
+        path += [kafka_class_path()] if mode == "streaming" else []
+        flags = ["-Xmx2g", "-Dlog4j2.level=OFF", "-Duser.language=en", "-Duser.country=US"]
         self.log = folder / "flink.log"
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [java_environment() / "bin/java", *flags],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=folder,
-                text=True,
-            )
+        self.process = start_flink(
+            [*QUICK_JVM, *flags, "-cp", ":".join(path), "FlinkAnswers", zone, mode], self.log
+        )
 
     def run(self, sql: str, verb: str = "run") -> list[list[str | None]]:
         """Gives the cells as text. FlinkAnswers.java has the other verbs."""

@@ -40,6 +40,7 @@ SECTIONS = {
         "The mysql-cdc and postgres-cdc connectors",
         "[Databases](databases.md) explains them.",
     ),
+    "jdbc": ("The jdbc connector", ""),
     "no effect": (
         "Without effect",
         "These are taken with a notice. Where values are listed, Cowl always behaves so, and "

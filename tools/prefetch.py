@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tools.databases import mariadb_prefix, mysql_prefix, postgres_prefix
 from tools.debezium import registry_jar
 from tools.environments import chromium, hudi_jar, java_environment, newest_duckdb, python_prefix
-from tools.flink import flink_class_path
+from tools.flink import flink_class_path, kafka_class_path
 from tools.hdfs import hdfs_jars
 from tools.java_hudi import spark_kafka_jars
 from tools.kafka import kafka_jars
@@ -39,6 +39,7 @@ def maven_artifacts() -> None:
     s3a_jars()
     server_jars("4.0.1")
     registry_jar()
+    kafka_class_path()
 
 
 def debian_programs() -> None:

@@ -133,6 +133,13 @@ struct StreamStatus {
   int64_t audit_repaired_rows = 0;
   /// The earliest time at which one of those tables was last proved equal, as in TableProgress.
   int64_t proved_at = 0;
+
+  /// These three are for a query that keeps state, as of its last commit. This is the state's size.
+  int64_t state_bytes = 0;
+  /// In milliseconds since 1970, or 0 if there is none. A time without a zone counts as UTC.
+  int64_t watermark_ms = 0;
+  /// The rows that have ever been dropped for coming after the watermark.
+  int64_t late_rows = 0;
 };
 
 /// A running job. Each commit holds the source's position, so a job that is started again goes on

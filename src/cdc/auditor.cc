@@ -97,13 +97,17 @@ Status Auditor::BeginRange() {
   constexpr int64_t kMostRanges = 16;
   CapturedTable& table = *pass_->table;
   if (!table.IsSettled()) return Restart();
-  if (!table.CanBeWatched()) return Status::OK();
+  // A comparison excuses the keys that change meanwhile. Changes from before the doubt's cause may
+  // bear it, such as an enum's old label, so they must not count as that.
+  if (pass_->mends && !pass_->log_end)
+    ARROW_RETURN_NOT_OK(database_.End(/*is_exact=*/true).Value(&pass_->log_end));
+  if (table.reached() < pass_->log_end.value_or(0) || !table.CanBeWatched()) return Status::OK();
   const TableCheckpoint& checkpoint = table.stored().checkpoint;
   const LogPosition position = checkpoint.Starts().begin()->second.position;
   if (!reader_)
     reader_ = std::make_unique<PresentReader>(
         options_, database_.OffsetOf(position) != 0 ? position.server : "");
-  ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*table.table()));
+  ARROW_ASSIGN_OR_RAISE(const auto scan, table.policy().ScanRows());
   ARROW_ASSIGN_OR_RAISE(const int64_t estimate, scan->EstimateRows());
   // Each range may cost a scan of the table, and all of a doubted range's rows may differ.
   const int64_t rows = pass_->mends ? Comparison::MostDifferences(job_.context()) / 3

@@ -15,7 +15,7 @@ class Auditor {
   /// `boundary` is the log's offset. A job that `is_behind` begins nothing but what is in doubt.
   Status Advance(uint64_t boundary, bool is_behind);
 
-  bool awaits_commit() const { return audit_ && audit_->awaits_commit(); }
+  bool awaits_commit() const { return audit_ ? audit_->awaits_commit() : pass_ && pass_->mends; }
   /// Comes before each round of commits, and may add repairs to it.
   Status NoteCommit();
 
@@ -43,6 +43,8 @@ class Auditor {
     int64_t lake_rows = 0;
     int64_t deleted_rows = 0;
     bool is_unsure = false;
+    /// For a doubt: an offset past its cause. The table must have committed the log up to there.
+    std::optional<uint64_t> log_end;
   };
 
   absl::Time Now() const { return job_.context().Now(); }

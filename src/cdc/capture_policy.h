@@ -31,6 +31,8 @@ struct CaptureOptions {
   bool pauses_tables = false;
   /// A table whose changes are no longer in the log is read anew.
   bool resyncs_lost_tables = false;
+  /// As in DeclaredSource.
+  bool drains = false;
   /// A drain ends only once each table has been audited.
   bool drain_audits = false;
 };
@@ -84,6 +86,9 @@ class TablePolicy {
   virtual std::vector<LogPosition> NotedPositions() const { return {}; }
   /// Null while there is none, and for rows that are only shown.
   virtual std::shared_ptr<Table> table() const = 0;
+
+  /// The rows that its commits have left. It needs a table.
+  virtual Result<std::shared_ptr<Scan>> ScanRows() const { return Scan::Make(*table()); }
 
   /// Whether a checkpoint can be followed without a plan, if its sources' fingerprints still hold.
   virtual bool IsUpToDate(const TableCheckpoint& checkpoint) const = 0;

@@ -94,8 +94,8 @@ Status CapturedTable::StartAt(const std::map<SourceName, LogPosition>& positions
     source.is_loaded = true;
   }
   plan.checkpoint.lacks_rows = true;
-  if (const std::shared_ptr<Table> taken_over = policy_->table()) {
-    ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*taken_over));
+  if (policy_->table()) {
+    ARROW_ASSIGN_OR_RAISE(const auto scan, policy_->ScanRows());
     ARROW_ASSIGN_OR_RAISE(const int64_t rows, scan->EstimateRows());
     plan.checkpoint.lacks_rows = rows == 0;
   }
@@ -437,7 +437,7 @@ Result<std::optional<int64_t>> CapturedTable::ExpectedRows() const {
                         MayShareKeys(*policy_, stored_.checkpoint, pipeline_->decoder()));
   // A filter drops some inserts, and a table with buckets does not count its new keys.
   const bool can_count = may_share && pipeline_->sink()->facts()->has_every_row &&
-                         policy_->table()->store()->opened.index != IndexType::kBucket;
+                         pipeline_->sink()->facts()->counts_keys;
   return can_count && !stored_.checkpoint.lacks_rows ? pipeline_->net_rows() : std::nullopt;
 }
 

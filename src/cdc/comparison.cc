@@ -82,8 +82,10 @@ Comparison::Comparison(const RowPipeline& model, Tolerance tolerance)
 Result<std::unique_ptr<Comparison>> Comparison::Make(const RowPipeline& model, Tolerance tolerance,
                                                      std::optional<int64_t> expected_rows) {
   std::unique_ptr<Comparison> self(new Comparison(model, tolerance));
-  const Table& table = *model.sink()->table();
-  ARROW_ASSIGN_OR_RAISE(self->all_columns_, table.ReadSchema());
+  ARROW_ASSIGN_OR_RAISE(const auto scan, model.sink()->ScanRows());
+  arrow::FieldVector columns = scan->schema()->fields();
+  std::erase_if(columns, [](const FieldPtr& column) { return IsMetaColumn(column->name()); });
+  self->all_columns_ = arrow::schema(std::move(columns));
   arrow::FieldVector compared;
   for (const std::string& name : model.decoder().RepeatableColumns()) {
     const int index = FindField(self->all_columns_->fields(), name);
@@ -91,10 +93,7 @@ Result<std::unique_ptr<Comparison>> Comparison::Make(const RowPipeline& model, T
     compared.push_back(self->all_columns_->field(index)->WithNullable(true));
   }
   self->compared_ = arrow::schema(std::move(compared));
-  if (!expected_rows) {
-    ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(table));
-    ARROW_ASSIGN_OR_RAISE(expected_rows, scan->EstimateRows());
-  }
+  if (!expected_rows) ARROW_RETURN_NOT_OK(scan->EstimateRows().Value(&expected_rows));
   self->digests_ = std::make_shared<RowDigests>(self->context_, *expected_rows);
   self->sources_ =
       self->MakeShaper(model.decoder(), std::bind_front(&Comparison::TakeSource, self.get()));
@@ -191,7 +190,7 @@ Result<std::function<Status()>> Comparison::ReadLake(KeyRange range) {
 }
 
 Status Comparison::VisitLake(const ScanRequest& request, const VisitLakeRows& visit) const {
-  ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*sink_->table()));
+  ARROW_ASSIGN_OR_RAISE(const auto scan, sink_->ScanRows());
   for (const FieldPtr& column : compared_->fields()) {
     const FieldPtr now = scan->schema()->GetFieldByName(column->name());
     if (!now || !now->type()->Equals(column->type()))

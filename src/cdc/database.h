@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 
 #include "base/context.h"
 #include "cdc/database_config.h"
@@ -261,6 +262,18 @@ class SourceGuard {
   virtual ~SourceGuard() = default;
 };
 
+/// A connection that only reads one table as it is, with no need of a log.
+class TableReader {
+ public:
+  virtual ~TableReader() = default;
+
+  /// Of the columns that it reads.
+  virtual const RowLayout& layout() const = 0;
+  /// Gives at least the rows in which that column has one of the values, or with no column, all.
+  virtual Status Read(const SourceColumn* column, std::span<const std::string> values,
+                      const ChunkReader::Take& take) = 0;
+};
+
 /// MySQL or PostgreSQL.
 struct DatabaseProduct {
   /// As in a URL.
@@ -269,6 +282,10 @@ struct DatabaseProduct {
   /// Its tables are in the schemas of one database, and a slot and a publication give its log.
   bool has_schemas = false;
   std::function<Result<std::unique_ptr<Database>>(DatabaseLink)> connect;
+  /// Reads those of the columns that the table has. PostgreSQL's schema may be empty.
+  std::function<Result<std::unique_ptr<TableReader>>(const DatabaseLink&, const SourceName& table,
+                                                     const std::vector<std::string>& columns)>
+      open_table;
   /// Null if no guard is needed.
   std::function<Result<std::unique_ptr<SourceGuard>>(const DatabaseConfig&, Context&)> guard;
 };

@@ -61,7 +61,11 @@ class DatabaseReader : public SourceReader {
   bool IsAtBoundary() const override { return is_between_; }
   bool HasEnded() const override { return has_ended_; }
 
-  bool IsBehind() const override { return job_.status().lag > 32 * kMiB; }
+  bool IsBehind() const override { return lag_ > 32 * kMiB; }
+  int64_t Lag() const override { return lag_; }
+  bool IsLoading() const override {
+    return set_.Has(TableState::kWaiting) || set_.Has(TableState::kSnapshot);
+  }
 
   Status Report() override {
     ARROW_RETURN_NOT_OK(AsRestart(NoteTransaction()));
@@ -221,9 +225,9 @@ class DatabaseReader : public SourceReader {
       const int64_t held = holds_log ? database_->BytesAfter(table.reached()) : 0;
       if (held > options_.config.paused_log_bytes) table.GiveUpLog(held);
     }
+    lag_ = log_ && log_->offset() != 0 ? database_->BytesAfter(log_->offset()) : 0;
     job_.Report([&](StreamStatus& status) {
       status.proved_at = proved_at.value_or(0);
-      status.lag = log_ && log_->offset() != 0 ? database_->BytesAfter(log_->offset()) : 0;
       status.retained_log_bytes = retained;
     });
     return policy_->Report(set_.tables(), *database_, end, std::exchange(has_news_, false));
@@ -250,7 +254,7 @@ class DatabaseReader : public SourceReader {
     if (has_ended_) return Status::OK();
     if (IsTimeToReopen()) ARROW_RETURN_NOT_OK(Reopen());
     ARROW_RETURN_NOT_OK(auditor_.Advance(boundary_, IsBehind()));
-    return job_.options().drain ? CheckDrained() : Status::OK();
+    return job_.options().drain || options_.drains ? CheckDrained() : Status::OK();
   }
 
   Status HaltTables() {
@@ -365,7 +369,7 @@ class DatabaseReader : public SourceReader {
   }
 
   Status CheckDrained() {
-    if (set_.Has(TableState::kWaiting) || set_.Has(TableState::kSnapshot)) {
+    if (IsLoading()) {
       horizon_.reset();
       return Status::OK();
     }
@@ -419,6 +423,7 @@ class DatabaseReader : public SourceReader {
   absl::Time next_listing_ = Now() + absl::Seconds(2);
   absl::Time next_store_ = Now() + options_.idle_interval;
   absl::Time reported_at_;
+  int64_t lag_ = 0;
   bool has_news_ = false;
 
   bool has_opened_log_ = false;

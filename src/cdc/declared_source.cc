@@ -71,7 +71,8 @@ class DeclaredDatabaseSource : public DeclaredSource {
                .has_bare_deletes = true,
                .is_log = !config.is_history,
                .is_bounded = config.start == StartMode::kSnapshot,
-               .lag_unit = "bytes of log"};
+               .lag_unit = "bytes of log",
+.commits_alone = true};
     first_ = std::make_shared<DeclaredTablePolicy>(
         config, std::move(decoder),
         absl::StrCat(product.scheme, ":",
@@ -82,7 +83,7 @@ class DeclaredDatabaseSource : public DeclaredSource {
 
   Status Feed(std::shared_ptr<Sink> sink) override {
     const std::shared_ptr<Table> table = sink->table();
-    first_->Feed(std::move(sink));
+    first_->Feed(sink);
     tables_[table ? table->path() : traits_.name] = first_;
     DatabaseConfig& config = options_.config;
     config.is_temporary = !table || traits_.is_bounded;
@@ -91,7 +92,7 @@ class DeclaredDatabaseSource : public DeclaredSource {
       return Status::Invalid("the start mode committed-offset needs a table to write to");
     if (config.is_temporary) config.slot.clear();
     if (config.is_temporary) return Status::OK();
-    ARROW_ASSIGN_OR_RAISE(const Positions stored, table->ReadPositions());
+    ARROW_ASSIGN_OR_RAISE(const Positions stored, sink->StoredPositions());
     ARROW_ASSIGN_OR_RAISE(const DeclaredPosition position, StoredIn(stored));
     if (config.slot.empty()) config.slot = position.slot;
     if (config.publication.empty()) config.publication = position.publication;
@@ -137,10 +138,25 @@ class DeclaredDatabaseSource : public DeclaredSource {
     config.owns_publication = others.owns_publication;
   }
 
+  Positions Own(const Positions& stored) const override {
+    const std::string& name = first_->position_name();
+    return stored.contains(name) ? Positions{{name, stored.at(name)}} : Positions();
+  }
+
+  // A snapshot has all that the changes have left, unless the job has kept other rows than that.
+  Result<Positions> Rewind(const Positions&, const Positions& last, bool needs_all) override {
+    const DatabaseConfig& config = options_.config;
+    if (needs_all && (config.is_history || config.ignores_truncates))
+      return LostPosition(traits_.name, " has only its present rows");
+    first_->ReadAnew();
+    return last;
+  }
+
   Status Prepare(StreamJob& job) override {
     DatabaseConfig& config = options_.config;
     options_.context = &job.context();
     options_.snapshot_rate = job.options().messages_per_second;
+    options_.drains = drains;
     options_.drain_audits = job.options().drain;
     options_.snapshot_interval =
         traits_.is_bounded ? absl::InfiniteDuration() : absl::FromChrono(job.options().interval);

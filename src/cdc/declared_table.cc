@@ -93,7 +93,7 @@ Result<StoredCheckpoint> DeclaredTablePolicy::Open(const std::vector<SourceName>
   ARROW_ASSIGN_OR_RAISE(
       DeclaredPosition position,
       At(DeclaredPosition::Parse(stored_.at(position_name_), own), position_name_));
-  if (config_.resnapshot.empty() || config_.resnapshot == position.checkpoint.signature)
+  if (!reads_anew_ && (config_.resnapshot.empty() || config_.resnapshot == position.checkpoint.signature))
     return StoredCheckpoint{stored_, std::move(position.checkpoint)};
   return StoredCheckpoint{stored_, {.rebuilds = true}};
 }
@@ -130,7 +130,7 @@ std::string DeclaredTablePolicy::DoubtAfter(const SourceName& source,
 Status DeclaredTablePolicy::BeginCheckpoint(TableCheckpoint& checkpoint) const {
   checkpoint.signature = config_.resnapshot;
   if (!IsComparable() || checkpoint.rebuilds || !stored_.empty()) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*table()));
+  ARROW_ASSIGN_OR_RAISE(const auto scan, ScanRows());
   ARROW_ASSIGN_OR_RAISE(const int64_t rows, scan->EstimateRows());
   checkpoint.keeps_rows = rows > 0;
   return Status::OK();
@@ -201,7 +201,7 @@ Result<SchemaChangePlan> DeclaredTablePolicy::PlanSchemaChange(const Database& d
 }
 
 Result<Tolerance> DeclaredTablePolicy::ToleranceOf(const TableCheckpoint& checkpoint) const {
-  ARROW_ASSIGN_OR_RAISE(const Positions positions, table()->ReadPositions());
+  ARROW_ASSIGN_OR_RAISE(const Positions positions, sink_->StoredPositions());
   const bool has_other_sources = positions.size() > positions.count(position_name_);
   const bool had_snapshot = config_.start == StartMode::kInitial || !config_.resnapshot.empty();
   // The key of one table's sink is the user's choice of which row is to stand for several.

@@ -20,6 +20,9 @@ class DeclaredTablePolicy : public TablePolicy {
   const std::shared_ptr<Sink>& sink() const { return sink_; }
   void Feed(std::shared_ptr<Sink> sink) { sink_ = std::move(sink); }
 
+  /// Makes the next start replace the table with a snapshot.
+  void ReadAnew() { reads_anew_ = true; }
+
   /// Reads the sink's position, for a new connection, and returns it. Empty if there is none.
   Result<std::string> Resume(const CaptureOptions& options, const std::string& reject_path);
   /// Describes the listed sources, and refuses those that the declaration does not suit.
@@ -29,6 +32,7 @@ class DeclaredTablePolicy : public TablePolicy {
   Result<StoredCheckpoint> Open(const std::vector<SourceName>& sources,
                                 const Listing& listing) override;
   std::shared_ptr<Table> table() const override { return sink_->table(); }
+  Result<std::shared_ptr<Scan>> ScanRows() const override { return sink_->ScanRows(); }
   bool IsUpToDate(const TableCheckpoint&) const override { return false; }
   bool HasSource(const SourceName& source) const override;
   Result<SchemaChangePlan> PlanSchemaChange(const Database& database,
@@ -42,7 +46,7 @@ class DeclaredTablePolicy : public TablePolicy {
   Result<std::unique_ptr<RowPipeline>> MakePipeline(const StoredCheckpoint& stored,
                                                     TableCheckpoint& next) override;
   bool IsComparable() const override {
-    return table() && !table()->key().empty() && !config_.is_history && !is_bounded();
+    return table() && !sink_->facts()->key.empty() && !config_.is_history && !is_bounded();
   }
   Result<Tolerance> ToleranceOf(const TableCheckpoint& checkpoint) const override;
   Positions Encode(const TableCheckpoint& checkpoint) const override;
@@ -73,6 +77,7 @@ class DeclaredTablePolicy : public TablePolicy {
   std::optional<absl::TimeZone> zone_;
   /// MySQL may give names in small letters.
   bool folds_names_ = false;
+  bool reads_anew_ = false;
   int loads_ = 0;
 };
 

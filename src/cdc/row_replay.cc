@@ -29,12 +29,12 @@ class Replayer {
   Replayer(const RowReplay& replay, RowPipeline& pipeline)
       : replay_(replay),
         pipeline_(pipeline),
-        table_(*pipeline.sink()->table()),
+        facts_(*pipeline.sink()->facts()),
         is_keyless_(pipeline.decoder().is_keyless()),
         corrections_(pipeline.context(), pipeline.context().working_bytes / 16) {}
 
   Result<RowReplay::Outcome> Run() {
-    ARROW_ASSIGN_OR_RAISE(scan_, Scan::Make(table_));
+    ARROW_ASSIGN_OR_RAISE(scan_, pipeline_.sink()->ScanRows());
     ChooseColumns();
     ARROW_RETURN_NOT_OK(IndexActions());
     outcome_.passed_on.resize(replay_.referenced.size());
@@ -75,9 +75,8 @@ class Replayer {
   // Deletes need only a few of the columns.
   void ChooseColumns() {
     bool needs_all = is_keyless_;
-    std::vector<std::string> needed = table_.key();
-    for (const auto* names : {&table_.partition(), &table_.ordering()})
-      needed.insert(needed.end(), names->begin(), names->end());
+    std::vector<std::string> needed = facts_.key;
+    needed.insert(needed.end(), facts_.locators.begin(), facts_.locators.end());
     const auto need = [&](const arrow::FieldVector& columns) {
       for (const FieldPtr& column : columns) needed.push_back(column->name());
     };
@@ -94,11 +93,11 @@ class Replayer {
     }
     schema_ = arrow::schema(std::move(columns));
     for (const std::string& name :
-         is_keyless_ ? pipeline_.decoder().RepeatableColumns() : table_.key())
+         is_keyless_ ? pipeline_.decoder().RepeatableColumns() : facts_.key)
       identity_.push_back(FindField(schema_->fields(), name));
     for (const arrow::FieldVector& referenced : replay_.referenced)
       referenced_.push_back(PlacesOf(referenced));
-    row_id_ = is_keyless_ ? FindField(schema_->fields(), table_.key()[0]) : -1;
+    row_id_ = is_keyless_ ? FindField(schema_->fields(), facts_.key[0]) : -1;
   }
 
   Places PlacesOf(const arrow::FieldVector& columns) const {
@@ -367,7 +366,7 @@ class Replayer {
 
   const RowReplay& replay_;
   RowPipeline& pipeline_;
-  const Table& table_;
+  const SinkFacts& facts_;
   const bool is_keyless_;
   std::shared_ptr<Scan> scan_;
 

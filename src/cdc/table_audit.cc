@@ -51,7 +51,7 @@ Result<std::unique_ptr<TableAudit>> TableAudit::Begin(CapturedTable& table, Data
   if (request.sources.size() == 1)
     self->range_columns_ =
         RangeColumnsOf(*request.sources[0].table.layout, table.pipeline()->decoder());
-  ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(*table.table()));
+  ARROW_ASSIGN_OR_RAISE(const auto scan, table.policy().ScanRows());
   ARROW_ASSIGN_OR_RAISE(int64_t rows, scan->EstimateRows());
   if (!self->range_columns_.empty()) {
     if (after.size() == self->range_columns_.size()) request.after = std::move(after);

@@ -57,6 +57,11 @@ constexpr auto kMetrics = std::to_array<Metric>({
     {"proved_timestamp_seconds",
      "Since when all its tables have been proved equal to their sources, or 0.",
      Field<&StreamStatus::proved_at>},
+    {"state_bytes", "The size of the state that its query keeps.", Field<&StreamStatus::state_bytes>},
+    {"watermark_timestamp_seconds", "The event time that its sources have all passed, or 0.",
+     [](const StreamStatus& stream) { return stream.watermark_ms / 1000; }},
+    {"late_rows_total", "Rows that its query has dropped for coming after the watermark.",
+     Field<&StreamStatus::late_rows>},
     {"last_commit_timestamp_seconds", "When it last committed, or 0.",
      [](const StreamStatus& stream) {
        return stream.recent_commits.empty()

@@ -106,6 +106,13 @@ std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& 
         {"Messages without a row", stream.empty_messages}}) {
     absl::StrAppend(&html, "<div><dt>", name, "<dd>", Grouped(value), "</div>");
   }
+  if (stream.state_bytes > 0)
+    absl::StrAppend(&html, "<div><dt>Bytes of state<dd>", Grouped(stream.state_bytes), "</div>");
+  if (stream.watermark_ms != 0) {
+    absl::StrAppend(&html, "<div><dt>Watermark<dd>",
+                    Clock(StreamStatus::Time(std::chrono::milliseconds(stream.watermark_ms))),
+                    "</div><div><dt>Late rows<dd>", Grouped(stream.late_rows), "</div>");
+  }
   if (stream.is_hive_sync_behind)
     html += R"(<div><dt>Hive sync<dd><span class="state failed">behind</span></div>)";
   if (!stream.upkeep_errors.empty())

@@ -52,6 +52,7 @@ const Connector& ConnectorNamed(std::string_view name) {
       {"hudi", Connector::kHudi, {kHudiScopes.begin(), kHudiScopes.end()}, OpenHudi},
       {"filesystem", Connector::kFiles, {OptionSpec::kFiles, OptionSpec::kOtherNoEffect}},
       {"datagen", Connector::kDatagen, {OptionSpec::kDatagen, OptionSpec::kOtherNoEffect}},
+      {"jdbc", Connector::kJdbc, {OptionSpec::kJdbc, OptionSpec::kOtherNoEffect}},
       {"print", Connector::kPrint, unknown.scopes},
       {"blackhole", Connector::kBlackhole, unknown.scopes},
       KafkaConnector("kafka", /*is_upsert=*/false),

@@ -9,7 +9,7 @@ namespace cowl {
 
 /// What a table's `'connector'` option names.
 struct Connector {
-  enum Kind { kHudi, kFiles, kDatagen, kPrint, kBlackhole, kStream, kUnknown };
+  enum Kind { kHudi, kFiles, kDatagen, kPrint, kBlackhole, kJdbc, kStream, kUnknown };
 
   std::string name;
   Kind kind = kUnknown;

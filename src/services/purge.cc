@@ -1,5 +1,7 @@
 // The chosen keys taint every file that holds them. Groups whose current files are tainted are
 // rewritten, and then all that the tainted groups have superseded is cleaned.
+#include <ranges>
+
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
@@ -14,6 +16,7 @@
 #include "services/purged_keys.h"
 #include "services/recovery.h"
 #include "table/options.h"
+#include "table/positions.h"
 #include "write/file_tasks.h"
 #include "write/writability.h"
 
@@ -221,6 +224,10 @@ Result<Effects> Purge(const Table& table, const RowChooser& choose, const Delete
     return Status::NotImplemented(table.path(),
                                   " logs its changes, and a purge cannot erase those; ",
                                   "delete the rows, and clean it");
+  ARROW_ASSIGN_OR_RAISE(const Positions positions, table.ReadPositions());
+  if (std::ranges::any_of(std::views::keys(positions), IsQueryPosition))
+    return Status::NotImplemented(table.path(), " is kept by a query, whose state has its ",
+                                  "sources' rows; purge those, remove this table, and run the query again");
   Effects effects;
   std::shared_ptr<const Snapshot> snapshot;
   std::unique_ptr<StorageLock> turn;

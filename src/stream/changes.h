@@ -35,6 +35,8 @@ struct Changes {
   bool truncates = false;
   /// By column, the rows whose value the source left out since it had not changed.
   std::map<int, std::vector<int32_t>> omitted;
+  /// If the source has several partitions: the first row of each stretch from one, with its name.
+  std::vector<std::pair<int32_t, std::string>> partitions;
 };
 
 /// Some consecutive messages that are not decoded yet: Kafka's, or a database's row changes.
@@ -70,6 +72,12 @@ struct SourceTraits {
   int64_t most_per_commit = 0;
   /// What StreamStatus::lag counts.
   const char* lag_unit = "messages";
+  /// The columns that tell its rows apart, where those are not the key.
+  std::vector<std::string> identity;
+  /// The rows between two of its boundaries come in no order of time.
+  bool is_unordered = false;
+  /// It commits when it likes, and on other threads than the job's.
+  bool commits_alone = false;
 };
 
 /// What a table makes of a source's columns.
@@ -81,6 +89,11 @@ struct SinkFacts {
   }
 
   std::string path;
+  /// The table's key, and the other columns that a delete needs.
+  std::vector<std::string> key;
+  std::vector<std::string> locators;
+  /// A commit says exactly how many keys it has added.
+  bool counts_keys = false;
   /// The source's columns that the table's key is made of.
   std::set<int> key_sources;
   /// For each of the source's columns, the table's column that holds it unchanged, or null.

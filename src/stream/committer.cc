@@ -18,6 +18,12 @@ int64_t MemoryBytesOf(const std::vector<TablePipeline*>& pipelines) {
 
 }  // namespace
 
+std::shared_ptr<Committer> Committer::OfReaders(StreamJob& job) {
+  std::shared_ptr<Committer> committer = job.readers_committer.lock();
+  if (!committer) job.readers_committer = committer = std::make_shared<Committer>(job);
+  return committer;
+}
+
 void Committer::Add(Commit commit) {
   COWL_ASSERT(!task_.is_started());
   round_.push_back({std::move(commit)});
@@ -45,6 +51,15 @@ Status Committer::RunRound() {
     return Status::OK();
   };
   if (round_.size() == 1) return commit(0);
+  if (round_[0].sink->shares_commit()) {
+    const auto joining = std::span(round_).first(round_.size() - 1);
+    Status status;
+    for (const Attempt& one : joining) status &= one.sink->Join(one.batch, one.before, one.after);
+    if (status.ok()) ARROW_RETURN_NOT_OK(commit(joining.size()));
+    if (!status.ok()) round_.back().result = status;
+    for (Attempt& one : joining) one.result = round_.back().result;
+    return Status::OK();
+  }
   // A remote commit is mostly waiting.
   Storage& storage = round_[0].sink->table()->store()->storage();
   return storage.kind() == Storage::kDisk ? ParallelFor(context, "", round_.size(), commit)
@@ -79,19 +94,27 @@ void Committer::Report(const Attempt& commit) {
   const WriteCounts& counts = commit.batch.counts;
   if (!table) return;
   job_.Report([&](StreamStatus& status) {
-    ++status.commits;
     status.messages += counts.messages;
-    status.rows += counts.rows;
     status.rejected_messages += counts.rejected_messages;
     status.empty_messages += counts.empty_messages;
     status.nulled_values += counts.nulled_values;
     auto& recent = status.recent_commits;
+    const bool is_shared = commit.sink->shares_commit();
+    if (is_shared && !recent.empty() && recent.back().instant == commit.result->instant.time) {
+      recent.back().messages += counts.messages;
+      recent.back().seconds += absl::ToDoubleSeconds(commit.took);
+      return;
+    }
+    if (commit.result->instant.time.empty()) return;
+    const int64_t rows = is_shared ? commit.result->rows_received : counts.rows;
+    ++status.commits;
+    status.rows += rows;
     if (recent.size() == kMostRecentCommits) recent.erase(recent.begin());
     // A lake's tables go by their names in it.
     const std::string& path = table->path();
     const size_t lake = path.starts_with(status.table + "/") ? status.table.size() + 1 : 0;
     recent.push_back({commit.result->instant.time, absl::ToChronoTime(job_.context().Now()),
-                      counts.messages, counts.rows, commit.result->bytes_written,
+                      counts.messages, rows, commit.result->bytes_written,
                       absl::ToDoubleSeconds(commit.took), path.substr(lake)});
   });
 }

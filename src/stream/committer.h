@@ -21,6 +21,8 @@ class Committer {
   };
 
   explicit Committer(StreamJob& job) : job_(job), task_(job.context()) {}
+  /// The one that all readers of the job share, for as long as any of them lasts.
+  static std::shared_ptr<Committer> OfReaders(StreamJob& job);
 
   /// Adds a commit to the next round. No round may be under way.
   void Add(Commit commit);

@@ -113,7 +113,9 @@ Status JobLoop::Tick(absl::Time now) {
     status.pending_messages = pending;
   });
   if (now >= next_upkeep_report_) ReportUpkeep();
-  return reader_->Report();
+  ARROW_RETURN_NOT_OK(reader_->Report());
+  job_.Report([lag = reader_->Lag()](StreamStatus& status) { status.lag = lag; });
+  return Status::OK();
 }
 
 void JobLoop::ReportUpkeep() {
@@ -146,6 +148,7 @@ Status JobLoop::End() {
   ARROW_RETURN_NOT_OK(reader_->End());
   job_.Report([&](StreamStatus& status) {
     status.rows_read += unreported_messages_;
+    status.lag = reader_->Lag();
     status.pending_messages = 0;
   });
   ReportUpkeep();

@@ -19,7 +19,7 @@ Result<std::shared_ptr<Table>> InLogOrder(std::shared_ptr<Table> table) {
   // Another source's rows may depend on the ordering.
   ARROW_ASSIGN_OR_RAISE(const Positions positions, table->ReadPositions());
   const auto is_logs = [](const std::string& name) {
-    return name == "mirror" || name.starts_with("mysql:") || name.starts_with("postgresql:");
+    return name == "mirror" || IsQueryPosition(name) || name.starts_with("mysql:") || name.starts_with("postgresql:");
   };
   if (!std::ranges::all_of(std::views::keys(positions), is_logs)) return table;
   // Logs that were written under the ordering must be merged under it.
@@ -31,7 +31,7 @@ Result<std::shared_ptr<Table>> InLogOrder(std::shared_ptr<Table> table) {
   SpellMergeRule(config.version, config.merge.ordering, /*event_time=*/false, properties);
   ARROW_RETURN_NOT_OK(store.ReplaceProperties(std::move(properties)));
   store.context().Notice(absl::StrCat(
-      store.path(), " follows the order of the database's log, so it is not ordered by ",
+      store.path(), " follows the order of its source's changes, so it is not ordered by ",
       absl::StrJoin(config.merge.ordering, ", ")));
   return Table::Open(store.address(), OptionsToReopen(store));
 }

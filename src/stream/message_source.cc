@@ -17,10 +17,11 @@ class MessageReader : public SourceReader {
     ARROW_ASSIGN_OR_RAISE(const Positions stored,
                           sink.ReadPositions(std::bind_front(&MessageSource::Own, &source_)));
     committed_ = source_.Own(stored);
-    SourceStart start{.stored = stored, .drains = job_.options().drain, .table = sink.table()};
+    SourceStart start{.stored = stored, .drains = drains(), .table = sink.table()};
     if (sink.table()) start.table_version = sink.table()->version();
     ARROW_ASSIGN_OR_RAISE(const bool must_store, source_.Start(start, job_.context()));
     NotePositions();
+    if (reached_ && sink.shares_commit()) sink.NoteStart(*reached_);
     if (!must_store) taken_ = reached_;
     source_.Acknowledge(committed_);
     return Flush();
@@ -43,10 +44,8 @@ class MessageReader : public SourceReader {
     return source_.Lag() > kBacklogMessages;
   }
 
-  Status Report() override {
-    job_.Report([lag = source_.Lag()](StreamStatus& status) { status.lag = lag; });
-    return Status::OK();
-  }
+  int64_t Lag() const override { return source_.Lag(); }
+  std::map<std::string, bool> Partitions() const override { return source_.Partitions(); }
 
   std::vector<TablePipeline*> Pipelines() override { return {&pipeline_}; }
 
@@ -56,6 +55,8 @@ class MessageReader : public SourceReader {
   }
 
  private:
+  bool drains() const { return job_.options().drain || source_.drains; }
+
   void NotePositions() {
     reached_.reset();
     if (source_.CanResumeAfter(done_)) reached_ = source_.PositionsAfter(done_);
@@ -70,7 +71,7 @@ class MessageReader : public SourceReader {
     if (const int64_t rate = options.messages_per_second; rate > 0)
       most = std::clamp<int64_t>(rate / 10, 1, most);
     if (const int64_t cap = source_.traits().most_per_commit; cap > 0 && IsAtBoundary()) {
-      if (pipeline_.pending_messages() >= cap && options.drain) ARROW_RETURN_NOT_OK(BeginCommits());
+      if (pipeline_.pending_messages() >= cap && drains()) ARROW_RETURN_NOT_OK(BeginCommits());
       most = std::min(most, cap - pipeline_.pending_messages());
     }
     // A trickle is left to gather, since each write has a cost of its own.
@@ -82,7 +83,7 @@ class MessageReader : public SourceReader {
     }
     ARROW_ASSIGN_OR_RAISE(at_hand_, source_.Poll(most));
     done_ = 0;
-    if (at_hand_ > 0 && at_hand_ < most && !options.drain && source_.Lag() == 0) next_poll_ = later;
+    if (at_hand_ > 0 && at_hand_ < most && !drains() && source_.Lag() == 0) next_poll_ = later;
     return Status::OK();
   }
 

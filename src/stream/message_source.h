@@ -23,6 +23,10 @@ class MessageSource : public DeclaredSource, public Messages {
   Status Feed(std::shared_ptr<Sink> sink) override;
   Result<std::unique_ptr<SourceReader>> Open(StreamJob& job) override;
 
+  Result<Positions> Rewind(const Positions& first, const Positions& /*last*/, bool /*needs_all*/) override {
+    return first;
+  }
+
   /// Connects; or, if called again, goes back. Returns whether it chose a start that it would not
   /// choose again, such as the latest message, and which must so be stored at once.
   virtual Result<bool> Start(const SourceStart& start, Context& context) = 0;
@@ -43,8 +47,9 @@ class MessageSource : public DeclaredSource, public Messages {
   /// How many messages, or commits of a table, follow the messages at hand.
   virtual int64_t Lag() const = 0;
 
-  /// Picks this source's among a table's positions.
-  virtual Positions Own(const Positions& stored) const = 0;
+  /// As in SourceReader.
+  virtual std::map<std::string, bool> Partitions() const { return {}; }
+
   /// Tells the server what has been committed, without waiting.
   virtual void Acknowledge(const Positions& committed) = 0;
 

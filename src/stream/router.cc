@@ -84,8 +84,12 @@ Result<std::unique_ptr<Router>> Router::Make(const SourceTraits& source,
 void Router::FindSinkFacts(const SourceTraits& source, const Table& table,
                            const arrow::Schema& output) {
   facts_ = {.path = table.path(),
+            .key = table.key(),
+            .locators = table.partition(),
+            .counts_keys = table.store()->opened.index != IndexType::kBucket,
             .copies = arrow::FieldVector(source.schema->num_fields()),
             .has_every_row = transform_->KeepsEveryRow()};
+  facts_.locators.insert(facts_.locators.end(), table.ordering().begin(), table.ordering().end());
   for (const FieldPtr& column : schema_->fields()) {
     const std::optional<std::set<int>> inputs = transform_->SourcesOf(column->name());
     if (inputs) facts_.inputs[column->name()] = *inputs;
@@ -95,7 +99,7 @@ void Router::FindSinkFacts(const SourceTraits& source, const Table& table,
       facts_.key_sources.insert(sources.begin(), sources.end());
     if (transform_->IsCopy(column->name())) facts_.copies[*sources.begin()] = column;
   }
-  toast_cache_.emplace(table, facts_.copies,
+  toast_cache_.emplace(table.store()->context(), [&table] { return Scan::Make(table); }, facts_.copies,
                        [this](const BatchPtr& rows) { return RecordKeys(rows); });
 }
 

@@ -30,6 +30,9 @@ class Router {
   Result<ArrayPtr> KeysOf(const arrow::RecordBatch& rows) const;
 
   const SinkFacts& facts() const { return facts_; }
+  /// The table's columns.
+  const SchemaPtr& schema() const { return schema_; }
+  bool upserts() const { return operation_ == Operation::kUpsert; }
   UnchangedToastCache& toast_cache() { return *toast_cache_; }
 
   /// Whether the transactions that take its writes need FindKeysAnywhere.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/shuffle.h"
+#include "cowl/scan.h"
 #include "cowl/transaction.h"
 #include "stream/changes.h"
 #include "stream/rejects.h"
@@ -48,6 +49,14 @@ class Sink {
   virtual const SinkFacts* facts() const { return nullptr; }
   virtual std::shared_ptr<Table> table() const { return nullptr; }
 
+  /// These two need a table. This gives the rows that the sink's commits have left, with their
+  /// record keys.
+  virtual Result<std::shared_ptr<Scan>> ScanRows() const { return Scan::Make(*table()); }
+  /// The positions of all sources whose rows those are.
+  virtual Result<Positions> StoredPositions() const { return table()->ReadPositions(); }
+  /// Says where a source of messages begins, before it gives any.
+  virtual void NoteStart(const Positions&) {}
+
   /// Returns all stored positions, for a source that starts or starts again. The source's own must
   /// be those that this sink last committed; otherwise the error IsPositionMismatch.
   virtual Result<Positions> ReadPositions(const OwnPositions& own) = 0;
@@ -88,6 +97,13 @@ class Sink {
   /// Stores the batch with the positions `after`, provided that the stored ones are `before`.
   virtual Result<CommitResult> Commit(const WriteBatch& batch, const Positions& before,
                                       const Positions& after) = 0;
+
+  /// Whether it is one input of a query. All sinks of its job then are, and commit together: each
+  /// but the last has Join called in the place of Commit.
+  virtual bool shares_commit() const { return false; }
+  virtual Status Join(const WriteBatch&, const Positions& /*before*/, const Positions& /*after*/) {
+    return NoTable();
+  }
 
  private:
   static Status NoTable() { return Status::NotImplemented("the rows go to no table"); }

@@ -9,7 +9,8 @@ namespace cowl {
 /// is only asked to commit what it has.
 class SourceReader {
  public:
-  explicit SourceReader(StreamJob& job) : job_(job), committer_(job) {}
+  explicit SourceReader(StreamJob& job)
+      : job_(job), own_committer_(Committer::OfReaders(job)), committer_(*own_committer_) {}
   virtual ~SourceReader() = default;
 
   /// Passes the next few messages to their pipelines, waiting only briefly for any. Returns their
@@ -23,8 +24,15 @@ class SourceReader {
   /// Whether the source holds a backlog, rather than the little that came while it was being read.
   virtual bool IsBehind() const = 0;
 
+  /// What it has yet to read, in its source's unit, as of the last Report.
+  virtual int64_t Lag() const = 0;
+  /// Whether a snapshot is under way, whose rows come in no order of time.
+  virtual bool IsLoading() const { return false; }
+  /// The source's partitions, each with whether it has messages to read. Empty if it is one whole.
+  virtual std::map<std::string, bool> Partitions() const { return {}; }
+
   /// Reports progress to the job. It is called every few milliseconds, also within a transaction.
-  virtual Status Report() = 0;
+  virtual Status Report() { return Status::OK(); }
   /// Does the source's other work. It is called about as often, but only at a boundary.
   virtual Status Advance() { return Status::OK(); }
   /// Does the last of that, after the last commit. Returns how the job has ended.
@@ -52,12 +60,13 @@ class SourceReader {
     return committer_.Finish();
   }
 
- protected:
   /// Gives the committer a commit for each table that has changes.
   virtual Status AddCommits() = 0;
 
+ protected:
   StreamJob& job_;
-  Committer committer_;
+  const std::shared_ptr<Committer> own_committer_;
+  Committer& committer_;
 };
 
 /// What a job reads, together with where that goes. It outlasts its readers.
@@ -88,6 +97,18 @@ class DeclaredSource : public Source {
   }
   /// Takes over the work of a source that it CanShare with, and that has been given its sink.
   virtual void Share(DeclaredSource& /*other*/) {}
+
+  /// Picks this source's among a table's positions.
+  virtual Positions Own(const Positions& stored) const = 0;
+
+  /// Makes it give again all that it gave from the positions `first` to `last`, and returns those
+  /// that it must be opened with. With `needs_all`, this or its opening gives an error that
+  /// IsLostPosition if some of that is gone. It comes before Feed.
+  virtual Result<Positions> Rewind(const Positions& first, const Positions& last,
+                                   bool needs_all) = 0;
+
+  /// It ends with what it holds when it is opened, though its job goes on.
+  bool drains = false;
 };
 
 }  // namespace cowl

@@ -9,6 +9,8 @@
 
 namespace cowl {
 
+class Committer;
+
 /// A stream's thread, its share of the runtime, and what is known of its progress.
 class StreamJob : public Stream {
  public:
@@ -42,6 +44,8 @@ class StreamJob : public Stream {
 
   /// Whether rows may be staged in a transaction before their commit is due.
   std::atomic<bool> stages_ahead = true;
+  /// For Committer::OfReaders.
+  std::weak_ptr<Committer> readers_committer;
 
  private:
   void Await(const std::function<bool()>& is_over);

@@ -137,15 +137,20 @@ Status TableSink::Stage(Transaction& transaction, const WriteBatch& batch) const
   if (router_->finds_keys_anywhere()) transaction.FindKeysAnywhere();
   if (batch.replaces && options_.columns)
     ARROW_RETURN_NOT_OK(transaction.Rebuild(*options_.columns));
-  if (batch.replaces || batch.truncates) {
-    ARROW_RETURN_NOT_OK(CheckSoleSource());
+  if (batch.replaces || batch.truncates) ARROW_RETURN_NOT_OK(CheckSoleSource());
+  // Only upserts can follow a truncation.
+  const bool overwrites = batch.replaces && !router_->upserts();
+  if (overwrites) {
+    ARROW_ASSIGN_OR_RAISE(const auto none, arrow::RecordBatchReader::Make({}, router_->schema()));
+    ARROW_RETURN_NOT_OK(transaction.Write(Operation::kOverwriteTable, *none));
+  } else if (batch.replaces || batch.truncates) {
     ARROW_RETURN_NOT_OK(transaction.Truncate());
   }
   for (const auto& [operation, pieces] : batch.writes) {
     for (const Piece& piece : pieces) {
       ARROW_ASSIGN_OR_RAISE(BatchPtr rows, piece.Load());
       ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::RecordBatchReader::Make({std::move(rows)}));
-      ARROW_RETURN_NOT_OK(transaction.Write(operation, *reader));
+      ARROW_RETURN_NOT_OK(transaction.Write(overwrites ? Operation::kOverwriteTable : operation, *reader));
     }
   }
   return Status::OK();

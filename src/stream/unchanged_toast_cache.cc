@@ -73,7 +73,7 @@ Status UnchangedToastCache::Turn() {
   turned_at_ = committed;
   while (!generations_.empty() && generations_.front().written_rows <= committed)
     generations_.pop_front();
-  ARROW_ASSIGN_OR_RAISE(auto file, SpillFile::Make(table_.store()->context().spill_dir));
+  ARROW_ASSIGN_OR_RAISE(auto file, SpillFile::Make(context_.spill_dir));
   generations_.push_back({std::move(file), {}, written_rows_});
   return Status::OK();
 }
@@ -113,7 +113,7 @@ Result<ArrayPtr> UnchangedToastCache::Load(const Id& id, const TypePtr& type) co
 // A key that is not kept has not changed since a commit, so any later snapshot has its value.
 Status UnchangedToastCache::Fetch(int column, const arrow::Field& declared, const ArrayPtr& keys) {
   if (keys->length() == 0 || !copies_[column]) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const auto scan, Scan::Make(table_));
+  ARROW_ASSIGN_OR_RAISE(const auto scan, scan_rows_());
   ARROW_ASSIGN_OR_RAISE(
       const auto reader,
       scan->Read({.columns = std::vector<std::string>{kRecordKey, copies_[column]->name()},

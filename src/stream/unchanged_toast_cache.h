@@ -5,8 +5,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/context.h"
 #include "base/spill_file.h"
-#include "cowl/table.h"
+#include "cowl/scan.h"
 #include "stream/changes.h"
 
 namespace cowl {
@@ -18,10 +19,13 @@ namespace cowl {
 /// Restart, to see the uncommitted rows again.
 class UnchangedToastCache {
  public:
-  /// `copies` is as in SinkFacts. `keys_of` gives the record keys of a source's rows.
-  UnchangedToastCache(const Table& table, arrow::FieldVector copies,
+  using ScanRows = std::function<Result<std::shared_ptr<Scan>>()>;
+
+  /// `scan_rows` gives the committed rows, and `copies` is as in SinkFacts. `keys_of` gives the
+  /// record keys of a source's rows.
+  UnchangedToastCache(Context& context, ScanRows scan_rows, arrow::FieldVector copies,
                       std::function<Result<ArrayPtr>(const BatchPtr&)> keys_of)
-      : table_(table), copies_(std::move(copies)), keys_of_(std::move(keys_of)) {}
+      : context_(context), scan_rows_(std::move(scan_rows)), copies_(std::move(copies)), keys_of_(std::move(keys_of)) {}
 
   /// Gives a CapacityError if the rows would be too large together.
   Status Fill(Changes& changes);
@@ -59,7 +63,8 @@ class UnchangedToastCache {
   Status Fetch(int column, const arrow::Field& declared, const ArrayPtr& keys);
   Result<ArrayPtr> Filled(const Changes& changes, int column, const ArrayPtr& keys);
 
-  const Table& table_;
+  Context& context_;
+  const ScanRows scan_rows_;
   const arrow::FieldVector copies_;
   const std::function<Result<ArrayPtr>(const BatchPtr&)> keys_of_;
 

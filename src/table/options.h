@@ -133,6 +133,11 @@ constexpr const char* kSourceFolder = "hoodie.streamer.source.dfs.root";
 constexpr const char* kEvolves = "cowl.stream.evolves";
 constexpr const char* kDmsPayload = "AWSDmsAvroPayload";
 constexpr const char* kGeneratedRows = "number-of-rows";
+constexpr const char* kGeneratedRate = "rows-per-second";
+constexpr const char* kJdbcUrl = "url";
+constexpr const char* kStateTtl = "table.exec.state.ttl";
+constexpr const char* kIdleSources = "table.exec.source.idle-timeout";
+constexpr const char* kIdlePartitions = "scan.watermark.idle-timeout";
 
 // For Kafka.
 constexpr const char* kTopic = "topic";
@@ -222,6 +227,7 @@ struct OptionSpec {
     kKafkaNoEffect,
     kCdc,
     kCdcNoEffect,
+    kJdbc,
     kOtherNoEffect,  ///< For the connectors other than Hudi's.
   };
 

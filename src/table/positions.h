@@ -15,6 +15,9 @@ using Positions = std::map<std::string, std::string>;
 Result<Positions> ReadPositions(const Timeline& timeline, const std::string& before = {});
 void StorePositions(const Positions& positions, Properties& extra);
 
+/// Whether a position is that of a query which keeps state under the table.
+inline bool IsQueryPosition(std::string_view name) { return name.starts_with("query:"); }
+
 /// Only Cowl's commits hold its positions, and all of them do.
 bool IsCowlsCommit(const CommitMetadata& commit);
 

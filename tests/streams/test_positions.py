@@ -17,13 +17,6 @@ def drain(cowl, script, **options):
     return cowl.run("sql", "--drain", "-c", script, **options).stderr
 
 
-def expire(kafka, topic, partition, before):
-    for done in kafka.admin.delete_records(
-        [TopicPartition(topic.name, partition, before)]
-    ).values():
-        done.result()
-
-
 @pytest.mark.parametrize(
     ("options", "wanted"),
     [
@@ -164,7 +157,7 @@ def test_expired_offsets_stop_the_job_unless_loss_is_allowed(cowl, kafka):
     drain(cowl, topic.appending(cowl))
     topic.send(*ids(*range(100, 260)), partition=0)
     topic.send(*ids(1001), partition=1)
-    expire(kafka, topic, 0, 250)
+    topic.expire(0, 250)
     error = drain(cowl, topic.appending(cowl), status=1)
     assert f"topic {topic.name}, partition 0: the 150 offsets from 100 to 249 expired" in error
     assert "150 offsets" in drain(cowl, topic.appending(cowl, {"failOnDataLoss": "false"}))

@@ -14,9 +14,10 @@ import org.apache.flink.table.functions.ScalarFunction;
 import org.apache.flink.table.functions.SpecializedFunction;
 import org.apache.flink.table.functions.UserDefinedFunction;
 import org.apache.flink.types.Row;
+import org.apache.flink.types.RowKind;
 
 /**
- * Answers a statement for each line, in batch mode. A line is `run`, `check` or `evaluate`, a space,
+ * Answers a statement for each line, in the zone and the mode that it is given. A line is `run`, `check` or `evaluate`, a space,
  * and the statement in base64; the last takes an expression over the table `v`. The reply is `error` and its text, or `rows` and the rows, separated by
  * semicolons. Their cells are separated by commas, and are in base64, or `-` for null.
  */
@@ -70,7 +71,7 @@ public class FlinkAnswers {
     }
     settings.setString("parallelism.default", "1");
     settings.setString("restart-strategy.type", "none");
-    settings.setString("execution.runtime-mode", "batch");
+    settings.setString("execution.runtime-mode", arguments[1]);
     settings.setString("table.local-time-zone", arguments[0]);
     var tables = TableEnvironment.create(settings);
     var lines = new BufferedReader(new InputStreamReader(System.in));
@@ -90,16 +91,20 @@ public class FlinkAnswers {
   }
 
   private static String rows(TableEnvironment tables, String sql) throws Exception {
-    var all = new StringJoiner(";");
+    var all = new ArrayList<String>();
     try (var rows = tables.executeSql(sql).collect()) {
       while (rows.hasNext()) {
         Row row = rows.next();
         var cells = new StringJoiner(",");
         for (int i = 0; i < row.getArity(); ++i) cells.add(encoded(row.getField(i)));
-        all.add(cells.toString());
+        if (row.getKind() == RowKind.DELETE || row.getKind() == RowKind.UPDATE_BEFORE) {
+          all.remove(cells.toString());
+        } else {
+          all.add(cells.toString());
+        }
       }
     }
-    return all.toString();
+    return String.join(";", all);
   }
 
   private static String encoded(Object value) {

@@ -4,6 +4,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include "cdc/mysql/server.h"
 
@@ -96,17 +98,21 @@ class RangeReader : public ChunkReader {
                           Compare(table.definition, after, /*is_lower=*/true));
     ARROW_ASSIGN_OR_RAISE(const std::string upper,
                           Compare(table.definition, last, /*is_lower=*/false));
+    return Checked(ReadWhere(absl::StrCat(lower, " AND ", upper), take));
+  }
+
+  Status ReadWhere(const std::string& condition, const Take& take) {
     std::shared_ptr<RowBlock> block;
-    const std::string name = QuoteTable(table.name);
-    ARROW_RETURN_NOT_OK(Checked(watcher_.Stream(
+    const std::string name = QuoteTable(table_.name);
+    ARROW_RETURN_NOT_OK(watcher_.Stream(
         *connection_, name,
-        absl::StrCat("SELECT ", table.list, " FROM ", name, " WHERE ", lower, " AND ", upper),
+        absl::StrCat("SELECT ", table_.list, " FROM ", name, " WHERE ", condition),
         [&](Connection::Cells cells) {
-          if (!block) block = NewBlock(table.selected);
+          if (!block) block = NewBlock(table_.selected);
           for (const std::string_view cell : cells)
             cell.data() == nullptr ? block->AddMissing(RowBlock::kNull) : block->Add(cell);
           return IsFull(*block) ? take(std::exchange(block, nullptr)) : Status::OK();
-        })));
+        }));
     return block ? take(std::move(block)) : Status::OK();
   }
 
@@ -129,6 +135,34 @@ class RangeReader : public ChunkReader {
   const std::unique_ptr<Connection> connection_;
   const SelectedTable table_;
   LockWatcher& watcher_;
+};
+
+class SelectingReader : public TableReader {
+ public:
+  SelectingReader(const DatabaseLink& link, std::unique_ptr<Connection> connection,
+                  SelectedTable table)
+      : layout_(table.selected),
+        watcher_(link.config, link.context),
+        reader_(std::move(connection), std::move(table), watcher_) {}
+
+  const RowLayout& layout() const override { return *layout_; }
+
+  Status Read(const SourceColumn* column, std::span<const std::string> values,
+              const ChunkReader::Take& take) override {
+    if (column == nullptr) return reader_.ReadWhere("TRUE", take);
+    const auto quote = [&](std::string* out, const std::string& value) {
+      *out += arrow::is_integer(column->type->id()) ? absl::StrCat(NumberIn(value))
+                                                    : QuoteBytes(value, "utf8mb4");
+    };
+    return reader_.ReadWhere(
+        absl::StrCat(QuoteName(column->name), " IN (", absl::StrJoin(values, ", ", quote), ")"),
+        take);
+  }
+
+ private:
+  const LayoutPtr layout_;
+  LockWatcher watcher_;
+  RangeReader reader_;
 };
 
 }  // namespace
@@ -154,6 +188,19 @@ Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& confi
   ARROW_RETURN_NOT_OK(
       connection->Query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"));
   return std::make_unique<RangeReader>(std::move(connection), std::move(table), watcher);
+}
+
+Result<std::unique_ptr<TableReader>> OpenTableReader(const DatabaseLink& link,
+                                                     const SourceName& table,
+                                                     const std::vector<std::string>& columns) {
+  ARROW_ASSIGN_OR_RAISE(const auto server, Server::Open(link.config, link.is_stopping, link.context));
+  const std::string name = QuoteTable(table);
+  ARROW_RETURN_NOT_OK(server->connection().Query(absl::StrCat("SELECT 1 FROM ", name, " LIMIT 0")));
+  ARROW_ASSIGN_OR_RAISE(TableDefinition definition, server->Define(table));
+  ARROW_ASSIGN_OR_RAISE(auto connection,
+                        Connection::Open(link.config, link.is_stopping, absl::Minutes(30)));
+  return std::make_unique<SelectingReader>(link, std::move(connection),
+                                           SelectTable(table, std::move(definition), columns));
 }
 
 }  // namespace cowl::mysql

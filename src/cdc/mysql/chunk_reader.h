@@ -24,4 +24,9 @@ SelectedTable SelectTable(TableName name, TableDefinition definition,
 Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& config,
                                                      SelectedTable table, LockWatcher& watcher);
 
+/// As DatabaseProduct::open_table.
+Result<std::unique_ptr<TableReader>> OpenTableReader(const DatabaseLink& link,
+                                                     const SourceName& table,
+                                                     const std::vector<std::string>& columns);
+
 }  // namespace cowl::mysql

@@ -7,6 +7,7 @@
 #include "cdc/postgres/publication_guard.h"
 #include "cdc/postgres/snapshot_session.h"
 #include "cdc/postgres/table_fingerprint.h"
+#include "cdc/postgres/table_reader.h"
 #include "cdc/postgres/write_hazards.h"
 #include "table/options.h"
 
@@ -438,7 +439,7 @@ Result<std::unique_ptr<Database>> Connect(DatabaseLink link) {
 }  // namespace
 
 DatabaseProduct Product() {
-  return {"postgresql", 5432, /*has_schemas=*/true, Connect, PublicationGuard::Start};
+  return {"postgresql", 5432, /*has_schemas=*/true, Connect, OpenTableReader, PublicationGuard::Start};
 }
 
 }  // namespace cowl::postgres

@@ -22,6 +22,9 @@ class SnapshotSession : public ChunkReader {
   /// As SnapshotPoint::FillOmitted, for a change that omits a value.
   Status FillOmitted(RowChange& change);
 
+  /// Gives the rows that meet a condition.
+  Status Copy(const std::string& condition, const Take& take);
+
  private:
   struct Selection {
     /// For FROM.
@@ -34,7 +37,6 @@ class SnapshotSession : public ChunkReader {
 
   /// Runs `read` under the table's lock.
   Status WhileLocked(const std::function<Status()>& read);
-  Status Copy(const std::string& condition, const Take& take);
 
   std::unique_ptr<Connection> connection_;
   Selection selection_;

@@ -78,7 +78,9 @@ class ValueMaker {
     using arrow::Type;
     if (arrow::is_numeric(type.id()) || arrow::is_decimal(type.id())) return Number(field, type);
     if (type.id() == Type::BOOL) return "random() < 0.5";
-    if (arrow::is_temporal(type.id())) return type.id() == Type::TIME64 ? "localtime" : "now()";
+    if (type.id() == Type::TIME64) return "localtime";
+    if (arrow::is_temporal(type.id()))
+      return absl::StrCat("now() - to_milliseconds(floor(random() * ", Take(field, "max-past", "0"), "))");
     if (type.id() == Type::STRUCT) {
       std::vector<std::string> members;
       for (const FieldPtr& member : type.fields()) {
@@ -107,6 +109,12 @@ class ValueMaker {
 
 }  // namespace
 
+bool GeneratesForEver(const Properties& options) {
+  return std::ranges::none_of(options, [](const auto& one) {
+    return one.first == option::kGeneratedRows || (one.first.ends_with(".kind") && one.second == "sequence");
+  });
+}
+
 Result<std::string> GeneratedRows(const std::string& table, const arrow::FieldVector& fields,
                                   const Properties& options) {
   ValueMaker maker(options);
@@ -116,12 +124,8 @@ Result<std::string> GeneratedRows(const std::string& table, const arrow::FieldVe
     columns.push_back(value + " AS " + SqlIdentifier(field->name()));
   }
   for (const auto& [key, value] : maker.unused()) {
-    if (key != option::kGeneratedRows)
+    if (key.starts_with("fields."))
       return Status::Invalid("the option ", key, " fits no column of ", table);
-  }
-  if (!maker.rows && !options.contains(option::kGeneratedRows)) {
-    return Status::NotImplemented("an endless datagen table is not supported; give ", table,
-                                  " a 'number-of-rows'");
   }
   const int64_t rows = std::min(maker.rows.value_or(INT64_MAX),
                                 NumberOr(options, option::kGeneratedRows, INT64_MAX));

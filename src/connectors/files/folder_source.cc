@@ -8,10 +8,9 @@
 #include <absl/strings/str_replace.h>
 #include <arrow/api.h>
 
-#include "base/bytes.h"
 #include "base/columns.h"
 #include "storage/location.h"
-#include "stream/state_log.h"
+#include "stream/state_store.h"
 #include "table/options.h"
 #include "write/conversion.h"
 #include "write/evolution.h"
@@ -34,6 +33,12 @@ class FolderSource : public MessageSource {
     traits_ = {.name = place_.path, .schema = arrow::schema(folder.columns), .lag_unit = "files"};
   }
 
+  Result<Positions> Rewind(const Positions&, const Positions& last, bool needs_all) override {
+    replaced_ = GetOr({last.begin(), last.end()}, owner_);
+    needs_all_ = needs_all;
+    return Positions();
+  }
+
   Result<bool> Start(const SourceStart& start, Context&) override {
     is_draining_ = start.drains;
     is_reading_ = false;
@@ -46,15 +51,10 @@ class FolderSource : public MessageSource {
       if (start.table->path().starts_with(place_.path + "/") || start.table->path() == place_.path)
         return Status::Invalid(
             "the table lies within the folder that it follows; move one of them");
-      read_.clear();
-      log_.emplace(start.table->store(), owner_);
-      ARROW_RETURN_NOT_OK(log_->Load(GetOr({start.stored.begin(), start.stored.end()}, owner_),
-                                     [&](std::string_view change) {
-                                       ByteReader in(change);
-                                       const int64_t size = in.Zigzag();
-                                       read_[in.Take(in.remaining())] = size;
-                                       return Status::OK();
-                                     }));
+      state_.emplace(context_, start.table->store(), owner_);
+      ARROW_RETURN_NOT_OK(replaced_.empty()
+                              ? LoadNames(GetOr({start.stored.begin(), start.stored.end()}, owner_))
+                              : ForgetNames());
     }
     ARROW_ASSIGN_OR_RAISE(const auto found, place_.storage->Stat(place_.path));
     if (found && !found->is_directory)
@@ -122,14 +122,20 @@ class FolderSource : public MessageSource {
   }
 
   bool CanResumeAfter(int64_t) const override { return !is_reading_; }
-  // Only Keep knows the segments, so until then a count of files stands for them.
+  // Only Keep knows the runs, so until then a count of files stands for them.
   Positions PositionsAfter(int64_t) const override { return {{owner_, absl::StrCat(done_)}}; }
 
   Result<Positions> Keep(const Positions& reached) override {
     const int64_t count = std::stoll(reached.at(owner_)) - kept_;
     std::string position;
-    if (log_) {
-      ARROW_ASSIGN_OR_RAISE(position, log_->Append({unkept_.begin(), unkept_.begin() + count}));
+    if (state_) {
+      StateChanges changes;
+      for (const FileEntry& file : std::span(unkept_).first(count))
+        changes.Count(StateKey(0) + file.name, StateEntry::kTableBytes, StateEntry::kNever, 1, file.size);
+      StateStore state = *state_;
+      ARROW_RETURN_NOT_OK(state.Write(changes.Sorted()));
+      ARROW_ASSIGN_OR_RAISE(position, state.Keep());
+      state_ = std::move(state);
     }
     unkept_.erase(unkept_.begin(), unkept_.begin() + count);
     kept_ += count;
@@ -144,6 +150,27 @@ class FolderSource : public MessageSource {
   void Acknowledge(const Positions&) override {}
 
  private:
+  Status LoadNames(const std::string& position) {
+    read_.clear();
+    ARROW_RETURN_NOT_OK(state_->Load(position));
+    StateReader reader = state_->Read();
+    ARROW_RETURN_NOT_OK(reader.SeekRange(StateKey(0)));
+    while (true) {
+      ARROW_ASSIGN_OR_RAISE(const StateEntry* entry, reader.Next());
+      if (entry == nullptr) return Status::OK();
+      read_[entry->member()] = entry->tally;
+    }
+  }
+
+  Status ForgetNames() {
+    ARROW_RETURN_NOT_OK(LoadNames(needs_all_ ? replaced_ : ""));
+    std::vector<FileEntry> files;
+    ARROW_RETURN_NOT_OK(AddFiles("", files));
+    for (const FileEntry& file : files) read_.erase(file.name);
+    if (!read_.empty()) return LostPosition(JoinPath(place_.path, read_.begin()->first), " is gone");
+    return state_->Replace(replaced_);
+  }
+
   Status AddFiles(const std::string& relative, std::vector<FileEntry>& all) const {
     ARROW_ASSIGN_OR_RAISE(auto entries, place_.storage->List(JoinPath(place_.path, relative)));
     for (FileEntry& entry : entries) {
@@ -207,8 +234,7 @@ class FolderSource : public MessageSource {
 
   void NoteRead(const FileEntry& file) {
     read_[file.name] = file.size;
-    PutZigzag(unkept_.emplace_back(), file.size);
-    unkept_.back() += file.name;
+    unkept_.push_back(file);
     ++done_;
   }
 
@@ -255,13 +281,16 @@ class FolderSource : public MessageSource {
   Context& context_;
   InputFiles files_;
   const std::string owner_;
-  std::optional<StateLog> log_;
+  std::optional<StateStore> state_;
+  /// From Rewind: the position whose files are read again, and whether all must be there.
+  std::string replaced_;
+  bool needs_all_ = false;
   bool is_draining_ = false;
 
   /// The sizes of the files that have been read, by their paths within the folder.
   absl::flat_hash_map<std::string, int64_t> read_;
-  /// The changes for the files after the first `kept_` of the `done_` since the start.
-  std::vector<std::string> unkept_;
+  /// The files after the first `kept_` of the `done_` since the start.
+  std::vector<FileEntry> unkept_;
   int64_t done_ = 0;
   int64_t kept_ = 0;
 

@@ -56,7 +56,9 @@ class HudiSource : public MessageSource {
                .key = table_->key(),
                .has_changes = options_.gives_deletes,
                .has_optional_deletes = !options_.gives_each_commit,
-               .lag_unit = "commits"};
+               .lag_unit = "commits",
+ .identity = {kRecordKey, kPartitionPath},
+ .is_unordered = true};
   }
 
   Result<bool> Start(const SourceStart& start, Context& context) override {

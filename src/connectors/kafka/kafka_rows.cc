@@ -235,6 +235,10 @@ Result<ArrayPtr> KafkaRows::MetadataOf(std::span<const KafkaEvent> messages,
   return Convert(values, column);
 }
 
+std::string KafkaRows::NameOf(std::string_view topic, int32_t partition) {
+  return absl::StrCat(topic, ":", partition);
+}
+
 Result<Changes> KafkaRows::Decode(std::span<const KafkaEvent> messages) {
   Changes changes;
   ARROW_RETURN_NOT_OK(values_->Begin());
@@ -247,6 +251,10 @@ Result<Changes> KafkaRows::Decode(std::span<const KafkaEvent> messages) {
   int32_t value_count = 0;
   for (int32_t i = 0; i < messages.size(); ++i) {
     const rd_kafka_message_t& message = *messages[i];
+    if (i == 0 || message.rkt != messages[i - 1]->rkt ||
+        message.partition != messages[i - 1]->partition)
+      changes.partitions.emplace_back(changes.kinds.size(),
+                                      NameOf(rd_kafka_topic_name(message.rkt), message.partition));
     if (message.payload != nullptr) {
       ARROW_RETURN_NOT_OK(
           values_->Add({static_cast<const char*>(message.payload), message.len}, changes.kinds));

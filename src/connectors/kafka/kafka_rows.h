@@ -16,6 +16,9 @@ class KafkaRows {
       const KafkaTable& table, Context& context,
       std::function<Status(const Encoding&)> meet_schema);
 
+  /// As in Changes::partitions.
+  static std::string NameOf(std::string_view topic, int32_t partition);
+
   const SchemaPtr& schema() const { return schema_; }
   Result<Changes> Decode(std::span<const KafkaEvent> messages);
 

@@ -52,6 +52,11 @@ class KafkaSource : public MessageSource {
     return Status::OK();
   }
 
+  Result<Positions> Rewind(const Positions& first, const Positions&, bool needs_all) override {
+    needs_all_ = needs_all;
+    return first;
+  }
+
   Result<bool> Start(const SourceStart& start, Context& context) override {
     context_ = &context;
     messages_.clear();
@@ -171,6 +176,15 @@ class KafkaSource : public MessageSource {
     return lag;
   }
 
+  std::map<std::string, bool> Partitions() const override {
+    std::map<std::string, bool> partitions;
+    for (const auto& [partition, next] : next_) {
+      partitions[KafkaRows::NameOf(partition.first, partition.second)] =
+          reading_.contains(partition) && client_->KnownEnd(partition) != next;
+    }
+    return partitions;
+  }
+
   Positions Own(const Positions& stored) const override {
     return OwnKafkaPositions(config_, stored);
   }
@@ -234,7 +248,8 @@ class KafkaSource : public MessageSource {
   }
 
   Status Lost(const std::string& what) {
-    if (config_.fails_on_data_loss)
+    if (needs_all_.value_or(false)) return LostPosition(what);
+    if (config_.fails_on_data_loss && !needs_all_)
       return Status::IOError(what, "; to go on with what is left, set ", option::kFailOnDataLoss,
                              " to false");
     context_->Announce(what + "; going on with what is left");
@@ -354,6 +369,8 @@ class KafkaSource : public MessageSource {
   std::set<TopicPartition> reading_;
   /// By the start mode.
   std::optional<Offsets> first_;
+  /// Set by Rewind.
+  std::optional<bool> needs_all_;
   /// When draining.
   std::optional<Offsets> ends_;
   /// Before and after the messages at hand.

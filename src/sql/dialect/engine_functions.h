@@ -70,6 +70,21 @@ std::string DispatcherOf(Dialect dialect);
 
 /// Stands for a string that was written in double quotes, and fails if a column has that name.
 constexpr const char* kUnlessColumn = "__cowl_unless_column";
+/// `mark(kind, value, ...)` is its value, and tells a query that keeps state what that is. The
+/// kinds, with what follows the value:
+///
+///     rowtime       the watermark's expression
+///     proctime
+///     window_start, window_end, window_time    the time that the window is of
+///     session       the gap; it is the argument of the min and the max that bound a session
+///     as_of         the time of a temporal join, in whose condition it is
+///     versions      the key of the table that such a join reads, in whose filter it is
+///     watermark     CURRENT_WATERMARK
+constexpr const char* kMarkFunction = "__cowl_mark";
+/// `(wall time, size, offset)` gives the start of the tumbling window that has the time.
+constexpr const char* kWindowStartFunction = "__cowl_window_start";
+/// `(wall time, size, step, offset, cumulates)` lists the ends of the windows that have it.
+constexpr const char* kWindowEndsFunction = "__cowl_window_ends";
 constexpr std::string_view kNativePrefix = "__cowl_java_";
 
 /// The tables behind FormsOf. An engine's own forms come before those that the two share.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "sql/dialect/engine_functions.h"
 #include "sql/dialect/translate.h"
@@ -41,11 +42,31 @@ class EngineTranslator {
     std::optional<std::string> window;
   };
 
+  /// A call of TUMBLE, HOP, CUMULATE or SESSION, with its parts translated.
+  struct TimeWindow {
+    std::string kind;
+    std::string time;
+    /// A session's gap is its size.
+    std::string size;
+    std::string step;
+    std::string offset = "INTERVAL 0 SECOND";
+    std::vector<std::string> keys;
+  };
+
+  /// A window in GROUP BY. FROM and WHERE become a subquery, which the window's rows are made of.
+  struct GroupWindow {
+    TimeWindow window;
+    std::string rows;
+    /// The dotted names that the query uses, by the names that the subquery gives them.
+    std::map<std::string, std::string> columns;
+  };
+
   /// The SELECT whose clauses are being read.
   struct Block {
     /// By alias in lower case.
     std::map<std::string, Term> aliases;
     std::vector<std::string> groups;
+    std::optional<GroupWindow> window;
   };
 
   bool is_flink() const { return translation_.dialect == Dialect::kFlink; }
@@ -85,6 +106,18 @@ class EngineTranslator {
   bool SeesGenerator(const TokenCursor& in) const;
   /// The list of rows that a generator makes.
   std::string Generator(TokenCursor& in);
+
+  // translate_windows.cc
+  std::optional<std::string> WindowTable(TokenCursor& in);
+  std::string WindowedData(TokenCursor in, TimeWindow& window);
+  /// The rows with three more columns, whose names are the prefix and `start`, `end` and `time`.
+  std::string WindowRows(const std::string& rows, const TimeWindow& window, std::string_view prefix);
+  /// Takes WHERE too, if GROUP BY has a window. Returns what then stands for FROM.
+  std::string BeginGroupWindow(TokenCursor& in, const std::string& from, Block& block);
+  std::string EndGroupWindow(Block& block);
+  std::optional<Term> BoundOfGroupWindow(const CallParts& call);
+  /// The name that the window's subquery gives a dotted one.
+  std::string WindowedColumn(const std::vector<std::string>& parts, const std::string& sql);
 
   // translate_expressions.cc
   /// Stops at an operator that binds less tightly than `level`.
@@ -133,6 +166,10 @@ class EngineTranslator {
   /// Stands for the columns of GROUP BY until they have been read.
   static constexpr std::string_view kAllGroups{"\0G", 2};
 
+  /// The same for the rows of a window in GROUP BY.
+  static constexpr std::string_view kWindowRows{"\0W", 2};
+  static constexpr std::string_view kWindowPrefix = "__cowl_window_";
+
   Translation& translation_;
   Status status_;
   std::vector<const char*> places_;
@@ -141,6 +178,11 @@ class EngineTranslator {
   /// What names stand for: a lambda's parameters and, in ORDER BY, Spark's aliases.
   std::map<std::string, Term> parameters_;
   const Block* sorted_ = nullptr;
+  GroupWindow* windowed_ = nullptr;
+  /// The names and aliases of the tables that have been read, in lower case.
+  std::set<std::string> table_names_;
+  /// The time of the temporal join whose table was read last.
+  std::string as_of_;
   int lambdas_ = 0;
   /// The digits of the columns of the query that was read last.
   std::vector<int> result_digits_;

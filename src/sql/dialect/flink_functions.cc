@@ -66,7 +66,9 @@ constexpr EngineFunction kFlink[] = {
     {"regexp_replace", "sss", "@regexp_replace($*, false)"},
 
     // Times.
-    {"current_timestamp|now|current_row_timestamp|proctime", "", "@keep_digits(now(), 3)"},
+    {"current_timestamp|now|current_row_timestamp", "", "@keep_digits(now(), 3)"},
+    {"proctime", "", "__cowl_mark('proctime', @keep_digits(now(), 3))"},
+    {"current_watermark", "x", "__cowl_mark('watermark', $1)"},
     {"localtimestamp", "", "#_wall(@keep_digits(now(), 3))"},
     {"current_time|localtime", "", "#_wall(@keep_digits(now(), 0))::TIME"},
     {"hour|minute|second", "H", "$0($1)"},
@@ -159,11 +161,8 @@ constexpr EngineFunction kFlink[] = {
 std::span<const EngineFunction> FlinkFunctions() { return kFlink; }
 
 std::string_view RefusedFlinkFunctions() {
-  return "current_database current_watermark divide encode flatten hop_end hop_proctime "
-         "hop_rowtime hop_start "
-         "json_objectagg json_quote json_unquote match_proctime match_rowtime session_end "
-         "session_proctime session_rowtime session_start source_watermark tumble tumble_end "
-         "tumble_proctime tumble_rowtime tumble_start hop session typeof";
+  return "current_database divide encode flatten json_objectagg json_quote json_unquote "
+         "match_proctime match_rowtime source_watermark typeof";
 }
 
 }  // namespace cowl

@@ -48,7 +48,9 @@ NamedTables NamedTables::In(Tokens tokens) {
     const bool is_written =
         in.AcceptAny("INSERT INTO TABLE|INSERT INTO|INSERT OVERWRITE TABLE|INSERT OVERWRITE") ||
         (i <= 1 && in.AcceptAny("UPDATE|DELETE FROM|MERGE INTO|ALTER TABLE"));
-    if (!is_written && !in.AcceptAny("FROM|JOIN|USING|LIKE|COPY")) continue;
+    // A time window's table follows TABLE within its parentheses.
+    const bool is_windowed = i > 0 && TokenCursor(tokens.subspan(i - 1)).SeesAny("( TABLE|> TABLE");
+    if (!is_written && !in.AcceptAny("FROM|JOIN|USING|LIKE|COPY") && !(is_windowed && in.Accept("TABLE"))) continue;
     named.writes |= is_written;
     do {
       const std::optional<TableName> name = TakeTableName(in);
@@ -57,7 +59,7 @@ NamedTables NamedTables::In(Tokens tokens) {
         named.all.insert(is_written ? named.all.begin() : named.all.end(), *name);
       in.Accept("AS");
       if (in.SeesName()) in.Take(1);
-    } while (!is_written && in.Accept(","));
+    } while (!is_written && !is_windowed && in.Accept(","));
   }
   return named;
 }

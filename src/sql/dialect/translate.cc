@@ -58,10 +58,6 @@ std::string TypedNumber(std::string_view word) {
 
 Status RefuseByName(const TokenCursor& in) {
   if (in.Sees("MATCH_RECOGNIZE")) return in.Unsupported("MATCH_RECOGNIZE");
-  if (in.SeesAny("TUMBLE (|HOP (|CUMULATE (|TABLE ( TUMBLE|TABLE ( HOP|TABLE ( CUMULATE|TABLE ( "
-                 "SESSION")) {
-    return in.Unsupported("a time window (TUMBLE, HOP, CUMULATE or SESSION)");
-  }
   return in.Sees("LATERAL TABLE") ? in.Unsupported("LATERAL TABLE") : Status::OK();
 }
 
@@ -149,6 +145,8 @@ Result<bool> Translator::Step(TokenCursor& in, const Token* previous, size_t ope
   }
   if (IsAny(previous, ".")) return false;
   ARROW_RETURN_NOT_OK(RefuseByName(in));
+  if (in.SeesAny("TUMBLE (|HOP (|CUMULATE (|SESSION ("))
+    return in.Unsupported("a time window outside Flink's dialect");
   for (const char* words : {"DISTRIBUTE BY", "CLUSTER BY", "SORT BY"}) {
     if (in.Sees(words))
       return in.Unsupported(absl::StrCat(words, " outside Spark's and Hive's dialects"));
@@ -214,6 +212,12 @@ Result<bool> Translator::Operator(TokenCursor& in, const Token* previous, size_t
   return true;
 }
 
+bool SeesTimeColumn(const TokenCursor& in) {
+  if (!in.SeesName() || in.SeesAny("TIMESTAMP|DATE") || absl::ascii_isdigit(in.rest()[0].text[0]))
+    return false;
+  return in.Sees("PROCTIME ( )") || !TokenCursor(in.rest().subspan(1)).Sees("(");
+}
+
 Result<std::optional<OptionedTable>> TakeTableWithOptions(TokenCursor& in, Dialect dialect) {
   constexpr std::string_view kAsOf =
       "TIMESTAMP AS OF|VERSION AS OF|FOR SYSTEM_TIME AS OF|"
@@ -236,26 +240,31 @@ Result<std::optional<OptionedTable>> TakeTableWithOptions(TokenCursor& in, Diale
       absl::StrAppend(&call, SqlLiteral(key), ", ", SqlLiteral(value), ", ");
     }
   }
-  if (in.AcceptAny(kAsOf)) {
+  Tokens row_time;
+  const bool is_as_of = in.AcceptAny(kAsOf);
+  if (is_as_of && in.AtEnd()) return in.Unexpected("a time");
+  if (is_as_of && SeesTimeColumn(in)) {
+    size_t count = in.Sees("PROCTIME ( )") ? 3 : 1;
+    while (count + 1 < in.rest().size() && in.rest()[count].text == ".") count += 2;
+    row_time = in.Take(count);
+    absl::StrAppend(&call, SqlLiteral(kTemporalOption), ", ''");
+  } else if (is_as_of) {
     const Tokens rest = in.rest();
     const bool calls = rest.size() > 1 && rest[0].is_name() && rest[1].text == "(";
-    if (in.AtEnd() || (in.SeesName() && !calls && !in.SeesAny("TIMESTAMP|DATE") &&
-                       !absl::ascii_isdigit(rest[0].text[0]))) {
-      return in.Unsupported("AS OF anything but a fixed time, as in a temporal join,");
-    }
     const size_t count = calls                          ? 2 + rest[1].span
                          : in.SeesAny("TIMESTAMP|DATE") ? 2
                                                         : 1 + rest[0].span;
     ARROW_ASSIGN_OR_RAISE(const Sql time, Respell(in.Take(std::min(count, rest.size())), dialect));
     absl::StrAppend(&call, "'as.of.instant', CAST(", time.text, " AS VARCHAR)");
   }
-  return OptionedTable{call + "]::VARCHAR[])", name.back()};
+  return OptionedTable{call + "]::VARCHAR[])", name.back(), row_time};
 }
 
 Result<bool> Translator::TableWithOptions(TokenCursor& in) {
   const TokenCursor at = in;
   ARROW_ASSIGN_OR_RAISE(const auto table, TakeTableWithOptions(in, dialect_));
   if (!table) return false;
+  if (!table->row_time.empty()) return at.Unsupported("a temporal join outside Flink's dialect");
   Put(at, table->call + " ");
   if (!in.SeesName() || in.SeesAny(kAfterTable))
     absl::StrAppend(&sql.text, SqlIdentifier(table->name), " ");

@@ -70,10 +70,20 @@ Status ParseOptionList(TokenCursor in, Properties& options,
 /// A table with options for one read: `cowl_table(name parts, keys and values in turn)`.
 constexpr const char* kTableWithOptions = "cowl_table";
 
+/// Among those options, it says that the table is read as of each row of a stream.
+constexpr const char* kTemporalOption = "cowl.temporal";
+
 struct OptionedTable {
   std::string call;
   std::string name;
+  /// The time of a temporal join; empty for any other.
+  Tokens row_time;
 };
+
+/// Whether what follows AS OF is a column or PROCTIME(), and not a fixed time.
+bool SeesTimeColumn(const TokenCursor& in);
+/// Whether a statement has a time window or a temporal join, which only Flink writes.
+bool HasTimeSyntax(Tokens tokens);
 
 /// Takes `t /*+ OPTIONS(...) */` or `t TIMESTAMP AS OF ...`, and nothing else.
 Result<std::optional<OptionedTable>> TakeTableWithOptions(TokenCursor& in, Dialect dialect);

@@ -381,13 +381,15 @@ EngineTranslator::Term EngineTranslator::Column(TokenCursor& in) {
     return {absl::StrCat("(", aliased.text, ")"), aliased.digits};
   }
   std::string sql = SqlIdentifier(name);
+  std::vector<std::string> parts = {name};
   // DuckDB tells a table's name from a struct's.
   while (More(in) && in.Sees(".") && in.rest().size() > 1 && in.rest()[1].text != "*" &&
          !TokenCursor(in.rest().subspan(2)).Sees("(")) {
     in.Take(1);
-    name = Name(in);
+    name = parts.emplace_back(Name(in));
     absl::StrAppend(&sql, ".", SqlIdentifier(name));
   }
+  if (windowed_ != nullptr && parts.size() > 1) sql = WindowedColumn(parts, sql);
   const auto digits = translation_.time_digits.find(absl::AsciiStrToLower(name));
   return {sql, digits == translation_.time_digits.end() ? kUnknownDigits : digits->second, name};
 }

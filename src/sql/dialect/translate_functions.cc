@@ -20,7 +20,7 @@ bool IsAmong(std::string_view name, std::string_view names) {
 constexpr std::string_view kKeepingDigits =
     " coalesce ifnull nvl nullif if greatest least min max lag lead first_value last_value ";
 constexpr std::string_view kGivingMilliseconds =
-    " now current_timestamp current_row_timestamp proctime localtimestamp to_timestamp "
+    " now current_timestamp current_watermark current_row_timestamp proctime localtimestamp to_timestamp "
     "to_timestamp_ltz ";
 constexpr std::string_view kTakingIgnoreNulls = " first first_value last last_value any_value ";
 
@@ -97,6 +97,7 @@ EngineTranslator::Term EngineTranslator::Call(TokenCursor& in) {
   CallParts call{absl::AsciiStrToLower(in.rest()[0].value), in};
   in.Take(1);
   TokenCursor inside = Inside(in);
+  if (std::optional<Term> bound = BoundOfGroupWindow(call)) return *std::move(bound);
   if (std::optional<Term> special = Special(call.name, inside)) return *std::move(special);
   if (IsRefusedFunction(translation_.dialect, call.name)) {
     Fail(RefuseByName(call.at));

@@ -66,7 +66,9 @@ std::string EngineTranslator::Statement(TokenCursor in) {
   bool is_compound = false;
   const bool changes_rows = in.SeesAny("UPDATE|MERGE|DELETE|INSERT");
   const Block* const outer_sorted = std::exchange(sorted_, nullptr);
+  GroupWindow* const outer_windowed = std::exchange(windowed_, nullptr);
   const auto end_block = [&] {
+    if (block.window) absl::StrReplaceAll({{kWindowRows, EndGroupWindow(block)}}, &sql);
     if (!block.groups.empty())
       absl::StrReplaceAll({{kAllGroups, absl::StrJoin(block.groups, ", ")}}, &sql);
     for (const auto& [name, term] : block.aliases) NoteColumn(name, term.digits);
@@ -132,6 +134,7 @@ std::string EngineTranslator::Statement(TokenCursor in) {
   }
   end_block();
   sorted_ = outer_sorted;
+  windowed_ = outer_windowed;
   return sql;
 }
 
@@ -145,7 +148,7 @@ std::string EngineTranslator::Select(TokenCursor& in, Block& block) {
     sql += Copy(in);
   }
   TokenCursor list(TakeSelectList(in), in.place());
-  const std::string from = in.Accept("FROM") ? " FROM " + From(in) : "";
+  const std::string from = in.Accept("FROM") ? BeginGroupWindow(in, " FROM " + From(in), block) : "";
   std::vector<int> digits;
   do {
     absl::StrAppend(&sql, digits.empty() ? " " : ", ", SelectItem(list, digits.size(), block));
@@ -195,6 +198,7 @@ std::string EngineTranslator::SelectItem(TokenCursor& in, size_t index, Block& b
   }
   const TokenCursor first(written);
   const bool is_column = !term.column.empty() && !first.SeesAny("CAST (|TRY_CAST (");
+  if (is_column && windowed_ != nullptr) return absl::StrCat(term.text, " AS ", SqlIdentifier(term.column));
   if (is_column || first.SeesAny("COLUMNS (|UNNEST (")) return term.text;
   const std::string name = is_flink()            ? absl::StrCat("EXPR$", index)
                            : term.column.empty() ? SourceOf(written).substr(0, 1000)
@@ -240,6 +244,11 @@ std::string EngineTranslator::GroupBy(TokenCursor& in, Block& block) {
 }
 
 std::string EngineTranslator::Group(TokenCursor& in, Block& block) {
+  if (block.window && in.Sees(block.window->window.kind + " (")) {
+    in.Take(1);
+    Inside(in);
+    return absl::StrCat(kWindowPrefix, "start, ", kWindowPrefix, "end, ", kWindowPrefix, "time");
+  }
   std::string sql;
   if (in.SeesAny("ROLLUP (|CUBE (|GROUPING SETS (")) sql = Copy(in, in.Sees("GROUPING") ? 2 : 1);
   if (in.Sees("(")) {

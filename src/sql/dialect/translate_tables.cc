@@ -46,8 +46,10 @@ std::string EngineTranslator::From(TokenCursor& in) {
       // Spark's JOIN needs no condition.
       if (needs_condition && !is_flink() && !in.SeesAny("ON|USING")) sql += " ON true";
     } else if (in.Sees("ON") && !in.Sees("ON CONFLICT")) {
+      const std::string as_of = std::exchange(as_of_, "");
       sql += Copy(in);
-      absl::StrAppend(&sql, " ", Expression(in).text);
+      absl::StrAppend(&sql, " (", Expression(in).text, ")");
+      if (!as_of.empty()) absl::StrAppend(&sql, " AND ", kMarkFunction, "('as_of', true, ", as_of, ")");
     } else if (in.Sees("USING (") && !IsQuery(in.rest().subspan(2, in.rest()[1].span - 1))) {
       sql += Copy(in);
       absl::StrAppend(&sql, " (", QuotedNames(ColumnNames(in), ", "), ")");
@@ -73,7 +75,10 @@ std::string EngineTranslator::Table(TokenCursor& in) {
   if (in.Sees("LATERAL") && SeesGenerator(TokenCursor(in.rest().subspan(1)))) in.Take(1);
   std::string usual_alias;
   result_digits_.clear();
-  if (in.Sees("(")) {
+  as_of_.clear();
+  if (const std::optional<std::string> windows = WindowTable(in)) {
+    sql += *windows;
+  } else if (in.Sees("(")) {
     TokenCursor inside = Inside(in);
     // Spark's `(VALUES (1) t(a))` has its alias within.
     TokenCursor rows = inside;
@@ -103,9 +108,13 @@ std::string EngineTranslator::Table(TokenCursor& in) {
     if (*optioned) {
       sql += (*optioned)->call;
       usual_alias = (*optioned)->name;
+      table_names_.insert(absl::AsciiStrToLower(usual_alias));
+      if (!(*optioned)->row_time.empty()) as_of_ = Whole((*optioned)->row_time).text;
     } else {
       do {
-        absl::StrAppend(&sql, sql.ends_with('"') ? "." : "", SqlIdentifier(Name(in)));
+        const std::string name = Name(in);
+        table_names_.insert(absl::AsciiStrToLower(name));
+        absl::StrAppend(&sql, sql.ends_with('"') ? "." : "", SqlIdentifier(name));
       } while (status_.ok() && in.Accept("."));
     }
   }
@@ -155,7 +164,9 @@ std::string EngineTranslator::Alias(TokenCursor& in, const std::string& otherwis
   const bool is_bare = in.SeesName() && !in.SeesAny(kNeverAliases) && !in.SeesAny(kJoinWords);
   if (!in.Accept("AS") && !is_bare)
     return otherwise.empty() ? "" : " AS " + SqlIdentifier(otherwise);
-  std::string sql = " AS " + SqlIdentifier(Name(in));
+  const std::string alias = Name(in);
+  table_names_.insert(absl::AsciiStrToLower(alias));
+  std::string sql = " AS " + SqlIdentifier(alias);
   if (!in.Sees("(")) return sql;
   const std::vector<std::string> names = ColumnNames(in);
   for (size_t i = 0; i < names.size(); ++i)

@@ -88,7 +88,17 @@ void MendWindow(duckdb::ClientContext& client, duckdb::BoundWindowExpression& wi
         duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value(0)));
 }
 
-// `only_filters` says that a null result does the same as false.
+void MendPlan(duckdb::OptimizerExtensionInput& input,
+              duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
+  const bool filters = plan->type == duckdb::LogicalOperatorType::LOGICAL_FILTER ||
+                       plan->type == duckdb::LogicalOperatorType::LOGICAL_ANY_JOIN;
+  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
+      *plan, [&](BoundPtr* expression) { MendExpression(input.context, *expression, filters); });
+  for (auto& child : plan->children) MendPlan(input, child);
+}
+
+}  // namespace
+
 void MendExpression(duckdb::ClientContext& client, BoundPtr& expression, bool only_filters) {
   using Iterator = duckdb::ExpressionIterator;
   const ExpressionType type = expression->GetExpressionType();
@@ -104,17 +114,6 @@ void MendExpression(duckdb::ClientContext& client, BoundPtr& expression, bool on
   if (kind == ExpressionClass::BOUND_WINDOW)
     MendWindow(client, expression->Cast<duckdb::BoundWindowExpression>());
 }
-
-void MendPlan(duckdb::OptimizerExtensionInput& input,
-              duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
-  const bool filters = plan->type == duckdb::LogicalOperatorType::LOGICAL_FILTER ||
-                       plan->type == duckdb::LogicalOperatorType::LOGICAL_ANY_JOIN;
-  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
-      *plan, [&](BoundPtr* expression) { MendExpression(input.context, *expression, filters); });
-  for (auto& child : plan->children) MendPlan(input, child);
-}
-
-}  // namespace
 
 void AvoidDuckDbFaults(duckdb::DBConfig& config) {
   config.options.disabled_optimizers.insert(kFaultyOptimizers.begin(), kFaultyOptimizers.end());

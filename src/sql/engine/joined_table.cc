@@ -64,7 +64,7 @@ std::shared_ptr<Scan> JoinedTable::Narrow(std::shared_ptr<Scan> scan, int column
   const bool is_alike = arrow::is_integer(stored)
                             ? arrow::is_integer(keys->type_id())
                             : stored == arrow::Type::STRING && keys->type_id() == stored;
-  if (!is_alike || scan->version().empty()) return scan;
+  if (!is_alike) return scan;
   return std::make_shared<NarrowedScan>(*this, std::move(scan), column, std::move(keys));
 }
 
@@ -73,6 +73,11 @@ Result<std::vector<ScanTask>> JoinedTable::Plan(const Scan& scan, const ScanRequ
   // Keeping the rows costs a few scans, which a table that changes with every batch would waste.
   constexpr int64_t kSightingsToKeep = 3;
   if (keys->length() == 0) return std::vector<ScanTask>();
+  if (scan.version().empty()) {
+    ScanRequest narrow = request;
+    narrow.filters.push_back({column, Filter::kIn, keys});
+    return scan.Plan(narrow);
+  }
   if (std::string identity = IdentityOf(scan, request); identity != identity_) {
     identity_ = std::move(identity);
     sightings_ = 0;

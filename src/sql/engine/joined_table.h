@@ -6,7 +6,8 @@
 namespace cowl {
 
 /// A table that a stream joins to by one column. While the table stays the same, its rows are kept
-/// in shards by that column, on disk if they are many, and a batch reads only its keys' shards.
+/// in shards by that column, on disk if they are many, and a batch reads only its keys' shards. A
+/// table that cannot tell whether it is the same is asked for the keys instead.
 class JoinedTable {
  public:
   explicit JoinedTable(Context& context) : context_(context) {}

@@ -133,6 +133,12 @@ BatchPtr WithoutNestedOffsets(const BatchPtr& batch) {
   return arrow::RecordBatch::Make(batch->schema(), batch->num_rows(), std::move(columns));
 }
 
+void BeginBatch(const BatchPtr& batch, duckdb::ArrowScanLocalState& state) {
+  state.Reset();
+  state.chunk = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
+  ThrowIfError(arrow::ExportRecordBatch(*WithoutNestedOffsets(batch), &state.chunk->arrow_array));
+}
+
 bool NextBatch(const BoundScan& bound, SharedState& shared, ThreadState& state) {
   while (true) {
     if (!state.reader) {
@@ -146,10 +152,7 @@ bool NextBatch(const BoundScan& bound, SharedState& shared, ThreadState& state) 
       state.reader.reset();
       bound.runtime->context().Report("reading", ++shared.tasks_done, shared.tasks.size());
     } else if (batch->num_rows() > 0) {
-      state.arrow.Reset();
-      state.arrow.chunk = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
-      ThrowIfError(
-          arrow::ExportRecordBatch(*WithoutNestedOffsets(batch), &state.arrow.chunk->arrow_array));
+      BeginBatch(batch, state.arrow);
       return true;
     }
   }
@@ -252,6 +255,22 @@ std::shared_ptr<Scan>* BoundScanOf(duckdb::LogicalGet& get) {
 std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t count,
                                     std::function<Result<BatchPtr>(int64_t)> batch) {
   return std::make_shared<BatchScan>(std::move(schema), rows, count, std::move(batch));
+}
+
+void VisitAsChunks(ClientContext& client, const BatchPtr& rows, const std::function<void(duckdb::DataChunk&)>& visit) {
+  duckdb::ArrowTableSchema columns;
+  Describe(client, *rows->schema(), columns);
+  ThreadState state(client);
+  state.converted.Initialize(client, columns.GetTypes());
+  BeginBatch(rows, state.arrow);
+  while (state.arrow.chunk_offset < rows->num_rows()) {
+    const idx_t count = std::min<idx_t>(rows->num_rows() - state.arrow.chunk_offset, STANDARD_VECTOR_SIZE);
+    state.converted.Reset();
+    state.converted.SetCardinality(count);
+    duckdb::ArrowTableFunction::ArrowToDuckDB(state.arrow, columns.GetColumns(), state.converted);
+    state.arrow.chunk_offset += count;
+    visit(state.converted);
+  }
 }
 
 std::shared_ptr<Scan> ScanOfBatch(const BatchPtr& rows) {

@@ -5,7 +5,6 @@
 #include <arrow/api.h>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/statement/logical_plan_statement.hpp>
-#include <duckdb/planner/expression/bound_cast_expression.hpp>
 #include <duckdb/planner/expression/bound_columnref_expression.hpp>
 #include <duckdb/planner/expression/bound_constant_expression.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
@@ -20,6 +19,7 @@
 
 #include "base/columns.h"
 #include "base/gather.h"
+#include "sql/engine/lookups.h"
 #include "sql/engine/scan_function.h"
 
 namespace cowl {
@@ -31,44 +31,14 @@ using PlanPtr = duckdb::unique_ptr<duckdb::LogicalOperator>;
 using Origins = std::vector<std::optional<StreamQuery::Origin>>;
 
 Status NotOverAStream(std::string_view what) {
-  return Status::NotImplemented(
-      what, " is not supported over a stream, whose rows are taken one by one; ",
-      "store the stream in a table and query that");
-}
-
-// The column that an expression copies, through any widening of integers.
-std::optional<ColumnBinding> CopiedColumn(const duckdb::Expression& expression) {
-  if (expression.GetExpressionClass() == duckdb::ExpressionClass::BOUND_COLUMN_REF)
-    return expression.Cast<duckdb::BoundColumnRefExpression>().binding;
-  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_CAST) return std::nullopt;
-  const duckdb::Expression& inner = *expression.Cast<duckdb::BoundCastExpression>().child;
-  const bool keeps_value = expression.return_type.IsIntegral() && inner.return_type.IsIntegral();
-  return keeps_value ? CopiedColumn(inner) : std::nullopt;
+  return Status::NotImplemented(what, " needs state");
 }
 
 // A join's condition that a column of the stream equal one of a table's.
 struct Lookup {
-  duckdb::LogicalGet* table;
-  int table_column;
+  ScannedColumn column;
   int stream_column;
 };
-
-std::optional<Lookup> FindLookup(duckdb::LogicalOperator& plan, std::optional<ColumnBinding> column,
-                                 int stream_column) {
-  using enum LogicalOperatorType;
-  if (!column) return std::nullopt;
-  if (plan.type == LOGICAL_FILTER) return FindLookup(*plan.children[0], column, stream_column);
-  if (plan.type == LOGICAL_PROJECTION &&
-      plan.Cast<duckdb::LogicalProjection>().table_index == column->table_index)
-    return FindLookup(*plan.children[0], CopiedColumn(*plan.expressions[column->column_index]),
-                      stream_column);
-  if (plan.type != LOGICAL_GET) return std::nullopt;
-  auto& get = plan.Cast<duckdb::LogicalGet>();
-  if (get.table_index != column->table_index || BoundScanOf(get) == nullptr) return std::nullopt;
-  const duckdb::idx_t place = get.GetColumnIds()[column->column_index].GetPrimaryIndex();
-  if (place >= get.names.size()) return std::nullopt;
-  return Lookup{&get, static_cast<int>(place), stream_column};
-}
 
 class PlanRewriter {
  public:
@@ -165,18 +135,6 @@ class PlanRewriter {
     row_ = {projection.table_index, expressions.size() - 1};
   }
 
-  // Whether a row on this side that finds no partner can only vanish or stand alone.
-  static bool LooksUp(const duckdb::LogicalOperator& plan, size_t side) {
-    using enum duckdb::JoinType;
-    const duckdb::JoinType type = plan.Cast<duckdb::LogicalJoin>().join_type;
-    if (side == 1)
-      return (type == INNER || type == RIGHT) &&
-             plan.type != LogicalOperatorType::LOGICAL_ASOF_JOIN &&
-             plan.type != LogicalOperatorType::LOGICAL_DELIM_JOIN;
-    return type == INNER || type == LEFT || type == SEMI || type == ANTI || type == MARK ||
-           type == SINGLE;
-  }
-
   // A MARK join is left out, since its result depends on the table's nulls too.
   void NoteLookup(duckdb::LogicalComparisonJoin& join, size_t side) {
     for (const duckdb::JoinCondition& condition : join.conditions) {
@@ -186,11 +144,9 @@ class PlanRewriter {
       const auto own = CopiedColumn(side == 0 ? *condition.left : *condition.right);
       const auto origin = own ? origins_.find(*own) : origins_.end();
       if (origin == origins_.end() || !origin->second.is_copy) continue;
-      const auto lookup = FindLookup(*join.children[1 - side],
-                                     CopiedColumn(side == 0 ? *condition.right : *condition.left),
-                                     *origin->second.sources.begin());
-      if (!lookup) continue;
-      lookups.push_back(*lookup);
+      const auto column = FindScannedColumn(*join.children[1 - side], side == 0 ? *condition.right : *condition.left);
+      if (!column) continue;
+      lookups.push_back({*column, *origin->second.sources.begin()});
       return;
     }
   }
@@ -310,7 +266,8 @@ Result<Transform::Output> StreamQuery::Run(const BatchPtr& rows, const std::vect
     ARROW_ASSIGN_OR_RAISE(const auto origins, rewriter.Number(planner.plan, only));
     if (!origins) return NotOverAStream("this query");
     planner.plan->ResolveOperatorTypes();
-    for (const auto& [get, table_column, stream_column] : rewriter.lookups) {
+    for (const auto& [column, stream_column] : rewriter.lookups) {
+ const auto [get, table_column] = column;
       std::shared_ptr<Scan>& scan = *BoundScanOf(*get);
       JoinedTable& table =
           joined_.try_emplace(get->table_index, engine_->runtime()->context()).first->second;

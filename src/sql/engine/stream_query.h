@@ -18,7 +18,7 @@ SchemaPtr WithRowNumbers(const arrow::Schema& schema);
 
 /// A query of one stream, run on a batch at a time. That is exact only if each result row comes
 /// from one row of the stream, so it may project, filter, unnest, and join to tables that are not
-/// streams.
+/// streams. Any other is NotImplemented, and left to a query that keeps state.
 class StreamQuery {
  public:
   /// The stream function must give the scan that `offer` was last called with.

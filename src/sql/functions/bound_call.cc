@@ -82,7 +82,12 @@ bool IsCheap(const duckdb::Expression& expression, int& budget) {
 void MoveLeavesOut(BoundPtr& expression, duckdb::vector<BoundPtr>& inputs) {
   using enum ExpressionClass;
   const ExpressionClass kind = expression->GetExpressionClass();
-  if (kind == BOUND_COLUMN_REF || kind == BOUND_LAMBDA_REF || kind == BOUND_REF ||
+  // A query that keeps state must see its marks, and each call of now().
+  const auto is_watched = [&] {
+    const duckdb::ScalarFunction& function = expression->Cast<duckdb::BoundFunctionExpression>().function;
+    return function.name == kMarkFunction || function.GetStability() == duckdb::FunctionStability::CONSISTENT_WITHIN_QUERY;
+  };
+  if ((kind == BOUND_FUNCTION && is_watched()) || kind == BOUND_COLUMN_REF || kind == BOUND_LAMBDA_REF || kind == BOUND_REF ||
       kind == BOUND_SUBQUERY ||
       expression->GetExpressionType() == duckdb::ExpressionType::OPERATOR_TRY)
     return MoveToInputs(expression, inputs);
@@ -240,6 +245,10 @@ const EngineFunction& ChooseForm(const BoundCall& call) {
 
 }  // namespace
 
+BoundPtr BindBody(duckdb::ClientContext& client, std::string_view body, duckdb::vector<BoundPtr> arguments) {
+  return ExpandBody({client, Dialect::kFlink, "body"}, body, std::move(arguments));
+}
+
 std::optional<duckdb::Value> BoundCall::Constant(size_t argument) const {
   const duckdb::Expression& given = *arguments[argument];
   if (!given.IsFoldable() || !given.IsConsistent()) return std::nullopt;
@@ -277,7 +286,10 @@ LogicalType BoundCall::Unify(const std::vector<size_t>& which) {
     const bool narrows = is_flink() && common->id() == LogicalTypeId::DECIMAL &&
                          type(argument).id() == LogicalTypeId::FLOAT &&
                          absl::StrContains(" if ifnull coalesce greatest least ", " " + name + " ");
-    common = narrows ? Type::FLOAT : CommonType(*common, type(argument), dialect);
+    // Its planner takes a float and a double for equally wide, and keeps the first.
+    const bool keeps_float = is_flink() && *common == Type::FLOAT && type(argument) == Type::DOUBLE &&
+                             absl::StrContains(" + - * / % mod if array _case _case_of ", " " + name + " ");
+    common = narrows || keeps_float ? Type::FLOAT : CommonType(*common, type(argument), dialect);
     if (!common) Refuse("cast them to one type");
   }
   for (const size_t argument : which) Convert(argument, *common);

@@ -33,4 +33,7 @@ struct BoundCall {
   duckdb::vector<BoundPtr> arguments;
 };
 
+/// Binds SQL that is written as an EngineFunction's body of Flink's. It throws.
+BoundPtr BindBody(duckdb::ClientContext& client, std::string_view body, duckdb::vector<BoundPtr> arguments);
+
 }  // namespace cowl

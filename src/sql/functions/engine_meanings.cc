@@ -9,6 +9,7 @@
 
 #include "sql/functions/bound_call.h"
 #include "sql/functions/natives.h"
+#include "sql/functions/time_windows.h"
 
 namespace cowl {
 namespace {
@@ -83,6 +84,7 @@ void RegisterEngineFunctions(Engine& engine, const std::shared_ptr<FunctionState
       [](duckdb::FunctionBindExpressionInput& input) { return std::move(input.children[0]); });
   loader.RegisterFunction(guard);
   RegisterNatives(loader, state);
+  RegisterTimeWindows(loader, state);
 }
 
 }  // namespace cowl

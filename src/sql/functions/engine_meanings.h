@@ -25,6 +25,10 @@ class FunctionState {
   int64_t Now() const { return absl::ToUnixMicros(runtime_->context().clock->Now()); }
 
   TimeParser time_parser = kException;
+  /// Calls of kMarkFunction stay in the plan. Otherwise they become their values.
+  bool keeps_marks = false;
+  /// Called on binding a mark that has a meaning only in a query that keeps state.
+  std::function<void()> on_stateful_mark = [] {};
 
  private:
   const std::shared_ptr<Runtime> runtime_;

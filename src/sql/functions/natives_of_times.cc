@@ -103,8 +103,16 @@ void UnitsBetween(NativeRow& row) {
   const auto within_month = [](int64_t wall) {
     return wall - WallOf(absl::CivilMonth(CivilOf(wall)));
   };
-  if (kIsFlink ? AddMonths(from, months) > to : within_month(from) > within_month(to)) --months;
-  row.GiveInteger(sign * (months / unit.months));
+  if (!kIsFlink) return row.GiveInteger(sign * ((months - (within_month(from) > within_month(to) ? 1 : 0)) / unit.months));
+  // Flink counts months between the dates, and takes one off for an earlier time of day even if
+  // it is counting backwards.
+  const auto midnight = [](int64_t wall) { return wall - FloorModulo(wall, kMicrosPerDay); };
+  const auto millis = [](int64_t wall) { return FloorModulo(wall, kMicrosPerDay) / 1000; };
+  months = sign * (months - (AddMonths(midnight(from), months) > to ? 1 : 0));
+  const int64_t start = row.Integer(1);
+  const int64_t end = row.Integer(2);
+  if (AddMonths(midnight(start), months) == midnight(end) && millis(end) < millis(start)) --months;
+  row.GiveInteger(months / unit.months);
 }
 
 void MonthsBetween(NativeRow& row) {

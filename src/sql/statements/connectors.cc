@@ -3,19 +3,53 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <arrow/type.h>
+#include <duckdb/main/extension/extension_loader.hpp>
 
 #include "connectors/datagen/datagen.h"
+#include "connectors/jdbc/jdbc_table.h"
 #include "connectors/registry.h"
 #include "sql/dialect/engine_functions.h"
 #include "sql/dialect/function_table.h"
 #include "sql/dialect/inference.h"
 #include "sql/dialect/types.h"
+#include "sql/engine/scan_function.h"
 #include "sql/statements/relations.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/stream_statements.h"
 #include "sql/statements/stream_tables.h"
 
 namespace cowl {
+namespace {
+
+constexpr const char* kJdbcFunction = "cowl_jdbc";
+
+Result<std::string> JdbcRows(Workspace& workspace, const TableDefinition& table) {
+  ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, table));
+  const StreamTable named{table, options};
+  auto& tables = workspace.jdbc_tables;
+  const int64_t number =
+      std::ranges::find(tables, named, [](const auto& one) { return one.first; }) - tables.begin();
+  if (number == tables.size()) {
+    ARROW_ASSIGN_OR_RAISE(const SourceDefinition definition, DefinitionOfSource(workspace, named));
+    ARROW_ASSIGN_OR_RAISE(auto scan, At(ScanJdbcTable(definition, workspace.engine->runtime()), table.name));
+    tables.emplace_back(named, std::move(scan));
+  }
+  return absl::StrCat("FROM ", kJdbcFunction, "(", number, ")");
+}
+
+}  // namespace
+
+void RegisterJdbcFunction(Workspace& workspace) {
+  const auto bind = [&workspace](duckdb::TableFunctionBindInput& call) -> Result<std::shared_ptr<Scan>> {
+    const auto number = call.inputs[0].GetValue<int64_t>();
+    if (number < 0 || number >= workspace.jdbc_tables.size())
+      return Status::Invalid(kJdbcFunction, " is for Cowl's own use");
+    return workspace.jdbc_tables[number].second;
+  };
+  duckdb::ExtensionLoader(workspace.engine->instance(), "cowl")
+      .RegisterFunction(MakeScanFunction(kJdbcFunction, {duckdb::LogicalType::BIGINT},
+                                         workspace.engine->runtime(), bind));
+}
 
 Result<std::string> Typed(const std::string& value, const TableDefinition& table,
                           const ColumnDefinition& column) {
@@ -43,6 +77,7 @@ Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
   }
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
+  if (kind == Connector::kJdbc) ARROW_RETURN_NOT_OK(CheckJdbcUrl(GetOr(options, option::kJdbcUrl)));
   const bool is_files = kind == Connector::kFiles;
   if (is_files && (table.location.empty() || !options.contains(option::kFileFormat))) {
     return Status::Invalid("the filesystem connector needs a 'path' and a 'format'");
@@ -62,9 +97,10 @@ Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
 }
 
 Result<std::string> ConnectorRows(Workspace& workspace, const TableDefinition& table) {
+  const Connector::Kind kind = ConnectorNamed(table.connector).kind;
+  if (kind == Connector::kJdbc) return JdbcRows(workspace, table);
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
-  const Connector::Kind kind = ConnectorNamed(table.connector).kind;
   if (kind == Connector::kFiles) return FileRows(workspace, table, options);
   if (kind == Connector::kDatagen) {
     arrow::FieldVector columns;

@@ -2,7 +2,7 @@
 
 #include "sql/statements/workspace.h"
 
-// Flink's `filesystem`, `datagen`, `print` and `blackhole`.
+// Flink's `filesystem`, `datagen`, `jdbc`, `print` and `blackhole`.
 namespace cowl {
 
 /// Which of a table's older files an INSERT deletes.
@@ -15,6 +15,9 @@ struct FileOverwrite {
 
 /// Refuses a definition that its connector could never read or write.
 Status CheckConnector(Workspace& workspace, const TableDefinition& table);
+
+/// Makes readable what ConnectorRows gives for a `jdbc` table.
+void RegisterJdbcFunction(Workspace& workspace);
 
 /// A query that gives the physical columns, and the metadata columns under their keys.
 Result<std::string> ConnectorRows(Workspace& workspace, const TableDefinition& table);

@@ -135,14 +135,27 @@ Status InsertFromStream(const Target& target, const Insert& given, Operation ope
   ARROW_ASSIGN_OR_RAISE(const auto columns, target.Columns());
   ARROW_ASSIGN_OR_RAISE(const Placement placement,
                         PlacementOf(workspace, insert, columns, target.table->partition()));
-  return InsertStream(target, insert.query, placement, operation);
+  return InsertStream(target, insert, placement, operation);
+}
+
+Status ExplainInsert(Workspace& workspace, const TableDefinition& table, const Insert& insert) {
+  ARROW_ASSIGN_OR_RAISE(std::string state, ExplainStream(workspace, insert.query));
+  if (!state.empty() && table.connector == "hudi") {
+    ARROW_ASSIGN_OR_RAISE(const Target target, Target::Open(workspace, table, insert.options));
+    ARROW_ASSIGN_OR_RAISE(const auto columns, target.Columns());
+    ARROW_ASSIGN_OR_RAISE(const Placement placement,
+                          PlacementOf(workspace, insert, columns, target.table->partition()));
+    ARROW_ASSIGN_OR_RAISE(state, ExplainStream(workspace, insert.query, &target, placement,
+                                               ChooseOperation(target, insert)));
+  }
+  return workspace.PrintPlan(absl::StrCat("Writes to ", table.name, ":\n", state), insert.query);
 }
 
 }  // namespace
 
 Status RunInsert(Workspace& workspace, const TableDefinition& table, const Insert& insert,
                  bool explains) {
-  if (explains) return workspace.PrintPlan("Writes to " + table.name + ":\n", insert.query);
+  if (explains) return ExplainInsert(workspace, table, insert);
   if (table.connector != "hudi" && table.form != TableDefinition::kView)
     return InsertIntoConnector(workspace, table, insert);
   ARROW_ASSIGN_OR_RAISE(const Target target, Target::Open(workspace, table, insert.options));

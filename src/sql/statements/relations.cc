@@ -13,7 +13,9 @@
 #include <duckdb/parser/tableref/subqueryref.hpp>
 
 #include "base/columns.h"
+#include "connectors/datagen/datagen.h"
 #include "connectors/registry.h"
+#include "sql/dialect/engine_functions.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/connectors.h"
 #include "sql/statements/settings.h"
@@ -189,8 +191,42 @@ duckdb::unique_ptr<duckdb::SubqueryRef> AsSubquery(const std::string& query) {
           std::move(parser.statements[0])));
 }
 
+// Tells a query that keeps state which column is the table's event time.
+Result<std::string> WithRowTime(const TableDefinition& table, const std::string& rows) {
+  const ReadingState flink{Dialect::kFlink};
+  ARROW_ASSIGN_OR_RAISE(const std::vector<Token> tokens, Tokenizer(table.watermark).Next(flink));
+  constexpr size_t kColumn = 2;
+  constexpr size_t kExpression = 4;
+  if (tokens.size() <= kExpression)
+    return Status::Invalid(table.name, " needs WATERMARK FOR a column AS an expression");
+  const std::string column = SqlIdentifier(tokens[kColumn].value);
+  const Result<std::string> watermark = TranslateText(
+      std::string_view(table.watermark).substr(tokens[kExpression].text.data() - table.watermark.data()),
+      Fragment::kExpression, flink);
+  // One that Cowl lacks matters only to a query that goes by it.
+  const std::string sql = watermark.ok() ? *watermark
+                                         : absl::StrCat("CASE WHEN error(", SqlLiteral(watermark.status().message()), ") THEN ", column, " END");
+  return absl::StrCat("SELECT * REPLACE (", kMarkFunction, "('rowtime', ", column, ", ", sql, ") AS ",
+                      column, ") FROM (", rows, ")");
+}
+
+// A table that is joined AS OF a time gives its versions if it can have any, and else is looked up.
+Result<std::string> MarkedRelation(Workspace& workspace, const TableDefinition& table, OptionList hints) {
+  const bool is_temporal = hints.values.erase(kTemporalOption) > 0;
+  const bool has_versions =
+      table.form == TableDefinition::kView || ConnectorNamed(table.connector).kind == Connector::kStream ||
+      (!table.watermark.empty() && !table.key.empty());
+  if (is_temporal && !has_versions && table.connector == "hudi") hints.values[option::kStreaming] = "false";
+  ARROW_ASSIGN_OR_RAISE(std::string rows, RelationOf(workspace, table, hints));
+  if (workspace.functions->keeps_marks && !table.watermark.empty())
+    ARROW_RETURN_NOT_OK(WithRowTime(table, rows).Value(&rows));
+  if (!is_temporal || !has_versions) return rows;
+  return absl::StrCat("FROM (", rows, ") WHERE ", kMarkFunction, "('versions', true",
+                      table.key.empty() ? "" : ", ", QuotedList(table.key), ")");
+}
+
 TableRefPtr Expand(Workspace& workspace, const TableDefinition& table, const OptionList& hints) {
-  auto ref = AsSubquery(OrThrow(RelationOf(workspace, table, hints)));
+  auto ref = AsSubquery(OrThrow(MarkedRelation(workspace, table, hints)));
   DatabaseName home = DatabaseName::Of(table);
   if (!table.query_database.empty()) home.database = table.query_database;
   if (table.form == TableDefinition::kView && home != workspace.current) {
@@ -305,7 +341,8 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
     TableDefinition hinted = table;
     ARROW_RETURN_NOT_OK(OverrideOptions(hinted, hints.values, workspace.context()));
     ARROW_ASSIGN_OR_RAISE(const Properties options, ConnectorOptionsOf(workspace, hinted));
-    if (ConnectorNamed(table.connector).kind == Connector::kStream ||
+    const Connector::Kind kind = ConnectorNamed(table.connector).kind;
+    if (kind == Connector::kStream || (kind == Connector::kDatagen && GeneratesForEver(options)) ||
         (options.contains(option::kMonitorInterval) &&
          GetOr(workspace.settings, option::kRuntimeMode) != "batch")) {
       const std::string rows = StreamRows(workspace, {hinted, options});

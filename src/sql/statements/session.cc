@@ -237,9 +237,11 @@ class DuckDbSession : public Session {
       ARROW_ASSIGN_OR_RAISE(const auto scratch, workspace.ScratchTables());
       is_duckdbs = scratch.contains(absl::AsciiStrToLower(subject->table));
     }
-    if (is_duckdbs)
-      return statement.explains ? workspace.PrintPlan("", statement.whole)
-                                : RunInDuckDb(statement.whole);
+    if (is_duckdbs && !statement.explains) return RunInDuckDb(statement.whole);
+    if (is_duckdbs) {
+      ARROW_ASSIGN_OR_RAISE(const std::string state, ExplainStream(workspace, statement.whole));
+      return workspace.PrintPlan(state, statement.whole);
+    }
     if (const auto* insert = std::get_if<Insert>(&frame)) {
       ARROW_ASSIGN_OR_RAISE(const TableDefinition table, workspace.Get(insert->table));
       return RunInsert(workspace, table, *insert, statement.explains);

@@ -38,8 +38,7 @@ Status SessionStreams::StartPlanned() {
 }
 
 Status SessionStreams::Start(Planned planned, bool in_foreground) {
-  const SourceTraits traits = planned.source->traits();
-  ARROW_RETURN_NOT_OK(StartJob(*planned.job, std::move(planned.source), traits, planned.targets));
+  ARROW_RETURN_NOT_OK(StartJob(*planned.job, std::move(planned.source), planned.traits, planned.targets));
   jobs_.push_back(planned.job);
   return in_foreground || planned.job->options().drain ? Await(planned.job.get()) : Status::OK();
 }

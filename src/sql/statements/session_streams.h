@@ -20,7 +20,8 @@ class SessionStreams {
   /// A job that has been planned, and waits for the end of its statement or statement set.
   struct Planned {
     std::shared_ptr<StreamJob> job;
-    std::shared_ptr<DeclaredSource> source;
+    std::shared_ptr<Source> source;
+    SourceTraits traits;
     /// The paths of the tables that it writes.
     std::string targets;
   };
@@ -44,8 +45,10 @@ class SessionStreams {
   /// Sets `only_shows` for a query whose rows are drawn later, and that is never run as a stream.
   void ExpectOnlyShowing(bool only_shows) { only_shows_ = only_shows; }
   bool only_shows() const { return only_shows_; }
-  /// Called by the scan that refuses to read a stream. Thread-safe.
+  /// Called by the scan that refuses to read a stream, and on binding what only a query that keeps
+  /// state can run. Thread-safe.
   void NoteEndlessScan() { has_met_stream_ = true; }
+  bool has_met_stream() const { return has_met_stream_; }
 
   /// Refuses a second query from that source to that table, which would share the first's position.
   Status CheckRoute(const std::string& source, const std::string& table, const std::string& query,

@@ -37,16 +37,6 @@ void AddCatalogSync(const Workspace& workspace, const TableDefinition& table, Pr
   options.merge(usual);
 }
 
-// ICU takes an offset only as GMT+08:00.
-Result<std::string> ZoneForDuckDb(const std::string& name) {
-  ARROW_ASSIGN_OR_RAISE(const absl::TimeZone zone, LoadZone(name));
-  if (!zone.name().starts_with("Fixed/")) return zone.name();
-  const int offset = zone.At(absl::UnixEpoch()).offset;
-  if (offset % 3600 != 0)
-    return Status::Invalid("give the region of the time zone ", name, ", such as Asia/Kolkata");
-  return absl::StrFormat("Etc/GMT%+d", -offset / 3600);
-}
-
 Status ShowSettings(Workspace& workspace, const std::string& key) {
   CellRows rows;
   for (const auto& [name, value] : workspace.settings) {
@@ -165,6 +155,16 @@ Status RunSet(Workspace& workspace, const Set& set) {
   workspace.context().remotes.Set("", workspace.remote_settings);
   ARROW_RETURN_NOT_OK(ApplyToReading(set, workspace.reading));
   return ApplyToEngine(workspace, key);
+}
+
+// ICU takes an offset only as GMT+08:00.
+Result<std::string> ZoneForDuckDb(const std::string& name) {
+  ARROW_ASSIGN_OR_RAISE(const absl::TimeZone zone, LoadZone(name));
+  if (!zone.name().starts_with("Fixed/")) return zone.name();
+  const int offset = zone.At(absl::UnixEpoch()).offset;
+  if (offset % 3600 != 0)
+    return Status::Invalid("give the region of the time zone ", name, ", such as Asia/Kolkata");
+  return absl::StrFormat("Etc/GMT%+d", -offset / 3600);
 }
 
 Status ApplyToEngine(Workspace& workspace, const std::string& key) {

@@ -31,6 +31,7 @@ struct HudiOptions {
 /// Refuses, before a script runs, a key or a value that could never be taken.
 Status CheckSetting(const Set& set, Context& context);
 Status RunSet(Workspace& workspace, const Set& set);
+Result<std::string> ZoneForDuckDb(const std::string& name);
 /// Tells DuckDB of a setting, or with no key of all of them.
 Status ApplyToEngine(Workspace& workspace, const std::string& key);
 

@@ -6,8 +6,12 @@
 namespace cowl {
 
 /// Plans a job, or joins one that the same statement set has planned. The session starts it.
-Status InsertStream(const Target& target, const Sql& query, const Placement& placement,
+Status InsertStream(const Target& target, const Insert& insert, const Placement& placement,
                     Operation operation);
+
+/// Says what state a query keeps, if it reads a stream; otherwise it is empty. `target` may be null.
+Result<std::string> ExplainStream(Workspace& workspace, const Sql& query, const Target* target = nullptr,
+                                  const Placement& placement = {}, Operation operation = Operation::kUpsert);
 
 enum class Audience { kForeground, kBackground, kNobody };
 

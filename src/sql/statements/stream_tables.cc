@@ -5,6 +5,7 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "base/columns.h"
+#include "connectors/datagen/generated_source.h"
 #include "connectors/files/folder_source.h"
 #include "connectors/registry.h"
 #include "sql/dialect/diagnostics.h"
@@ -106,6 +107,21 @@ class DrainedScan : public Scan {
   SchemaPtr schema_;
 };
 
+// It has an engine of its own, since that one may be in the midst of a query.
+RunQuery QueryRunner(const Workspace& workspace) {
+  return [runtime = workspace.engine->runtime(), zone = GetOr(workspace.settings, option::kSessionZone, "UTC"),
+          engine = std::shared_ptr<Engine>()](const std::string& query) mutable -> Result<BatchPtr> {
+    if (!engine) {
+      ARROW_ASSIGN_OR_RAISE(engine, Engine::Make(runtime, 1, 64 * kMiB));
+      ARROW_ASSIGN_OR_RAISE(const std::string name, ZoneForDuckDb(zone));
+      ARROW_RETURN_NOT_OK(engine->Start("SET TimeZone = " + SqlLiteral(name)));
+    }
+    ARROW_ASSIGN_OR_RAISE(const auto reader, StreamAsArrow(engine, Sql{query}));
+    ARROW_ASSIGN_OR_RAISE(const auto batches, reader->ToRecordBatches());
+    return arrow::ConcatenateRecordBatches(batches);
+  };
+}
+
 }  // namespace
 
 void RegisterStreamFunction(Workspace& workspace) {
@@ -115,9 +131,12 @@ void RegisterStreamFunction(Workspace& workspace) {
     if (index < 0 || index >= workspace.streams->tables().size())
       return Status::Invalid(kStreamFunction, " is for Cowl's own use");
     if (workspace.arrived) return workspace.arrived;
+    if (workspace.bound_streams.contains(index)) return workspace.bound_streams.at(index);
     const StreamTable& stream = workspace.streams->tables()[index];
     ARROW_ASSIGN_OR_RAISE(auto source, OpenStream(workspace, stream, /*shows_changes=*/true));
-    return std::make_shared<DrainedScan>(workspace, stream, std::move(source));
+    auto scan = std::make_shared<DrainedScan>(workspace, stream, std::move(source));
+    if (workspace.is_fork()) workspace.bound_streams[index] = scan;
+    return scan;
   };
   duckdb::ExtensionLoader(workspace.engine->instance(), "cowl")
       .RegisterFunction(MakeScanFunction(kStreamFunction, {duckdb::LogicalType::BIGINT},
@@ -129,14 +148,12 @@ std::string StreamRows(Workspace& workspace, StreamTable stream) {
                       workspace.streams->NumberOf(std::move(stream)), "))");
 }
 
-Result<std::unique_ptr<DeclaredSource>> OpenStream(const Workspace& workspace,
-                                                   const StreamTable& stream, bool shows_changes) {
+Result<SourceDefinition> DefinitionOfSource(const Workspace& workspace, const StreamTable& stream) {
   const TableDefinition& table = stream.table;
   const Connector& connector = ConnectorNamed(table.connector);
   SourceDefinition definition{.key = table.key,
                               .options = stream.options,
-                              .location = table.location,
-                              .shows_changes = shows_changes};
+                              .location = table.location};
   const std::string zone = GetOr(workspace.settings, option::kSessionZone, "UTC");
   ARROW_ASSIGN_OR_RAISE(definition.zone, LoadZone(zone));
   const bool reads_text = std::ranges::count(connector.scopes, OptionSpec::kKafka) > 0;
@@ -152,6 +169,16 @@ Result<std::unique_ptr<DeclaredSource>> OpenStream(const Workspace& workspace,
                                               " that has no offset is taken to be in ", zone));
     }
   }
+  return definition;
+}
+
+Result<std::unique_ptr<DeclaredSource>> OpenStream(const Workspace& workspace,
+                                                   const StreamTable& stream, bool shows_changes) {
+  const Connector& connector = ConnectorNamed(stream.table.connector);
+  ARROW_ASSIGN_OR_RAISE(SourceDefinition definition, DefinitionOfSource(workspace, stream));
+  definition.shows_changes = shows_changes;
+  if (connector.kind == Connector::kDatagen)
+    return MakeGeneratedSource(stream.table.name, definition, QueryRunner(workspace));
   if (connector.kind != Connector::kFiles)
     return connector.open_stream(definition, workspace.engine->runtime());
   InputFiles::Options reading{.header_is_optional = true};

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "sql/statements/workspace.h"
+#include "stream/source_definition.h"
 
-// The tables that are streams: Kafka's, a database's, and Hudi's with `read.streaming.enabled`.
+// The tables that are streams: Kafka's, a database's, a followed folder, an endless `datagen`, and
+// Hudi's with `read.streaming.enabled`.
 namespace cowl {
 
 /// Makes the stream function readable. Where a stream cannot be taken for a table, running it
@@ -11,6 +13,8 @@ void RegisterStreamFunction(Workspace& workspace);
 
 /// A relation of the stream's columns, under their declared names.
 std::string StreamRows(Workspace& workspace, StreamTable stream);
+
+Result<SourceDefinition> DefinitionOfSource(const Workspace& workspace, const StreamTable& stream);
 
 /// `shows_changes`: its rows are for people, with their kinds if it has any.
 Result<std::unique_ptr<DeclaredSource>> OpenStream(const Workspace& workspace,

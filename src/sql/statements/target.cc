@@ -134,6 +134,22 @@ Status Target::Remember(const std::map<std::string, std::optional<std::string>>&
   return locked.store().ReplaceProperties(std::move(properties));
 }
 
+int ColumnFiller::PlaceOf(const std::string& column) const {
+  const int index = FindField(columns, column);
+  return index < 0 ? -1 : places[index];
+}
+
+ColumnFiller ColumnFiller::Only(const std::vector<std::string>& names) const {
+  ColumnFiller some{.fixed = fixed};
+  for (const std::string& name : names) {
+    const int index = FindField(columns, name);
+    if (index < 0) continue;
+    some.columns.push_back(columns[index]->WithNullable(true));
+    some.places.push_back(places[index]);
+  }
+  return some;
+}
+
 Result<BatchPtr> ColumnFiller::Fill(const arrow::RecordBatch& rows) const {
   const int64_t count = rows.num_rows();
   arrow::ArrayVector arrays;

@@ -22,6 +22,10 @@ struct Placement {
 struct ColumnFiller {
   /// Errors carry their row.
   Result<BatchPtr> Fill(const arrow::RecordBatch& rows) const;
+  /// -1 if the query does not give that column.
+  int PlaceOf(const std::string& column) const;
+  /// One for those of the columns, which may then be null.
+  ColumnFiller Only(const std::vector<std::string>& names) const;
 
   arrow::FieldVector columns;
   /// As Placement gives them.

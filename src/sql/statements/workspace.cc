@@ -13,6 +13,7 @@
 #include "sql/engine/printer.h"
 #include "sql/engine/scan_function.h"
 #include "sql/engine/table_functions.h"
+#include "sql/statements/connectors.h"
 #include "sql/statements/relations.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
@@ -41,12 +42,14 @@ Result<std::unique_ptr<Workspace>> Workspace::Make(SessionOptions options, bool 
     RegisterTableFunctions(*self->engine);
     RegisterDialectFunctions(*self->engine);
     self->functions = std::make_shared<FunctionState>(options.runtime, /*is_endless=*/is_fork);
+    self->functions->on_stateful_mark = [&streams = *self->streams] { streams.NoteEndlessScan(); };
     RegisterEngineFunctions(*self->engine, self->functions);
     RegisterScan(*self->engine, "cowl_offered",
                  [workspace = self.get()] { return workspace->offered; });
     RegisterRelations(*self);
     RegisterFileScan(*self->engine);
     RegisterStreamFunction(*self);
+    RegisterJdbcFunction(*self);
     return self->engine->Start("SET TimeZone = 'UTC'").status();
   }));
   ARROW_ASSIGN_OR_RAISE(self->catalogs[kDefaultCatalog].catalog,
@@ -65,6 +68,14 @@ Result<std::unique_ptr<Workspace>> Workspace::Fork(std::shared_ptr<Runtime> runt
   fork->format = format;
   ARROW_RETURN_NOT_OK(ApplyToEngine(*fork, ""));
   return fork;
+}
+
+std::vector<TableDefinition> Workspace::Borrowed() const {
+  std::vector<TableDefinition> tables;
+  for (const auto& [key, entry] : borrowed_) {
+    if (entry) tables.push_back(*entry);
+  }
+  return tables;
 }
 
 DatabaseName Workspace::DatabaseOf(const TableName& name) const {

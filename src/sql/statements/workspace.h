@@ -45,6 +45,8 @@ class Workspace {
   Result<std::unique_ptr<Workspace>> Fork(std::shared_ptr<Runtime> runtime);
   void Detach() { parent_ = nullptr; }
   bool is_fork() const { return is_fork_; }
+  /// The tables and views that a fork has used.
+  std::vector<TableDefinition> Borrowed() const;
 
   Context& context() const { return engine->runtime()->context(); }
   DatabaseName DatabaseOf(const TableName& name) const;
@@ -118,8 +120,12 @@ class Workspace {
   std::vector<std::shared_ptr<SpillFile>> file_copies;
 
   std::optional<SessionStreams> streams;
-  /// In a fork, what the stream function gives.
+  /// In a fork, what the stream function gives: a batch of rows or, without one, each stream's
+  /// columns by its number.
   std::shared_ptr<Scan> arrived;
+  std::map<int64_t, std::shared_ptr<Scan>> bound_streams;
+  /// The `jdbc` tables that queries have named. Each keeps its connection.
+  std::vector<std::pair<StreamTable, std::shared_ptr<Scan>>> jdbc_tables;
 
   OutputFormat format = OutputFormat::kTable;
   bool prints_header = true;

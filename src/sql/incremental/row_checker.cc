@@ -1,0 +1,115 @@
+#include "sql/incremental/row_checker.h"
+
+#include <arrow/api.h>
+#include <duckdb/execution/expression_executor.hpp>
+#include <duckdb/planner/expression/bound_reference_expression.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
+
+#include "base/gather.h"
+#include "sql/engine/scan_function.h"
+#include "sql/incremental/row_maps.h"
+
+namespace cowl::incremental {
+namespace {
+
+const RowMap* AsFallibleMap(const Operator& step);
+
+bool MayFailBelow(const Operator& step) {
+  return std::ranges::any_of(step.consumers(),
+                             [](const auto& next) { return AsFallibleMap(*next.first) != nullptr; });
+}
+
+// Null unless it, or a map that follows it, can fail.
+const RowMap* AsFallibleMap(const Operator& step) {
+  const auto* map = dynamic_cast<const RowMap*>(&step);
+  return map != nullptr && (map->CanFail() || MayFailBelow(step)) ? map : nullptr;
+}
+
+}  // namespace
+
+duckdb::Value ZoneOf(Engine& engine) {
+  duckdb::Value zone;
+  engine.client().TryGetCurrentSetting("TimeZone", zone);
+  return zone;
+}
+
+std::unique_ptr<duckdb::Connection> Connect(Engine& engine, const duckdb::Value& zone) {
+  auto connection = std::make_unique<duckdb::Connection>(engine.instance());
+  const auto result = connection->Query("SET TimeZone = " + zone.ToSQLString() + "; BEGIN");
+  if (result->HasError()) result->ThrowError();
+  return connection;
+}
+
+RowChecker::RowChecker(const InputRows& input, std::unique_ptr<duckdb::Connection> connection)
+    : input_(input), connection_(std::move(connection)) {
+  std::set<int> read = MayFailBelow(input) ? input.needed : std::set<int>();
+  if (input.watermark_expression) {
+    duckdb::ExpressionIterator::VisitExpression<duckdb::BoundReferenceExpression>(
+        *input.watermark_expression, [&](const duckdb::BoundReferenceExpression& column) {
+          if (column.index < input.types.size()) read.insert(static_cast<int>(column.index));
+        });
+    if (read.empty()) read.insert(0);
+  }
+  columns_.assign(read.begin(), read.end());
+}
+
+Result<std::vector<int64_t>> RowChecker::Check(const Changes& changes, int64_t arrival) {
+  std::vector<int64_t> all(changes.rows->num_rows(), kNoTime);
+  RowRuns added;
+  for (int32_t row = 0; !columns_.empty() && row < all.size(); ++row) {
+    if (!IsRetraction(changes.kinds[row])) AddRow(added, 0, row);
+  }
+  if (added.empty()) return all;
+  ARROW_ASSIGN_OR_RAISE(BatchPtr rows, changes.rows->SelectColumns(columns_));
+  ARROW_ASSIGN_OR_RAISE(rows, Gather(rows, added));
+  std::vector<int64_t> watermarks;
+  const Status status = CatchingDuckDb([&] {
+    VisitAsChunks(*connection_->context, rows,
+                  [&](Chunk& chunk) { CheckChunk(chunk, arrival, watermarks); });
+    return Status::OK();
+  });
+  if (input_.traits.is_log && IsRowFault(status)) {
+    return Status::Invalid(
+        "the query fails on this row, for a cause that is withheld as it may quote a value that "
+        "the table does not get; look for a null time, or a cast or a function that cannot take "
+        "the row");
+  }
+  ARROW_RETURN_NOT_OK(status);
+  auto next = watermarks.begin();
+  for (const RowRun& run : watermarks.empty() ? RowRuns() : added) {
+    std::copy_n(next, run.count, all.begin() + run.row);
+    next += run.count;
+  }
+  return all;
+}
+
+void RowChecker::CheckChunk(Chunk& rows, int64_t arrival, std::vector<int64_t>& watermarks) {
+  const size_t width = input_.types.size();
+  Chunk wide;
+  wide.InitializeEmpty(WithTrailers(input_.types));
+  for (size_t i = 0; i < width; ++i) wide.data[i].Reference(duckdb::Value(input_.types[i]));
+  for (size_t i = 0; i < columns_.size(); ++i) wide.data[columns_[i]].Reference(rows.data[i]);
+  wide.data[width + kArrival].Reference(duckdb::Value::BIGINT(arrival));
+  wide.data[width + kWeight].Reference(duckdb::Value::BIGINT(1));
+  wide.data[width + kMark].Reference(duckdb::Value::BIGINT(kNoTime));
+  wide.SetCardinality(rows);
+  MapBelow(input_, wide);
+  if (!input_.watermark_expression) return;
+  duckdb::Vector times(Type::BIGINT);
+  duckdb::ExpressionExecutor(*connection_->context, *input_.watermark_expression)
+      .ExecuteExpression(wide, times);
+  times.Flatten(wide.size());
+  if (!duckdb::FlatVector::Validity(times).CheckAllValid(wide.size()))
+    ThrowIfError(Status::Invalid("the time of its WATERMARK is null"));
+  const auto* values = duckdb::FlatVector::GetData<int64_t>(times);
+  watermarks.insert(watermarks.end(), values, values + wide.size());
+}
+
+void RowChecker::MapBelow(const Operator& step, Chunk& rows) {
+  for (const auto& [consumer, side] : step.consumers()) {
+    if (const RowMap* map = AsFallibleMap(*consumer))
+      map->Map(*connection_->context, rows, [&](Chunk& mapped) { MapBelow(*map, mapped); });
+  }
+}
+
+}  // namespace cowl::incremental
