@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/columns.h"
 #include "cdc/database_source.h"
 #include "cdc/declared_position.h"
 #include "cdc/declared_table.h"
@@ -213,6 +214,28 @@ class DeclaredDatabaseSource : public DeclaredSource {
 };
 
 }  // namespace
+
+Result<std::vector<std::string>> FindDatabaseKey(const DatabaseProduct& product,
+                                                 const SourceDefinition& table, Context& context) {
+  ARROW_ASSIGN_OR_RAISE(
+      const DatabaseConfig config,
+      DatabaseConfig::Parse(table.options, product.default_port, product.has_schemas));
+  ARROW_ASSIGN_OR_RAISE(const auto database, product.connect({config, std::nullopt, context, [] { return false; }}));
+  ARROW_ASSIGN_OR_RAISE(Listing listing, database->ListTables());
+  std::erase_if(listing, [&](const auto& listed) {
+    return !config.schemas.Matches(listed.first.first, database->FoldsNames()) ||
+           !config.tables.Matches(listed.first.second, database->FoldsNames());
+  });
+  std::vector<std::string> key;
+  if (listing.size() != 1) return key;
+  ARROW_ASSIGN_OR_RAISE(const TableDescription described, database->Describe(listing.begin()->first));
+  for (const std::string& name : described.layout->key) {
+    const int column = FindField(table.columns, name);
+    if (column < 0) return std::vector<std::string>();
+    key.push_back(table.columns[column]->name());
+  }
+  return key;
+}
 
 Result<std::unique_ptr<DeclaredSource>> MakeDatabaseSource(const DatabaseProduct& product,
                                                            const SourceDefinition& table) {

@@ -11,4 +11,9 @@ namespace cowl {
 Result<std::unique_ptr<DeclaredSource>> MakeDatabaseSource(const DatabaseProduct& product,
                                                            const SourceDefinition& table);
 
+/// Asks the server for the key of such a table. It is empty unless the table is one alone, and all
+/// of its key's columns are declared.
+Result<std::vector<std::string>> FindDatabaseKey(const DatabaseProduct& product,
+                                                 const SourceDefinition& table, Context& context);
+
 }  // namespace cowl

@@ -41,7 +41,8 @@ Connector DatabaseConnector(std::string name, const DatabaseProduct& product) {
           {OptionSpec::kCdc, OptionSpec::kCdcNoEffect},
           [product](const SourceDefinition& table, const std::shared_ptr<Runtime>&) {
             return MakeDatabaseSource(product, table);
-          }};
+          },
+          std::bind_front(FindDatabaseKey, product)};
 }
 
 }  // namespace

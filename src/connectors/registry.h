@@ -19,6 +19,8 @@ struct Connector {
   std::function<Result<std::unique_ptr<DeclaredSource>>(const SourceDefinition&,
                                                         const std::shared_ptr<Runtime>&)>
       open_stream;
+  /// For a database: the key of a table that declares none, or nothing.
+  std::function<Result<std::vector<std::string>>(const SourceDefinition&, Context&)> find_key;
 };
 
 /// A name that is not known gives a connector of kUnknown.

@@ -193,7 +193,7 @@ std::span<const OptionSpec> AllOptions() {
        {"hive.metastore.warehouse.dir"}},
       {"hivevar:*", kText, kSession, "A variable.", {"hiveconf:*"}},
 
-      {kFileFormat, kChoice, kFiles, "Required.", {}, {"csv", "json", "parquet", "orc", "avro", kHiveText}},
+      {kFileFormat, kChoice, kFiles, "Required.", {"format.type"}, {"csv", "json", "parquet", "orc", "avro", kHiveText}},
       {kCsvDelimiter, kText, kFiles, "By default a comma, or what the header has.", {"sep", "delimiter", "field.delim", "serialization.format", "hoodie.*streamer.csv.sep"}},
       {kCsvNull, kText, kFiles, "By default an empty cell.", {"nullValue", "serialization.null.format"}},
       {kCsvHeader, kChoice, kFiles, "By default none is written, and a line of the columns' names is read as one.", {"hoodie.*streamer.csv.header"}, flag},

@@ -78,6 +78,8 @@ def test_a_join_equals_the_servers_after_kills_a_truncate_and_a_new_query(db, co
 def test_a_commit_has_whole_transactions_of_both_tables(db, cowl, job):
     running = job("sql", "-c", shop(db) + QUERY).ready()
     eventually(lambda: cowl.rows("sum(n)"), [[200]])
+    db.run("UPDATE people SET city = 'c'", "UPDATE orders SET amount = 0")
+    eventually(cowl.rows, [["c", 200, 0, 0]])
     first, numbers = cowl.instants()[-1], iter(range(20, 10**6))
 
     def renumber():
@@ -115,7 +117,7 @@ def test_a_large_value_that_an_update_leaves_out_comes_from_the_state(db, cowl):
         "CREATE TABLE s (id INT PRIMARY KEY, k INT, body TEXT)",
         "INSERT INTO s SELECT 1, 1, string_agg(md5(n::text), '') FROM generate_series(1, 999) n",
     )
-    script = db.source("id INT PRIMARY KEY NOT ENFORCED, k INT, body STRING")
+    script = db.source("id INT, k INT, body STRING")
     script += sink(cowl, "k INT PRIMARY KEY NOT ENFORCED, size INT")
     script += "INSERT INTO t SELECT k, SUM(CHAR_LENGTH(body)) FROM s GROUP BY k"
     db.drain(script)
@@ -139,8 +141,11 @@ def test_a_jdbc_table_is_read_as_the_server_has_it(db, cowl):
     assert cowl.sql(table + "SELECT id FROM j WHERE name = 'IT''S'") == []
     assert cowl.sql(table + "SELECT COUNT(*) FROM j") == [[2]]
     assert "absent" in cowl.sql_error(jdbc(db, "absent", "id INT") + "SELECT * FROM j")
-    leaky = jdbc(db, "s", "id INT", {"url": "jdbc:mysql://127.0.0.1/d?password=hunter2"})
-    assert "cannot hold a password" in cowl.sql_error(leaky)
+    in_url = table.replace(f", 'password' = '{PASSWORD}'", "").replace(
+        f"/{db.name}'", f"/{db.name}?password={PASSWORD}'"
+    )
+    [[shown], count] = cowl.sql(in_url + "SHOW CREATE TABLE j; SELECT COUNT(*) FROM j")
+    assert PASSWORD not in shown and count == [2]
 
 
 @on_both

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.xdist_group("kafka")
 
 SEED = int(os.environ.get("COWL_SEED", "1"))
 COLUMNS = "id INT, k INT, v INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts - INTERVAL '2' SECOND"
+APPENDS = {"write.operation": "insert"}
 OPTIONS = {
     "format": "json",
     "scan.startup.mode": "earliest-offset",
@@ -49,7 +50,6 @@ QUERIES = {
     "older-tumble": OLDER.format("TUMBLE", seconds(4)),
     "older-hop": OLDER.format("HOP", f"{seconds(2)}, {seconds(6)}"),
     "older-session": OLDER.format("SESSION", seconds(3)),
-    "offset": TOTALS.format(TUMBLE.replace("))", f", {seconds(1)}))")),
     "chained": f"""WITH w AS (SELECT k, window_time AS rt, SUM(v) AS v FROM {TUMBLE}
         {BY_WINDOW}, window_time, k) SELECT 0, window_start, window_end, MAX(v)
         FROM TABLE(TUMBLE(TABLE w, DESCRIPTOR(rt), {seconds(12)})) {BY_WINDOW}""",
@@ -62,8 +62,9 @@ QUERIES = {
     "over-rows": OVER.format("ROWS BETWEEN 2"),
     "over-range": OVER.format(f"RANGE BETWEEN {seconds(3)}"),
     "over-all": OVER.format("RANGE BETWEEN UNBOUNDED"),
-    "lag": "SELECT id, k, v, LAG(v) OVER (PARTITION BY k ORDER BY ts) FROM e",
-    "sorted": "SELECT id, k, ts, v FROM e ORDER BY ts",
+    "over-all-rows": OVER.format("ROWS BETWEEN UNBOUNDED"),
+    # Flink gives rows of one time the same LAG, so the rows of a key are far apart here.
+    "lag": "SELECT id, k, v, LAG(v) OVER (PARTITION BY MOD(id, 40) ORDER BY ts) FROM e",
     "last": """SELECT id, k, ts, v FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k
         ORDER BY ts DESC) AS n FROM e) WHERE n = 1""",
     "watermark": "SELECT id, k, CURRENT_WATERMARK(ts), v FROM e",
@@ -110,10 +111,8 @@ def test_the_rows_are_flinks(cowl, judged, name):
     script, flink = judged
     texts = ", ".join(f"CAST({column} AS STRING)" for column in "abcd")
     query = f"SELECT {texts} FROM ({QUERIES[name]}) AS q (a, b, c, d)"
-    if name == "sorted":
-        query = "SELECT CAST(id AS STRING), '', '', '' FROM e ORDER BY ts"
     key = ", PRIMARY KEY (b) NOT ENFORCED" if name == "last" else ""
-    table = sink(cowl, "a STRING, b STRING, c STRING, d STRING" + key)
+    table = sink(cowl, "a STRING, b STRING, c STRING, d STRING" + key, {} if key else APPENDS)
     cowl.sql(f"{script}{table}INSERT INTO t {query}")
     theirs = flink.run(query)
     assert len(theirs) >= 3

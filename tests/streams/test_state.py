@@ -209,6 +209,15 @@ def test_a_select_shows_the_changes(kafka, job):
     running.stop()
 
 
+def test_a_select_in_the_order_of_time_waits_for_the_watermark(kafka, job):
+    topic = Topic(kafka)
+    topic.send(*at(5, 5, 9, 3, 9, 20))
+    query = topic.table(TIMED) + "SELECT SECOND(ts) FROM k ORDER BY ts"
+    running = job("sql", "--format=jsonl", "-c", query)
+    eventually(running.lines, [[5], [5], [9], [9]])
+    running.stop()
+
+
 def test_a_bad_message_or_result_is_named_and_can_be_kept_aside(cowl, kafka):
     topic = Topic(kafka)
     topic.send({"k": "1"}, {"k": "x"}, {"k": None}, {"k": "1"})
@@ -235,9 +244,15 @@ def test_what_cannot_be_kept_exact_is_refused(cowl, kafka, query, cause):
     assert rows_now(cowl) == []
 
 
+def test_a_java_function_is_refused(cowl):
+    assert "Java or Python class" in cowl.sql_error("CREATE FUNCTION f AS 'org.example.F'")
+    assert cowl.sql("CREATE FUNCTION f(x) AS x + 1; SELECT f(1)") == [[2]]
+
+
 def test_updates_need_a_key_and_one_table_takes_one_query(cowl, kafka):
     source = Topic(kafka).table("k INT")
-    assert "with a key" in drain(cowl, source + sink(cowl, "k INT, n BIGINT") + COUNT, status=1)
+    keyless = sink(cowl, "k INT, n BIGINT", {"write.operation": "insert"})
+    assert "with a key" in drain(cowl, source + keyless + COUNT, status=1)
     cowl.table = cowl.folder / "other"
     twice = source + sink(cowl, COUNTS) + COUNT + COUNT.replace("COUNT(*)", "MAX(k)")
     assert "UNION ALL" in drain(cowl, twice, status=1)
@@ -246,7 +261,7 @@ def test_updates_need_a_key_and_one_table_takes_one_query(cowl, kafka):
 def test_explain_names_the_state(cowl, kafka):
     tables = Topic(kafka).table(TIMED) + sink(cowl, COUNTS)
     [[plan]] = cowl.sql(f"{tables} EXPLAIN {COUNT}")
-    assert "has updates" in plan and "GROUP BY" in plan.upper()
+    assert "has updates" in plan and "an aggregate by k: keeps a row for each group" in plan
     [[plan]] = cowl.sql(f"{tables} EXPLAIN SELECT k FROM k")
     assert "keeps no state" in plan
     assert cowl.instants() == []

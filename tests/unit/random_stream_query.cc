@@ -153,6 +153,7 @@ class QueryMaker {
   Query Timed() {
     const std::string windows = Pick(
         {"TUMBLE(TABLE e, DESCRIPTOR(ts), INTERVAL '4' SECOND)",
+         "TUMBLE(TABLE e, DESCRIPTOR(ts), INTERVAL '4' SECOND, INTERVAL '1' SECOND)",
          "HOP(TABLE e, DESCRIPTOR(ts), INTERVAL '2' SECOND, INTERVAL '6' SECOND)",
          "CUMULATE(TABLE e, DESCRIPTOR(ts), INTERVAL '2' SECOND, INTERVAL '6' SECOND)"});
     const std::string place = "CAST(SECOND(window_end) AS INT)";

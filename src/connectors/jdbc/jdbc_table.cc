@@ -35,7 +35,7 @@ Status TakeParameter(const std::string& key, const std::string& value, Propertie
       {"require", "require"},     {"required", "require"},        {"true", "require"},
       {"trust", "require"},       {"verify-ca", "verify-ca"},     {"verify_ca", "verify-ca"},
       {"verify-full", "verify-full"}, {"verify_identity", "verify-full"}};
-  static const Properties plain = {{"user", kUser},
+  static const Properties plain = {{"user", kUser}, {"password", kPassword},
                                    {"currentschema", kSchemaNames},
                                    {"sslrootcert", kTlsAuthority},
                                    {"sslcert", kTlsCertificate},
@@ -53,7 +53,6 @@ Status TakeParameter(const std::string& key, const std::string& value, Propertie
 Result<JdbcAddress> ParseAddress(Properties options) {
   using namespace option;
   const std::string url = GetOr(options, kJdbcUrl);
-  ARROW_RETURN_NOT_OK(CheckJdbcUrl(url));
   arrow::util::Uri uri;
   const bool is_parsed = url.starts_with("jdbc:") && uri.Parse(url.substr(5)).ok();
   const std::string scheme = is_parsed ? uri.scheme() : "";
@@ -194,13 +193,6 @@ class JdbcScan : public Scan {
 };
 
 }  // namespace
-
-Status CheckJdbcUrl(const std::string& url) {
-  const bool has_login = url.find('@') < url.find('?') && url.find("//") < url.find('@');
-  if (!has_login && !absl::StrContainsIgnoreCase(url, "password=")) return Status::OK();
-  return Status::Invalid("the '", option::kJdbcUrl, "' is stored and shown, so it cannot hold a ",
-                         "password; give that as '", option::kPassword, "'");
-}
 
 Result<std::shared_ptr<Scan>> ScanJdbcTable(const SourceDefinition& table,
                                             std::shared_ptr<Runtime> runtime) {

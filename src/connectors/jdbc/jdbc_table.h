@@ -5,9 +5,6 @@
 
 namespace cowl {
 
-/// Refuses a URL that holds a password.
-Status CheckJdbcUrl(const std::string& url);
-
 /// A table of Flink's `jdbc` connector in MySQL or PostgreSQL. Unlike other scans it has the rows as
 /// they are at each reading. It connects then, and asks the server only for the keys that a filter
 /// lists.

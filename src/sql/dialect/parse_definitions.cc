@@ -39,8 +39,9 @@ Status TakeConnector(CreateTable& create) {
   TableDefinition& table = create.definition;
   Status status;
   std::erase_if(create.options.values, [&](const auto& option) {
-    const bool is_path = absl::EqualsIgnoreCase(option.first, "path");
-    if (!is_path && !absl::EqualsIgnoreCase(option.first, "connector")) return false;
+    const std::string key = absl::AsciiStrToLower(option.first);
+    const bool is_path = key == "path" || key == "connector.path";
+    if (!is_path && key != "connector" && key != "connector.type") return false;
     std::string& field = is_path ? table.location : table.connector;
     const std::string value = is_path ? option.second : absl::AsciiStrToLower(option.second);
     if (!field.empty() && field != value) {

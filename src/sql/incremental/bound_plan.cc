@@ -22,6 +22,20 @@ void VisitTree(duckdb::Expression& expression, const std::function<void(duckdb::
   duckdb::ExpressionIterator::EnumerateChildren(expression, [&](duckdb::Expression& child) { VisitTree(child, visit); });
 }
 
+// DuckDB binds a part of an inner join's condition that reads only the left side below the join.
+void RaiseTimes(PlanPtr& step) {
+  Plan& own = *step;
+  if (own.children.size() == 2 && own.children[0]->type == StepType::LOGICAL_FILTER) {
+    auto& conditions = own.children[0]->expressions;
+    const auto mark = std::ranges::find_if(conditions, [](const BoundPtr& one) { return AsMark(*one, "as_of") != nullptr; });
+    if (mark != conditions.end()) {
+      step = Above(std::move(step), duckdb::make_uniq<duckdb::LogicalFilter>(std::move(*mark)));
+      conditions.erase(mark);
+    }
+  }
+  for (PlanPtr& child : own.children) RaiseTimes(child);
+}
+
 }  // namespace
 
 bool IsStream(const Plan& step) {
@@ -61,6 +75,7 @@ BoundPlan::BoundPlan(Engine& engine, const std::string& sql) : planner_(engine.c
   engine.client().RunFunctionInTransaction([&] {
     planner_.CreatePlan(std::move(parser.statements[0]));
     planner_.plan->ResolveOperatorTypes();
+    RaiseTimes(planner_.plan);
     Prepare(root());
     duckdb::Optimizer optimizer(*planner_.binder, engine.client());
     duckdb::FilterPushdown pushdown(optimizer);
@@ -83,7 +98,9 @@ void BoundPlan::Prepare(Plan& step) {
     if (auto* mark = AsMark(part, "as_of")) {
       Plan* join = &step;
       while (join->children.size() == 1) join = join->children[0].get();
-      Plan& right = *join->children.at(1);
+      if (join->children.empty())
+        throw duckdb::NotImplementedException("FOR SYSTEM_TIME AS OF takes a time of the table on its left");
+      Plan& right = *join->children[1];
       mark->push_back(duckdb::make_uniq<duckdb::BoundColumnRefExpression>(right.types[0], right.GetColumnBindings()[0]));
       function.arguments.push_back(right.types[0]);
     }

@@ -155,8 +155,8 @@ class KeyedSequence : public StatefulOperator {
 // A key's value is the last time that has been given, and then each waiting row's due time and time.
 class KeyedLateFilter : public KeyedSequence {
  public:
-  KeyedLateFilter(Flow& flow, Types values, size_t keys)
-      : KeyedSequence(flow, std::move(values), Timing::kEvent), keys_(keys) {}
+  KeyedLateFilter(Flow& flow, Types values, size_t keys, int64_t range)
+      : KeyedSequence(flow, std::move(values), Timing::kEvent), keys_(keys), range_(range) {}
 
  private:
   using Waiting = std::pair<int64_t, int64_t>;
@@ -172,25 +172,65 @@ class KeyedLateFilter : public KeyedSequence {
       const auto group = TakeGroup(steps);
       ByteReader in(ValueOf(reader, group[0].group()).value_or(""));
       int64_t given = in.remaining() > 0 ? in.Zigzag() : kNoTime;
+      int64_t cleanup = in.remaining() > 0 ? in.Zigzag() : kNoTime;
       std::priority_queue<Waiting, std::vector<Waiting>, std::greater<>> waiting;
       while (in.remaining() > 0) waiting.push({in.Zigzag(), in.Zigzag()});
       for (const StateEntry& entry : group) {
         const Step step(entry.value);
-        for (; !waiting.empty() && waiting.top().first <= step.mark; waiting.pop())
+        for (; !waiting.empty() && waiting.top().first <= step.mark; waiting.pop()) {
           given = std::max(given, waiting.top().second);
+          if (given == cleanup) given = cleanup = kNoTime;
+        }
         flow_.late_rows += step.time <= given ? 1 : 0;
         if (step.time <= given) continue;
         const int64_t due = std::max(step.time, step.mark + 1);
         waiting.emplace(due, step.time);
+        if (range_ > 0 && cleanup < step.time + range_ + kTickMicros) {
+          cleanup = step.time + range_ * 3 / 2 / kTickMicros * kTickMicros + kTickMicros;
+          waiting.emplace(std::max(cleanup, step.mark + 1), cleanup);
+        }
         out.Values(step.row.substr(kFixedBytes)).Integer(due).End(ReadFixed(step.row), step.weight);
       }
       std::string value;
       PutZigzag(value, given);
+      PutZigzag(value, cleanup);
+      int64_t stamp = frontier() + 1;
       for (; !waiting.empty(); waiting.pop()) {
+        stamp = std::max(stamp, waiting.top().first);
         PutZigzag(value, waiting.top().first);
         PutZigzag(value, waiting.top().second);
       }
-      writes_.Put(group[0].group(), group[0].group_size, StateEntry::kNever, value);
+      writes_.Put(group[0].group(), group[0].group_size, range_ > 0 ? stamp : StateEntry::kNever, value);
+    }
+    out.Flush();
+    Write(writes_);
+  }
+
+  const size_t keys_;
+  const int64_t range_;
+};
+
+class RisingRows : public KeyedSequence {
+ public:
+  RisingRows(Flow& flow, Types values, size_t keys)
+      : KeyedSequence(flow, std::move(values), Timing::kNone), keys_(keys) {}
+
+ private:
+  void Gather(int, Chunk& rows) override { GatherSteps(rows, keys_, keys_, keys_ + 1, WidthOf(rows)); }
+
+  void Flush() override {
+    StateReader reader = flow_.store.Read();
+    RowBuilder out = Emitter();
+    for (auto steps = steps_.Sorted(); !steps.empty();) {
+      const auto group = TakeGroup(steps);
+      const std::optional<std::string_view> stored = ValueOf(reader, group[0].group());
+      int64_t latest = stored ? ReadFixed(*stored) : kNoTime;
+      for (const StateEntry& entry : group) {
+        const Step step(entry.value);
+        latest = std::max(latest, step.time);
+        if (step.time == latest) out.Stored(step.row, step.weight);
+      }
+      writes_.Put(group[0].group(), group[0].group_size, StampFor(0), FixedBytes(latest));
     }
     out.Flush();
     Write(writes_);
@@ -353,8 +393,12 @@ std::unique_ptr<StatefulOperator> MakeGate(Flow& flow, Types types, Timing timin
   return std::make_unique<Gate>(flow, std::move(types), timing, partner);
 }
 
-std::unique_ptr<StatefulOperator> MakeKeyedLateFilter(Flow& flow, Types types, size_t keys) {
-  return std::make_unique<KeyedLateFilter>(flow, std::move(types), keys);
+std::unique_ptr<StatefulOperator> MakeRisingRows(Flow& flow, Types types, size_t keys) {
+  return std::make_unique<RisingRows>(flow, std::move(types), keys);
+}
+
+std::unique_ptr<StatefulOperator> MakeKeyedLateFilter(Flow& flow, Types types, size_t keys, int64_t range_micros) {
+  return std::make_unique<KeyedLateFilter>(flow, std::move(types), keys, range_micros);
 }
 
 std::unique_ptr<StatefulOperator> MakeSessions(Flow& flow, Types types, size_t keys,

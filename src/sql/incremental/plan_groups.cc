@@ -237,7 +237,8 @@ std::optional<Relation> Planner::ConvertRanked(Plan& filter, const Request& requ
     AddUses(*condition, needed);
   }
   if (top.limit == INT64_MAX || !function.arg_orders.empty()) return std::nullopt;
-  Request below{.needed = needed, .gives_versions = request.gives_versions};
+  const bool is_streaming = bound_.IsStreaming(window);
+  Request below{.needed = needed, .gives_versions = request.gives_versions && !is_streaming};
   AddUses(function, below.needed);
   Relation rows = Convert(*window.children[0], below);
   std::vector<const duckdb::Expression*> keys;
@@ -246,10 +247,19 @@ std::optional<Relation> Planner::ConvertRanked(Plan& filter, const Request& requ
     return Filter(Top(rows, keys, function.orders, std::move(top), needed, needed.contains(ranks[0]) ? std::optional(ranks[0]) : std::nullopt),
                   std::move(rest));
 
-  // Each row of a key is one of its versions.
-  if (top.limit != 1 || function.orders.size() != 1 || function.orders[0].type != duckdb::OrderType::DESCENDING ||
+  // Each row that was once the last of its key is one of its versions.
+  if (rows.updates || top.limit != 1 || function.orders.size() != 1 || function.orders[0].type != duckdb::OrderType::DESCENDING ||
       RoleOf(rows, *function.orders[0].expression).timing != Timing::kEvent)
     Refuse("FOR SYSTEM_TIME AS OF a view that keeps any but the last row by a time with a WATERMARK");
+  if (is_streaming) {
+    Outputs inputs;
+    for (const duckdb::Expression* value : keys) inputs.emplace_back(NewColumn(), value->Copy());
+    inputs.emplace_back(NewColumn(), Sql("epoch_us($1)", function.orders[0].expression->Copy()));
+    Append(inputs, Copies(rows));
+    const Relation input = Project(rows, std::move(inputs));
+    rows.last = Add(MakeRisingRows(flow_, rows.last->types, keys.size()), {&input},
+                    "versions" + Listed(keys) + ": keeps each key's latest time").last;
+  }
   Bindings key;
   for (const duckdb::Expression* value : keys) AddUses(*value, key);
   rows.unique.emplace(key.begin(), key.end());

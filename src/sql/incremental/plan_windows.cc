@@ -233,7 +233,7 @@ Relation Planner::Over(const Relation& given, const Functions& functions, const 
   });
 }
 
-Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded) {
+Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded, Reach reach) {
   const duckdb::Expression& order = *window.orders[0].expression;
   if (RoleOf(rows, order).timing == Timing::kClock) return rows.is_reordered ? InArrivalOrder(rows) : rows;
   std::vector<LateFilter*> filters;
@@ -244,7 +244,7 @@ Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExp
     for (const BoundPtr& key : window.partitions) inputs.emplace_back(NewColumn(), key->Copy());
     Append(inputs, Copies(timely));
     const Relation input = Project(timely, std::move(inputs));
-    timely = Add(MakeKeyedLateFilter(flow_, input.last->types, window.partitions.size()), {&input});
+    timely = Add(MakeKeyedLateFilter(flow_, input.last->types, window.partitions.size(), reach.micros == Reach::kAll ? 0 : reach.micros), {&input});
   }
   return Hold(timely, timely.Column(due), Timing::kEvent, filters, "rows in the order of time");
 }
@@ -262,7 +262,7 @@ Relation Planner::OverInOrder(Relation rows, const Functions& functions, const B
     is_bounded |= function->start != duckdb::WindowBoundary::UNBOUNDED_PRECEDING;
   }
   const bool is_running = std::ranges::count(accumulators, Accumulator::kRecomputed, &Accumulator::kind) == 0;
-  rows = InTimeOrder(rows, model, is_bounded);
+  rows = InTimeOrder(rows, model, is_bounded, reach);
   const Relation row = Project(rows, Copies(rows, &used));
   Outputs inputs;
   for (const BoundPtr& key : model.partitions) inputs.emplace_back(NewColumn(), key->Copy());

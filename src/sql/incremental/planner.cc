@@ -82,7 +82,7 @@ Relation Planner::ConvertStream(duckdb::LogicalGet& scan, const Request& request
   const auto number = scan.parameters.at(0).GetValue<int64_t>();
   const SourceTraits& traits = streams_.at(number);
   if (traits.is_log && traits.key.empty())
-    Refuse("a query that keeps state of " + traits.name + ", which has no key,", "declare its PRIMARY KEY");
+    Refuse("a query that keeps state of " + traits.name + ", which has no key,", "declare a PRIMARY KEY, and its columns");
   InputRows*& input = inputs[number];
   if (input == nullptr) {
     // The scan's last column is for a query that keeps no state.

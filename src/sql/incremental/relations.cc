@@ -86,7 +86,7 @@ BoundPtr Planner::Resolve(const Relation& rows, BoundPtr expression, bool is_top
   duckdb::ExpressionIterator::EnumerateExpression(expression, [&](duckdb::Expression& part) {
     if (part.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) return;
     const auto& call = part.Cast<duckdb::BoundFunctionExpression>();
-    const bool varies = call.function.GetStability() != duckdb::FunctionStability::CONSISTENT;
+    const bool varies = call.function.GetStability() != duckdb::FunctionStability::CONSISTENT && call.function.name != "error";
     if (rows.updates && varies)
       Refuse(WithoutFunctionPrefix(call.function.name) + "() over rows that may be retracted", "a row and its retraction would differ");
   });

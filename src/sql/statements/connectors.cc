@@ -77,7 +77,6 @@ Status CheckConnector(Workspace& workspace, const TableDefinition& table) {
   }
   ARROW_ASSIGN_OR_RAISE(const Properties options,
                         ResolveFor(table.connector, {table.options}, workspace.context()));
-  if (kind == Connector::kJdbc) ARROW_RETURN_NOT_OK(CheckJdbcUrl(GetOr(options, option::kJdbcUrl)));
   const bool is_files = kind == Connector::kFiles;
   if (is_files && (table.location.empty() || !options.contains(option::kFileFormat))) {
     return Status::Invalid("the filesystem connector needs a 'path' and a 'format'");

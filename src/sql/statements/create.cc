@@ -270,7 +270,7 @@ Status CheckCreate(const CreateTable& create, Context& context) {
   if (connector.empty()) return Status::OK();
   constexpr std::array kConnectors = {"hudi",      "kafka",        "upsert-kafka",
                                       "mysql-cdc", "postgres-cdc", "filesystem",
-                                      "datagen",   "print",        "blackhole"};
+                                      "datagen", "jdbc", "print",        "blackhole"};
   if (std::ranges::count(kConnectors, connector) == 0) {
     return Status::NotImplemented("the connector ", connector, " is not supported; there are ",
                                   absl::StrJoin(kConnectors, ", "));

@@ -6,6 +6,7 @@
 #include <arrow/api.h>
 
 #include "base/columns.h"
+#include "connectors/registry.h"
 #include "connectors/streams.h"
 #include "sql/incremental/query_source.h"
 #include "sql/statements/stream_tables.h"
@@ -20,6 +21,8 @@ using incremental::KeptQuery;
 
 struct StatefulPlan {
   std::shared_ptr<Workspace> fork;
+  /// The fork's, with the keys that their databases give them.
+  std::vector<StreamTable> streams;
   std::unique_ptr<Dataflow> dataflow;
 };
 
@@ -35,7 +38,12 @@ Result<StatefulPlan> PlanState(Workspace& workspace, StreamJob& job, const std::
     return Status::NotImplemented("a temporal join, or CURRENT_WATERMARK, needs a stream");
   std::vector<SourceTraits> streams;
   StreamOptions& options = job.options();
-  for (const StreamTable& stream : fork.streams->tables()) {
+  plan.streams = fork.streams->tables();
+  for (StreamTable& stream : plan.streams) {
+    if (const auto& find_key = ConnectorNamed(stream.table.connector).find_key; find_key && stream.table.key.empty()) {
+      ARROW_ASSIGN_OR_RAISE(const SourceDefinition definition, DefinitionOfSource(fork, stream));
+      ARROW_ASSIGN_OR_RAISE(stream.table.key, find_key(definition, job.context()));
+    }
     ARROW_ASSIGN_OR_RAISE(const auto source, OpenStream(fork, stream, /*shows_changes=*/false));
     streams.push_back(source->traits());
     if (streams.size() == 1 || stream.options.contains(option::kRejectPath))
@@ -87,7 +95,8 @@ Result<SessionStreams::Planned> MakeJob(const std::shared_ptr<StreamJob>& job, S
                                         std::shared_ptr<Sink> result, KeptQuery::Options options) {
   const Workspace& fork = *plan.fork;
   std::map<std::string, int> uses;
-  for (const StreamTable& stream : fork.streams->tables()) {
+  for (const StreamTable& stream : plan.streams) {
+    options.definition += absl::StrJoin(stream.table.key, ",");
     std::string name = absl::AsciiStrToLower(stream.table.name);
     if (const int use = ++uses[name]; use > 1) absl::StrAppend(&name, " (", use, ")");
     const int64_t idle_ms = NumberOr(stream.options, option::kIdlePartitions,
@@ -100,8 +109,8 @@ Result<SessionStreams::Planned> MakeJob(const std::shared_ptr<StreamJob>& job, S
                                                              std::move(result), std::move(options));
                         }));
   SourceTraits traits = incremental::TraitsOfInputs(*query);
-  const auto open = [fork = plan.fork](size_t number) {
-    return OpenStream(*fork, fork->streams->tables()[number], /*shows_changes=*/false);
+  const auto open = [fork = plan.fork, streams = plan.streams](size_t number) {
+    return OpenStream(*fork, streams[number], /*shows_changes=*/false);
   };
   const bool is_batch = GetOr(fork.settings, option::kRuntimeMode) == "batch";
   return SessionStreams::Planned{job, incremental::MakeQuerySource(std::move(query), open, is_batch),
