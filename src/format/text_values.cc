@@ -1,6 +1,7 @@
 #include "format/text_values.h"
 
 #include <charconv>
+#include <chrono>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -89,6 +90,34 @@ std::optional<int64_t> TakeDays(std::string_view& text, DateOrder order, DateTim
   const absl::CivilDay date(*Exactly<int>(year_text), month, day);
   if (date.month() != month || date.day() != day) return std::nullopt;
   return date - absl::CivilDay(1970, 1, 1);
+}
+
+// The quick way for the spelling that nearly all times have. Unset for any other.
+std::optional<DateTime> ParseIsoTime(std::string_view text) {
+  constexpr size_t kWholeSeconds = sizeof("2024-01-31 09:30:00") - 1;
+  const bool has_offset = absl::ConsumeSuffix(&text, "Z");
+  if (text.size() < kWholeSeconds || text.size() > kWholeSeconds + 7 || text[4] != '-' ||
+      text[7] != '-' || (text[10] != ' ' && text[10] != 'T') || text[13] != ':' ||
+      text[16] != ':' || (text.size() > kWholeSeconds && text[kWholeSeconds] != '.'))
+    return std::nullopt;
+  bool are_digits = true;
+  const auto number = [&](size_t first, size_t count) {
+    unsigned value = 0;
+    for (size_t i = first; i < first + count; ++i) {
+      const unsigned digit = i < text.size() ? text[i] - '0' : 0;
+      are_digits &= digit <= 9;
+      value = value * 10 + digit;
+    }
+    return value;
+  };
+  const std::chrono::year_month_day day(std::chrono::year(static_cast<int>(number(0, 4))),
+                                        std::chrono::month(number(5, 2)),
+                                        std::chrono::day(number(8, 2)));
+  const std::array<int64_t, 4> clock = {number(11, 2), number(14, 2), number(17, 2), number(20, 6)};
+  if (!are_digits || !day.ok() || clock[0] > 23 || clock[1] > 59 || clock[2] > 59) return std::nullopt;
+  const int64_t days = std::chrono::sys_days(day).time_since_epoch().count();
+  return DateTime{days * kDayMicros + ((clock[0] * 60 + clock[1]) * 60 + clock[2]) * 1'000'000 + clock[3],
+                  /*has_time=*/true, has_offset};
 }
 
 std::optional<int64_t> TakeClock(std::string_view& text, DateTime& result) {
@@ -274,6 +303,7 @@ std::optional<PlainNumber> ParseNumber(std::string_view text, DecimalMark mark) 
 }
 
 std::optional<DateTime> ParseDateTime(std::string_view text, DateOrder order) {
+  if (const std::optional<DateTime> usual = ParseIsoTime(text)) return usual;
   DateTime result;
   const std::optional<int64_t> days = TakeDays(text, order, result);
   if (!days) return std::nullopt;

@@ -162,7 +162,7 @@ class KeyedLateFilter : public KeyedSequence {
   using Waiting = std::pair<int64_t, int64_t>;
 
   void Gather(int, Chunk& rows) override {
-    GatherSteps(rows, keys_, types.size() - 1, 0, types.size() - 1);
+    GatherSteps(rows, keys_, types.size() - 1, 0, types.size() - 2);
   }
 
   void Flush() override {
@@ -173,6 +173,7 @@ class KeyedLateFilter : public KeyedSequence {
       ByteReader in(ValueOf(reader, group[0].group()).value_or(""));
       int64_t given = in.remaining() > 0 ? in.Zigzag() : kNoTime;
       int64_t cleanup = in.remaining() > 0 ? in.Zigzag() : kNoTime;
+      int64_t life = in.remaining() > 0 ? in.Zigzag() : 0;
       std::priority_queue<Waiting, std::vector<Waiting>, std::greater<>> waiting;
       while (in.remaining() > 0) waiting.push({in.Zigzag(), in.Zigzag()});
       for (const StateEntry& entry : group) {
@@ -185,15 +186,17 @@ class KeyedLateFilter : public KeyedSequence {
         if (step.time <= given) continue;
         const int64_t due = std::max(step.time, step.mark + 1);
         waiting.emplace(due, step.time);
+        if (range_ > 0 && cleanup == kNoTime) life = ReadFixed(step.row);
         if (range_ > 0 && cleanup < step.time + range_ + kTickMicros) {
           cleanup = step.time + range_ * 3 / 2 / kTickMicros * kTickMicros + kTickMicros;
           waiting.emplace(std::max(cleanup, step.mark + 1), cleanup);
         }
-        out.Values(step.row.substr(kFixedBytes)).Integer(due).End(ReadFixed(step.row), step.weight);
+        out.Values(step.row.substr(kFixedBytes)).Integer(life).Integer(due).End(ReadFixed(step.row), step.weight);
       }
       std::string value;
       PutZigzag(value, given);
       PutZigzag(value, cleanup);
+      PutZigzag(value, life);
       int64_t stamp = frontier() + 1;
       for (; !waiting.empty(); waiting.pop()) {
         stamp = std::max(stamp, waiting.top().first);

@@ -233,7 +233,7 @@ Relation Planner::Over(const Relation& given, const Functions& functions, const 
   });
 }
 
-Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded, Reach reach) {
+Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded, Reach reach, Binding life) {
   const duckdb::Expression& order = *window.orders[0].expression;
   if (RoleOf(rows, order).timing == Timing::kClock) return rows.is_reordered ? InArrivalOrder(rows) : rows;
   std::vector<LateFilter*> filters;
@@ -243,6 +243,7 @@ Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExp
     Outputs inputs;
     for (const BoundPtr& key : window.partitions) inputs.emplace_back(NewColumn(), key->Copy());
     Append(inputs, Copies(timely));
+    inputs.emplace(inputs.end() - 1, life, timely.Column(due));
     const Relation input = Project(timely, std::move(inputs));
     timely = Add(MakeKeyedLateFilter(flow_, input.last->types, window.partitions.size(), reach.micros == Reach::kAll ? 0 : reach.micros), {&input});
   }
@@ -252,7 +253,7 @@ Relation Planner::InTimeOrder(const Relation& rows, const duckdb::BoundWindowExp
 Relation Planner::OverInOrder(Relation rows, const Functions& functions, const Bindings& needed, Reach reach) {
   const duckdb::BoundWindowExpression& model = *functions[0].second;
   const Timing timing = RoleOf(rows, *model.orders[0].expression).timing;
-  const Bindings used(rows.columns.begin(), rows.columns.end());
+  Bindings used(rows.columns.begin(), rows.columns.end());
   std::vector<Accumulator> accumulators;
   std::vector<Binding> results;
   bool is_bounded = false;
@@ -262,14 +263,18 @@ Relation Planner::OverInOrder(Relation rows, const Functions& functions, const B
     is_bounded |= function->start != duckdb::WindowBoundary::UNBOUNDED_PRECEDING;
   }
   const bool is_running = std::ranges::count(accumulators, Accumulator::kRecomputed, &Accumulator::kind) == 0;
-  rows = InTimeOrder(rows, model, is_bounded, reach);
+  const Binding life = NewColumn();
+  rows = InTimeOrder(rows, model, is_bounded, reach, life);
+  const bool has_lives = rows.PlaceOf(life).has_value();
+  if (has_lives) used.insert(life);
   const Relation row = Project(rows, Copies(rows, &used));
   Outputs inputs;
   for (const BoundPtr& key : model.partitions) inputs.emplace_back(NewColumn(), key->Copy());
+  if (has_lives) inputs.emplace_back(NewColumn(), row.Column(life));
   inputs.emplace_back(NewColumn(), Sql("epoch_us($1)", model.orders[0].expression->Copy()));
   const size_t skipped = inputs.size();
   Append(inputs, Copies(row, is_running ? &needed : nullptr));
-  OverWindow over{.keys = model.partitions.size()};
+  OverWindow over{.keys = skipped - 1};
   for (const auto& [column, value] : std::span(inputs).subspan(skipped)) over.row.push_back(value->return_type);
   for (size_t i = 0; i < functions.size(); ++i) {
     const duckdb::BoundWindowExpression& function = *functions[i].second;
@@ -277,7 +282,11 @@ Relation Planner::OverInOrder(Relation rows, const Functions& functions, const B
       inputs.emplace_back(NewColumn(), value.Copy());
       return inputs.size() - 1;
     };
-    if (!is_running) over.functions.push_back(Resolve(row, function.Copy()));
+    if (!is_running) {
+      BoundPtr own = function.Copy();
+      if (has_lives) own->Cast<duckdb::BoundWindowExpression>().partitions.push_back(row.Column(life));
+      over.functions.push_back(Resolve(row, std::move(own)));
+    }
     if (is_running && !function.children.empty()) accumulators[i].argument = add_input(*function.children[0]);
     if (is_running && function.filter_expr) accumulators[i].filter = add_input(*function.filter_expr);
   }

@@ -133,7 +133,7 @@ class Planner {
   using Functions = std::vector<std::pair<Binding, const duckdb::BoundWindowExpression*>>;
   Relation Over(const Relation& rows, const Functions& functions, const Bindings& needed);
   Relation OverInOrder(Relation rows, const Functions& functions, const Bindings& needed, Reach reach);
-  Relation InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded, Reach reach);
+  Relation InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded, Reach reach, Binding life);
   std::optional<Reach> ReachOf(const duckdb::BoundWindowExpression& window);
   /// What an expression adds to its one column, if that is a time and the sum always the same.
   std::optional<int64_t> ShiftOf(const duckdb::Expression& expression);

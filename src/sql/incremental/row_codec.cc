@@ -272,6 +272,12 @@ void RowEncoder::SortKey(size_t column, size_t row, bool descends, bool nulls_fi
 }
 
 void AppendInteger(__int128 value, std::string& out) {
+  if (value > 0 && value < int64_t{1} << 56) {
+    const auto size = (std::bit_width(static_cast<uint64_t>(value)) + 7) / 8;
+    const uint64_t bytes = __builtin_bswap64(static_cast<uint64_t>(value) << (56 - 8 * size)) | (kZeroByte + size);
+    for (size_t i = 0; i <= size; ++i) out.push_back(static_cast<char>(bytes >> (8 * i)));
+    return;
+  }
   const auto magnitude = static_cast<unsigned __int128>(value < 0 ? ~value : value);
   const auto high = static_cast<uint64_t>(magnitude >> 64);
   const auto bits = high != 0 ? 64 + std::bit_width(high) : std::bit_width(static_cast<uint64_t>(magnitude));
