@@ -6,7 +6,7 @@ import org.apache.flink.table.api.TableResult;
 
 /**
  * Runs each line of its input as statements parted by semicolons, and then prints "done". A SELECT
- * prints its first row, and is then done.
+ * prints its first row, and is then done. Each SET must come before all other statements.
  */
 public class FlinkPeer {
   public static void main(String[] arguments) throws Exception {
@@ -23,13 +23,14 @@ public class FlinkPeer {
       settings.setString("restart-strategy.type", "none");
       settings.setString("execution.checkpointing.mode", "AT_LEAST_ONCE");
       settings.setString("execution.checkpointing.interval", "1s");
-      var tables = TableEnvironment.create(settings);
+      TableEnvironment tables = null;
       for (String sql : line.split(";")) {
         if (sql.startsWith("SET ")) {
           String[] words = sql.split("'");
-          tables.getConfig().set(words[1], words[3]);
+          settings.setString(words[1], words[3]);
           continue;
         }
+        if (tables == null) tables = TableEnvironment.create(settings);
         TableResult result = tables.executeSql(sql);
         if (!sql.startsWith("SELECT")) {
           result.await();

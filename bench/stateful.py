@@ -164,7 +164,9 @@ def run_large(folder: Path) -> bool:
         INSERT INTO t SELECT MOD(l.id, 1000), COUNT(*) FROM l JOIN r
         ON l.id = r.id AND l.noise >= r.noise GROUP BY MOD(l.id, 1000);
         SELECT SUM(n) AS n FROM t"""
-    cost = measure([COWL, "sql", "--drain", "--format=jsonl", f"--memory-limit={limit}", "-c", script])
+    cost = measure(
+        [COWL, "sql", "--drain", "--format=jsonl", f"--memory-limit={limit}", "-c", script]
+    )
     if json.loads(cost.output)["n"] != rows:
         raise SystemExit(f"bench: the join gave {cost.output}, and not {rows} rows")
     kept = 2 * rows * 8 * 32

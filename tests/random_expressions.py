@@ -51,7 +51,9 @@ FLINKS_BUGS = re.compile(
     r".\(.*% (0\.3|7)\)|CAST\(CAST\(\(?-?[\d.]+\)? AS DECIMAL|ARRAY\[[^]]*\((e|t)\)"
     r"|to_date\('[^()]*\) \S+ to_date\('|DISTINCT (?!.*\b[a-z]\b)"
 )
-FLINKS_BUGS_IN_AGGREGATES = re.compile(r"NaN|pad\('|CAST\((coalesce\(|ifnull\(|\()*-?\d.* AS DECIMAL")
+FLINKS_BUGS_IN_AGGREGATES = re.compile(
+    r"NaN|pad\('|CAST\((coalesce\(|ifnull\(|\()*-?\d.* AS DECIMAL"
+)
 
 # A line has a kind, and then its patterns, separated by two spaces. The last digits of what is
 # `inexact` depend on the library, so nothing is made of it.
@@ -280,7 +282,11 @@ class Expressions:
     def some(self, kind, count):
         made = {self.make(kind) for _ in range(count)}
         bugs = [FLINKS_BUGS, *([FLINKS_BUGS_IN_AGGREGATES] if kind != "shown" else [])]
-        return {one for one in made if self.dialect != "flink" or not any(bug.search(one) for bug in bugs)}
+        return {
+            one
+            for one in made
+            if self.dialect != "flink" or not any(bug.search(one) for bug in bugs)
+        }
 
     def make(self, kind, depth=2):
         patterns = self.patterns[kind]

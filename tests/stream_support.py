@@ -13,7 +13,7 @@ from support import BINARY
 QUICKLY = "SET 'execution.checkpointing.interval' = '50ms';"
 
 
-def eventually(probe, wanted=True, seconds=int(__import__("os").environ.get("EV", 90))):
+def eventually(probe, wanted=True, seconds=90):
     deadline = time.monotonic() + seconds
     while (found := probe()) != wanted and time.monotonic() < deadline:
         time.sleep(0.05)

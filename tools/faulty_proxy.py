@@ -18,6 +18,7 @@ Rule = Callable[[str, str, Message], str | None]
 
 CONDITIONS = ("if-match", "if-none-match")
 REFUSALS = {
+    "moved": (301, "PermanentRedirect", "Use the endpoint of the bucket's region."),
     "503": (503, "SlowDown", "Reduce your request rate."),
     "expired": (400, "ExpiredToken", "The token has expired."),
     "incomplete": (400, "IncompleteBody", "The body is shorter than its Content-Length."),
@@ -118,6 +119,7 @@ class Handler(BaseHTTPRequestHandler):
             status, code, message = REFUSALS[fault]
             content = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()
             headers = [("Content-Type", "application/xml")]
+            headers += [("x-amz-bucket-region", "eu-west-2")] if fault == "moved" else []
         else:
             status, headers, content = self.forward(body)
         if fault == "lose":

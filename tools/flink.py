@@ -7,7 +7,14 @@ import sys
 from base64 import b64decode, b64encode
 from pathlib import Path
 
-from tools.environments import QUICK_JVM, cached, java_environment, launcher_classes, maven_jars, run
+from tools.environments import (
+    QUICK_JVM,
+    cached,
+    java_environment,
+    launcher_classes,
+    maven_jars,
+    run,
+)
 
 LIBRARIES = "apache-flink-libraries==1.20.3"
 KAFKA = "org.apache.flink:flink-sql-connector-kafka:3.2.0-1.19"

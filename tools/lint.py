@@ -19,7 +19,13 @@ LAYERS = """base storage format table read metadata write publish/hive services 
     cdc cdc/mysql cdc/postgres connectors/kafka connectors/hudi connectors connectors/jdbc catalog
     sql/dialect sql/engine sql/functions sql/incremental connectors/files connectors/datagen
     sql/statements mirror mirror/diff streamer""".split()  # noqa: SIM905
-SEES_DUCKDB = ("sql/engine", "sql/functions", "sql/incremental", "connectors/files", "sql/statements")
+SEES_DUCKDB = (
+    "sql/engine",
+    "sql/functions",
+    "sql/incremental",
+    "connectors/files",
+    "sql/statements",
+)
 HEADER_FOLDERS = ("include", "src", "python", "tests")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 REAL_TIME = re.compile(r"absl::Now\(|absl::SleepFor\(|_clock::now\(|std::random_device")

@@ -73,7 +73,7 @@ class DeclaredDatabaseSource : public DeclaredSource {
                .is_log = !config.is_history,
                .is_bounded = config.start == StartMode::kSnapshot,
                .lag_unit = "bytes of log",
-.commits_alone = true};
+               .commits_alone = true};
     first_ = std::make_shared<DeclaredTablePolicy>(
         config, std::move(decoder),
         absl::StrCat(product.scheme, ":",
@@ -220,7 +220,8 @@ Result<std::vector<std::string>> FindDatabaseKey(const DatabaseProduct& product,
   ARROW_ASSIGN_OR_RAISE(
       const DatabaseConfig config,
       DatabaseConfig::Parse(table.options, product.default_port, product.has_schemas));
-  ARROW_ASSIGN_OR_RAISE(const auto database, product.connect({config, std::nullopt, context, [] { return false; }}));
+  ARROW_ASSIGN_OR_RAISE(const auto database,
+                        product.connect({config, std::nullopt, context, [] { return false; }}));
   ARROW_ASSIGN_OR_RAISE(Listing listing, database->ListTables());
   std::erase_if(listing, [&](const auto& listed) {
     return !config.schemas.Matches(listed.first.first, database->FoldsNames()) ||
@@ -228,7 +229,8 @@ Result<std::vector<std::string>> FindDatabaseKey(const DatabaseProduct& product,
   });
   std::vector<std::string> key;
   if (listing.size() != 1) return key;
-  ARROW_ASSIGN_OR_RAISE(const TableDescription described, database->Describe(listing.begin()->first));
+  ARROW_ASSIGN_OR_RAISE(const TableDescription described,
+                        database->Describe(listing.begin()->first));
   for (const std::string& name : described.layout->key) {
     const int column = FindField(table.columns, name);
     if (column < 0) return std::vector<std::string>();

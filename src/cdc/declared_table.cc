@@ -93,7 +93,8 @@ Result<StoredCheckpoint> DeclaredTablePolicy::Open(const std::vector<SourceName>
   ARROW_ASSIGN_OR_RAISE(
       DeclaredPosition position,
       At(DeclaredPosition::Parse(stored_.at(position_name_), own), position_name_));
-  if (!reads_anew_ && (config_.resnapshot.empty() || config_.resnapshot == position.checkpoint.signature))
+  if (!reads_anew_ &&
+      (config_.resnapshot.empty() || config_.resnapshot == position.checkpoint.signature))
     return StoredCheckpoint{stored_, std::move(position.checkpoint)};
   return StoredCheckpoint{stored_, {.rebuilds = true}};
 }

@@ -114,10 +114,12 @@ std::optional<DateTime> ParseIsoTime(std::string_view text) {
                                         std::chrono::month(number(5, 2)),
                                         std::chrono::day(number(8, 2)));
   const std::array<int64_t, 4> clock = {number(11, 2), number(14, 2), number(17, 2), number(20, 6)};
-  if (!are_digits || !day.ok() || clock[0] > 23 || clock[1] > 59 || clock[2] > 59) return std::nullopt;
+  if (!are_digits || !day.ok() || clock[0] > 23 || clock[1] > 59 || clock[2] > 59)
+    return std::nullopt;
   const int64_t days = std::chrono::sys_days(day).time_since_epoch().count();
-  return DateTime{days * kDayMicros + ((clock[0] * 60 + clock[1]) * 60 + clock[2]) * 1'000'000 + clock[3],
-                  /*has_time=*/true, has_offset};
+  return DateTime{
+      days * kDayMicros + ((clock[0] * 60 + clock[1]) * 60 + clock[2]) * 1'000'000 + clock[3],
+      /*has_time=*/true, has_offset};
 }
 
 std::optional<int64_t> TakeClock(std::string_view& text, DateTime& result) {

@@ -226,8 +226,9 @@ Result<Effects> Purge(const Table& table, const RowChooser& choose, const Delete
                                   "delete the rows, and clean it");
   ARROW_ASSIGN_OR_RAISE(const Positions positions, table.ReadPositions());
   if (std::ranges::any_of(std::views::keys(positions), IsQueryPosition))
-    return Status::NotImplemented(table.path(), " is kept by a query, whose state has its ",
-                                  "sources' rows; purge those, remove this table, and run the query again");
+    return Status::NotImplemented(
+        table.path(), " is kept by a query, whose state has its ",
+        "sources' rows; purge those, remove this table, and run the query again");
   Effects effects;
   std::shared_ptr<const Snapshot> snapshot;
   std::unique_ptr<StorageLock> turn;

@@ -14,12 +14,13 @@ Result<std::shared_ptr<Table>> InLogOrder(std::shared_ptr<Table> table) {
   const TableStore& store = *table->store();
   const Properties& given = store.options();
   if (store.opened.merge.ordering.empty() || given.contains(option::kMergeMode) ||
-      given.contains(option::kPayload))
+      given.contains(option::kPayload) || store.opened.merge.partial != MergeConfig::kWholeRows)
     return table;
   // Another source's rows may depend on the ordering.
   ARROW_ASSIGN_OR_RAISE(const Positions positions, table->ReadPositions());
   const auto is_logs = [](const std::string& name) {
-    return name == "mirror" || IsQueryPosition(name) || name.starts_with("mysql:") || name.starts_with("postgresql:");
+    return name == "mirror" || IsQueryPosition(name) || name.starts_with("mysql:") ||
+           name.starts_with("postgresql:");
   };
   if (!std::ranges::all_of(std::views::keys(positions), is_logs)) return table;
   // Logs that were written under the ordering must be merged under it.

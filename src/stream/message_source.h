@@ -23,7 +23,8 @@ class MessageSource : public DeclaredSource, public Messages {
   Status Feed(std::shared_ptr<Sink> sink) override;
   Result<std::unique_ptr<SourceReader>> Open(StreamJob& job) override;
 
-  Result<Positions> Rewind(const Positions& first, const Positions& /*last*/, bool /*needs_all*/) override {
+  Result<Positions> Rewind(const Positions& first, const Positions& /*last*/,
+                           bool /*needs_all*/) override {
     return first;
   }
 

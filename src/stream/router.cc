@@ -99,8 +99,9 @@ void Router::FindSinkFacts(const SourceTraits& source, const Table& table,
       facts_.key_sources.insert(sources.begin(), sources.end());
     if (transform_->IsCopy(column->name())) facts_.copies[*sources.begin()] = column;
   }
-  toast_cache_.emplace(table.store()->context(), [&table] { return Scan::Make(table); }, facts_.copies,
-                       [this](const BatchPtr& rows) { return RecordKeys(rows); });
+  toast_cache_.emplace(
+      table.store()->context(), [&table] { return Scan::Make(table); }, facts_.copies,
+      [this](const BatchPtr& rows) { return RecordKeys(rows); });
 }
 
 template <typename T>

@@ -77,11 +77,11 @@ std::string_view StateChanges::Own(std::string_view bytes) {
 
 void StateChanges::Count(std::string_view key, size_t group_size, int64_t stamp, int64_t count,
                          int64_t tally) {
-  const auto found = counted_.lazy_emplace(key, [&](const auto& make) {
-    make(Own(key), entries_.size());
-  });
+  const auto found =
+      counted_.lazy_emplace(key, [&](const auto& make) { make(Own(key), entries_.size()); });
   if (found->second == entries_.size())
-    entries_.push_back({found->first, static_cast<uint32_t>(group_size), StateEntry::kCount, stamp});
+    entries_.push_back(
+        {found->first, static_cast<uint32_t>(group_size), StateEntry::kCount, stamp});
   StateEntry& entry = entries_[found->second];
   entry.stamp = std::max(entry.stamp, stamp);
   entry.count += count;

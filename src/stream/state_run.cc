@@ -215,7 +215,8 @@ Status RunWriter::Add(const StateEntry& entry) {
   const size_t start = starts_.emplace_back(block_.size());
   PutSized(block_, entry.key);
   PutVarint(block_, entry.group_size);
-  block_.push_back(static_cast<char>(entry.kind | (entry.stamp != StateEntry::kNever ? kHasStamp : 0)));
+  block_.push_back(
+      static_cast<char>(entry.kind | (entry.stamp != StateEntry::kNever ? kHasStamp : 0)));
   if (entry.stamp != StateEntry::kNever) PutZigzag(block_, entry.stamp);
   if (entry.kind == StateEntry::kPut) PutSized(block_, entry.value);
   if (entry.kind == StateEntry::kCount) {
@@ -265,7 +266,8 @@ Status RunWriter::EndBlock() {
 Status RunWriter::EndSection() {
   if (section_.empty()) return Status::OK();
   std::vector<uint64_t> filter(1 + group_hashes_.size() / 5);
-  for (const uint64_t hash : group_hashes_) filter[FilterWord(hash, filter.size())] |= FilterBits(hash);
+  for (const uint64_t hash : group_hashes_)
+    filter[FilterWord(hash, filter.size())] |= FilterBits(hash);
   std::string bytes;
   PutSized(bytes, {reinterpret_cast<const char*>(filter.data()), filter.size() * sizeof(uint64_t)});
   ARROW_ASSIGN_OR_RAISE(const RunPart part, WritePart(bytes + section_));

@@ -55,7 +55,8 @@ Status StateReader::PassCombined() {
 
 bool StateReader::Combine() {
   for (RunCursor* cursor : active_) {
-    const int order = combined_.empty() ? 0 : cursor->entry().key.compare(combined_[0]->entry().key);
+    const int order =
+        combined_.empty() ? 0 : cursor->entry().key.compare(combined_[0]->entry().key);
     if (order < 0) combined_.clear();
     if (order <= 0) combined_.push_back(cursor);
   }
@@ -185,7 +186,8 @@ Status StateStore::Write(std::span<const StateEntry> entries) {
   constexpr int kRatioBetweenCommits = 3;
   if (entries.empty()) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(RunPtr run, WriteRun(/*is_stored=*/false, [&](RunWriter& writer) {
-                          for (const StateEntry& entry : entries) ARROW_RETURN_NOT_OK(writer.Add(entry));
+                          for (const StateEntry& entry : entries)
+                            ARROW_RETURN_NOT_OK(writer.Add(entry));
                           return Status::OK();
                         }));
   runs_.push_back(std::move(run));

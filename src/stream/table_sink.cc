@@ -150,7 +150,8 @@ Status TableSink::Stage(Transaction& transaction, const WriteBatch& batch) const
     for (const Piece& piece : pieces) {
       ARROW_ASSIGN_OR_RAISE(BatchPtr rows, piece.Load());
       ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::RecordBatchReader::Make({std::move(rows)}));
-      ARROW_RETURN_NOT_OK(transaction.Write(overwrites ? Operation::kOverwriteTable : operation, *reader));
+      ARROW_RETURN_NOT_OK(
+          transaction.Write(overwrites ? Operation::kOverwriteTable : operation, *reader));
     }
   }
   return Status::OK();

@@ -25,7 +25,10 @@ class UnchangedToastCache {
   /// record keys of a source's rows.
   UnchangedToastCache(Context& context, ScanRows scan_rows, arrow::FieldVector copies,
                       std::function<Result<ArrayPtr>(const BatchPtr&)> keys_of)
-      : context_(context), scan_rows_(std::move(scan_rows)), copies_(std::move(copies)), keys_of_(std::move(keys_of)) {}
+      : context_(context),
+        scan_rows_(std::move(scan_rows)),
+        copies_(std::move(copies)),
+        keys_of_(std::move(keys_of)) {}
 
   /// Gives a CapacityError if the rows would be too large together.
   Status Fill(Changes& changes);

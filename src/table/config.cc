@@ -131,18 +131,27 @@ void ParseMerge(const Properties& stored, TableConfig& config) {
 }
 
 Status CheckMergeOptions(const Properties& options, const TableConfig& config) {
+  const std::array<std::string, 2> partial_payloads = {"OverwriteNonDefaultsWithLatestAvroPayload",
+                                                       "PartialUpdateAvroPayload"};
+  const bool is_partial = config.merge.partial == MergeConfig::kIgnoreDefaults;
+  const bool asks_partial = std::ranges::count(partial_payloads, GetOr(options, kPayload)) > 0;
+  if (options.contains("hoodie.table.partial.update.mode") && !is_partial)
+    return Contradiction("hoodie.table.partial.update.mode", "IGNORE_DEFAULTS", "none");
   if (config.ordering_fields.empty() && !options.contains(kMergeMode) &&
-      GetOr(options, kPayload) != kDmsPayload)
+      GetOr(options, kPayload) != kDmsPayload && !is_partial && !asks_partial)
     return Status::OK();
+  // With no ordering column, the two classes are one rule.
+  if (is_partial && asks_partial && config.ordering_fields.empty()) return Status::OK();
   const bool event_time = !config.merge.ordering.empty();
   const std::string mode = event_time ? kEventTimeMode : kCommitTimeMode;
-  const std::string payload = event_time ? "DefaultHoodieRecordPayload"
+  const std::string payload = is_partial   ? partial_payloads[event_time ? 1 : 0]
+                              : event_time ? "DefaultHoodieRecordPayload"
                               : config.merge.delete_field == "Op"
                                   ? kDmsPayload
                                   : "OverwriteWithLatestAvroPayload";
   for (const auto& [key, actual] : {std::pair(kMergeMode, mode), std::pair(kPayload, payload)}) {
     const std::string given = GetOr(options, key, actual);
-    if (given != actual) return Contradiction(key, given, actual);
+    if (given != actual && given != "CUSTOM") return Contradiction(key, given, actual);
   }
   return Status::OK();
 }

@@ -91,10 +91,35 @@ void SpellKeyGeneratorForVersion6(Properties& properties) {
   properties[kPartition] = absl::StrJoin(fields, ",");
 }
 
+constexpr const char* kPartialPayload = "PartialUpdateAvroPayload";
+constexpr const char* kNonDefaultsPayload = "OverwriteNonDefaultsWithLatestAvroPayload";
+constexpr const char* kPartialMode = "hoodie.table.partial.update.mode";
+
+// Before version 9, a rule that is none of the two merge modes is named by its class.
+void SpellPayload(int version, std::string_view payload, Properties& properties) {
+  properties[kPayload] = absl::StrCat("org.apache.hudi.common.model.", payload);
+  if (version < 8) return;
+  properties[kMergeMode] = "CUSTOM";
+  properties["hoodie.record.merge.strategy.id"] = "00000000-0000-0000-0000-000000000000";
+}
+
+void SpellPartialUpdates(int version, bool event_time, Properties& properties) {
+  properties.erase(kPartialMode);
+  if (version >= 9) properties[kPartialMode] = "IGNORE_DEFAULTS";
+  if (version < 9)
+    SpellPayload(version, event_time ? kPartialPayload : kNonDefaultsPayload, properties);
+}
+
 Status SetMergeRule(const arrow::Schema& schema, int version, Properties& properties) {
   ARROW_ASSIGN_OR_RAISE(const auto ordering, FixColumns(schema, kOrdering, "ordering", properties));
   const bool is_dms = GetOr(properties, kPayload) == kDmsPayload;
-  const bool last_wins = is_dms || GetOr(properties, kMergeMode) == "COMMIT_TIME_ORDERING" ||
+  const std::string payload = GetOr(properties, kPayload);
+  const bool is_partial = payload == kPartialPayload || payload == kNonDefaultsPayload ||
+                          properties.erase(kPartialMode) > 0;
+  if (GetOr(properties, kMergeMode) == "CUSTOM" && payload.empty())
+    return Status::Invalid("the merge mode CUSTOM needs a payload class");
+  const bool last_wins = is_dms || payload == kNonDefaultsPayload ||
+                         GetOr(properties, kMergeMode) == "COMMIT_TIME_ORDERING" ||
                          GetOr(properties, kPayload) == "OverwriteWithLatestAvroPayload";
   if (ordering.empty() && GetOr(properties, kMergeMode) == "EVENT_TIME_ORDERING") {
     return Status::Invalid("EVENT_TIME_ORDERING needs an ordering column");
@@ -105,6 +130,9 @@ Status SetMergeRule(const arrow::Schema& schema, int version, Properties& proper
   }
   SpellMergeRule(version, ordering, event_time, properties);
   if (is_dms) SpellDmsPayload(version, properties);
+  if (is_partial && !properties.contains(kKey))
+    return Status::Invalid("partial updates need a key");
+  if (is_partial) SpellPartialUpdates(version, event_time, properties);
   return Status::OK();
 }
 
@@ -141,10 +169,7 @@ void SpellDmsPayload(int version, Properties& properties) {
     properties["hoodie.record.merge.property.hoodie.payload.delete.marker"] = "D";
     return;
   }
-  properties[kPayload] = absl::StrCat("org.apache.hudi.common.model.", kDmsPayload);
-  if (version < 8) return;
-  properties[kMergeMode] = "CUSTOM";
-  properties["hoodie.record.merge.strategy.id"] = "00000000-0000-0000-0000-000000000000";
+  SpellPayload(version, kDmsPayload, properties);
 }
 
 void SpellMergeRule(int version, const std::vector<std::string>& ordering, bool event_time,

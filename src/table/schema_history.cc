@@ -4,17 +4,16 @@
 #include <absl/strings/str_split.h>
 #include <arrow/type.h>
 
-#include "format/file_names.h"
 #include "format/meta_columns.h"
+#include "table/schema_versions.h"
 
 namespace cowl {
 namespace {
 
 using Names = std::map<int64_t, std::string>;
 
-std::string Padded(std::string instant) {
-  instant.resize(17, '0');
-  return instant;
+std::string Padded(const std::string& instant) {
+  return (instant + std::string(17, '0')).substr(0, 17);
 }
 
 const Json& ItemOf(const Json& type) {
@@ -57,14 +56,15 @@ Result<TypePtr> ToType(const Json& type) {
   if (!type.is_object()) return ToPrimitive(TextOf(type));
   if (!type.contains("fields")) {
     ARROW_ASSIGN_OR_RAISE(const TypePtr item, ToType(ItemOf(type)));
-    if (type.contains("element")) return arrow::list(arrow::field("element", item));
-    return arrow::map(arrow::utf8(), item);
+    const std::string name = type.contains("element") ? "element" : "value";
+    const FieldPtr part = arrow::field(name, item, Member(type, name + "_optional") != false);
+    return name == "element" ? arrow::list(part) : arrow::map(arrow::utf8(), part);
   }
   arrow::FieldVector fields;
   for (const Json& field : Member(type, "fields")) {
     const std::string name = TextOf(Member(field, "name"));
     ARROW_ASSIGN_OR_RAISE(auto member, At(ToType(Member(field, "type")), "column `", name, "`"));
-    fields.push_back(arrow::field(name, member));
+    fields.push_back(arrow::field(name, member, Member(field, "optional") != false));
   }
   return arrow::struct_(fields);
 }
@@ -101,7 +101,8 @@ FieldPtr Rename(const FieldPtr& field, const Json& record, const Names& names) {
     return arrow::field(old == names.end() ? "" : old->second,
                         Rename(field->type(), Member(candidate, "type"), names));
   }
-  return field;
+  // A write is adding it, and a dropped column may have had its name.
+  return field->WithName("");
 }
 
 }  // namespace
@@ -115,24 +116,12 @@ Result<std::shared_ptr<const SchemaHistory>> SchemaHistory::Load(const TableStor
   std::erase_if(fields, [](const FieldPtr& field) { return IsMetaColumn(field->name()); });
   history->schema_ = arrow::schema(fields);
 
-  const std::string folder = store.PathOf(".hoodie/.schema");
-  ARROW_ASSIGN_OR_RAISE(const auto files, store.storage().List(folder));
-  std::string newest;
-  for (const FileEntry& file : files) {
-    const std::optional<Instant> instant = ParseInstantFileName(file.name);
-    if (instant && instant->state == InstantState::kCompleted) newest = JoinPath(folder, file.name);
-  }
-  if (newest.empty()) {
-    return Status::Invalid("the table uses schema-on-read, but its history is missing from ",
-                           folder);
-  }
-  ARROW_ASSIGN_OR_RAISE(const std::string text, store.storage().Read(newest));
-  ARROW_ASSIGN_OR_RAISE(const Json all, At(ParseJson(text), newest));
+  ARROW_ASSIGN_OR_RAISE(const auto earlier, ReadSchemaVersions(store, history->current_));
   const auto add = [&](const Json& schema) {
     const std::string from = Padded(std::to_string(IntegerOf(Member(schema, "version_id"))));
     CollectNames(schema, history->versions_[from]);
   };
-  for (const Json& schema : Member(all, "schemas")) add(schema);
+  for (const Json& schema : earlier) add(schema);
   add(history->current_);
   return history;
 }

@@ -181,13 +181,6 @@ Status CheckStoredValuesFit(const std::shared_ptr<const Snapshot>& snapshot, con
   return Status::OK();
 }
 
-Status CheckHasNoFieldIds(const Snapshot& snapshot) {
-  if (!snapshot.schema().history) return Status::OK();
-  return Status::NotImplemented(
-      snapshot.store().path(), " uses schema-on-read, so Cowl cannot change ",
-      "its columns; give rows of its own columns and types, or ALTER it in Spark");
-}
-
 }  // namespace
 
 Result<SchemaPtr> ToTableSchema(const arrow::Schema& input, bool all_nullable) {
@@ -234,13 +227,11 @@ Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot
   }
   const arrow::Schema evolved(fields);
   if (evolved.Equals(*current.data) && !current.avro.empty()) return current;
-  ARROW_RETURN_NOT_OK(CheckHasNoFieldIds(*snapshot));
   ARROW_ASSIGN_OR_RAISE(const std::string avro, ArrowToAvro(evolved, config.name, current.avro));
   return TableSchema::FromAvro(avro);
 }
 
 Result<TableSchema> ReplaceSchema(const Snapshot& snapshot, const arrow::Schema& columns) {
-  ARROW_RETURN_NOT_OK(CheckHasNoFieldIds(snapshot));
   const TableConfig& config = snapshot.config();
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr mapped, ToTableSchema(columns, /*all_nullable=*/true));
   for (const auto* names :

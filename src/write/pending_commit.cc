@@ -7,6 +7,7 @@
 #include "format/timeline_records.h"
 #include "metadata/update.h"
 #include "table/instant_time.h"
+#include "table/schema_versions.h"
 
 namespace cowl {
 namespace {
@@ -42,6 +43,38 @@ Status CheckClock(const LockedTable& table, const std::string& time) {
       "this host's clock is ",
       absl::FormatDuration(absl::Trunc(now - heartbeat->modified, absl::Minutes(1))),
       " ahead of that of the storage of ", store.path(), "; set it right");
+}
+
+constexpr const char* kSchemaWithIds = "latest_schema";
+
+// Gives a commit its schema with column ids, unless it has one of its own, and stores the history.
+Status KeepSchemaHistory(const Snapshot& start, LockedTable& table, const Instant& instant,
+                         bool gives_schema, Properties& extra) {
+  const TableSchema& before = start.schema();
+  Json last;
+  std::vector<Json> earlier;
+  if (before.history) {
+    ARROW_ASSIGN_OR_RAISE(const std::string text, before.history->ForCommitAt(instant.time));
+    ARROW_ASSIGN_OR_RAISE(last, ParseJson(text));
+    ARROW_ASSIGN_OR_RAISE(earlier, ReadSchemaVersions(table.store(), last));
+  } else {
+    ARROW_ASSIGN_OR_RAISE(last, SchemaWithIds(before.data->fields(), {}, "0"));
+  }
+  Json current = last;
+  ARROW_ASSIGN_OR_RAISE(const TableSchema after, TableSchema::FromAvro(extra["schema"]));
+  if (extra.contains(kSchemaWithIds)) {
+    ARROW_ASSIGN_OR_RAISE(current, ParseJson(extra[kSchemaWithIds]));
+    for (const TimelineEntry& entry : table.timeline().entries()) {
+      if (entry.is_pending() && entry.instant.time > instant.time)
+        return CommitConflict("the write " + entry.instant.time + " began with the old columns");
+    }
+  } else if (gives_schema && !after.data->Equals(*before.data)) {
+    ARROW_ASSIGN_OR_RAISE(
+        current, SchemaWithIds(WithColumnIds(after.data->fields(), last), last, instant.time));
+  }
+  if (current != last) earlier.insert(earlier.begin(), last);
+  extra[kSchemaWithIds] = ToText(current);
+  return StoreSchemaVersions(table.store(), table.CompletedForm(instant), current, earlier);
 }
 
 }  // namespace
@@ -196,7 +229,8 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   }
   StorePositions(positions, metadata.extra);
   table.timeline().Link(time(), metadata.extra);
-  if (!metadata.extra.contains("schema")) {
+  const bool gives_schema = metadata.extra.contains("schema");
+  if (!gives_schema) {
     const std::vector<TimelineEntry>& commits = table.snapshot()->commits();
     const auto later = std::ranges::find_if(
         commits, [&](const TimelineEntry& commit) { return commit.instant.time > time(); });
@@ -206,9 +240,9 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
                       {commits.begin(), later == commits.begin() ? commits.end() : later}));
     metadata.extra["schema"] = schema.avro;
   }
-  if (const auto& history = snapshot_->schema().history) {
-    ARROW_ASSIGN_OR_RAISE(metadata.extra["latest_schema"], history->ForCommitAt(time()));
-  }
+  if (snapshot_->schema().history || metadata.extra.contains(kSchemaWithIds))
+    ARROW_RETURN_NOT_OK(
+        KeepSchemaHistory(*snapshot_, table, instant_, gives_schema, metadata.extra));
   const bool is_replace = instant_.action == "replacecommit" || instant_.action == "clustering";
   ARROW_ASSIGN_OR_RAISE(const std::string content,
                         metadata.Serialize(snapshot_->config().has_completion_times, is_replace));

@@ -37,7 +37,6 @@ Result<std::string> FindObstacle(const Snapshot& snapshot, bool upgrading) {
              "Spark";
   }
   if (!config.merge.custom.empty()) return "it is merged by Java code, " + config.merge.custom;
-  if (config.merge.partial != MergeConfig::kWholeRows) return "it merges rows by partial updates";
   if (config.merge.binlog_ordering) return "it is ordered by Debezium's binlog positions";
   const std::string& generator = config.key_generator;
   if (absl::StrContains(generator, '.') || generator == "USER_PROVIDED") {

@@ -46,6 +46,7 @@ void WriteTask::Truncate() {
   truncates_ = true;
   operation_ = Operation::kUpsert;
   lookup_.emplace(context_, PieceBytes());
+  partial_.reset();
 }
 
 bool WriteTask::CanStage(Operation operation) const {
@@ -67,6 +68,11 @@ Status WriteTask::Stage(Operation operation, arrow::RecordBatchReader& rows, boo
       return Status::Invalid("deletes without partition columns need their own transaction");
     deletes_anywhere_ = true;
   }
+  const bool is_partial = config_.merge.partial != MergeConfig::kWholeRows && Merges(operation) &&
+                          !config_.key_fields.empty();
+  if (is_partial && assignment_.slot.count > 1)
+    return Status::NotImplemented(
+        "partial updates cannot be written by several tasks; use one process");
   int64_t done = 0;
   for (const auto& next : rows) {
     ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, next);
@@ -84,12 +90,29 @@ Status WriteTask::Stage(Operation operation, arrow::RecordBatchReader& rows, boo
       if (are_duplicates) {
         for (uint8_t& flags : prepared->flags) flags |= kDuplicate;
       }
-      ARROW_RETURN_NOT_OK(StageRows(*prepared, deleting));
+      if (is_partial && !partial_) partial_.emplace(snapshot_, schema_.data);
+      has_stored_rows_ |= is_partial;
+      ARROW_RETURN_NOT_OK(is_partial ? partial_->Add(*prepared) : StageRows(*prepared, deleting));
       done += slice->num_rows();
       if (!are_duplicates) rows_ += slice->num_rows();
     }
   }
   return Status::OK();
+}
+
+Status WriteTask::StageWholeRows() {
+  ARROW_ASSIGN_OR_RAISE(
+      const RowPreparer preparer,
+      RowPreparer::Make(generator_, schema_.data, old_columns_, *schema_.data, /*deleting=*/false));
+  const auto take_rows = [&](const arrow::RecordBatch& rows) {
+    ARROW_ASSIGN_OR_RAISE(const PreparedRows prepared, preparer.Prepare(rows, partition_buckets_));
+    return StageRows(prepared, /*deleting=*/false);
+  };
+  const Status status = partial_->Finish(
+      partition_buckets_, is_global_, truncates_,
+      {[this](const PreparedRows& rows) { return StageRows(rows, /*deleting=*/true); }, take_rows});
+  partial_.reset();
+  return status;
 }
 
 // For rows that follow deletes in a table without a key. Others get theirs as they are written.
@@ -228,6 +251,13 @@ Status WriteTask::WriteFiles() {
                         .incoming_wins = Replaces(),
                         .duplicates = inserts ? config_.duplicates : DuplicatePolicy::kKeep};
   ARROW_RETURN_NOT_OK(LoadGroups(rules));
+  // Under a log, a deleted row's values would show through the nulls of its key's next row.
+  const bool hides_rows =
+      lookup_ && lookup_->has_deletes() && config_.merge.partial != MergeConfig::kWholeRows;
+  for (int32_t id = 0; hides_rows && id < groups_.size(); ++id) {
+    groups_[id].blind = false;
+    groups_[id].needs_rewrite = true;
+  }
   if (lookup_) ARROW_RETURN_NOT_OK(lookup_->Route(groups_, rules, Routed()));
   lookup_.reset();
   ARROW_RETURN_NOT_OK(background_.Wait());
@@ -271,6 +301,7 @@ Status WriteTask::LogChanges() {
 }
 
 Result<WriteTask::Outcome> WriteTask::Finish() {
+  if (partial_) ARROW_RETURN_NOT_OK(StageWholeRows());
   const std::vector<std::string>& touched = partition_buckets_.partitions();
   Outcome outcome{{touched.begin(), touched.end()}, rows_, lookup_.has_value()};
   ARROW_RETURN_NOT_OK(Start());

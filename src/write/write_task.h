@@ -4,6 +4,7 @@
 #include "write/file_tasks.h"
 #include "write/key_lookup.h"
 #include "write/operations.h"
+#include "write/partial_updates.h"
 
 namespace cowl {
 
@@ -68,6 +69,7 @@ class WriteTask {
             OpenCommit open_commit);
 
   Status StageRows(const PreparedRows& rows, bool deleting);
+  Status StageWholeRows();
   Status GenerateKeys(PreparedRows& rows);
   int64_t PieceBytes() const;
   Shuffle& Routed();
@@ -99,6 +101,8 @@ class WriteTask {
 
   PartitionBuckets partition_buckets_;
   GroupPlans groups_{snapshot_, partition_buckets_};
+  /// Holds the upserts and deletes of a table that merges column by column, until the end.
+  std::optional<PartialUpdates> partial_;
   std::optional<KeyLookup> lookup_;
   std::optional<Shuffle> routed_;
 

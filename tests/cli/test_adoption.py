@@ -153,10 +153,12 @@ def test_an_index_is_listed_dropped_and_built(cowl):
     assert cowl.sql("SELECT count(*) FROM hudi_scan('t') WHERE txn_ts > 0") == [[len(rows)]]
 
 
-def test_schema_on_read_keeps_its_columns(cowl):
+def test_schema_on_read_takes_a_new_column(cowl):
     unpack(cowl, "v6_mor_schema_rename_drop")
     rows = without_meta(read(cowl))
-    assert "schema-on-read" in cowl.refuses(rows.append_column("new", rows["id"]))
+    wider = rows.append_column("new", rows["id"])
+    cowl.write(wider)
+    assert without_meta(read(cowl)).sort_by("id").to_pylist() == wider.sort_by("id").to_pylist()
 
 
 def test_a_delete_marker_deletes(cowl):

@@ -34,7 +34,9 @@ SESSION = f"TABLE(SESSION(TABLE e PARTITION BY k, DESCRIPTOR(ts), {seconds(3)}))
 BY_WINDOW = "GROUP BY window_start, window_end"
 TOTALS = "SELECT k, window_start, window_end, SUM(v) * 100 + COUNT(*) FROM {} " + BY_WINDOW + ", k"
 OLDER = "SELECT k, {0}_START(ts, {1}), {0}_END(ts, {1}), SUM(v) FROM e GROUP BY k, {0}(ts, {1})"
-OVER = "SELECT id, k, 0, SUM(v) OVER (PARTITION BY k ORDER BY ts {} PRECEDING AND CURRENT ROW) FROM e"
+OVER = (
+    "SELECT id, k, 0, SUM(v) OVER (PARTITION BY k ORDER BY ts {} PRECEDING AND CURRENT ROW) FROM e"
+)
 RANKED = """SELECT id, k, window_end, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY
     window_start, window_end ORDER BY {}) AS n FROM {}) WHERE n <= {}"""
 INTERVAL = f"""SELECT l.id, r.id, l.v, r.v FROM f l {{}} JOIN g r ON l.k = r.k

@@ -137,6 +137,20 @@ def test_a_store_with_other_habits_is_written(cowl, proxy, habit):
 
 
 @stored_on("s3")
+def test_a_buckets_region_is_asked_for_once(cowl, proxy):
+    regions = []
+
+    def redirect(_, __, headers):
+        regions.append(headers["Authorization"].split("/")[2])
+        return None if regions[-1] == "eu-west-2" else "moved"
+
+    proxy.rule = redirect
+    # Cowl gives the SDK this name if neither a region nor an endpoint is set.
+    cowl.write(row(0), *KEYED, "-ofs.s3a.endpoint.region=aws-global")
+    assert regions.count("eu-west-2") > 5 and regions.count("us-east-1") <= 2
+
+
+@stored_on("s3")
 def test_a_provider_of_credentials_that_is_down_for_a_moment_is_asked_again(cowl, minio):
     given = minio.temporary_credentials()
     answer = {

@@ -207,21 +207,6 @@ def test_a_stream_is_joined_to_a_table_and_unnested(cowl, kafka):
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        (
-            "INSERT INTO t SELECT id, 'a', count(*) FROM k GROUP BY id",
-            "GROUP BY or an aggregate is not supported over a stream",
-        ),
-        ("INSERT INTO t SELECT DISTINCT * FROM k", "DISTINCT is not supported"),
-        ("INSERT INTO t SELECT id, city, row_number() OVER () FROM k", "WINDOW is not supported"),
-        ("INSERT INTO t SELECT a.* FROM k a JOIN k b USING (id)", "a stream on both sides"),
-        ("INSERT INTO t FROM k UNION ALL VALUES (1, 'a', 1)", "UNION is not supported"),
-        (
-            "INSERT INTO t SELECT k.* FROM k RIGHT JOIN range(3) ON id = range",
-            "keeps the other table's rows",
-        ),
-        ("INSERT INTO t FROM k LIMIT 1", "LIMIT is not supported"),
-        ("INSERT INTO t SELECT range, city, n FROM k, range(2)", "made of its key (id) alone"),
-        ("INSERT INTO t SELECT id + n, city, n FROM k", "made of its key (id) alone"),
         ("INSERT INTO t /*+ OPTIONS('write.operation'='insert') */ FROM k", "need upserts"),
         ("INSERT OVERWRITE t FROM k", "cannot overwrite"),
         ("MERGE INTO t USING k ON t.id = k.id WHEN MATCHED THEN DELETE", "k is a stream"),
@@ -239,6 +224,33 @@ def test_what_cannot_be_exact_is_refused_by_name(cowl, kafka, statement, cause):
         + "INSERT INTO t VALUES (1, 'a', 1);"
     )
     assert cause in cowl.run("sql", "--drain", "-c", script + statement, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT id, 'a', count(*) FROM k GROUP BY id", [[2, "a", 1]]),
+        ("SELECT DISTINCT * FROM k", [[2, "b", 6]]),
+        ("SELECT id, city, row_number() OVER () FROM k", [[2, "b", 1]]),
+        ("SELECT a.* FROM k a JOIN k b USING (id)", [[2, "b", 6]]),
+        ("SELECT * FROM k UNION ALL VALUES (1, 'a', 1)", [[1, "a", 1], [2, "b", 6]]),
+        (
+            "SELECT range, city, n FROM k RIGHT JOIN range(1, 3) ON id = range",
+            [[1, None, None], [2, "b", 6]],
+        ),
+        ("SELECT * FROM k LIMIT 1", [[2, "b", 6]]),
+        ("SELECT range, city, n FROM k, range(2)", [[0, "b", 6], [1, "b", 6]]),
+        ("SELECT id + n, city, n FROM k", [[8, "b", 6]]),
+    ],
+)
+@pytest.mark.sample(3)
+def test_what_needs_state_follows_updates_and_deletes(cowl, kafka, query, rows):
+    topic = Topic(kafka)
+    script = topic.table(KEYED, options_of("upsert")) + sink(cowl, KEYED) + f"INSERT INTO t {query}"
+    for changes in ([(1, 4), (2, 5)], [(2, 6), (1, None)]):
+        topic.send_keyed([({"id": id}, n and {"id": id, "city": "b", "n": n}) for id, n in changes])
+        cowl.sql(script, "--drain")
+    assert cowl.rows() == rows
 
 
 def source_table(options):

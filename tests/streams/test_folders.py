@@ -36,11 +36,11 @@ def test_each_file_once_through_kills_and_late_arrivals(cowl, job):
         running.kill()
     cowl.sql(script(cowl), "--drain")
     assert stored_ids(cowl) == list(range(40))
-    # The commits name a few segments, and never the files.
+    # The commits name a few runs, and never the files.
     instants = (cowl.table / ".hoodie/timeline").glob("*_*commit")
     assert not any(b".csv" in instant.read_bytes() for instant in instants)
-    for segment in (cowl.table / ".hoodie/cowl/state").glob("*/*"):
-        segment.unlink()
+    for run in (cowl.table / ".hoodie/cowl/state").glob("*/*"):
+        run.unlink()
     assert "is lost" in cowl.run("sql", "--drain", "-c", script(cowl), status=1).stderr
 
 

@@ -5,12 +5,15 @@ import datetime
 import decimal
 import io
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 import pytest
-from stream_support import Topic, ids, sink, stored_ids
+from stream_support import Topic, eventually, ids, sink, stored_ids
+
+from tools.loopback import make_certificate
 
 
 def read(cowl, topic, columns, options=None, query="SELECT * FROM k", before=""):
@@ -300,6 +303,29 @@ def test_each_avro_message_is_read_with_its_writers_schema(cowl, kafka, registry
     )
     assert "offset 4: the registry has no schema 7" in error
     assert "pass-of-registry" not in error
+
+
+@pytest.mark.parametrize("place", ["SSL_CERT_FILE", "/etc/pki/tls/certs/ca-bundle.crt"])
+def test_the_registry_is_trusted_by_the_systems_certificates(cowl, kafka, registry, job, place):
+    certificate, key = make_certificate(cowl.folder)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    registry.socket = tls.wrap_socket(registry.socket, server_side=True)
+    registry.schemas = {1: record_of(id="int")}
+    topic = Topic(kafka)
+    topic.send(b"\0\0\0\0\1" + avro(registry.schemas[1], {"id": 7}))
+    url = f"https://me:pass-of-registry@127.0.0.1:{registry.server_port}"
+    script = topic.appending(cowl, {"format": "avro-confluent", "avro-confluent.url": url})
+    untrusting = job("sql", "-c", script)
+    eventually(lambda: "certificate" in untrusting.log())
+    untrusting.kill()
+    trust = f"export SSL_CERT_FILE={certificate}"
+    if place != "SSL_CERT_FILE":
+        trust = "unset SSL_CERT_FILE; mount -t tmpfs none /etc; mkdir -p /etc/pki/tls/certs"
+        trust += f"; cp {certificate} {place}"
+    through = ["unshare", "-rm", "sh", "-ec", f'{trust}; exec "$@"', "sh"]
+    job("sql", "--drain", "-c", script, serves=False, through=through).wait(0)
+    assert cowl.rows() == [[7]]
 
 
 def test_a_query_of_a_stream_prints_rows_as_they_come(cowl, kafka, job):

@@ -9,8 +9,8 @@ namespace cowl::testing {
 /// and deletes; `e` and `f`, which only grow and have a time `ts`; and the fixed table `d`. Rows of
 /// `e` may be late, and have the watermark that they met as `mark`.
 ///
-/// `@on_time(END)` and `@closed(TABLE, END)` are true in a stream. In a batch they must say that the
-/// row is not late for a window, and that the table's watermark has closed it.
+/// `@on_time(END)` and `@closed(TABLE, END)` are true in a stream. In a batch they must say that
+/// the row is not late for a window, and that the table's watermark has closed it.
 struct RandomStreamQuery {
   static RandomStreamQuery Make(std::mt19937& bits);
 

@@ -193,7 +193,8 @@ Result<std::unique_ptr<ChunkReader>> OpenChunkReader(const DatabaseConfig& confi
 Result<std::unique_ptr<TableReader>> OpenTableReader(const DatabaseLink& link,
                                                      const SourceName& table,
                                                      const std::vector<std::string>& columns) {
-  ARROW_ASSIGN_OR_RAISE(const auto server, Server::Open(link.config, link.is_stopping, link.context));
+  ARROW_ASSIGN_OR_RAISE(const auto server,
+                        Server::Open(link.config, link.is_stopping, link.context));
   const std::string name = QuoteTable(table);
   ARROW_RETURN_NOT_OK(server->connection().Query(absl::StrCat("SELECT 1 FROM ", name, " LIMIT 0")));
   ARROW_ASSIGN_OR_RAISE(TableDefinition definition, server->Define(table));

@@ -216,6 +216,8 @@ Result<std::unique_ptr<Database>> Connect(DatabaseLink link) {
 
 }  // namespace
 
-DatabaseProduct Product() { return {"mysql", 3306, /*has_schemas=*/false, Connect, OpenTableReader}; }
+DatabaseProduct Product() {
+  return {"mysql", 3306, /*has_schemas=*/false, Connect, OpenTableReader};
+}
 
 }  // namespace cowl::mysql

@@ -439,7 +439,8 @@ Result<std::unique_ptr<Database>> Connect(DatabaseLink link) {
 }  // namespace
 
 DatabaseProduct Product() {
-  return {"postgresql", 5432, /*has_schemas=*/true, Connect, OpenTableReader, PublicationGuard::Start};
+  return {"postgresql",           5432, /*has_schemas=*/true, Connect, OpenTableReader,
+          PublicationGuard::Start};
 }
 
 }  // namespace cowl::postgres

@@ -15,7 +15,8 @@ Result<CatalogTable> FindReadTable(const DatabaseLink& link, const SourceName& n
                                    const std::vector<std::string>& columns) {
   ARROW_ASSIGN_OR_RAISE(const auto connection, Connection::Open(link.config, link.is_stopping));
   const std::string dot = name.first.empty() ? "" : ".";
-  const std::string quoted = (dot.empty() ? "" : QuoteName(name.first)) + dot + QuoteName(name.second);
+  const std::string quoted =
+      (dot.empty() ? "" : QuoteName(name.first)) + dot + QuoteName(name.second);
   const std::string plain = name.first + dot + name.second;
   ARROW_ASSIGN_OR_RAISE(
       const auto rows,
@@ -32,7 +33,8 @@ Result<CatalogTable> FindReadTable(const DatabaseLink& link, const SourceName& n
   Catalog catalog(link.config, *connection);
   for (const auto& row : rows) {
     if (!IsAmong(row[3], columns)) continue;
-    ARROW_ASSIGN_OR_RAISE(const ColumnType type, catalog.TypeOf(NumberIn(row[4]), NumberIn(row[5])));
+    ARROW_ASSIGN_OR_RAISE(const ColumnType type,
+                          catalog.TypeOf(NumberIn(row[4]), NumberIn(row[5])));
     layout.columns.push_back(ColumnOf(row[3], type));
   }
   table.layout = std::make_shared<RowLayout>(std::move(layout));
@@ -52,7 +54,8 @@ struct CopyingReader : TableReader {
     // A text that is no UUID, say, must only match nothing.
     const bool is_plain = is_number || column->type_name.starts_with("character");
     const auto quote = [&](std::string* out, const std::string& value) {
-      *out += is_number ? absl::StrCat(NumberIn(value)) : QuoteText(value.substr(0, value.find('\0')));
+      *out +=
+          is_number ? absl::StrCat(NumberIn(value)) : QuoteText(value.substr(0, value.find('\0')));
     };
     return session->Copy(absl::StrCat(QuoteName(column->name), is_plain ? "" : "::text", " IN (",
                                       absl::StrJoin(values, ", ", quote), ")"),

@@ -80,7 +80,8 @@ class ValueMaker {
     if (type.id() == Type::BOOL) return "random() < 0.5";
     if (type.id() == Type::TIME64) return "localtime";
     if (arrow::is_temporal(type.id()))
-      return absl::StrCat("now() - to_milliseconds(floor(random() * ", Take(field, "max-past", "0"), "))");
+      return absl::StrCat("now() - to_milliseconds(floor(random() * ", Take(field, "max-past", "0"),
+                          "))");
     if (type.id() == Type::STRUCT) {
       std::vector<std::string> members;
       for (const FieldPtr& member : type.fields()) {
@@ -111,7 +112,8 @@ class ValueMaker {
 
 bool GeneratesForEver(const Properties& options) {
   return std::ranges::none_of(options, [](const auto& one) {
-    return one.first == option::kGeneratedRows || (one.first.ends_with(".kind") && one.second == "sequence");
+    return one.first == option::kGeneratedRows ||
+           (one.first.ends_with(".kind") && one.second == "sequence");
   });
 }
 

@@ -131,7 +131,8 @@ class FolderSource : public MessageSource {
     if (state_) {
       StateChanges changes;
       for (const FileEntry& file : std::span(unkept_).first(count))
-        changes.Count(StateKey(0) + file.name, StateEntry::kTableBytes, StateEntry::kNever, 1, file.size);
+        changes.Count(StateKey(0) + file.name, StateEntry::kTableBytes, StateEntry::kNever, 1,
+                      file.size);
       StateStore state = *state_;
       ARROW_RETURN_NOT_OK(state.Write(changes.Sorted()));
       ARROW_ASSIGN_OR_RAISE(position, state.Keep());
@@ -167,7 +168,8 @@ class FolderSource : public MessageSource {
     std::vector<FileEntry> files;
     ARROW_RETURN_NOT_OK(AddFiles("", files));
     for (const FileEntry& file : files) read_.erase(file.name);
-    if (!read_.empty()) return LostPosition(JoinPath(place_.path, read_.begin()->first), " is gone");
+    if (!read_.empty())
+      return LostPosition(JoinPath(place_.path, read_.begin()->first), " is gone");
     return state_->Replace(replaced_);
   }
 

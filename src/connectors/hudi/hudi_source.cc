@@ -57,8 +57,8 @@ class HudiSource : public MessageSource {
                .has_changes = options_.gives_deletes,
                .has_optional_deletes = !options_.gives_each_commit,
                .lag_unit = "commits",
- .identity = {kRecordKey, kPartitionPath},
- .is_unordered = true};
+               .identity = {kRecordKey, kPartitionPath},
+               .is_unordered = true};
   }
 
   Result<bool> Start(const SourceStart& start, Context& context) override {

@@ -29,13 +29,22 @@ struct JdbcAddress {
 // A parameter that does not say who connects, or how safely, is the Java driver's own affair.
 Status TakeParameter(const std::string& key, const std::string& value, Properties& options) {
   using namespace option;
-  static const Properties tls_modes = {
-      {"disable", "disable"},     {"disabled", "disable"},        {"false", "disable"},
-      {"allow", "prefer"},        {"prefer", "prefer"},           {"preferred", "prefer"},
-      {"require", "require"},     {"required", "require"},        {"true", "require"},
-      {"trust", "require"},       {"verify-ca", "verify-ca"},     {"verify_ca", "verify-ca"},
-      {"verify-full", "verify-full"}, {"verify_identity", "verify-full"}};
-  static const Properties plain = {{"user", kUser}, {"password", kPassword},
+  static const Properties tls_modes = {{"disable", "disable"},
+                                       {"disabled", "disable"},
+                                       {"false", "disable"},
+                                       {"allow", "prefer"},
+                                       {"prefer", "prefer"},
+                                       {"preferred", "prefer"},
+                                       {"require", "require"},
+                                       {"required", "require"},
+                                       {"true", "require"},
+                                       {"trust", "require"},
+                                       {"verify-ca", "verify-ca"},
+                                       {"verify_ca", "verify-ca"},
+                                       {"verify-full", "verify-full"},
+                                       {"verify_identity", "verify-full"}};
+  static const Properties plain = {{"user", kUser},
+                                   {"password", kPassword},
                                    {"currentschema", kSchemaNames},
                                    {"sslrootcert", kTlsAuthority},
                                    {"sslcert", kTlsCertificate},
@@ -56,17 +65,20 @@ Result<JdbcAddress> ParseAddress(Properties options) {
   arrow::util::Uri uri;
   const bool is_parsed = url.starts_with("jdbc:") && uri.Parse(url.substr(5)).ok();
   const std::string scheme = is_parsed ? uri.scheme() : "";
-  if ((scheme != "mysql" && scheme != "mariadb" && scheme != "postgresql") || uri.path().size() < 2) {
-    return Status::NotImplemented("a jdbc table needs a '", kJdbcUrl,
-                                  "' such as jdbc:mysql://HOST:PORT/DATABASE or "
-                                  "jdbc:postgresql://HOST:PORT/DATABASE; no other database is read");
+  if ((scheme != "mysql" && scheme != "mariadb" && scheme != "postgresql") ||
+      uri.path().size() < 2) {
+    return Status::NotImplemented(
+        "a jdbc table needs a '", kJdbcUrl,
+        "' such as jdbc:mysql://HOST:PORT/DATABASE or "
+        "jdbc:postgresql://HOST:PORT/DATABASE; no other database is read");
   }
   JdbcAddress address{scheme == "postgresql" ? postgres::Product() : mysql::Product()};
   ARROW_ASSIGN_OR_RAISE(const auto parameters, uri.query_items());
   for (const auto& [key, value] : parameters)
     ARROW_RETURN_NOT_OK(TakeParameter(absl::AsciiStrToLower(key), value, options));
   const std::string database = uri.path().substr(1);
-  const std::string name = absl::StrReplaceAll(GetOr(options, kTableNames), {{"`", ""}, {"\"", ""}});
+  const std::string name =
+      absl::StrReplaceAll(GetOr(options, kTableNames), {{"`", ""}, {"\"", ""}});
   if (name.empty()) return Status::Invalid("the table needs a '", kTableNames, "' option");
   const size_t dot = name.find('.');
   const std::string usual = address.product.has_schemas ? GetOr(options, kSchemaNames) : database;
@@ -128,8 +140,9 @@ class JdbcScan : public Scan {
     for (const SourceColumn& column : reader_->layout().columns) {
       if (filter.op != Filter::kIn || !absl::EqualsIgnoreCase(column.name, filter.column)) continue;
       const auto declared = schema()->GetFieldByName(filter.column)->type()->id();
-      if (arrow::is_integer(declared) ? arrow::is_integer(column.type->id())
-                                      : declared == arrow::Type::STRING && column.type->id() == declared)
+      if (arrow::is_integer(declared)
+              ? arrow::is_integer(column.type->id())
+              : declared == arrow::Type::STRING && column.type->id() == declared)
         return &column;
     }
     return nullptr;
@@ -138,7 +151,8 @@ class JdbcScan : public Scan {
   Result<BatchPtr> Decode(const std::shared_ptr<RowBlock>& block) const {
     ARROW_RETURN_NOT_OK(decoder_.Bind(block->layout));
     std::deque<RowChange> rows;
-    for (int32_t row = 0; row < block->rows(); ++row) rows.push_back({.block = block, .after = row});
+    for (int32_t row = 0; row < block->rows(); ++row)
+      rows.push_back({.block = block, .after = row});
     ARROW_ASSIGN_OR_RAISE(const cowl::Changes changes,
                           At(decoder_.Decode({rows.cbegin(), rows.cend()}), block->layout->Name()));
     return changes.rows;
@@ -159,18 +173,21 @@ class JdbcScan : public Scan {
       ARROW_ASSIGN_OR_RAISE(const BatchPtr all, Decode(block));
       ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, all->SelectColumns(columns));
       if (filter == request.filters.end()) return found.Add(rows, 0);
-      ARROW_ASSIGN_OR_RAISE(const ArrayPtr texts,
-                            arrow::compute::Cast(*all->GetColumnByName(filter->column), arrow::utf8()));
+      ARROW_ASSIGN_OR_RAISE(
+          const ArrayPtr texts,
+          arrow::compute::Cast(*all->GetColumnByName(filter->column), arrow::utf8()));
       std::vector<int32_t> targets;
       targets.reserve(texts->length());
-      for (const auto text : AsStrings(texts)) targets.push_back(text && asked.contains(*text) ? 0 : -1);
+      for (const auto text : AsStrings(texts))
+        targets.push_back(text && asked.contains(*text) ? 0 : -1);
       return found.Add(rows, targets);
     };
     if (filter == request.filters.end()) {
       ARROW_RETURN_NOT_OK(reader_->Read(nullptr, {}, take));
       return found.Take(0);
     }
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr texts, arrow::compute::Cast(*filter->values, arrow::utf8()));
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr texts,
+                          arrow::compute::Cast(*filter->values, arrow::utf8()));
     std::set<std::string> distinct;
     for (const auto text : AsStrings(texts)) {
       if (text) distinct.emplace(*text);
@@ -178,7 +195,8 @@ class JdbcScan : public Scan {
     const std::vector<std::string> values(distinct.begin(), distinct.end());
     constexpr size_t kKeysAtOnce = 1000;
     for (size_t first = 0; first < values.size(); first += kKeysAtOnce) {
-      const auto some = std::span(values).subspan(first, std::min(kKeysAtOnce, values.size() - first));
+      const auto some =
+          std::span(values).subspan(first, std::min(kKeysAtOnce, values.size() - first));
       asked = {some.begin(), some.end()};
       ARROW_RETURN_NOT_OK(reader_->Read(ListedColumn(*filter), some, take));
     }

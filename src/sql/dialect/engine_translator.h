@@ -111,7 +111,8 @@ class EngineTranslator {
   std::optional<std::string> WindowTable(TokenCursor& in);
   std::string WindowedData(TokenCursor in, TimeWindow& window);
   /// The rows with three more columns, whose names are the prefix and `start`, `end` and `time`.
-  std::string WindowRows(const std::string& rows, const TimeWindow& window, std::string_view prefix);
+  std::string WindowRows(const std::string& rows, const TimeWindow& window,
+                         std::string_view prefix);
   /// Takes WHERE too, if GROUP BY has a window. Returns what then stands for FROM.
   std::string BeginGroupWindow(TokenCursor& in, const std::string& from, Block& block);
   std::string EndGroupWindow(Block& block);

@@ -50,7 +50,9 @@ NamedTables NamedTables::In(Tokens tokens) {
         (i <= 1 && in.AcceptAny("UPDATE|DELETE FROM|MERGE INTO|ALTER TABLE"));
     // A time window's table follows TABLE within its parentheses.
     const bool is_windowed = i > 0 && TokenCursor(tokens.subspan(i - 1)).SeesAny("( TABLE|> TABLE");
-    if (!is_written && !in.AcceptAny("FROM|JOIN|USING|LIKE|COPY") && !(is_windowed && in.Accept("TABLE"))) continue;
+    if (!is_written && !in.AcceptAny("FROM|JOIN|USING|LIKE|COPY") &&
+        !(is_windowed && in.Accept("TABLE")))
+      continue;
     named.writes |= is_written;
     do {
       const std::optional<TableName> name = TakeTableName(in);

@@ -21,19 +21,6 @@ bool HasOwnClause(TokenCursor in) {
   return !in.AtEnd() && !in.Sees("AS");
 }
 
-// On one line, without comments, and with keywords in capitals unless members' names are among
-// them.
-std::string TypeText(Tokens tokens) {
-  const bool has_members = std::ranges::any_of(
-      tokens, [](const Token& token) { return TokenCursor({&token, 1}).SeesAny("ROW|STRUCT"); });
-  std::string text;
-  for (const Token& token : tokens) {
-    if (token.follows_space && !text.empty()) text.push_back(' ');
-    text += token.kind == Token::kString ? SqlLiteral(token.value) : std::string(token.text);
-  }
-  return has_members ? text : absl::AsciiStrToUpper(text);
-}
-
 // Moves the options that say where and what the table is into its definition.
 Status TakeConnector(CreateTable& create) {
   TableDefinition& table = create.definition;
@@ -62,6 +49,17 @@ void UseHiveFiles(const std::string& format, CreateTable& create) {
 }
 
 }  // namespace
+
+std::string TypeText(Tokens tokens) {
+  const bool has_members = std::ranges::any_of(
+      tokens, [](const Token& token) { return TokenCursor({&token, 1}).SeesAny("ROW|STRUCT"); });
+  std::string text;
+  for (const Token& token : tokens) {
+    if (token.follows_space && !text.empty()) text.push_back(' ');
+    text += token.kind == Token::kString ? SqlLiteral(token.value) : std::string(token.text);
+  }
+  return has_members ? text : absl::AsciiStrToUpper(text);
+}
 
 Status StatementParser::ParseColumn(TokenCursor& list, TableDefinition& table) {
   ColumnDefinition column;
@@ -326,6 +324,11 @@ Result<AlterTable> StatementParser::ParseAlter() {
     in_.Take(1);
     alter.is_lenient = in_.AcceptAny("IF NOT EXISTS|IF EXISTS");
     ARROW_RETURN_NOT_OK(ParsePartitionList(alter));
+  } else if (in_.Accept("RENAME TO")) {
+    alter.action = kRename;
+    ARROW_ASSIGN_OR_RAISE(alter.new_name, Name());
+  } else if (SeesColumnEdits()) {
+    ARROW_RETURN_NOT_OK(ParseColumnEdits(alter));
   } else if (in_.AcceptAny("ADD COLUMNS|ADD COLUMN|ADD")) {
     TableDefinition added;
     ARROW_ASSIGN_OR_RAISE(const TokenCursor list, in_.Sees("(")

@@ -5,6 +5,10 @@
 
 namespace cowl {
 
+/// A type on one line, without comments, and with keywords in capitals unless members' names are
+/// among them.
+std::string TypeText(Tokens tokens);
+
 /// Reads one statement's frame. The methods begin after its first keywords.
 class StatementParser {
  public:
@@ -41,6 +45,8 @@ class StatementParser {
   Status ParseColumn(TokenCursor& list, TableDefinition& table);
   Status ParsePartitioning(TableDefinition& table);
   Result<AlterTable> ParseAlter();
+  bool SeesColumnEdits() const;
+  Status ParseColumnEdits(AlterTable& alter);
   Status ParsePartitionList(AlterTable& alter);
   Result<DropTable> ParseDrop(bool is_view);
 

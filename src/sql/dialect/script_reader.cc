@@ -106,7 +106,8 @@ Result<ScriptReader::Read> ScriptReader::Infer(TokenList tokens) {
     const bool is_only_written = i == 0 && named.writes && TokenCursor(tokens).Sees("INSERT");
     if (table && !is_only_written) read.push_back(*table);
   }
-  if (!state_.is_chosen && dialect.value_or(state_.dialect) == Dialect::kDefault && HasTimeSyntax(tokens))
+  if (!state_.is_chosen && dialect.value_or(state_.dialect) == Dialect::kDefault &&
+      HasTimeSyntax(tokens))
     dialect = Dialect::kFlink;
   Read result{
       std::move(tokens), {.dialect = dialect.value_or(state_.dialect)}, std::move(named.all)};

@@ -241,7 +241,8 @@ Status StatementParser::ParseFrame() {
 Status StatementParser::Parse() {
   statement_.place = in_.place();
   // DuckDB's macros have parameters.
-  if (TokenCursor name = in_; name.Accept("CREATE FUNCTION") && !name.AtEnd() && !name.Sees("AS") && name.TakeUntil("AS").back().is_name())
+  if (TokenCursor name = in_; name.Accept("CREATE FUNCTION") && !name.AtEnd() && !name.Sees("AS") &&
+                              name.TakeUntil("AS").back().is_name())
     return in_.Unsupported("CREATE FUNCTION of a Java or Python class");
   for (const char* words : kUnsupported) {
     if (in_.Sees(words)) return in_.Unsupported(words);

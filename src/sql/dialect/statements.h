@@ -89,6 +89,8 @@ struct ChangeRows {
 struct AlterTable {
   enum Action {
     kAddColumns,
+    kEditColumns,
+    kRename,
     kSetOptions,
     kUnsetOptions,
     kAddPartitions,
@@ -97,8 +99,24 @@ struct AlterTable {
     kTruncate
   };
 
+  /// What is empty or unset stays as it is.
+  struct ColumnEdit {
+    bool adds = false;
+    bool drops = false;
+    /// A column, and any members within it.
+    std::vector<std::string> path;
+    std::string new_name;
+    std::string type;
+    std::optional<bool> is_nullable;
+    std::optional<std::string> comment;
+    /// The sibling that it is to follow; empty for none.
+    std::optional<std::string> after;
+  };
+
   TableName table;
   Action action = kAddColumns;
+  std::vector<ColumnEdit> edits;
+  TableName new_name;
   /// IF EXISTS or IF NOT EXISTS.
   bool is_lenient = false;
   std::vector<ColumnDefinition> columns;

@@ -20,7 +20,8 @@ bool IsAmong(std::string_view name, std::string_view names) {
 constexpr std::string_view kKeepingDigits =
     " coalesce ifnull nvl nullif if greatest least min max lag lead first_value last_value ";
 constexpr std::string_view kGivingMilliseconds =
-    " now current_timestamp current_watermark current_row_timestamp proctime localtimestamp to_timestamp "
+    " now current_timestamp current_watermark current_row_timestamp proctime localtimestamp "
+    "to_timestamp "
     "to_timestamp_ltz ";
 constexpr std::string_view kTakingIgnoreNulls = " first first_value last last_value any_value ";
 

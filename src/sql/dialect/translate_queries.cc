@@ -148,7 +148,8 @@ std::string EngineTranslator::Select(TokenCursor& in, Block& block) {
     sql += Copy(in);
   }
   TokenCursor list(TakeSelectList(in), in.place());
-  const std::string from = in.Accept("FROM") ? BeginGroupWindow(in, " FROM " + From(in), block) : "";
+  const std::string from =
+      in.Accept("FROM") ? BeginGroupWindow(in, " FROM " + From(in), block) : "";
   std::vector<int> digits;
   do {
     absl::StrAppend(&sql, digits.empty() ? " " : ", ", SelectItem(list, digits.size(), block));
@@ -198,7 +199,8 @@ std::string EngineTranslator::SelectItem(TokenCursor& in, size_t index, Block& b
   }
   const TokenCursor first(written);
   const bool is_column = !term.column.empty() && !first.SeesAny("CAST (|TRY_CAST (");
-  if (is_column && windowed_ != nullptr) return absl::StrCat(term.text, " AS ", SqlIdentifier(term.column));
+  if (is_column && windowed_ != nullptr)
+    return absl::StrCat(term.text, " AS ", SqlIdentifier(term.column));
   if (is_column || first.SeesAny("COLUMNS (|UNNEST (")) return term.text;
   const std::string name = is_flink()            ? absl::StrCat("EXPR$", index)
                            : term.column.empty() ? SourceOf(written).substr(0, 1000)

@@ -49,7 +49,8 @@ std::string EngineTranslator::From(TokenCursor& in) {
       const std::string as_of = std::exchange(as_of_, "");
       sql += Copy(in);
       absl::StrAppend(&sql, " (", Expression(in).text, ")");
-      if (!as_of.empty()) absl::StrAppend(&sql, " AND ", kMarkFunction, "('as_of', true, ", as_of, ")");
+      if (!as_of.empty())
+        absl::StrAppend(&sql, " AND ", kMarkFunction, "('as_of', true, ", as_of, ")");
     } else if (in.Sees("USING (") && !IsQuery(in.rest().subspan(2, in.rest()[1].span - 1))) {
       sql += Copy(in);
       absl::StrAppend(&sql, " (", QuotedNames(ColumnNames(in), ", "), ")");

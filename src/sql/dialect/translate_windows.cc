@@ -17,19 +17,24 @@ constexpr std::string_view kGroupWindows = "TUMBLE (|HOP (|SESSION (";
 // In these, `$rows` and `$t` are the rows and their time, and `$w` begins the new columns' names.
 constexpr std::string_view kWindowColumns =
     "(SELECT COLUMNS(lambda c: c NOT IN ('$wstart', '$wend', '$wtime') AND NOT starts_with(c, "
-    "'__cowl_of_')), $mark('window_start', $start, $t) AS $wstart, $mark('window_end', $end, $t) AS "
+    "'__cowl_of_')), $mark('window_start', $start, $t) AS $wstart, $mark('window_end', $end, $t) "
+    "AS "
     "$wend, $mark('window_time', $call('_as_type_of', $end - INTERVAL 1 MILLISECOND, $t), $t) AS "
     "$wtime FROM ($windows))";
 constexpr std::string_view kTumbling =
     "SELECT *, $start_of($wall, $size, $offset) AS __cowl_of_start FROM $rows WHERE $t IS NOT NULL";
 constexpr std::string_view kOverlapping =
-    "SELECT *, unnest($ends_of($wall, $size, $step, $offset, $cumulates)) AS __cowl_of_end FROM $rows";
+    "SELECT *, unnest($ends_of($wall, $size, $step, $offset, $cumulates)) AS __cowl_of_end FROM "
+    "$rows";
 constexpr std::string_view kSessions =
     "SELECT *, min($mark('session', $t, $size)) OVER (PARTITION BY $keys__cowl_of_number) AS "
-    "__cowl_of_first, max($mark('session', $t, $size)) OVER (PARTITION BY $keys__cowl_of_number) AS "
-    "__cowl_of_last FROM (SELECT *, sum(__cowl_of_gap) OVER (PARTITION BY $keystrue ORDER BY $t) AS "
+    "__cowl_of_first, max($mark('session', $t, $size)) OVER (PARTITION BY $keys__cowl_of_number) "
+    "AS "
+    "__cowl_of_last FROM (SELECT *, sum(__cowl_of_gap) OVER (PARTITION BY $keystrue ORDER BY $t) "
+    "AS "
     "__cowl_of_number FROM (SELECT *, CASE WHEN epoch_us($t) - epoch_us(lag($t) OVER (PARTITION BY "
-    "$keystrue ORDER BY $t)) <= epoch_us($size) THEN 0 ELSE 1 END AS __cowl_of_gap FROM $rows WHERE "
+    "$keystrue ORDER BY $t)) <= epoch_us($size) THEN 0 ELSE 1 END AS __cowl_of_gap FROM $rows "
+    "WHERE "
     "$t IS NOT NULL))";
 
 std::vector<TokenCursor> SplitAtCommas(TokenCursor in) {
@@ -53,9 +58,12 @@ bool HasTimeSyntax(Tokens tokens) {
 std::string EngineTranslator::WindowRows(const std::string& rows, const TimeWindow& window,
                                          std::string_view prefix) {
   const std::string call = DispatcherOf(translation_.dialect);
-  const auto wall = [&](std::string_view time) { return absl::StrCat(call, "('_wall', ", time, ")"); };
+  const auto wall = [&](std::string_view time) {
+    return absl::StrCat(call, "('_wall', ", time, ")");
+  };
   std::string_view windows = kOverlapping;
-  std::string start = window.kind == "hop" ? "__cowl_of_end - $size" : "$start_of($wall, $size, $offset)";
+  std::string start =
+      window.kind == "hop" ? "__cowl_of_end - $size" : "$start_of($wall, $size, $offset)";
   std::string end = "__cowl_of_end";
   if (window.kind == "tumble") {
     windows = kTumbling;
@@ -70,8 +78,8 @@ std::string EngineTranslator::WindowRows(const std::string& rows, const TimeWind
   for (const std::string& key : window.keys) absl::StrAppend(&keys, key, ", ");
   for (const char* name : {"start", "end", "time"}) NoteColumn(absl::StrCat(prefix, name), 3);
   // The user's text goes in last, so that nothing in it is taken for a name of these.
-  const std::string form =
-      absl::StrReplaceAll(kWindowColumns, {{"$windows", windows}, {"$start", start}, {"$end", end}});
+  const std::string form = absl::StrReplaceAll(
+      kWindowColumns, {{"$windows", windows}, {"$start", start}, {"$end", end}});
   return absl::StrReplaceAll(form, {{"$rows", rows},
                                     {"$t", window.time},
                                     {"$wall", wall(window.time)},
@@ -111,21 +119,24 @@ std::optional<std::string> EngineTranslator::WindowTable(TokenCursor& in) {
   if (is_wrapped) ExpectEnd(call);
   in = is_wrapped ? ahead : call;
 
-  std::vector<std::string> order = {"data", "timecol", window.kind == "session" ? "gap" : "size", "offset"};
+  std::vector<std::string> order = {"data", "timecol", window.kind == "session" ? "gap" : "size",
+                                    "offset"};
   if (window.kind == "hop" || window.kind == "cumulate")
     order.insert(order.begin() + 2, window.kind == "hop" ? "slide" : "step");
   if (window.kind == "session") order.pop_back();
   std::string rows;
   size_t place = 0;
   for (TokenCursor argument : arguments) {
-    const bool is_named = argument.SeesName() && TokenCursor(argument.rest().subspan(1)).Sees("= >");
+    const bool is_named =
+        argument.SeesName() && TokenCursor(argument.rest().subspan(1)).Sees("= >");
     // The keys after PARTITION BY may have no parentheses.
     if (!is_named && place == 1 && !window.keys.empty() && !argument.Sees("DESCRIPTOR (")) {
       window.keys.push_back(SqlIdentifier(Name(argument)));
       continue;
     }
     const std::string name = is_named ? absl::AsciiStrToLower(argument.Take(3)[0].value)
-                             : place < order.size() ? order[place] : "";
+                             : place < order.size() ? order[place]
+                                                    : "";
     ++place;
     if (std::ranges::count(order, name) == 0) {
       Fail(argument.Unexpected(absl::StrCat("only the arguments ", absl::StrJoin(order, ", "))));
@@ -135,16 +146,19 @@ std::optional<std::string> EngineTranslator::WindowTable(TokenCursor& in) {
       Expect(argument, "DESCRIPTOR");
       if (status_.ok()) window.time = SqlIdentifier(ColumnNames(argument).front());
     } else {
-      (name == "offset" ? window.offset : name == "slide" || name == "step" ? window.step : window.size) =
-          Whole(argument.rest()).text;
+      (name == "offset"                    ? window.offset
+       : name == "slide" || name == "step" ? window.step
+                                           : window.size) = Whole(argument.rest()).text;
     }
   }
-  if (rows.empty() || window.time.empty() || window.size.empty() || (order.size() == 5 && window.step.empty()))
+  if (rows.empty() || window.time.empty() || window.size.empty() ||
+      (order.size() == 5 && window.step.empty()))
     return Fail(at.Unexpected(absl::StrCat("the arguments ", absl::StrJoin(order, ", "))));
   return WindowRows(rows, window, "window_");
 }
 
-std::string EngineTranslator::BeginGroupWindow(TokenCursor& in, const std::string& from, Block& block) {
+std::string EngineTranslator::BeginGroupWindow(TokenCursor& in, const std::string& from,
+                                               Block& block) {
   TokenCursor ahead = in;
   if (ahead.Sees("WHERE")) ahead.TakeUntil("GROUP BY|UNION|INTERSECT|EXCEPT");
   if (!ahead.Accept("GROUP BY")) return from;
@@ -157,7 +171,8 @@ std::string EngineTranslator::BeginGroupWindow(TokenCursor& in, const std::strin
   window.kind = absl::AsciiStrToLower(groups.Take(1)[0].value);
   const Terms arguments = Expressions(Inside(groups));
   if (arguments.size() != (window.kind == "hop" ? 3 : 2))
-    return Fail(at.Unexpected(window.kind == "hop" ? "a time, a slide and a size" : "a time and an interval"));
+    return Fail(at.Unexpected(window.kind == "hop" ? "a time, a slide and a size"
+                                                   : "a time and an interval"));
   window.time = "__cowl_of_time";
   window.step = arguments[1].text;
   window.size = arguments.back().text;
@@ -171,7 +186,8 @@ std::string EngineTranslator::EndGroupWindow(Block& block) {
   windowed_ = nullptr;
   GroupWindow& made = block.window.value();
   std::string rows = "(SELECT ";
-  for (const auto& [name, dotted] : made.columns) absl::StrAppend(&rows, dotted, " AS ", name, ", ");
+  for (const auto& [name, dotted] : made.columns)
+    absl::StrAppend(&rows, dotted, " AS ", name, ", ");
   made.window.keys = block.groups;
   return WindowRows(absl::StrCat(rows, made.rows, ")"), made.window, kWindowPrefix);
 }
@@ -184,16 +200,20 @@ std::optional<EngineTranslator::Term> EngineTranslator::BoundOfGroupWindow(const
       !absl::StrContains("||start|end|rowtime|proctime|", "|" + part + "|"))
     return std::nullopt;
   if (windowed_ == nullptr || windowed_->window.kind != kind || part.empty())
-    return Term{Fail(AtPlace(Status::Invalid(call.name, " needs a GROUP BY with one ", absl::AsciiStrToUpper(kind)),
-                             call.at.place()))};
+    return Term{Fail(AtPlace(
+        Status::Invalid(call.name, " needs a GROUP BY with one ", absl::AsciiStrToUpper(kind)),
+        call.at.place()))};
   return Term{absl::StrCat(kWindowPrefix, part.ends_with("time") ? "time" : part), 3};
 }
 
 // A table's column keeps its own name if it can, since the query may also use it alone.
-std::string EngineTranslator::WindowedColumn(const std::vector<std::string>& parts, const std::string& sql) {
-  const bool is_tables = parts.size() == 2 && table_names_.contains(absl::AsciiStrToLower(parts[0]));
-  const std::string own = SqlIdentifier(absl::AsciiStrToLower(parts.back()));
-  if (is_tables && absl::EqualsIgnoreCase(windowed_->columns.try_emplace(own, sql).first->second, sql))
+std::string EngineTranslator::WindowedColumn(const std::vector<std::string>& parts,
+                                             const std::string& sql) {
+  const bool is_tables =
+      parts.size() == 2 && table_names_.contains(absl::AsciiStrToLower(parts[0]));
+  std::string own = SqlIdentifier(absl::AsciiStrToLower(parts.back()));
+  if (is_tables &&
+      absl::EqualsIgnoreCase(windowed_->columns.try_emplace(own, sql).first->second, sql))
     return own;
   const std::string dotted = SqlIdentifier(absl::AsciiStrToLower(absl::StrJoin(parts, ".")));
   return windowed_->columns.try_emplace(dotted, sql).first->first;

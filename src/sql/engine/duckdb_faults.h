@@ -10,6 +10,7 @@ void AvoidDuckDbFaults(duckdb::DBConfig& config);
 
 /// What that does to each expression of a plan, for one that is evaluated apart from any.
 /// `only_filters` says that a null result does the same as false.
-void MendExpression(duckdb::ClientContext& client, duckdb::unique_ptr<duckdb::Expression>& expression, bool only_filters);
+void MendExpression(duckdb::ClientContext& client,
+                    duckdb::unique_ptr<duckdb::Expression>& expression, bool only_filters);
 
 }  // namespace cowl

@@ -22,17 +22,21 @@ bool LooksUp(const duckdb::LogicalOperator& join, size_t side) {
   using enum duckdb::JoinType;
   const duckdb::JoinType type = join.Cast<duckdb::LogicalJoin>().join_type;
   if (side == 1)
-    return (type == INNER || type == RIGHT) && join.type != duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN &&
+    return (type == INNER || type == RIGHT) &&
+           join.type != duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN &&
            join.type != duckdb::LogicalOperatorType::LOGICAL_DELIM_JOIN;
-  return type == INNER || type == LEFT || type == SEMI || type == ANTI || type == MARK || type == SINGLE;
+  return type == INNER || type == LEFT || type == SEMI || type == ANTI || type == MARK ||
+         type == SINGLE;
 }
 
-std::optional<ScannedColumn> FindScannedColumn(duckdb::LogicalOperator& plan, const duckdb::Expression& value) {
+std::optional<ScannedColumn> FindScannedColumn(duckdb::LogicalOperator& plan,
+                                               const duckdb::Expression& value) {
   using enum duckdb::LogicalOperatorType;
   const std::optional<duckdb::ColumnBinding> column = CopiedColumn(value);
   if (!column) return std::nullopt;
   if (plan.type == LOGICAL_FILTER) return FindScannedColumn(*plan.children[0], value);
-  if (plan.type == LOGICAL_PROJECTION && plan.Cast<duckdb::LogicalProjection>().table_index == column->table_index)
+  if (plan.type == LOGICAL_PROJECTION &&
+      plan.Cast<duckdb::LogicalProjection>().table_index == column->table_index)
     return FindScannedColumn(*plan.children[0], *plan.expressions[column->column_index]);
   if (plan.type != LOGICAL_GET) return std::nullopt;
   auto& get = plan.Cast<duckdb::LogicalGet>();

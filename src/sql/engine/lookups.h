@@ -19,6 +19,7 @@ struct ScannedColumn {
 };
 
 /// The column of a Scan that an expression over the plan copies, through its filters.
-std::optional<ScannedColumn> FindScannedColumn(duckdb::LogicalOperator& plan, const duckdb::Expression& value);
+std::optional<ScannedColumn> FindScannedColumn(duckdb::LogicalOperator& plan,
+                                               const duckdb::Expression& value);
 
 }  // namespace cowl

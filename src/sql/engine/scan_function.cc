@@ -257,14 +257,16 @@ std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t coun
   return std::make_shared<BatchScan>(std::move(schema), rows, count, std::move(batch));
 }
 
-void VisitAsChunks(ClientContext& client, const BatchPtr& rows, const std::function<void(duckdb::DataChunk&)>& visit) {
+void VisitAsChunks(ClientContext& client, const BatchPtr& rows,
+                   const std::function<void(duckdb::DataChunk&)>& visit) {
   duckdb::ArrowTableSchema columns;
   Describe(client, *rows->schema(), columns);
   ThreadState state(client);
   state.converted.Initialize(client, columns.GetTypes());
   BeginBatch(rows, state.arrow);
   while (state.arrow.chunk_offset < rows->num_rows()) {
-    const idx_t count = std::min<idx_t>(rows->num_rows() - state.arrow.chunk_offset, STANDARD_VECTOR_SIZE);
+    const idx_t count =
+        std::min<idx_t>(rows->num_rows() - state.arrow.chunk_offset, STANDARD_VECTOR_SIZE);
     state.converted.Reset();
     state.converted.SetCardinality(count);
     duckdb::ArrowTableFunction::ArrowToDuckDB(state.arrow, columns.GetColumns(), state.converted);

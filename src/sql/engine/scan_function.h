@@ -29,6 +29,7 @@ std::shared_ptr<Scan> ScanOfBatches(SchemaPtr schema, int64_t rows, int64_t coun
 std::shared_ptr<Scan> ScanOfBatch(const BatchPtr& rows);
 
 /// Shows the rows as DuckDB's chunks. It throws.
-void VisitAsChunks(duckdb::ClientContext& client, const BatchPtr& rows, const std::function<void(duckdb::DataChunk&)>& visit);
+void VisitAsChunks(duckdb::ClientContext& client, const BatchPtr& rows,
+                   const std::function<void(duckdb::DataChunk&)>& visit);
 
 }  // namespace cowl

@@ -144,7 +144,8 @@ class PlanRewriter {
       const auto own = CopiedColumn(side == 0 ? *condition.left : *condition.right);
       const auto origin = own ? origins_.find(*own) : origins_.end();
       if (origin == origins_.end() || !origin->second.is_copy) continue;
-      const auto column = FindScannedColumn(*join.children[1 - side], side == 0 ? *condition.right : *condition.left);
+      const auto column = FindScannedColumn(*join.children[1 - side],
+                                            side == 0 ? *condition.right : *condition.left);
       if (!column) continue;
       lookups.push_back({*column, *origin->second.sources.begin()});
       return;
@@ -267,7 +268,7 @@ Result<Transform::Output> StreamQuery::Run(const BatchPtr& rows, const std::vect
     if (!origins) return NotOverAStream("this query");
     planner.plan->ResolveOperatorTypes();
     for (const auto& [column, stream_column] : rewriter.lookups) {
- const auto [get, table_column] = column;
+      const auto [get, table_column] = column;
       std::shared_ptr<Scan>& scan = *BoundScanOf(*get);
       JoinedTable& table =
           joined_.try_emplace(get->table_index, engine_->runtime()->context()).first->second;

@@ -66,7 +66,7 @@ ScanResult BindOptions(Call&) {
                                   "kafka, no effect",
                                   "cdc",
                                   "cdc, no effect",
-"jdbc",
+                                  "jdbc",
                                   "connector, no effect"};
   const auto first = [](std::string* out, std::string_view choice) {
     out->append(choice.substr(0, choice.find('|')));

@@ -84,11 +84,13 @@ void MoveLeavesOut(BoundPtr& expression, duckdb::vector<BoundPtr>& inputs) {
   const ExpressionClass kind = expression->GetExpressionClass();
   // A query that keeps state must see its marks, and each call of now().
   const auto is_watched = [&] {
-    const duckdb::ScalarFunction& function = expression->Cast<duckdb::BoundFunctionExpression>().function;
-    return function.name == kMarkFunction || function.GetStability() == duckdb::FunctionStability::CONSISTENT_WITHIN_QUERY;
+    const duckdb::ScalarFunction& function =
+        expression->Cast<duckdb::BoundFunctionExpression>().function;
+    return function.name == kMarkFunction ||
+           function.GetStability() == duckdb::FunctionStability::CONSISTENT_WITHIN_QUERY;
   };
-  if ((kind == BOUND_FUNCTION && is_watched()) || kind == BOUND_COLUMN_REF || kind == BOUND_LAMBDA_REF || kind == BOUND_REF ||
-      kind == BOUND_SUBQUERY ||
+  if ((kind == BOUND_FUNCTION && is_watched()) || kind == BOUND_COLUMN_REF ||
+      kind == BOUND_LAMBDA_REF || kind == BOUND_REF || kind == BOUND_SUBQUERY ||
       expression->GetExpressionType() == duckdb::ExpressionType::OPERATOR_TRY)
     return MoveToInputs(expression, inputs);
   duckdb::ExpressionIterator::EnumerateChildren(
@@ -245,7 +247,8 @@ const EngineFunction& ChooseForm(const BoundCall& call) {
 
 }  // namespace
 
-BoundPtr BindBody(duckdb::ClientContext& client, std::string_view body, duckdb::vector<BoundPtr> arguments) {
+BoundPtr BindBody(duckdb::ClientContext& client, std::string_view body,
+                  duckdb::vector<BoundPtr> arguments) {
   return ExpandBody({client, Dialect::kFlink, "body"}, body, std::move(arguments));
 }
 
@@ -287,8 +290,9 @@ LogicalType BoundCall::Unify(const std::vector<size_t>& which) {
                          type(argument).id() == LogicalTypeId::FLOAT &&
                          absl::StrContains(" if ifnull coalesce greatest least ", " " + name + " ");
     // Its planner takes a float and a double for equally wide, and keeps the first.
-    const bool keeps_float = is_flink() && *common == Type::FLOAT && type(argument) == Type::DOUBLE &&
-                             absl::StrContains(" + - * / % mod if array _case _case_of ", " " + name + " ");
+    const bool keeps_float =
+        is_flink() && *common == Type::FLOAT && type(argument) == Type::DOUBLE &&
+        absl::StrContains(" + - * / % mod if array _case _case_of ", " " + name + " ");
     common = narrows || keeps_float ? Type::FLOAT : CommonType(*common, type(argument), dialect);
     if (!common) Refuse("cast them to one type");
   }

@@ -34,6 +34,7 @@ struct BoundCall {
 };
 
 /// Binds SQL that is written as an EngineFunction's body of Flink's. It throws.
-BoundPtr BindBody(duckdb::ClientContext& client, std::string_view body, duckdb::vector<BoundPtr> arguments);
+BoundPtr BindBody(duckdb::ClientContext& client, std::string_view body,
+                  duckdb::vector<BoundPtr> arguments);
 
 }  // namespace cowl

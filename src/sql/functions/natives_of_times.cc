@@ -103,7 +103,9 @@ void UnitsBetween(NativeRow& row) {
   const auto within_month = [](int64_t wall) {
     return wall - WallOf(absl::CivilMonth(CivilOf(wall)));
   };
-  if (!kIsFlink) return row.GiveInteger(sign * ((months - (within_month(from) > within_month(to) ? 1 : 0)) / unit.months));
+  if (!kIsFlink)
+    return row.GiveInteger(
+        sign * ((months - (within_month(from) > within_month(to) ? 1 : 0)) / unit.months));
   // Flink counts months between the dates, and takes one off for an earlier time of day even if
   // it is counting backwards.
   const auto midnight = [](int64_t wall) { return wall - FloorModulo(wall, kMicrosPerDay); };

@@ -30,12 +30,17 @@ void AddToPart(std::string& parts, uint8_t part, __int128 value) {
 
 void AddReal(std::string& parts, double value, int64_t weight) {
   if (!std::isfinite(value))
-    return AddToPart(parts, std::isnan(value) ? kNanPart : value > 0 ? kInfinityPart : kMinusInfinityPart, weight);
+    return AddToPart(parts,
+                     std::isnan(value) ? kNanPart
+                     : value > 0       ? kInfinityPart
+                                       : kMinusInfinityPart,
+                     weight);
   constexpr int kDigits = std::numeric_limits<double>::digits;
   int power = 0;
   const auto digits = static_cast<int64_t>(std::ldexp(std::frexp(value, &power), kDigits));
   power -= kDigits + kLeastPower;
-  AddToPart(parts, power / kPowersInPart, (static_cast<__int128>(digits) << power % kPowersInPart) * weight);
+  AddToPart(parts, power / kPowersInPart,
+            (static_cast<__int128>(digits) << power % kPowersInPart) * weight);
 }
 
 long double SumOfParts(std::string_view parts) {
@@ -46,7 +51,8 @@ long double SumOfParts(std::string_view parts) {
     sum += part == kNanPart             ? std::numeric_limits<long double>::quiet_NaN()
            : part == kInfinityPart      ? kInfinity
            : part == kMinusInfinityPart ? -kInfinity
-               : std::ldexp(static_cast<long double>(PartAt(parts, at)), part * kPowersInPart + kLeastPower);
+                                        : std::ldexp(static_cast<long double>(PartAt(parts, at)),
+                                                     part * kPowersInPart + kLeastPower);
   }
   return sum;
 }
@@ -72,13 +78,16 @@ Accumulator Accumulator::For(const std::string& name, const Types& arguments, bo
   const bool is_real = given.IsFloating();
   if (!is_distinct && given.IsNumeric() && (name == "sum" || name == "avg" || name == "mean")) {
     self.kind = is_real ? kRealSum : kSum;
-    const int scale = given.id() == duckdb::LogicalTypeId::DECIMAL ? duckdb::DecimalType::GetScale(given) : 0;
+    const int scale =
+        given.id() == duckdb::LogicalTypeId::DECIMAL ? duckdb::DecimalType::GetScale(given) : 0;
     if (name != "sum") self.divisor = std::pow(10.0L, scale);
   }
-  self.goes_by_arrival = name == "first" || name == "arbitrary" || name == "last" || name == "any_value";
+  self.goes_by_arrival =
+      name == "first" || name == "arbitrary" || name == "last" || name == "any_value";
   self.descends = name == "max" || name == "bool_or" || name == "last";
   self.skips_nulls = !self.goes_by_arrival || name == "any_value";
-  if (self.goes_by_arrival || self.descends || name == "min" || name == "bool_and") self.kind = kExtreme;
+  if (self.goes_by_arrival || self.descends || name == "min" || name == "bool_and")
+    self.kind = kExtreme;
   return self;
 }
 
@@ -138,7 +147,8 @@ void Accumulator::AppendResult(const Accumulated& state, std::string& out) const
     out.append(state.bytes, kind == kExtreme && goes_by_arrival ? kFixedBytes : 0);
     if (kind == kExtreme && descends) Invert(out, start);
   } else if (kind == kRealSum || divisor != 0) {
-    const long double sum = kind == kSum ? static_cast<long double>(state.sum) : SumOfParts(state.bytes);
+    const long double sum =
+        kind == kSum ? static_cast<long double>(state.sum) : SumOfParts(state.bytes);
     AppendReal(static_cast<double>(divisor != 0 ? sum / (divisor * state.count) : sum), out);
   } else {
     constexpr __int128 kTenToThe19 = 10'000'000'000'000'000'000ULL;

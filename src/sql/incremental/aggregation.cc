@@ -9,7 +9,8 @@ namespace cowl::incremental {
 namespace {
 
 Types ResultOf(const Aggregation& aggregation) {
-  Types types(aggregation.input.begin(), aggregation.input.begin() + static_cast<int>(aggregation.keys));
+  Types types(aggregation.input.begin(),
+              aggregation.input.begin() + static_cast<int>(aggregation.keys));
   for (const Accumulator& accumulator : aggregation.accumulators) types.push_back(accumulator.type);
   return types;
 }
@@ -33,6 +34,13 @@ class Aggregator : public StatefulOperator {
 
   int64_t held_bytes() const override { return StatefulOperator::held_bytes() + group_bytes_; }
 
+  void Settle() override {
+    if (timing_ == Timing::kNone) return StatefulOperator::Settle();
+    if (held_bytes() > 0) Flush();
+    EndFlush();
+    GiveClosed();
+  }
+
  private:
   struct Group {
     std::string_view key;
@@ -49,13 +57,18 @@ class Aggregator : public StatefulOperator {
   };
 
   size_t GroupOf(std::string_view key, int64_t stamp) {
-    return places_.lazy_emplace(key, [&](const auto& make) {
-      constexpr int64_t kGroupBytes = 160;
-      make(keys_.emplace_back(key), groups_.size());
-      groups_.push_back({keys_.back(), stamp});
-      changes_.resize(changes_.size() + values_.size());
-      group_bytes_ += kGroupBytes + std::ssize(key) + static_cast<int64_t>(2 * sizeof(Accumulated) * values_.size());
-    })->second;
+    return places_
+        .lazy_emplace(key,
+                      [&](const auto& make) {
+                        constexpr int64_t kGroupBytes = 160;
+                        make(keys_.emplace_back(key), groups_.size());
+                        groups_.push_back({keys_.back(), stamp});
+                        changes_.resize(changes_.size() + values_.size());
+                        group_bytes_ +=
+                            kGroupBytes + std::ssize(key) +
+                            static_cast<int64_t>(2 * sizeof(Accumulated) * values_.size());
+                      })
+        ->second;
   }
 
   Accumulated& ChangeOf(size_t group, size_t accumulator) {
@@ -70,13 +83,17 @@ class Aggregator : public StatefulOperator {
     for (size_t row = 0; row < rows.size(); ++row) {
       key = table_;
       encoder.Keys(0, plan_.keys, row, key);
-      const size_t place = GroupOf(key, timing_ == Timing::kNone ? flow_.now_ms : static_cast<int64_t>(encoder.Integer(0, row)));
+      const size_t place =
+          GroupOf(key, timing_ == Timing::kNone ? flow_.now_ms
+                                                : static_cast<int64_t>(encoder.Integer(0, row)));
       Group& group = groups_[place];
       group.rows += weights[row];
-      group.arrival = std::max(group.arrival, weights[row] > 0 ? arrivals[row] : flow_.last_arrival);
+      group.arrival =
+          std::max(group.arrival, weights[row] > 0 ? arrivals[row] : flow_.last_arrival);
       for (size_t i = 0; i < values_.size(); ++i) {
         const Accumulator& accumulator = plan_.accumulators[i];
-        if (accumulator.kind == Accumulator::kRecomputed || !accumulator.Takes(encoder, row)) continue;
+        if (accumulator.kind == Accumulator::kRecomputed || !accumulator.Takes(encoder, row))
+          continue;
         if (values_[i].changes == nullptr) {
           accumulator.Add(ChangeOf(place, i), encoder, row, weights[row], arrivals[row]);
           continue;
@@ -84,8 +101,11 @@ class Aggregator : public StatefulOperator {
         MoveKey(key, values_[i].table, group);
         const bool is_extreme = accumulator.kind == Accumulator::kExtreme;
         if (is_extreme) accumulator.AppendCandidate(encoder, row, arrivals[row], key);
-        if (!is_extreme) encoder.Keys(accumulator.argument.value_or(0), accumulator.argument.value_or(0) + 1, row, key);
-        values_[i].changes->Count(key, is_extreme ? group.key.size() : key.size(), group.stamp, weights[row]);
+        if (!is_extreme)
+          encoder.Keys(accumulator.argument.value_or(0), accumulator.argument.value_or(0) + 1, row,
+                       key);
+        values_[i].changes->Count(key, is_extreme ? group.key.size() : key.size(), group.stamp,
+                                  weights[row]);
       }
       if (plan_.recomputed.empty()) continue;
       MoveKey(key, rows_table_, group);
@@ -137,9 +157,11 @@ class Aggregator : public StatefulOperator {
   // The changes are in the order of their groups.
   static std::span<const StateEntry> TakeValuesOf(const Group& group, Values& values) {
     const auto is_its = [&](const StateEntry& entry) {
-      return entry.key.substr(StateEntry::kTableBytes).starts_with(group.key.substr(StateEntry::kTableBytes));
+      return entry.key.substr(StateEntry::kTableBytes)
+          .starts_with(group.key.substr(StateEntry::kTableBytes));
     };
-    const auto own = values.unread.first(std::ranges::find_if_not(values.unread, is_its) - values.unread.begin());
+    const auto own = values.unread.first(std::ranges::find_if_not(values.unread, is_its) -
+                                         values.unread.begin());
     values.unread = values.unread.subspan(own.size());
     return own;
   }
@@ -172,7 +194,8 @@ class Aggregator : public StatefulOperator {
   void Recompute(const std::vector<uint32_t>& order) {
     Write(rows_);
     Types columns = {Type::BIGINT, Type::BOOLEAN};
-    columns.insert(columns.end(), plan_.input.end() - static_cast<int>(plan_.recomputed_columns), plan_.input.end());
+    columns.insert(columns.end(), plan_.input.end() - static_cast<int>(plan_.recomputed_columns),
+                   plan_.input.end());
     Fragment fragment(flow_, columns);
     StateReader reader = flow_.store.Read();
     for (const uint32_t place : order) {
@@ -205,13 +228,45 @@ class Aggregator : public StatefulOperator {
       BoundPtr& filter = aggregates.back()->Cast<duckdb::BoundAggregateExpression>().filter;
       filter = !filter ? fragment.Column(1)
                        : duckdb::make_uniq<duckdb::BoundConjunctionExpression>(
-                             duckdb::ExpressionType::CONJUNCTION_AND, fragment.Column(1), std::move(filter));
+                             duckdb::ExpressionType::CONJUNCTION_AND, fragment.Column(1),
+                             std::move(filter));
     }
-    for (size_t i = 0; i < kTrailers; ++i) columns.push_back(ColumnAt(Type::BIGINT, kGroupTable, 0));
-    auto plan = duckdb::make_uniq<duckdb::LogicalAggregate>(kGroupTable, Fragment::kResultTable, std::move(aggregates));
+    for (size_t i = 0; i < kTrailers; ++i)
+      columns.push_back(ColumnAt(Type::BIGINT, kGroupTable, 0));
+    auto plan = duckdb::make_uniq<duckdb::LogicalAggregate>(kGroupTable, Fragment::kResultTable,
+                                                            std::move(aggregates));
     plan->groups.push_back(fragment.Column(0));
     plan->grouping_sets.push_back({0});
     return Projected(Above(fragment.Scan(), std::move(plan)), std::move(columns));
+  }
+
+  // The groups are in the order of the times at which they close.
+  void GiveClosed() {
+    const int64_t passed = Passed();
+    std::string first;
+    AppendInteger(frontier() + 1, first);
+    StateReader reader = flow_.store.Read();
+    ThrowIfError(reader.SeekRange(table_, first));
+    RowBuilder out = Emitter();
+    int64_t last = kNoTime;
+    for (const StateEntry* entry = NextOf(reader); entry != nullptr; entry = NextOf(reader)) {
+      if (entry->stamp > passed) {
+        if (timing_ == Timing::kClock) flow_.next_due = std::min(flow_.next_due, entry->stamp);
+        break;
+      }
+      last = entry->stamp;
+      ByteReader in(entry->value);
+      in.Zigzag();
+      const int64_t arrival = in.Zigzag();
+      result_.clear();
+      for (const Accumulator& accumulator : plan_.accumulators) {
+        accumulator.Read(in, state_);
+        accumulator.AppendResult(state_, result_);
+      }
+      out.Values(entry->key.substr(StateEntry::kTableBytes)).Values(result_).End(arrival, 1);
+    }
+    out.Flush();
+    ExpireUpTo(passed == Watermark::kEnd ? last : passed);
   }
 
   void Update(size_t place, std::optional<std::string_view> stored, RowBuilder& out) {
@@ -219,28 +274,30 @@ class Aggregator : public StatefulOperator {
     ByteReader in(stored.value_or(""));
     const int64_t rows = in.Zigzag() + group.rows;
     const int64_t old_arrival = in.Zigzag();
+    const bool gives = timing_ == Timing::kNone;
     old_result_.clear();
     result_.clear();
     states_.clear();
     for (size_t i = 0; i < values_.size(); ++i) {
       const Accumulator& accumulator = plan_.accumulators[i];
       accumulator.Read(in, state_);
-      if (stored) accumulator.AppendResult(state_, old_result_);
+      if (gives && stored) accumulator.AppendResult(state_, old_result_);
       accumulator.Merge(state_, ChangeOf(place, i));
-      if (accumulator.kind == Accumulator::kRecomputed) state_.bytes = std::move(ChangeOf(place, i).bytes);
+      if (accumulator.kind == Accumulator::kRecomputed)
+        state_.bytes = std::move(ChangeOf(place, i).bytes);
       if (accumulator.kind == Accumulator::kExtreme && values_[i].changes != nullptr)
         FindExtreme(group, values_[i], state_.bytes);
-      accumulator.AppendResult(state_, result_);
+      if (gives) accumulator.AppendResult(state_, result_);
       accumulator.Write(state_, states_);
     }
     const bool exists = rows > 0 || plan_.is_total;
-    const bool is_same = stored && exists && result_ == old_result_;
+    const bool is_same = gives && stored && exists && result_ == old_result_;
     const int64_t arrival = is_same ? old_arrival : std::max(old_arrival, group.arrival);
     const std::string_view key = group.key.substr(StateEntry::kTableBytes);
     const int64_t mark = stored && exists ? kHalfOfUpdate : kNoTime;
     out.KeepPair();
-    if (stored && !is_same) out.Values(key).Values(old_result_).End(old_arrival, -1, mark);
-    if (exists && !is_same) out.Values(key).Values(result_).End(arrival, 1, mark);
+    if (gives && stored && !is_same) out.Values(key).Values(old_result_).End(old_arrival, -1, mark);
+    if (gives && exists && !is_same) out.Values(key).Values(result_).End(arrival, 1, mark);
     if (exists) {
       result_.clear();
       PutZigzag(result_, rows);

@@ -9,7 +9,7 @@ namespace cowl::incremental {
 /// gives the keys and then the aggregates.
 struct Aggregation {
   Types input;
-  /// With a timing, the first is the time at which the group closes.
+  /// With a timing, the first is the time at which the group closes, and only then is it given.
   size_t keys = 0;
   Timing timing = Timing::kNone;
   bool takes_retractions = false;

@@ -17,9 +17,11 @@ namespace {
 using duckdb::ExpressionClass;
 using StepType = duckdb::LogicalOperatorType;
 
-void VisitTree(duckdb::Expression& expression, const std::function<void(duckdb::Expression&)>& visit) {
+void VisitTree(duckdb::Expression& expression,
+               const std::function<void(duckdb::Expression&)>& visit) {
   visit(expression);
-  duckdb::ExpressionIterator::EnumerateChildren(expression, [&](duckdb::Expression& child) { VisitTree(child, visit); });
+  duckdb::ExpressionIterator::EnumerateChildren(
+      expression, [&](duckdb::Expression& child) { VisitTree(child, visit); });
 }
 
 // DuckDB binds a part of an inner join's condition that reads only the left side below the join.
@@ -27,7 +29,8 @@ void RaiseTimes(PlanPtr& step) {
   Plan& own = *step;
   if (own.children.size() == 2 && own.children[0]->type == StepType::LOGICAL_FILTER) {
     auto& conditions = own.children[0]->expressions;
-    const auto mark = std::ranges::find_if(conditions, [](const BoundPtr& one) { return AsMark(*one, "as_of") != nullptr; });
+    const auto mark = std::ranges::find_if(
+        conditions, [](const BoundPtr& one) { return AsMark(*one, "as_of") != nullptr; });
     if (mark != conditions.end()) {
       step = Above(std::move(step), duckdb::make_uniq<duckdb::LogicalFilter>(std::move(*mark)));
       conditions.erase(mark);
@@ -39,14 +42,17 @@ void RaiseTimes(PlanPtr& step) {
 }  // namespace
 
 bool IsStream(const Plan& step) {
-  return step.type == StepType::LOGICAL_GET && step.Cast<duckdb::LogicalGet>().function.name == kStreamFunction;
+  return step.type == StepType::LOGICAL_GET &&
+         step.Cast<duckdb::LogicalGet>().function.name == kStreamFunction;
 }
 
 duckdb::vector<BoundPtr>* AsMark(const duckdb::Expression& expression, std::string_view kind) {
   if (expression.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) return nullptr;
   auto& call = const_cast<duckdb::Expression&>(expression).Cast<duckdb::BoundFunctionExpression>();
   if (call.function.name != kMarkFunction) return nullptr;
-  const bool is_it = kind.empty() || call.children[0]->Cast<duckdb::BoundConstantExpression>().value.ToString() == kind;
+  const bool is_it =
+      kind.empty() ||
+      call.children[0]->Cast<duckdb::BoundConstantExpression>().value.ToString() == kind;
   return is_it ? &call.children : nullptr;
 }
 
@@ -60,17 +66,20 @@ void AddUses(const duckdb::Expression& expression, Bindings& used) {
   if (const auto* mark = AsMark(expression, "as_of")) return AddUses(*mark->at(2), used);
   if (expression.GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF)
     used.insert(expression.Cast<duckdb::BoundColumnRefExpression>().binding);
-  duckdb::ExpressionIterator::EnumerateChildren(expression, [&](const duckdb::Expression& child) { AddUses(child, used); });
+  duckdb::ExpressionIterator::EnumerateChildren(
+      expression, [&](const duckdb::Expression& child) { AddUses(child, used); });
 }
 
 void VisitParts(Plan& step, const std::function<void(duckdb::Expression&)>& visit) {
-  duckdb::LogicalOperatorVisitor::EnumerateExpressions(step, [&](BoundPtr* expression) { VisitTree(**expression, visit); });
+  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
+      step, [&](BoundPtr* expression) { VisitTree(**expression, visit); });
 }
 
 BoundPlan::BoundPlan(Engine& engine, const std::string& sql) : planner_(engine.client()) {
   duckdb::Parser parser;
   parser.ParseQuery(sql);
-  if (parser.statements.size() != 1 || parser.statements[0]->type != duckdb::StatementType::SELECT_STATEMENT)
+  if (parser.statements.size() != 1 ||
+      parser.statements[0]->type != duckdb::StatementType::SELECT_STATEMENT)
     throw duckdb::NotImplementedException("this statement is not supported over a stream");
   engine.client().RunFunctionInTransaction([&] {
     planner_.CreatePlan(std::move(parser.statements[0]));
@@ -99,9 +108,11 @@ void BoundPlan::Prepare(Plan& step) {
       Plan* join = &step;
       while (join->children.size() == 1) join = join->children[0].get();
       if (join->children.empty())
-        throw duckdb::NotImplementedException("FOR SYSTEM_TIME AS OF takes a time of the table on its left");
+        throw duckdb::NotImplementedException(
+            "FOR SYSTEM_TIME AS OF takes a time of the table on its left");
       Plan& right = *join->children[1];
-      mark->push_back(duckdb::make_uniq<duckdb::BoundColumnRefExpression>(right.types[0], right.GetColumnBindings()[0]));
+      mark->push_back(duckdb::make_uniq<duckdb::BoundColumnRefExpression>(
+          right.types[0], right.GetColumnBindings()[0]));
       function.arguments.push_back(right.types[0]);
     }
   });
@@ -109,14 +120,19 @@ void BoundPlan::Prepare(Plan& step) {
 
 // A watermark is of all the source's rows, whatever filter comes to lie below its mark.
 void BoundPlan::NoteWatermark(Plan& projection, duckdb::vector<BoundPtr>& mark) {
-  BoundPtr watermark = std::exchange(mark.at(2), duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value(mark[2]->return_type)));
+  BoundPtr watermark = std::exchange(mark.at(2), duckdb::make_uniq<duckdb::BoundConstantExpression>(
+                                                     duckdb::Value(mark[2]->return_type)));
   Plan* step = projection.children[0].get();
   for (; step->type == StepType::LOGICAL_PROJECTION; step = step->children[0].get()) {
-    duckdb::ExpressionIterator::VisitExpressionClassMutable(watermark, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
-      column = step->expressions[column->Cast<duckdb::BoundColumnRefExpression>().binding.column_index]->Copy();
-    });
+    duckdb::ExpressionIterator::VisitExpressionClassMutable(
+        watermark, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
+          column = step->expressions[column->Cast<duckdb::BoundColumnRefExpression>()
+                                         .binding.column_index]
+                       ->Copy();
+        });
   }
-  if (IsStream(*step)) watermarks_[step->Cast<duckdb::LogicalGet>().table_index] = std::move(watermark);
+  if (IsStream(*step))
+    watermarks_[step->Cast<duckdb::LogicalGet>().table_index] = std::move(watermark);
 }
 
 const duckdb::Expression* BoundPlan::WatermarkOf(const Plan& scan) const {
@@ -129,7 +145,8 @@ void BoundPlan::Index(PlanPtr& step, Plan* delim_join, std::vector<PlanPtr*> nam
   if (step->type == StepType::LOGICAL_DELIM_GET) sources_[step.get()] = delim_join;
   for (const PlanPtr* clause : named) {
     if (step->type == StepType::LOGICAL_CTE_REF &&
-        step->Cast<duckdb::LogicalCTERef>().cte_index == (*clause)->Cast<duckdb::LogicalMaterializedCTE>().table_index)
+        step->Cast<duckdb::LogicalCTERef>().cte_index ==
+            (*clause)->Cast<duckdb::LogicalMaterializedCTE>().table_index)
       sources_[step.get()] = (*clause)->children[0].get();
   }
   for (size_t i = 0; i < step->children.size(); ++i) {
@@ -140,7 +157,8 @@ void BoundPlan::Index(PlanPtr& step, Plan* delim_join, std::vector<PlanPtr*> nam
 }
 
 size_t BoundPlan::NumberOf(const Plan& step) const {
-  return std::ranges::find(steps_, &step, [](const auto& one) { return one.first->get(); }) - steps_.begin();
+  return std::ranges::find(steps_, &step, [](const auto& one) { return one.first->get(); }) -
+         steps_.begin();
 }
 
 bool BoundPlan::IsStreaming(const Plan& step, const Plan* join) const {
@@ -149,10 +167,12 @@ bool BoundPlan::IsStreaming(const Plan& step, const Plan* join) const {
 
 bool BoundPlan::IsStreaming(const Plan& step, std::set<const Plan*> own_joins) const {
   if (step.type == StepType::LOGICAL_DELIM_GET) return !own_joins.contains(&SourceOf(step));
-  if (step.type == StepType::LOGICAL_CTE_REF) return sources_.contains(&step) && IsStreaming(SourceOf(step), own_joins);
+  if (step.type == StepType::LOGICAL_CTE_REF)
+    return sources_.contains(&step) && IsStreaming(SourceOf(step), own_joins);
   if (step.type == StepType::LOGICAL_DELIM_JOIN) own_joins.insert(&step);
-  return IsStream(step) ||
-         std::ranges::any_of(step.children, [&](const PlanPtr& child) { return IsStreaming(*child, own_joins); });
+  return IsStream(step) || std::ranges::any_of(step.children, [&](const PlanPtr& child) {
+           return IsStreaming(*child, own_joins);
+         });
 }
 
 PlanPtr BoundPlan::Extract(size_t number, const std::function<PlanPtr(PlanPtr)>& change) {

@@ -94,8 +94,7 @@ Dataflow::Dataflow(Flow flow, const std::string& sql, std::vector<SourceTraits> 
     std::ranges::transform(names, names.begin(), WithoutFunctionPrefix);
     schema_ =
         OrThrow(OrThrow(ValuesAsArrow(flow_.engine->client(), none))->schema()->WithNames(names));
-    const bool is_keyed_alike = shape.key && result.unique &&
-                                IsUniqueIn(result, *shape.key) &&
+    const bool is_keyed_alike = shape.key && result.unique && IsUniqueIn(result, *shape.key) &&
                                 result.unique->size() == shape.key->size();
     auto out = std::make_unique<ResultRows>(
         flow_, result.last->types, is_keyed_alike,

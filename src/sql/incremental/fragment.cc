@@ -32,7 +32,8 @@ void Fragment::Visit(const std::function<void(Chunk&)>& visit) {
 
 PlanPtr Fragment::Scan() {
   builder_.Flush();
-  return duckdb::make_uniq<duckdb::LogicalColumnDataGet>(kRowsTable, collection_.Types(), collection_);
+  return duckdb::make_uniq<duckdb::LogicalColumnDataGet>(kRowsTable, collection_.Types(),
+                                                         collection_);
 }
 
 BoundPtr Fragment::Column(size_t column) const {
@@ -50,7 +51,8 @@ BoundPtr Fragment::Rebound(const duckdb::Expression& expression, size_t first) {
 }
 
 BoundPtr ColumnAt(const Type& type, duckdb::idx_t table, size_t column) {
-  return duckdb::make_uniq<duckdb::BoundColumnRefExpression>(type, duckdb::ColumnBinding(table, column));
+  return duckdb::make_uniq<duckdb::BoundColumnRefExpression>(type,
+                                                             duckdb::ColumnBinding(table, column));
 }
 
 PlanPtr Above(PlanPtr child, PlanPtr plan) {

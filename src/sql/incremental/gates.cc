@@ -34,7 +34,9 @@ class Gate : public StatefulOperator {
     RowBuilder out = Emitter();
     int64_t last = kNoTime;
     while (stored != nullptr || !held.empty()) {
-      const int order = stored == nullptr ? 1 : held.empty() ? -1 : stored->key.compare(held[0].key);
+      const int order = stored == nullptr ? 1
+                        : held.empty()    ? -1
+                                          : stored->key.compare(held[0].key);
       const StateEntry& next = order <= 0 ? *stored : held[0];
       if (TimeOfEntry(next) > passed) {
         if (timing_ == Timing::kClock) flow_.next_due = std::min(flow_.next_due, TimeOfEntry(next));
@@ -57,7 +59,6 @@ class Gate : public StatefulOperator {
     EndFlush();
   }
 
-
   Watermark WatermarkWithout(const Sources& ignored) const override {
     const Watermark own = Operator::WatermarkWithout(ignored);
     return partner_ != nullptr ? own.With(partner_->WatermarkWithout(ignored)) : own;
@@ -71,7 +72,8 @@ class Gate : public StatefulOperator {
     std::string key;
     for (size_t row = 0; row < rows.size(); ++row) {
       const size_t last = types.size() - 1;
-      const auto time = encoder.IsNull(last, row) ? kNoTime : static_cast<int64_t>(encoder.Integer(last, row));
+      const auto time =
+          encoder.IsNull(last, row) ? kNoTime : static_cast<int64_t>(encoder.Integer(last, row));
       key = table_;
       AppendFixed(time, key);
       AppendFixed(arrivals[row], key);
@@ -152,7 +154,8 @@ class KeyedSequence : public StatefulOperator {
   int64_t count_ = 0;
 };
 
-// A key's value is the last time that has been given, and then each waiting row's due time and time.
+// A key's value is the last time that has been given, and then each waiting row's due time and
+// time.
 class KeyedLateFilter : public KeyedSequence {
  public:
   KeyedLateFilter(Flow& flow, Types values, size_t keys, int64_t range)
@@ -191,7 +194,10 @@ class KeyedLateFilter : public KeyedSequence {
           cleanup = step.time + range_ * 3 / 2 / kTickMicros * kTickMicros + kTickMicros;
           waiting.emplace(std::max(cleanup, step.mark + 1), cleanup);
         }
-        out.Values(step.row.substr(kFixedBytes)).Integer(life).Integer(due).End(ReadFixed(step.row), step.weight);
+        out.Values(step.row.substr(kFixedBytes))
+            .Integer(life)
+            .Integer(due)
+            .End(ReadFixed(step.row), step.weight);
       }
       std::string value;
       PutZigzag(value, given);
@@ -203,7 +209,8 @@ class KeyedLateFilter : public KeyedSequence {
         PutZigzag(value, waiting.top().first);
         PutZigzag(value, waiting.top().second);
       }
-      writes_.Put(group[0].group(), group[0].group_size, range_ > 0 ? stamp : StateEntry::kNever, value);
+      writes_.Put(group[0].group(), group[0].group_size, range_ > 0 ? stamp : StateEntry::kNever,
+                  value);
     }
     out.Flush();
     Write(writes_);
@@ -219,7 +226,9 @@ class RisingRows : public KeyedSequence {
       : KeyedSequence(flow, std::move(values), Timing::kNone), keys_(keys) {}
 
  private:
-  void Gather(int, Chunk& rows) override { GatherSteps(rows, keys_, keys_, keys_ + 1, WidthOf(rows)); }
+  void Gather(int, Chunk& rows) override {
+    GatherSteps(rows, keys_, keys_, keys_ + 1, WidthOf(rows));
+  }
 
   void Flush() override {
     StateReader reader = flow_.store.Read();
@@ -279,7 +288,9 @@ class Sessions : public KeyedSequence {
     int64_t last_arrival = INT64_MAX;
   };
 
-  void Gather(int, Chunk& rows) override { GatherSteps(rows, keys_, keys_, keys_ + 1, WidthOf(rows)); }
+  void Gather(int, Chunk& rows) override {
+    GatherSteps(rows, keys_, keys_, keys_ + 1, WidthOf(rows));
+  }
 
   static std::vector<Session> Parse(std::optional<std::string_view> value) {
     std::vector<Session> sessions;
@@ -392,7 +403,8 @@ class Sessions : public KeyedSequence {
 
 }  // namespace
 
-std::unique_ptr<StatefulOperator> MakeGate(Flow& flow, Types types, Timing timing, Operator* partner) {
+std::unique_ptr<StatefulOperator> MakeGate(Flow& flow, Types types, Timing timing,
+                                           Operator* partner) {
   return std::make_unique<Gate>(flow, std::move(types), timing, partner);
 }
 
@@ -400,7 +412,8 @@ std::unique_ptr<StatefulOperator> MakeRisingRows(Flow& flow, Types types, size_t
   return std::make_unique<RisingRows>(flow, std::move(types), keys);
 }
 
-std::unique_ptr<StatefulOperator> MakeKeyedLateFilter(Flow& flow, Types types, size_t keys, int64_t range_micros) {
+std::unique_ptr<StatefulOperator> MakeKeyedLateFilter(Flow& flow, Types types, size_t keys,
+                                                      int64_t range_micros) {
   return std::make_unique<KeyedLateFilter>(flow, std::move(types), keys, range_micros);
 }
 

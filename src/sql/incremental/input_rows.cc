@@ -78,8 +78,10 @@ void InputRows::Take(Chunk& held) {
     const duckdb::string_t& bytes = duckdb::FlatVector::GetData<duckdb::string_t>(identities)[row];
     std::string key = KeyOf({bytes.GetData(), bytes.GetSize()});
     auto found = places_.find(key);
-    if (found == places_.end()) found = places_.emplace(keys_.emplace_back(std::move(key)), places_.size()).first;
-    Change& change = changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]), marks[row]);
+    if (found == places_.end())
+      found = places_.emplace(keys_.emplace_back(std::move(key)), places_.size()).first;
+    Change& change =
+        changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]), marks[row]);
     AppendFixed(arrival[row], change.row);
     if (!IsRetraction(change.kind)) encoder.Values(0, width, row, change.row);
     change_bytes_ += std::ssize(change.row) + static_cast<int64_t>(4 * sizeof(Change));
@@ -100,8 +102,8 @@ void InputRows::Flush() {
   RowBuilder new_versions = WideEmitter([this](Chunk& rows) { versions->Push(0, rows); });
   for (size_t i = 0; i < changes_.size(); ++i) {
     const Change& change = changes_[i];
-    const bool is_replaced = has_key && change.kind == RowKind::kBefore && i + 1 < changes_.size() &&
-                             changes_[i + 1].identity == change.identity;
+    const bool is_replaced = has_key && change.kind == RowKind::kBefore &&
+                             i + 1 < changes_.size() && changes_[i + 1].identity == change.identity;
     if (!is_replaced) Apply(change, values[change.identity], out, new_versions);
   }
   out.Flush();
@@ -116,7 +118,8 @@ void InputRows::Flush() {
   Write(writes_);
 }
 
-void InputRows::Apply(const Change& change, std::string& value, RowBuilder& out, RowBuilder& new_versions) {
+void InputRows::Apply(const Change& change, std::string& value, RowBuilder& out,
+                      RowBuilder& new_versions) {
   const bool adds = !IsRetraction(change.kind);
   const std::string_view values = std::string_view(change.row).substr(kFixedBytes);
   if (!value.empty() && (has_key || !adds)) {
@@ -124,10 +127,12 @@ void InputRows::Apply(const Change& change, std::string& value, RowBuilder& out,
     const std::string_view old = in.Take(in.Zigzag());
     if (adds && old.substr(kFixedBytes) == values) return;
     out.Values(old.substr(kFixedBytes)).End(ReadFixed(old), -1, change.mark);
-    if (!adds && versions != nullptr) new_versions.Values(old.substr(kFixedBytes)).End(ReadFixed(change.row), -1, change.mark);
+    if (!adds && versions != nullptr)
+      new_versions.Values(old.substr(kFixedBytes)).End(ReadFixed(change.row), -1, change.mark);
     value.erase(0, value.size() - in.remaining());
   } else if (!adds && !has_key) {
-    flow_.context().Notice(traits.name + " has retracted a row that it had not given; declare its PRIMARY KEY");
+    flow_.context().Notice(traits.name +
+                           " has retracted a row that it had not given; declare its PRIMARY KEY");
   }
   if (!adds) return;
   out.Values(values).End(ReadFixed(change.row), 1, change.mark);

@@ -24,7 +24,9 @@ class InputRows : public StatefulOperator {
 
   /// An identity's key in the state. Its value is an arrival and a row, with its size, or several.
   std::string KeyOf(std::string_view identity) const;
-  static std::string_view IdentityIn(std::string_view key) { return key.substr(StateEntry::kTableBytes + 1); }
+  static std::string_view IdentityIn(std::string_view key) {
+    return key.substr(StateEntry::kTableBytes + 1);
+  }
   const std::string& table() const { return table_; }
 
   Watermark WatermarkWithout(const Sources& ignored) const override {
@@ -50,7 +52,9 @@ class InputRows : public StatefulOperator {
   void Gather(int, Chunk&) override {}
   void Flush() override;
   void EndFlush() override;
-  int64_t Arrive(int64_t time) { return flow_.last_arrival = std::max({flow_.last_arrival + 1, flow_.least_arrival, time}); }
+  int64_t Arrive(int64_t time) {
+    return flow_.last_arrival = std::max({flow_.last_arrival + 1, flow_.least_arrival, time});
+  }
   RowBuilder WideEmitter(const std::function<void(Chunk&)>& emit) const;
 
   /// A change that waits for its identity's stored value.

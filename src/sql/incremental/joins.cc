@@ -53,9 +53,11 @@ class Joiner : public StatefulOperator {
       AppendFixed(arrivals[row], key);
       encoder.Values(keys, WidthOf(rows), row, key);
       bool can_match = true;
-      for (size_t i = 0; i < keys; ++i) can_match &= plan_.matches_nulls[i] || !encoder.IsNull(i, row);
+      for (size_t i = 0; i < keys; ++i)
+        can_match &= plan_.matches_nulls[i] || !encoder.IsNull(i, row);
       if (can_match) {
-        changes_[side]->Count(key, group_size, StampFor(encoder, WidthOf(rows) - 1, row), weights[row]);
+        changes_[side]->Count(key, group_size, StampFor(encoder, WidthOf(rows) - 1, row),
+                              weights[row]);
       } else if (Tallies(side)) {
         if (!lonely) lonely.emplace(types, [this](Chunk& out) { Emit(out); });
         GiveAlone(side, std::string_view(key).substr(group_size), weights[row], 0, *lonely);
@@ -67,7 +69,8 @@ class Joiner : public StatefulOperator {
   // Gives what a row comes to, apart from its pairs, while it has that many partners.
   void GiveAlone(int side, std::string_view row, int64_t weight, int64_t partners,
                  RowBuilder& out) const {
-    if (plan_.kind != StreamJoin::kMark && (partners > 0) != (plan_.kind == StreamJoin::kSemi)) return;
+    if (plan_.kind != StreamJoin::kMark && (partners > 0) != (plan_.kind == StreamJoin::kSemi))
+      return;
     out.Nulls(side == 1 ? plan_.rows[0].size() : 0).Values(row.substr(kFixedBytes));
     if (side == 0 && plan_.gives_pairs()) out.Nulls(plan_.rows[1].size());
     if (plan_.kind == StreamJoin::kMark) out.Integer(partners > 0 ? 1 : 0);
@@ -76,7 +79,8 @@ class Joiner : public StatefulOperator {
 
   void CheckSingle(int64_t partners) const {
     if (plan_.kind == StreamJoin::kSingle && partners > 1)
-      throw duckdb::InvalidInputException("a subquery that stands for a value has given several rows");
+      throw duckdb::InvalidInputException(
+          "a subquery that stands for a value has given several rows");
   }
 
   // The right side goes first, as it is usually what the left looks up.
@@ -103,7 +107,8 @@ class Joiner : public StatefulOperator {
         for (const StateEntry& change : group) {
           const std::string_view left = side == 0 ? change.member() : partner->member();
           const std::string_view right = side == 0 ? partner->member() : change.member();
-          pairs_.push_back({static_cast<size_t>(&change - all.data()), partners_.size() - 1, partner->count});
+          pairs_.push_back(
+              {static_cast<size_t>(&change - all.data()), partners_.size() - 1, partner->count});
           pairs.Values(left.substr(kFixedBytes)).Values(right.substr(kFixedBytes));
           pairs.End(std::max(ReadFixed(left), ReadFixed(right)), change.count * partner->count);
         }
@@ -127,8 +132,10 @@ class Joiner : public StatefulOperator {
   // Until they are written, the changes' tallies are their numbers of partners.
   void Match(Chunk& rows, std::vector<StateEntry>& changes) {
     duckdb::SelectionVector passed(rows.size());
-    const size_t count = plan_.condition ? duckdb::ExpressionExecutor(client(), *plan_.condition).SelectExpression(rows, passed)
-                                         : rows.size();
+    const size_t count =
+        plan_.condition
+            ? duckdb::ExpressionExecutor(client(), *plan_.condition).SelectExpression(rows, passed)
+            : rows.size();
     for (size_t i = 0; i < count; ++i) {
       const Pair& pair = pairs_[count == rows.size() ? i : passed.get_index(i)];
       changes[pair.change].tally += pair.partner_count;
@@ -190,7 +197,8 @@ class TemporalJoiner : public StatefulOperator {
       key = table_;
       encoder.Keys(0, keys_, row, key);
       const size_t group_size = key.size();
-      int64_t time = encoder.IsNull(last, row) ? kNoTime : static_cast<int64_t>(encoder.Integer(last, row));
+      int64_t time =
+          encoder.IsNull(last, row) ? kNoTime : static_cast<int64_t>(encoder.Integer(last, row));
       if (side == 0) {
         AppendFixed(~time, key);
         AppendFixed(arrivals[row], key);

@@ -30,7 +30,8 @@ class ResultMessages : public Messages {
     Json row = Json::object();
     for (int column = 0; column < all_.rows->num_columns(); ++column) {
       const auto value = all_.rows->column(column)->GetScalar(message).ValueOr(nullptr);
-      row[all_.rows->column_name(column)] = value && value->is_valid ? Json(value->ToString()) : Json();
+      row[all_.rows->column_name(column)] =
+          value && value->is_valid ? Json(value->ToString()) : Json();
     }
     return {{"place", "a row of the result"}, {"op", ShortName(all_.kinds[message])}, {"row", row}};
   }
@@ -78,12 +79,14 @@ KeptQuery::KeptQuery(StreamJob& job, std::unique_ptr<Dataflow> dataflow,
       dataflow_(std::move(dataflow)),
       flow_(dataflow_->flow()),
       zone_(ZoneOf(*flow_.engine)),
-      signature_(DigestOf(absl::StrCat(options_.definition, zone_.ToString(), dataflow_->Layout()))),
+      signature_(
+          DigestOf(absl::StrCat(options_.definition, zone_.ToString(), dataflow_->Layout()))),
       result_(job.context(), std::move(result), {job.options().reject_path}),
       settled_(flow_.store) {
   for (InputRows* rows : dataflow_->inputs()) {
     const QueryInput::Options& given = options_.inputs.at(inputs_.size());
-    inputs_.push_back(rows != nullptr ? std::make_shared<QueryInput>(*this, *rows, given) : nullptr);
+    inputs_.push_back(rows != nullptr ? std::make_shared<QueryInput>(*this, *rows, given)
+                                      : nullptr);
     if (rows != nullptr) inputs_.back()->Reset({});
   }
   dataflow_->deliver = [this](Changes changes) {
@@ -129,8 +132,8 @@ Status KeptQuery::Load(std::span<const std::unique_ptr<DeclaredSource>> sources)
   for (const QueryInput::Options& input : options_.inputs) {
     if (!input.resnapshot.empty()) resnapshots_[input.name] = input.resnapshot;
   }
-  ARROW_RETURN_NOT_OK(
-      Explained(Catching([&] { return is_rebuilding_ ? Rebuild(stored, all, sources) : Resume(stored); })));
+  ARROW_RETURN_NOT_OK(Explained(
+      Catching([&] { return is_rebuilding_ ? Rebuild(stored, all, sources) : Resume(stored); })));
   NoteSettled();
   const std::lock_guard lock(mutex_);
   failure_ = Status::OK();
@@ -174,14 +177,17 @@ Status KeptQuery::Rebuild(const Json& stored, const Positions& all,
     QueryInput::Stored old{.positions = sources[i]->Own(all)};
     for (const auto& [name, json] : Member(stored, "inputs").items()) {
       if (!sources[i]->Own(ParseInput(json).positions).empty()) old = ParseInput(json);
-      if (name == inputs_[i]->options().name && !sources[i]->Own(ParseInput(json).positions).empty()) break;
+      if (name == inputs_[i]->options().name &&
+          !sources[i]->Own(ParseInput(json).positions).empty())
+        break;
     }
     if (old.positions.empty()) continue;
     // A rebuild that is asked for starts where the table's options say.
     const Positions first = is_asked ? Positions() : old.first.value_or(Positions());
     ARROW_ASSIGN_OR_RAISE(Positions start, sources[i]->Rewind(first, old.positions, !is_asked));
     inputs_[i]->Reset({.positions = std::move(start)});
-    if (owed_) (*owed_)[inputs_[i].get()] = inputs_[i]->rows().traits.has_changes ? 0 : old.messages;
+    if (owed_)
+      (*owed_)[inputs_[i].get()] = inputs_[i]->rows().traits.has_changes ? 0 : old.messages;
   }
   const auto has_read = [](const Json& input) { return !input.at("positions").empty(); };
   if (owed_ && owed_->empty() && std::ranges::any_of(stored.at("inputs"), has_read))
@@ -228,7 +234,7 @@ Status KeptQuery::Fail(const Status& error) {
   const bool may_pass = IsCommitConflict(error) || IsUnavailable(error) ||
                         IsCommitOutcomeUnknown(error) || IsDiskFull(error);
   const std::lock_guard lock(mutex_);
-  failure_ &= !table()                   ? Status::IOError(error.message())
+  failure_ &= !table()                    ? Status::IOError(error.message())
               : IsPositionMismatch(error) ? Restart()
               : may_pass                  ? Restart(error.message())
                                           : error;
@@ -275,7 +281,8 @@ Status KeptQuery::Add(QueryInput& input, const WriteBatch& batch, const Position
   const std::lock_guard running(running_);
   ARROW_RETURN_NOT_OK(Run([&] { Apply(input, batch); }));
   if (table() && !job_.options().reject_path.empty()) {
-    const std::string start = absl::StrJoin(input.stored().positions, "\n", absl::PairFormatter("="));
+    const std::string start =
+        absl::StrJoin(input.stored().positions, "\n", absl::PairFormatter("="));
     rejects_.emplace_back(absl::StrCat(table()->path(), input.options().name, "\n", start),
                           batch.rejects);
   }
@@ -337,14 +344,14 @@ Result<CommitResult> KeptQuery::CommitResultRows() {
   if (!table()) return CommitResult();
   ARROW_ASSIGN_OR_RAISE(const std::string state, flow_.store.Keep());
   const Positions after = {{options_.owner, ToText(ToJson(state))}};
-  if (std::ranges::includes(own_, after) && batch.counts.messages == 0 &&
-      !batch.replaces)
+  if (std::ranges::includes(own_, after) && batch.counts.messages == 0 && !batch.replaces)
     return CommitResult();
   for (const auto& [identity, rejects] : std::exchange(rejects_, {}))
     ARROW_RETURN_NOT_OK(rejects.Keep(context(), job_.options().reject_path, identity));
   ARROW_ASSIGN_OR_RAISE(CommitResult result, result_.sink()->Commit(batch, own_, after));
   own_[options_.owner] = after.begin()->second;
-  job_.Report([&](StreamStatus& status) { status.rejected_messages += batch.counts.rejected_messages; });
+  job_.Report(
+      [&](StreamStatus& status) { status.rejected_messages += batch.counts.rejected_messages; });
   return result;
 }
 

@@ -65,7 +65,9 @@ class KeptQuery : public Sink {
   bool BeginRound(const Round& round);
 
   Result<Positions> ReadPositions(const OwnPositions&) override { return Positions(); }
-  Result<int64_t> Write(const Changes&) override { return Status::NotImplemented("it takes no rows"); }
+  Result<int64_t> Write(const Changes&) override {
+    return Status::NotImplemented("it takes no rows");
+  }
   Result<CommitResult> Commit(const WriteBatch&, const Positions&, const Positions&) override;
   bool shares_commit() const override { return true; }
 

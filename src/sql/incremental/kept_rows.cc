@@ -93,7 +93,8 @@ class KeptRowsScan : public Scan, public std::enable_shared_from_this<KeptRowsSc
     arrow::ArrayVector key;
     for (const int column : input_.identity)
       key.push_back(rows->GetColumnByName(input_.traits.schema->field(column)->name()));
-    ARROW_ASSIGN_OR_RAISE(rows, rows->AddColumn(0, kRecordKey, IdentitiesOf(key, rows->num_rows())));
+    ARROW_ASSIGN_OR_RAISE(rows,
+                          rows->AddColumn(0, kRecordKey, IdentitiesOf(key, rows->num_rows())));
     return WithColumnsOf(*rows, shown);
   }
 

@@ -28,7 +28,8 @@ Watermark Operator::InputWatermark(const Sources& ignored) const {
 
 Watermark Operator::WatermarkWithout(const Sources& ignored) const {
   Watermark watermark = InputWatermark(ignored);
-  if (watermark.time > kNoTime + delay && watermark.time != Watermark::kEnd) watermark.time -= delay;
+  if (watermark.time > kNoTime + delay && watermark.time != Watermark::kEnd)
+    watermark.time -= delay;
   return watermark;
 }
 
@@ -72,7 +73,9 @@ void StatefulOperator::ExpireUpTo(int64_t time) {
   for (const int table : tables_) flow_.store.Expire(table, time);
 }
 
-std::string StatefulOperator::AddTable() { return StateKey(tables_.emplace_back(flow_.NewTable())); }
+std::string StatefulOperator::AddTable() {
+  return StateKey(tables_.emplace_back(flow_.NewTable()));
+}
 
 int64_t StatefulOperator::Passed() const {
   return timing_ == Timing::kClock ? flow_.clock : InputWatermark().time;

@@ -124,7 +124,8 @@ class StatefulOperator : public Operator {
   /// Applies what has been gathered, which EndFlush then drops.
   virtual void Flush() = 0;
   virtual void EndFlush();
-  /// Whether Flush may come between the gathered rows and these, though its inputs have not settled.
+  /// Whether Flush may come between the gathered rows and these, though its inputs have not
+  /// settled.
   virtual bool CanFlushBefore(Chunk& /*rows*/) { return true; }
 
   /// Returns the start of the table's keys. It expires with the operator's time, or else by age.

@@ -13,14 +13,17 @@ namespace {
 bool GoesByPeers(const duckdb::BoundWindowExpression& window) {
   using enum duckdb::ExpressionType;
   const duckdb::ExpressionType type = window.GetExpressionType();
-  if (type == WINDOW_ROW_NUMBER || type == WINDOW_LAG || type == WINDOW_LEAD || type == WINDOW_NTILE)
+  if (type == WINDOW_ROW_NUMBER || type == WINDOW_LAG || type == WINDOW_LEAD ||
+      type == WINDOW_NTILE)
     return false;
-  if (type == WINDOW_RANK || type == WINDOW_RANK_DENSE || type == WINDOW_PERCENT_RANK || type == WINDOW_CUME_DIST)
+  if (type == WINDOW_RANK || type == WINDOW_RANK_DENSE || type == WINDOW_PERCENT_RANK ||
+      type == WINDOW_CUME_DIST)
     return true;
   using Boundary = duckdb::WindowBoundary;
   const auto counts_rows = [](duckdb::WindowBoundary bound) {
-    return bound == Boundary::UNBOUNDED_PRECEDING || bound == Boundary::UNBOUNDED_FOLLOWING || bound == Boundary::CURRENT_ROW_ROWS ||
-           bound == Boundary::EXPR_PRECEDING_ROWS || bound == Boundary::EXPR_FOLLOWING_ROWS;
+    return bound == Boundary::UNBOUNDED_PRECEDING || bound == Boundary::UNBOUNDED_FOLLOWING ||
+           bound == Boundary::CURRENT_ROW_ROWS || bound == Boundary::EXPR_PRECEDING_ROWS ||
+           bound == Boundary::EXPR_FOLLOWING_ROWS;
   };
   return !counts_rows(window.start) || !counts_rows(window.end) ||
          window.exclude_clause != duckdb::WindowExcludeMode::NO_OTHER;
@@ -34,13 +37,16 @@ PlanPtr WindowPlan(Fragment& fragment, const OverWindow& over, size_t all_column
   duckdb::vector<BoundPtr> columns;
   for (size_t i = 0; i < over.row.size(); ++i) columns.push_back(fragment.Column(i));
   for (const BoundPtr& given : over.functions) {
-    columns.push_back(ColumnAt(given->return_type, Fragment::kResultTable, window->expressions.size()));
+    columns.push_back(
+        ColumnAt(given->return_type, Fragment::kResultTable, window->expressions.size()));
     window->expressions.push_back(Fragment::Rebound(*given));
     auto& function = window->expressions.back()->Cast<duckdb::BoundWindowExpression>();
     if (!GoesByPeers(function))
-      function.orders.emplace_back(duckdb::OrderType::ASCENDING, duckdb::OrderByNullType::NULLS_LAST, fragment.Column(arrival));
+      function.orders.emplace_back(duckdb::OrderType::ASCENDING,
+                                   duckdb::OrderByNullType::NULLS_LAST, fragment.Column(arrival));
   }
-  for (size_t i = over.row.size(); i < all_columns + kTrailers; ++i) columns.push_back(fragment.Column(i));
+  for (size_t i = over.row.size(); i < all_columns + kTrailers; ++i)
+    columns.push_back(fragment.Column(i));
   return Projected(Above(fragment.Scan(), std::move(window)), std::move(columns));
 }
 
@@ -80,13 +86,15 @@ class RecomputedOver : public StatefulOperator {
       const std::string key = ResultKey(change.key, copy);
       const auto given = ValueOf(results, key);
       if (!given) continue;
-      out.Values(change.member().substr(kFixedBytes)).Values(*given).End(ReadFixed(change.member()), -1);
+      out.Values(change.member().substr(kFixedBytes))
+          .Values(*given)
+          .End(ReadFixed(change.member()), -1);
       writes_.Erase(key, key.size(), change.stamp);
     }
   }
 
   // After its row, a fragment's row has its key and its last results, as bytes. Its mark is
-// its stamp.
+  // its stamp.
   void Flush() override {
     std::span<const StateEntry> changes = rows_.Sorted();
     ThrowIfError(flow_.store.Write(changes));
@@ -104,7 +112,9 @@ class RecomputedOver : public StatefulOperator {
         for (int64_t copy = 0; copy < entry->count; ++copy) {
           const std::string key = ResultKey(entry->key, copy);
           fragment.rows().Values(entry->member().substr(kFixedBytes)).Bytes(key);
-          fragment.rows().Bytes(ValueOf(results, key).value_or("")).End(ReadFixed(entry->member()), 1, group[0].stamp);
+          fragment.rows()
+              .Bytes(ValueOf(results, key).value_or(""))
+              .End(ReadFixed(entry->member()), 1, group[0].stamp);
         }
       }
     }
@@ -173,7 +183,8 @@ class SlidingOver : public OrderedOver {
  public:
   SlidingOver(Flow& flow, OverWindow given, Reach reach, Timing timing)
       : OrderedOver(flow, Joined(given.row, TypesOf(given.functions)),
-                    reach.rows == 0 && reach.micros != Reach::kAll ? timing : Timing::kNone, given.keys),
+                    reach.rows == 0 && reach.micros != Reach::kAll ? timing : Timing::kNone,
+                    given.keys),
         plan_(std::move(given)),
         reach_(reach) {}
 
@@ -190,7 +201,8 @@ class SlidingOver : public OrderedOver {
       AppendFixed(~arrivals[row], key);
       encoder.Values(keys_ + 1, WidthOf(rows), row, key);
       // Flink keeps rows half as long again as their frame, for those that are late.
-      const int64_t needed = timing_ == Timing::kNone ? 0 : time + reach_.micros * 3 / 2 + kTickMicros;
+      const int64_t needed =
+          timing_ == Timing::kNone ? 0 : time + reach_.micros * 3 / 2 + kTickMicros;
       rows_.Count(key, group_size, StampFor(needed), weights[row]);
     }
   }

@@ -5,8 +5,9 @@
 
 namespace cowl::incremental {
 
-/// Window functions that have one PARTITION BY and one ORDER BY. The operators take the keys, then a
-/// time if the rows come in the order of one, and then the row. They give the row and the functions.
+/// Window functions that have one PARTITION BY and one ORDER BY. The operators take the keys, then
+/// a time if the rows come in the order of one, and then the row. They give the row and the
+/// functions.
 struct OverWindow {
   Types row;
   size_t keys = 0;

@@ -26,9 +26,12 @@ Relation Planner::PlanQuery() {
 Relation Planner::Convert(Plan& step, const Request& request) {
   using enum duckdb::LogicalOperatorType;
   const bool is_plain = step.type == LOGICAL_PROJECTION || step.type == LOGICAL_FILTER;
-  if (!bound_.IsStreaming(step) && !(request.gives_versions && is_plain)) return ConvertConstant(step, request);
+  if (!bound_.IsStreaming(step) && !(request.gives_versions && is_plain))
+    return ConvertConstant(step, request);
   if (request.gives_versions && !is_plain && step.type != LOGICAL_GET)
-    Refuse("FOR SYSTEM_TIME AS OF a view that does more than filter, project or keep the last row of each key");
+    Refuse(
+        "FOR SYSTEM_TIME AS OF a view that does more than filter, project or keep the last row of "
+        "each key");
   switch (step.type) {
     case LOGICAL_GET:
       if (!step.children.empty()) Refuse("a table function of a stream's rows");
@@ -62,7 +65,8 @@ Relation Planner::Convert(Plan& step, const Request& request) {
     case LOGICAL_MATERIALIZED_CTE:
       return Convert(*step.children[1], request);
     case LOGICAL_CTE_REF:
-      return ConvertAs(bound_.SourceOf(step), step.Cast<duckdb::LogicalCTERef>().table_index, request);
+      return ConvertAs(bound_.SourceOf(step), step.Cast<duckdb::LogicalCTERef>().table_index,
+                       request);
     case LOGICAL_DELIM_GET: {
       auto& join = bound_.SourceOf(step).Cast<duckdb::LogicalComparisonJoin>();
       Request below;
@@ -82,13 +86,16 @@ Relation Planner::ConvertStream(duckdb::LogicalGet& scan, const Request& request
   const auto number = scan.parameters.at(0).GetValue<int64_t>();
   const SourceTraits& traits = streams_.at(number);
   if (traits.is_log && traits.key.empty())
-    Refuse("a query that keeps state of " + traits.name + ", which has no key,", "declare a PRIMARY KEY, and its columns");
+    Refuse("a query that keeps state of " + traits.name + ", which has no key,",
+           "declare a PRIMARY KEY, and its columns");
   InputRows*& input = inputs[number];
   if (input == nullptr) {
     // The scan's last column is for a query that keeps no state.
-    auto made = std::make_unique<InputRows>(flow_, Types(scan.returned_types.begin(), scan.returned_types.end() - 1), traits);
+    auto made = std::make_unique<InputRows>(
+        flow_, Types(scan.returned_types.begin(), scan.returned_types.end() - 1), traits);
     input = made.get();
-    Add(std::move(made), {}, traits.name + (traits.has_changes ? ": keeps each row, to retract it" : ""));
+    Add(std::move(made), {},
+        traits.name + (traits.has_changes ? ": keeps each row, to retract it" : ""));
   }
   Relation rows{.last = input, .updates = traits.has_changes};
   for (size_t i = 0; i < input->types.size(); ++i) rows.columns.push_back(NewColumn());
@@ -127,7 +134,8 @@ Relation Planner::ConvertConstant(Plan& step, const Request& request) {
     constant.columns.push_back(columns[i]);
     constant.types.push_back(step.types[i]);
   }
-  Relation rows = Add(MakeConstantRows(flow_, constant), {}, "tables that are read once, when the query first starts");
+  Relation rows = Add(MakeConstantRows(flow_, constant), {},
+                      "tables that are read once, when the query first starts");
   rows.columns = constant.columns;
   rows.roles.resize(rows.columns.size());
   return rows;
@@ -140,7 +148,8 @@ Relation Planner::ConvertProjection(duckdb::LogicalProjection& projection, const
     const Binding column(projection.table_index, i);
     const duckdb::Expression& expression = *projection.expressions[i];
     // A version's time is needed, though no expression above may name it.
-    const bool is_time = request.gives_versions && (expression.return_type == Type::TIMESTAMP || expression.return_type == Type::TIMESTAMP_TZ);
+    const bool is_time = request.gives_versions && (expression.return_type == Type::TIMESTAMP ||
+                                                    expression.return_type == Type::TIMESTAMP_TZ);
     if (!request.needed.contains(column) && !is_time) continue;
     AddUses(expression, below.needed);
     outputs.emplace_back(column, expression.Copy());
@@ -166,10 +175,12 @@ Relation Planner::ConvertFilter(Plan& filter, const Request& request) {
   }
   Plan& child = *filter.children[0];
   if (!request.gives_versions &&
-      (child.type == LOGICAL_CROSS_PRODUCT || ((child.type == LOGICAL_COMPARISON_JOIN || child.type == LOGICAL_ANY_JOIN) &&
-                                               child.Cast<duckdb::LogicalJoin>().join_type == duckdb::JoinType::INNER)))
+      (child.type == LOGICAL_CROSS_PRODUCT ||
+       ((child.type == LOGICAL_COMPARISON_JOIN || child.type == LOGICAL_ANY_JOIN) &&
+        child.Cast<duckdb::LogicalJoin>().join_type == duckdb::JoinType::INNER)))
     return ConvertJoin(child, std::move(conditions), request);
-  Relation rows = Filter(Convert(child, Below(request, filter)), std::move(conditions), request.gives_versions);
+  Relation rows =
+      Filter(Convert(child, Below(request, filter)), std::move(conditions), request.gives_versions);
   if (key && request.gives_versions) rows.unique = key;
   return rows;
 }
@@ -182,7 +193,8 @@ Relation Planner::ConvertUnnest(duckdb::LogicalUnnest& unnest, const Request& re
   std::vector<Binding> items;
   for (const BoundPtr& call : unnest.expressions) {
     const duckdb::Expression& list = *call->Cast<duckdb::BoundUnnestExpression>().child;
-    if (list.return_type.InternalType() != duckdb::PhysicalType::LIST) Refuse("unnest of anything but a list");
+    if (list.return_type.InternalType() != duckdb::PhysicalType::LIST)
+      Refuse("unnest of anything but a list");
     outputs.emplace_back(NewColumn(), list.Copy());
     types.push_back(call->return_type);
     items.emplace_back(unnest.unnest_index, items.size());
@@ -193,7 +205,8 @@ Relation Planner::ConvertUnnest(duckdb::LogicalUnnest& unnest, const Request& re
   return result;
 }
 
-Relation Planner::ConvertAs(Plan& step, duckdb::idx_t table, const Request& request, bool needs_all) {
+Relation Planner::ConvertAs(Plan& step, duckdb::idx_t table, const Request& request,
+                            bool needs_all) {
   const auto columns = step.GetColumnBindings();
   Request below;
   for (size_t i = 0; i < columns.size(); ++i) {
@@ -202,7 +215,8 @@ Relation Planner::ConvertAs(Plan& step, duckdb::idx_t table, const Request& requ
   const Relation rows = Convert(step, below);
   Outputs outputs;
   for (size_t i = 0; i < columns.size(); ++i) {
-    if (below.needed.contains(columns[i])) outputs.emplace_back(Binding(table, i), rows.Column(columns[i]));
+    if (below.needed.contains(columns[i]))
+      outputs.emplace_back(Binding(table, i), rows.Column(columns[i]));
   }
   return Project(rows, std::move(outputs));
 }
@@ -234,7 +248,8 @@ Relation Planner::ConvertSetOperation(duckdb::LogicalSetOperation& step, const R
     const Outputs all = Copies(part);
     std::vector<const duckdb::Expression*> keys;
     for (const auto& [column, expression] : all) keys.push_back(expression.get());
-    part = step.setop_all ? Top(part, keys, {}, {.limit = INT64_MAX}, {part.columns.begin(), part.columns.end()}, NewColumn())
+    part = step.setop_all ? Top(part, keys, {}, {.limit = INT64_MAX},
+                                {part.columns.begin(), part.columns.end()}, NewColumn())
                           : Distinct(part);
   }
   Outputs renamed;
@@ -247,8 +262,8 @@ Relation Planner::ConvertSetOperation(duckdb::LogicalSetOperation& step, const R
         ColumnAt(parts[1].last->types[i], column.table_index, column.column_index)));
   }
   const bool subtracts = step.type == duckdb::LogicalOperatorType::LOGICAL_EXCEPT;
-  return Join(parts[0], Project(parts[1], std::move(renamed)), subtracts ? StreamJoin::kAnti : StreamJoin::kSemi,
-              std::move(equal), request.needed);
+  return Join(parts[0], Project(parts[1], std::move(renamed)),
+              subtracts ? StreamJoin::kAnti : StreamJoin::kSemi, std::move(equal), request.needed);
 }
 
 }  // namespace cowl::incremental

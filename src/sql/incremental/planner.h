@@ -69,7 +69,8 @@ class Planner {
     Bindings needed;
     /// Only projections are above it.
     bool is_top = false;
-    /// It gives a temporal join every version of its rows, and retracts only those that are deleted.
+    /// It gives a temporal join every version of its rows, and retracts only those that are
+    /// deleted.
     bool gives_versions = false;
   };
 
@@ -82,7 +83,8 @@ class Planner {
   Relation ConvertUnnest(duckdb::LogicalUnnest& unnest, const Request& request);
   Relation ConvertSetOperation(duckdb::LogicalSetOperation& step, const Request& request);
   /// Converts `step`, and gives its columns those of the same places in `table`.
-  Relation ConvertAs(Plan& step, duckdb::idx_t table, const Request& request, bool needs_all = false);
+  Relation ConvertAs(Plan& step, duckdb::idx_t table, const Request& request,
+                     bool needs_all = false);
   Relation Union(const std::vector<Relation>& parts);
 
   // relations.cc
@@ -106,34 +108,44 @@ class Planner {
   static TimeRole RoleOf(const Relation& rows, const duckdb::Expression& expression);
   Timing UseTiming(const Relation& rows, Timing timing);
   /// The result has the first input's properties, and its columns.
-  Relation Add(std::unique_ptr<Operator> made, const std::vector<const Relation*>& from, std::string description = "");
+  Relation Add(std::unique_ptr<Operator> made, const std::vector<const Relation*>& from,
+               std::string description = "");
   Relation Project(const Relation& rows, Outputs outputs, bool is_top = false);
   Relation Filter(const Relation& rows, Conditions conditions, bool keeps_failed = false);
   static BoundPtr AllOf(Conditions conditions);
   /// Gives a result that has only those columns, after `skipped` that the operator does not give.
-  static void SetColumns(Relation& result, const Relation& input, size_t skipped, const std::vector<Binding>& added);
+  static void SetColumns(Relation& result, const Relation& input, size_t skipped,
+                         const std::vector<Binding>& added);
   static std::string Listed(const std::vector<const duckdb::Expression*>& expressions);
 
   // plan_windows.cc
   /// The end of the window that the expressions name, if they have its start too.
-  static const duckdb::Expression* WindowAmong(const Relation& rows, const std::vector<const duckdb::Expression*>& keys);
+  static const duckdb::Expression* WindowAmong(const Relation& rows,
+                                               const std::vector<const duckdb::Expression*>& keys);
   /// The time at which the window that has that end closes.
   BoundPtr ClosingOf(const Relation& rows, const duckdb::Expression& end);
   /// Adds a last column, and drops the rows that are late by it unless `drops` is unset.
-  Relation DropLate(const Relation& rows, Binding column, BoundPtr time, bool drops, std::vector<LateFilter*>& filters);
+  Relation DropLate(const Relation& rows, Binding column, BoundPtr time, bool drops,
+                    std::vector<LateFilter*>& filters);
   /// Holds the rows until the time has passed.
-  Relation Hold(const Relation& rows, BoundPtr time, Timing timing, const std::vector<LateFilter*>& filters,
-                const std::string& description, Operator* partner = nullptr);
+  Relation Hold(const Relation& rows, BoundPtr time, Timing timing,
+                const std::vector<LateFilter*>& filters, const std::string& description,
+                Operator* partner = nullptr);
   /// Runs `keep` on the rows or, if the keys name a window, on those that are not late for it, and
   /// gives that window's result once it has closed. `keep` gives the closing time as it gets it.
-  Relation ByKeys(const Relation& rows, const std::vector<const duckdb::Expression*>& keys,
-                  const std::function<Relation(const Relation&, Timing, std::optional<Binding> closing)>& keep);
+  /// With `closes_itself`, its last operator does the waiting.
+  Relation ByKeys(
+      const Relation& rows, const std::vector<const duckdb::Expression*>& keys,
+      const std::function<Relation(const Relation&, Timing, std::optional<Binding> closing)>& keep,
+      bool closes_itself = false);
   Relation ConvertSessions(duckdb::LogicalWindow& window, const Request& request, Relation rows);
   Relation ConvertWindow(duckdb::LogicalWindow& window, const Request& request);
   using Functions = std::vector<std::pair<Binding, const duckdb::BoundWindowExpression*>>;
   Relation Over(const Relation& rows, const Functions& functions, const Bindings& needed);
-  Relation OverInOrder(Relation rows, const Functions& functions, const Bindings& needed, Reach reach);
-  Relation InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window, bool is_bounded, Reach reach, Binding life);
+  Relation OverInOrder(Relation rows, const Functions& functions, const Bindings& needed,
+                       Reach reach);
+  Relation InTimeOrder(const Relation& rows, const duckdb::BoundWindowExpression& window,
+                       bool is_bounded, Reach reach, Binding life);
   std::optional<Reach> ReachOf(const duckdb::BoundWindowExpression& window);
   /// What an expression adds to its one column, if that is a time and the sum always the same.
   std::optional<int64_t> ShiftOf(const duckdb::Expression& expression);
@@ -141,7 +153,8 @@ class Planner {
   // plan_groups.cc
   Relation ConvertAggregate(duckdb::LogicalAggregate& step, const Request& request);
   using Aggregates = std::vector<std::pair<Binding, const duckdb::BoundAggregateExpression*>>;
-  Relation Aggregate(const Relation& rows, Outputs keys, const Aggregates& aggregates, bool is_total = false);
+  Relation Aggregate(const Relation& rows, Outputs keys, const Aggregates& aggregates,
+                     bool is_total = false);
   Relation Distinct(const Relation& rows) { return Aggregate(rows, Copies(rows), {}); }
   Relation ConvertDistinct(duckdb::LogicalDistinct& step, const Request& request);
   Relation ConvertLimit(duckdb::LogicalLimit& step, const Request& request);
@@ -149,8 +162,8 @@ class Planner {
   std::optional<Relation> ConvertRanked(Plan& filter, const Request& request);
   /// `top` says how to rank. With `rank`, that column is given too.
   Relation Top(const Relation& rows, const std::vector<const duckdb::Expression*>& keys,
-               std::span<const duckdb::BoundOrderByNode> orders, TopRows top, const Bindings& needed,
-               std::optional<Binding> rank = std::nullopt);
+               std::span<const duckdb::BoundOrderByNode> orders, TopRows top,
+               const Bindings& needed, std::optional<Binding> rank = std::nullopt);
 
   // plan_joins.cc
   struct JoinKeys {
@@ -165,11 +178,14 @@ class Planner {
   /// With kMark, `mark` is the added column. With a timing, each side's last column is its stamp.
   Relation Join(const Relation& left, Relation right, StreamJoin::Kind kind, Conditions conditions,
                 const Bindings& needed, Binding mark = {}, Timing timing = Timing::kNone);
-  Relation MarkJoin(const Relation& left, const Relation& right, Conditions conditions, const Bindings& needed, Binding mark);
-  std::optional<Relation> WindowJoin(const Relation& left, const Relation& right, StreamJoin::Kind kind,
-                                     Conditions& conditions, const Bindings& needed);
-  std::optional<Relation> IntervalJoin(const Relation& left, const Relation& right, StreamJoin::Kind kind,
-                                       Conditions& conditions, const Bindings& needed);
+  Relation MarkJoin(const Relation& left, const Relation& right, Conditions conditions,
+                    const Bindings& needed, Binding mark);
+  std::optional<Relation> WindowJoin(const Relation& left, const Relation& right,
+                                     StreamJoin::Kind kind, Conditions& conditions,
+                                     const Bindings& needed);
+  std::optional<Relation> IntervalJoin(const Relation& left, const Relation& right,
+                                       StreamJoin::Kind kind, Conditions& conditions,
+                                       const Bindings& needed);
   Relation TemporalJoin(const Relation& left, Plan& versions, const duckdb::Expression& time,
                         StreamJoin::Kind kind, Conditions conditions, const Bindings& needed);
 

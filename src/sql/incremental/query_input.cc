@@ -111,11 +111,12 @@ Result<int64_t> QueryInput::Write(const Changes& given) {
 Status QueryInput::Hold(const Changes& changes) {
   const int64_t count = changes.rows->num_rows();
   const absl::Time now = context_.Now();
-  ARROW_ASSIGN_OR_RAISE(std::vector<int64_t> marks, checker_.Check(changes, absl::ToUnixNanos(now)));
+  ARROW_ASSIGN_OR_RAISE(std::vector<int64_t> marks,
+                        checker_.Check(changes, absl::ToUnixNanos(now)));
   ARROW_ASSIGN_OR_RAISE(BatchPtr rows, changes.rows->SelectColumns(needed_));
-  ARROW_ASSIGN_OR_RAISE(const ArrayPtr identities, rows_.traits.has_changes
-                                                       ? KeysOf(*changes.rows)
-                                                       : arrow::MakeArrayOfNull(arrow::utf8(), count));
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr identities,
+                        rows_.traits.has_changes ? KeysOf(*changes.rows)
+                                                 : arrow::MakeArrayOfNull(arrow::utf8(), count));
   if (changes.truncates) {
     batch_.truncates = true;
     batch_.writes.clear();
@@ -137,9 +138,9 @@ Status QueryInput::Hold(const Changes& changes) {
     writes[row] = static_cast<int32_t>(batch_.writes.size()) - 1;
   }
   ARROW_ASSIGN_OR_RAISE(const ArrayPtr bytes, identities->View(arrow::binary()));
-  for (const ArrayPtr& column : {ToArray(std::move(kinds)),
-                                 ToArray(std::vector(count, absl::ToUnixNanos(now))),
-                                 ToArray(std::move(marks)), bytes}) {
+  for (const ArrayPtr& column :
+       {ToArray(std::move(kinds)), ToArray(std::vector(count, absl::ToUnixNanos(now))),
+        ToArray(std::move(marks)), bytes}) {
     const int place = rows->num_columns();
     ARROW_ASSIGN_OR_RAISE(rows, rows->AddColumn(place, absl::StrCat("__cowl_", place), column));
   }

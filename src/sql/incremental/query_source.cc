@@ -51,9 +51,12 @@ class QueryReader : public SourceReader {
   }
 
   bool IsAtBoundary() const override {
-    return std::ranges::all_of(parts_, [](const Part& part) { return part.reader->IsAtBoundary(); });
+    return std::ranges::all_of(parts_,
+                               [](const Part& part) { return part.reader->IsAtBoundary(); });
   }
-  bool HasEnded() const override { return HaveAllEnded() && (job_.options().drain || !is_rebuild_); }
+  bool HasEnded() const override {
+    return HaveAllEnded() && (job_.options().drain || !is_rebuild_);
+  }
   bool IsBehind() const override {
     return std::ranges::any_of(parts_, [](const Part& part) { return part.reader->IsBehind(); });
   }
@@ -79,7 +82,8 @@ class QueryReader : public SourceReader {
 
   std::vector<TablePipeline*> Pipelines() override {
     std::vector<TablePipeline*> all;
-    for (const Part& part : parts_) std::ranges::copy(part.reader->Pipelines(), std::back_inserter(all));
+    for (const Part& part : parts_)
+      std::ranges::copy(part.reader->Pipelines(), std::back_inserter(all));
     return all;
   }
 
@@ -91,7 +95,8 @@ class QueryReader : public SourceReader {
     const bool is_last = HaveAllEnded();
     bool has_news = query_->BeginRound(
         {is_last,
-         is_last && std::ranges::all_of(parts_, [this](const Part& part) { return IsFinite(part); }),
+         is_last &&
+             std::ranges::all_of(parts_, [this](const Part& part) { return IsFinite(part); }),
          job_.context().Now()});
     for (const Part& part : parts_) {
       has_news |= NoteProgress(part, is_last);
@@ -104,9 +109,8 @@ class QueryReader : public SourceReader {
         continue;
       for (QueryInput* input : part.inputs) input->TakeWatermark();
     }
-    committer_.Add({.sink = query_, .on_done = [](const Result<CommitResult>& result) {
-                      return result.status();
-                    }});
+    committer_.Add({.sink = query_,
+                    .on_done = [](const Result<CommitResult>& result) { return result.status(); }});
     return Status::OK();
   }
 
@@ -171,14 +175,16 @@ class QuerySource : public Source {
       sources_.clear();
       for (const auto& input : query_->inputs()) {
         const size_t number = sources_.size();
-        if (sources_.emplace_back(); input) ARROW_RETURN_NOT_OK(open_(number).Value(&sources_.back()));
+        if (sources_.emplace_back(); input)
+          ARROW_RETURN_NOT_OK(open_(number).Value(&sources_.back()));
       }
     }
     ARROW_RETURN_NOT_OK(query_->Load(sources_));
     if (!are_sources_ready_) ARROW_RETURN_NOT_OK(Feed(job));
     are_sources_ready_ = !query_->is_rebuilding();
     auto reader = std::make_unique<QueryReader>(job, query_, is_batch_);
-    for (const Feeder& feeder : feeders_) ARROW_RETURN_NOT_OK(query_->Explained(reader->Open(feeder)));
+    for (const Feeder& feeder : feeders_)
+      ARROW_RETURN_NOT_OK(query_->Explained(reader->Open(feeder)));
     return reader;
   }
 

@@ -11,9 +11,10 @@ namespace cowl::incremental {
 namespace {
 
 // The expression without the marks that leave a value what it is.
-const duckdb::Expression& Unmarked(const duckdb::Expression& expression) {
-  const auto* mark = AsMark(expression);
-  return mark != nullptr && !AsMark(expression, "watermark") ? Unmarked(*mark->at(1)) : expression;
+const duckdb::Expression* Unmarked(const duckdb::Expression* expression) {
+  const auto* mark = AsMark(*expression);
+  return mark != nullptr && !AsMark(*expression, "watermark") ? Unmarked(mark->at(1).get())
+                                                              : expression;
 }
 
 }  // namespace
@@ -24,34 +25,42 @@ std::optional<size_t> Relation::PlaceOf(const Binding& column) const {
 }
 
 BoundPtr Relation::Column(const Binding& column) const {
-  return duckdb::make_uniq<duckdb::BoundColumnRefExpression>(last->types[PlaceOf(column).value()], column);
+  return duckdb::make_uniq<duckdb::BoundColumnRefExpression>(last->types[PlaceOf(column).value()],
+                                                             column);
 }
 
 void Planner::Refuse(const std::string& what, const std::string& remedy) {
-  throw duckdb::NotImplementedException("%s", what + " is not supported over a stream" + (remedy.empty() ? "" : "; " + remedy));
+  throw duckdb::NotImplementedException(
+      "%s", what + " is not supported over a stream" + (remedy.empty() ? "" : "; " + remedy));
 }
 
 Planner::Request Planner::Below(const Request& request, Plan& step) {
   Request below{.needed = request.needed, .gives_versions = request.gives_versions};
-  duckdb::LogicalOperatorVisitor::EnumerateExpressions(step, [&](BoundPtr* expression) { AddUses(**expression, below.needed); });
+  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
+      step, [&](BoundPtr* expression) { AddUses(**expression, below.needed); });
   return below;
 }
 
 Outputs Planner::Copies(const Relation& rows, const Bindings* only) {
   Outputs outputs;
   for (const Binding& column : rows.columns) {
-    if (only == nullptr || only->contains(column)) outputs.emplace_back(column, rows.Column(column));
+    if (only == nullptr || only->contains(column))
+      outputs.emplace_back(column, rows.Column(column));
   }
   return outputs;
 }
 
-void Planner::Append(Outputs& outputs, Outputs more) { std::ranges::move(more, std::back_inserter(outputs)); }
+void Planner::Append(Outputs& outputs, Outputs more) {
+  std::ranges::move(more, std::back_inserter(outputs));
+}
 
 BoundPtr Planner::BindSql(std::string_view body, duckdb::vector<BoundPtr> arguments) {
   return BindBody(flow_.engine->client(), body, std::move(arguments));
 }
 
-BoundPtr Planner::TrailerColumn(Trailer trailer) { return ColumnAt(Type::BIGINT, kTrailerTable, trailer); }
+BoundPtr Planner::TrailerColumn(Trailer trailer) {
+  return ColumnAt(Type::BIGINT, kTrailerTable, trailer);
+}
 
 // now() is the time at which the row came, so that a row and its retraction agree on it.
 void Planner::ResolveTimes(BoundPtr& expression, bool may_vary) {
@@ -67,10 +76,12 @@ void Planner::ResolveTimes(BoundPtr& expression, bool may_vary) {
     ResolveTimes(expression, may_vary);
   } else if (IsNow(*expression)) {
     if (!may_vary)
-      Refuse("now() over rows that may be retracted, but for a column of the result,", "a row and its retraction would differ");
+      Refuse("now() over rows that may be retracted, but for a column of the result,",
+             "a row and its retraction would differ");
     expression = Sql("@micros($1 // 1000, 1)", TrailerColumn(kArrival));
   } else {
-    duckdb::ExpressionIterator::EnumerateChildren(*expression, [&](BoundPtr& child) { ResolveTimes(child, may_vary); });
+    duckdb::ExpressionIterator::EnumerateChildren(
+        *expression, [&](BoundPtr& child) { ResolveTimes(child, may_vary); });
   }
 }
 
@@ -79,23 +90,29 @@ BoundPtr Planner::Resolve(const Relation& rows, BoundPtr expression, bool is_top
   duckdb::ExpressionIterator::EnumerateExpression(expression, [&](duckdb::Expression& part) {
     if (!AsMark(part, "watermark")) return;
     if (rows.updates || RoleOf(rows, *AsMark(part)->at(1)).timing != Timing::kEvent)
-      Refuse("CURRENT_WATERMARK of anything but a time with a WATERMARK, in rows that are never retracted,");
+      Refuse(
+          "CURRENT_WATERMARK of anything but a time with a WATERMARK, in rows that are never "
+          "retracted,");
     UseTiming(rows, Timing::kEvent);
   });
   ResolveTimes(expression, is_top || !rows.updates);
   duckdb::ExpressionIterator::EnumerateExpression(expression, [&](duckdb::Expression& part) {
     if (part.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) return;
     const auto& call = part.Cast<duckdb::BoundFunctionExpression>();
-    const bool varies = call.function.GetStability() != duckdb::FunctionStability::CONSISTENT && call.function.name != "error";
+    const bool varies = call.function.GetStability() != duckdb::FunctionStability::CONSISTENT &&
+                        call.function.name != "error";
     if (rows.updates && varies)
-      Refuse(WithoutFunctionPrefix(call.function.name) + "() over rows that may be retracted", "a row and its retraction would differ");
+      Refuse(WithoutFunctionPrefix(call.function.name) + "() over rows that may be retracted",
+             "a row and its retraction would differ");
   });
   MendExpression(flow_.engine->client(), expression, /*only_filters=*/true);
-  duckdb::ExpressionIterator::VisitExpressionClassMutable(expression, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
-    const Binding& binding = column->Cast<duckdb::BoundColumnRefExpression>().binding;
-    column = Reference(column->return_type, binding.table_index == kTrailerTable ? rows.columns.size() + binding.column_index
-                                                                                 : rows.PlaceOf(binding).value());
-  });
+  duckdb::ExpressionIterator::VisitExpressionClassMutable(
+      expression, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
+        const Binding& binding = column->Cast<duckdb::BoundColumnRefExpression>().binding;
+        column = Reference(column->return_type, binding.table_index == kTrailerTable
+                                                    ? rows.columns.size() + binding.column_index
+                                                    : rows.PlaceOf(binding).value());
+      });
   return expression;
 }
 
@@ -117,8 +134,8 @@ TimeRole Planner::RoleOf(const Relation& rows, const duckdb::Expression& express
   }
   if (expression.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) return {};
   const auto& call = expression.Cast<duckdb::BoundFunctionExpression>();
-  const bool keeps_millis = call.function.name.ends_with("keep_digits") && call.children[1]->IsFoldable() &&
-                            call.children[1]->ToString() >= "3";
+  const bool keeps_millis = call.function.name.ends_with("keep_digits") &&
+                            call.children[1]->IsFoldable() && call.children[1]->ToString() >= "3";
   return keeps_millis ? RoleOf(rows, *call.children[0]) : TimeRole();
 }
 
@@ -131,9 +148,11 @@ Timing Planner::UseTiming(const Relation& rows, Timing timing) {
   return timing;
 }
 
-Relation Planner::Add(std::unique_ptr<Operator> made, const std::vector<const Relation*>& from, std::string description) {
+Relation Planner::Add(std::unique_ptr<Operator> made, const std::vector<const Relation*>& from,
+                      std::string description) {
   constexpr size_t kMostOperators = 10'000;
-  if (operators.size() > kMostOperators) Refuse("a query of over 10,000 steps", "keep its views in tables of their own");
+  if (operators.size() > kMostOperators)
+    Refuse("a query of over 10,000 steps", "keep its views in tables of their own");
   Relation result = from.empty() ? Relation() : *from[0];
   for (const Relation* input : from) made->Follow(*input->last);
   made->description = std::move(description);
@@ -148,37 +167,46 @@ Relation Planner::Project(const Relation& rows, Outputs outputs, bool is_top) {
   for (auto& [column, expression] : outputs) {
     result.columns.push_back(column);
     result.roles.push_back(RoleOf(rows, *expression));
-    if (const auto copied = CopiedColumn(Unmarked(*expression))) copies.emplace(*copied, column);
+    if (const auto copied = CopiedColumn(*Unmarked(expression.get())))
+      copies.emplace(*copied, column);
     expressions.push_back(Resolve(rows, std::move(expression), is_top));
   }
-  if (rows.unique && std::ranges::all_of(*rows.unique, [&](const Binding& one) { return copies.contains(one); })) {
+  if (rows.unique &&
+      std::ranges::all_of(*rows.unique, [&](const Binding& one) { return copies.contains(one); })) {
     result.unique.emplace();
     for (const Binding& column : *rows.unique) result.unique->push_back(copies.at(column));
   }
   bool changes_nothing = expressions.size() == rows.columns.size();
   for (size_t i = 0; changes_nothing && i < expressions.size(); ++i)
     changes_nothing = expressions[i]->Equals(*Reference(rows.last->types[i], i));
-  result.last = changes_nothing ? rows.last : Add(MakeProjection(flow_, std::move(expressions)), {&rows}).last;
+  result.last = changes_nothing ? rows.last
+                                : Add(MakeProjection(flow_, std::move(expressions)), {&rows}).last;
   return result;
 }
 
 BoundPtr Planner::AllOf(Conditions conditions) {
   if (conditions.size() < 2) return conditions.empty() ? nullptr : std::move(conditions[0]);
-  auto all = duckdb::make_uniq<duckdb::BoundConjunctionExpression>(duckdb::ExpressionType::CONJUNCTION_AND);
+  auto all = duckdb::make_uniq<duckdb::BoundConjunctionExpression>(
+      duckdb::ExpressionType::CONJUNCTION_AND);
   all->children = std::move(conditions);
   return all;
 }
 
 Relation Planner::Filter(const Relation& rows, Conditions conditions, bool keeps_failed) {
   if (conditions.empty()) return rows;
-  return Add(MakeFilter(flow_, rows.last->types, Resolve(rows, AllOf(std::move(conditions))), keeps_failed), {&rows});
+  return Add(MakeFilter(flow_, rows.last->types, Resolve(rows, AllOf(std::move(conditions))),
+                        keeps_failed),
+             {&rows});
 }
 
-void Planner::SetColumns(Relation& result, const Relation& input, size_t skipped, const std::vector<Binding>& added) {
+void Planner::SetColumns(Relation& result, const Relation& input, size_t skipped,
+                         const std::vector<Binding>& added) {
   const size_t kept = result.last->types.size() - added.size();
   const auto first = static_cast<int>(skipped);
-  result.columns.assign(input.columns.begin() + first, input.columns.begin() + first + static_cast<int>(kept));
-  result.roles.assign(input.roles.begin() + first, input.roles.begin() + first + static_cast<int>(kept));
+  result.columns.assign(input.columns.begin() + first,
+                        input.columns.begin() + first + static_cast<int>(kept));
+  result.roles.assign(input.roles.begin() + first,
+                      input.roles.begin() + first + static_cast<int>(kept));
   result.columns.insert(result.columns.end(), added.begin(), added.end());
   result.roles.resize(result.columns.size());
   result.unique.reset();
@@ -187,7 +215,8 @@ void Planner::SetColumns(Relation& result, const Relation& input, size_t skipped
 std::string Planner::Listed(const std::vector<const duckdb::Expression*>& expressions) {
   std::vector<std::string> names;
   for (const duckdb::Expression* expression : expressions) {
-    const bool is_column = expression->GetExpressionClass() == duckdb::ExpressionClass::BOUND_COLUMN_REF;
+    const bool is_column =
+        expression->GetExpressionClass() == duckdb::ExpressionClass::BOUND_COLUMN_REF;
     const std::string name = WithoutFunctionPrefix(expression->GetAlias());
     names.push_back(is_column && !name.empty() ? name : "an expression");
   }

@@ -15,8 +15,8 @@ namespace {
 const RowMap* AsFallibleMap(const Operator& step);
 
 bool MayFailBelow(const Operator& step) {
-  return std::ranges::any_of(step.consumers(),
-                             [](const auto& next) { return AsFallibleMap(*next.first) != nullptr; });
+  return std::ranges::any_of(
+      step.consumers(), [](const auto& next) { return AsFallibleMap(*next.first) != nullptr; });
 }
 
 // Null unless it, or a map that follows it, can fail.

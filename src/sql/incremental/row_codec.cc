@@ -168,8 +168,9 @@ void SetInteger(duckdb::Vector& values, size_t row, __int128 value) {
     case sizeof(int8_t):
       return SetCell(values, row, static_cast<int8_t>(value));
     default:
-      return SetCell(values, row, duckdb::hugeint_t(static_cast<int64_t>(value >> 64),
-                                                    static_cast<uint64_t>(value)));
+      return SetCell(
+          values, row,
+          duckdb::hugeint_t(static_cast<int64_t>(value >> 64), static_cast<uint64_t>(value)));
   }
 }
 
@@ -193,7 +194,8 @@ void TakeCell(const char*& at, duckdb::Vector& values, size_t row) {
                                         static_cast<int64_t>(TakeInteger(at))});
     case PhysicalType::STRUCT:
       ++at;
-      for (const auto& member : duckdb::StructVector::GetEntries(values)) TakeCell(at, *member, row);
+      for (const auto& member : duckdb::StructVector::GetEntries(values))
+        TakeCell(at, *member, row);
       return;
     case PhysicalType::LIST: {
       const size_t first = duckdb::ListVector::GetListSize(values);
@@ -274,13 +276,15 @@ void RowEncoder::SortKey(size_t column, size_t row, bool descends, bool nulls_fi
 void AppendInteger(__int128 value, std::string& out) {
   if (value > 0 && value < int64_t{1} << 56) {
     const auto size = (std::bit_width(static_cast<uint64_t>(value)) + 7) / 8;
-    const uint64_t bytes = __builtin_bswap64(static_cast<uint64_t>(value) << (56 - 8 * size)) | (kZeroByte + size);
+    const uint64_t bytes =
+        __builtin_bswap64(static_cast<uint64_t>(value) << (56 - 8 * size)) | (kZeroByte + size);
     for (size_t i = 0; i <= size; ++i) out.push_back(static_cast<char>(bytes >> (8 * i)));
     return;
   }
   const auto magnitude = static_cast<unsigned __int128>(value < 0 ? ~value : value);
   const auto high = static_cast<uint64_t>(magnitude >> 64);
-  const auto bits = high != 0 ? 64 + std::bit_width(high) : std::bit_width(static_cast<uint64_t>(magnitude));
+  const auto bits =
+      high != 0 ? 64 + std::bit_width(high) : std::bit_width(static_cast<uint64_t>(magnitude));
   const int size = static_cast<int>(bits + 7) / 8;
   std::array<char, 1 + sizeof(value)> bytes;
   bytes[0] = static_cast<char>(value < 0 ? kZeroByte - 1 - size : kZeroByte + size);
@@ -289,7 +293,8 @@ void AppendInteger(__int128 value, std::string& out) {
 }
 
 void AppendReal(double value, std::string& out) {
-  const auto bits = std::bit_cast<int64_t>(std::isnan(value) ? std::numeric_limits<double>::quiet_NaN() : value);
+  const auto bits =
+      std::bit_cast<int64_t>(std::isnan(value) ? std::numeric_limits<double>::quiet_NaN() : value);
   out.push_back(kPresent);
   AppendFixed(bits < 0 ? bits ^ INT64_MAX : bits, out);
 }
@@ -299,7 +304,8 @@ void AppendFixed(int64_t value, std::string& out) {
 }
 
 int64_t ReadFixed(std::string_view bytes) {
-  return static_cast<int64_t>(__builtin_bswap64(ByteReader(bytes).LittleEndian<uint64_t>())) ^ INT64_MIN;
+  return static_cast<int64_t>(__builtin_bswap64(ByteReader(bytes).LittleEndian<uint64_t>())) ^
+         INT64_MIN;
 }
 
 void Invert(std::string& bytes, size_t from) {

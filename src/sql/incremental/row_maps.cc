@@ -64,12 +64,14 @@ class FilterMap : public RowMap {
 
   void Map(duckdb::ClientContext& client, Chunk& rows, const Take& take) const override {
     duckdb::SelectionVector passed(rows.size());
-    const size_t count = duckdb::ExpressionExecutor(client, *condition_).SelectExpression(rows, passed);
+    const size_t count =
+        duckdb::ExpressionExecutor(client, *condition_).SelectExpression(rows, passed);
     Chunk out;
     if (keeps_failed_ && count < rows.size()) {
       const int64_t* given = TrailerOf(rows, kWeight);
       std::vector<int64_t> weights(rows.size());
-      for (size_t row = 0; row < rows.size(); ++row) weights[row] = std::min<int64_t>(given[row], 0);
+      for (size_t row = 0; row < rows.size(); ++row)
+        weights[row] = std::min<int64_t>(given[row], 0);
       for (size_t i = 0; i < count; ++i) weights[passed.get_index(i)] = given[passed.get_index(i)];
       WithTrailer(rows, kWeight, [&](size_t row) { return weights[row]; }, out);
     } else {
@@ -180,7 +182,8 @@ std::unique_ptr<Operator> MakeProjection(Flow& flow, duckdb::vector<BoundPtr> ex
   return std::make_unique<ProjectionMap>(flow, std::move(expressions));
 }
 
-std::unique_ptr<Operator> MakeFilter(Flow& flow, Types types, BoundPtr condition, bool keeps_failed) {
+std::unique_ptr<Operator> MakeFilter(Flow& flow, Types types, BoundPtr condition,
+                                     bool keeps_failed) {
   return std::make_unique<FilterMap>(flow, std::move(types), std::move(condition), keeps_failed);
 }
 
@@ -197,8 +200,8 @@ void LateFilter::Push(int, Chunk& rows) {
   const int64_t least = closer->frontier();
   const int64_t* given = TrailerOf(rows, kMark);
   Chunk marked;
-  WithTrailer(rows, kMark, [&](size_t row) { return std::max(std::min(given[row], cap), least); },
-              marked);
+  WithTrailer(
+      rows, kMark, [&](size_t row) { return std::max(std::min(given[row], cap), least); }, marked);
   if (!time_column_) return Emit(marked);
   const int64_t* times = NumbersOf(marked, *time_column_);
   const duckdb::ValidityMask& has_time = duckdb::FlatVector::Validity(marked.data[*time_column_]);

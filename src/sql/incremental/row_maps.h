@@ -22,7 +22,8 @@ Types TypesOf(const duckdb::vector<BoundPtr>& expressions);
 
 std::unique_ptr<Operator> MakeProjection(Flow& flow, duckdb::vector<BoundPtr> expressions);
 /// With `keeps_failed`, a row that fails stays with the weight 0.
-std::unique_ptr<Operator> MakeFilter(Flow& flow, Types types, BoundPtr condition, bool keeps_failed);
+std::unique_ptr<Operator> MakeFilter(Flow& flow, Types types, BoundPtr condition,
+                                     bool keeps_failed);
 /// Replaces the last `lists` columns by their items, side by side.
 std::unique_ptr<Operator> MakeUnnest(Flow& flow, Types types, size_t lists);
 /// Passes on the rows of all its inputs.

@@ -43,21 +43,23 @@ void SourceWatermark::Pass(const Changes& changes, std::span<int64_t> marks, abs
   const auto& starts = changes.partitions;
   if (starts.empty() && !marks.empty()) pass("", 0, marks.size());
   for (size_t i = 0; i < starts.size(); ++i)
-    pass(starts[i].second, starts[i].first, i + 1 < starts.size() ? starts[i + 1].first : marks.size());
+    pass(starts[i].second, starts[i].first,
+         i + 1 < starts.size() ? starts[i + 1].first : marks.size());
 }
 
 void SourceWatermark::Note(const Progress& progress, absl::Time now) {
   is_held_ = progress.is_loading;
   if (progress.has_ended) current_ = {Watermark::kEnd};
   if (is_held_ || progress.has_ended) return;
-  std::erase_if(partitions_, [&](const auto& one) { return !progress.partitions.contains(one.first); });
+  std::erase_if(partitions_,
+                [&](const auto& one) { return !progress.partitions.contains(one.first); });
   int64_t latest = kNoTime;
   for (const auto& [name, has_messages] : progress.partitions) {
     Partition& partition = partitions_[name];
     if (has_messages || !partition.heard) partition.heard = now;
     // A run that ends cannot wait for the timeout.
-    const bool is_silent = now - *partition.heard >= idle_timeout_ ||
-                           (progress.is_last && partition.time == kNoTime);
+    const bool is_silent =
+        now - *partition.heard >= idle_timeout_ || (progress.is_last && partition.time == kNoTime);
     partition.is_idle |= idle_timeout_ > absl::ZeroDuration() && is_silent;
     latest = std::max(latest, partition.time);
   }

@@ -13,7 +13,8 @@ namespace {
 
 void AddWanted(const PlanStep& step, duckdb::vector<BoundPtr>& columns) {
   for (size_t i = 0; i < step.columns.size(); ++i)
-    columns.push_back(ColumnAt(step.types[i], step.columns[i].table_index, step.columns[i].column_index));
+    columns.push_back(
+        ColumnAt(step.types[i], step.columns[i].table_index, step.columns[i].column_index));
 }
 
 void CheckTypes(const PlanStep& step, Plan& plan) {
@@ -21,7 +22,8 @@ void CheckTypes(const PlanStep& step, Plan& plan) {
   for (size_t i = 0; i < step.columns.size(); ++i) {
     const size_t place = std::ranges::find(bindings, step.columns[i]) - bindings.begin();
     if (place == bindings.size() || plan.types[place] != step.types[i])
-      throw duckdb::IOException("a table that the query joins has changed its columns; start the job again");
+      throw duckdb::IOException(
+          "a table that the query joins has changed its columns; start the job again");
   }
 }
 
@@ -38,7 +40,8 @@ class ConstantRows : public Operator {
       duckdb::vector<BoundPtr> columns;
       AddWanted(step_, columns);
       for (const int64_t number : {int64_t{0}, int64_t{1}, kNoTime})
-        columns.push_back(duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value::BIGINT(number)));
+        columns.push_back(
+            duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value::BIGINT(number)));
       return Projected(std::move(step), std::move(columns));
     });
     RunPlan(flow_, std::move(plan), [&](Chunk& rows) {
@@ -60,7 +63,9 @@ class Lookup : public StatefulOperator {
         plan_(std::move(given)),
         joined_(flow.context()) {}
 
-  int64_t held_bytes() const override { return StatefulOperator::held_bytes() + (held_ ? held_->bytes() : 0); }
+  int64_t held_bytes() const override {
+    return StatefulOperator::held_bytes() + (held_ ? held_->bytes() : 0);
+  }
 
  private:
   size_t width() const { return plan_.input_types.size(); }
@@ -103,7 +108,9 @@ class Lookup : public StatefulOperator {
         Give(change, count, in.Take(in.remaining()), out);
       } else if (change.count > 0) {
         places.push_back(&change - changes.data());
-        fresh.rows().Values(row.substr(kFixedBytes)).End(ReadFixed(row), 1, static_cast<int64_t>(places.back()));
+        fresh.rows()
+            .Values(row.substr(kFixedBytes))
+            .End(ReadFixed(row), 1, static_cast<int64_t>(places.back()));
       }
     }
     std::vector<std::string> found(changes.size());
@@ -124,11 +131,15 @@ class Lookup : public StatefulOperator {
   void Give(const StateEntry& change, int64_t count, std::string_view found, RowBuilder& out) {
     const std::string_view row = change.key.substr(table_.size());
     for (ByteReader in(found); in.remaining() > 0;)
-      out.Values(row.substr(kFixedBytes)).Values(in.Take(in.Zigzag())).End(ReadFixed(row), change.count);
-    if (count + change.count <= 0) return writes_.Erase(change.key, change.group_size, change.stamp);
+      out.Values(row.substr(kFixedBytes))
+          .Values(in.Take(in.Zigzag()))
+          .End(ReadFixed(row), change.count);
+    if (count + change.count <= 0)
+      return writes_.Erase(change.key, change.group_size, change.stamp);
     std::string value;
     PutZigzag(value, count + change.count);
-    if (!found.empty()) writes_.Put(change.key, change.group_size, change.stamp, value.append(found));
+    if (!found.empty())
+      writes_.Put(change.key, change.group_size, change.stamp, value.append(found));
   }
 
   void Narrow(Plan& join, size_t condition, Fragment& rows) {
@@ -155,15 +166,19 @@ class Lookup : public StatefulOperator {
       RowsOfSide(*join, plan_.side) = rows.Scan();
       duckdb::ColumnBindingReplacer replacer;
       for (size_t i = 0; i < plan_.input.size(); ++i)
-        replacer.replacement_bindings.emplace_back(plan_.input[i], Binding(Fragment::kRowsTable, i));
+        replacer.replacement_bindings.emplace_back(plan_.input[i],
+                                                   Binding(Fragment::kRowsTable, i));
       replacer.VisitOperator(*join);
       duckdb::vector<duckdb::BoundOrderByNode> order;
-      order.emplace_back(duckdb::OrderType::ASCENDING, duckdb::OrderByNullType::NULLS_LAST, rows.Column(width() + kArrival));
+      order.emplace_back(duckdb::OrderType::ASCENDING, duckdb::OrderByNullType::NULLS_LAST,
+                         rows.Column(width() + kArrival));
       duckdb::vector<BoundPtr> columns;
       for (size_t i = 0; i < width(); ++i) columns.push_back(rows.Column(i));
       AddWanted(plan_.join, columns);
       for (size_t i = 0; i < kTrailers; ++i) columns.push_back(rows.Column(width() + i));
-      return Projected(Above(std::move(join), duckdb::make_uniq<duckdb::LogicalOrder>(std::move(order))), std::move(columns));
+      return Projected(
+          Above(std::move(join), duckdb::make_uniq<duckdb::LogicalOrder>(std::move(order))),
+          std::move(columns));
     });
     RunPlan(flow_, std::move(plan), take);
   }
@@ -198,7 +213,8 @@ std::optional<ScannedColumn> LookedUpColumn(Plan& join, size_t side, size_t cond
   if (join.type != duckdb::LogicalOperatorType::LOGICAL_COMPARISON_JOIN) return std::nullopt;
   const auto& compared = join.Cast<duckdb::LogicalComparisonJoin>();
   const duckdb::JoinCondition& one = compared.conditions.at(condition);
-  if (one.comparison != duckdb::ExpressionType::COMPARE_EQUAL || compared.join_type == duckdb::JoinType::MARK)
+  if (one.comparison != duckdb::ExpressionType::COMPARE_EQUAL ||
+      compared.join_type == duckdb::JoinType::MARK)
     return std::nullopt;
   return FindScannedColumn(*join.children[1 - side], side == 0 ? *one.right : *one.left);
 }

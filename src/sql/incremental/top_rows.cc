@@ -19,7 +19,8 @@ class TopKeeper : public StatefulOperator {
  private:
   struct Ranked {
     std::string_view sort_keys() const {
-      return row.substr(0, ByteReader(row.substr(row.size() - sizeof(uint32_t))).LittleEndian<uint32_t>());
+      return row.substr(
+          0, ByteReader(row.substr(row.size() - sizeof(uint32_t))).LittleEndian<uint32_t>());
     }
 
     std::string_view row;
@@ -55,7 +56,9 @@ class TopKeeper : public StatefulOperator {
     if (!top.empty()) {
       const Ranked& last = top.back();
       const bool is_tie = plan_.rank != TopRows::kRowNumber && last.sort_keys() == next.sort_keys();
-      next.rank = is_tie ? last.rank : plan_.rank == TopRows::kDenseRank ? last.rank + 1 : taken_ + 1;
+      next.rank = is_tie                              ? last.rank
+                  : plan_.rank == TopRows::kDenseRank ? last.rank + 1
+                                                      : taken_ + 1;
     }
     if (next.rank > plan_.limit) return false;
     if (plan_.rank == TopRows::kRowNumber) next.count = std::min(count, plan_.limit - taken_);
@@ -66,7 +69,9 @@ class TopKeeper : public StatefulOperator {
 
   void MergeInto(Top& top, std::span<const Ranked> old, std::span<const StateEntry> changes) const {
     while (!old.empty() || !changes.empty()) {
-      const int order = old.empty() ? 1 : changes.empty() ? -1 : old[0].row.compare(changes[0].member());
+      const int order = old.empty()       ? 1
+                        : changes.empty() ? -1
+                                          : old[0].row.compare(changes[0].member());
       const int64_t count = (order <= 0 ? old[0].count : 0) + (order >= 0 ? changes[0].count : 0);
       if (count > 0 && !Offer(top, order <= 0 ? old[0].row : changes[0].member(), count)) return;
       if (order <= 0) old = old.subspan(1);
@@ -134,7 +139,8 @@ class TopKeeper : public StatefulOperator {
       const bool is_numbered = plan_.gives_rank && plan_.rank == TopRows::kRowNumber;
       for (int64_t copy = 0; is_numbered && copy < ranked.count; ++copy)
         result.push_back({ranked.row, 1, ranked.rank + copy});
-      if (!is_numbered) result.push_back({ranked.row, ranked.count, plan_.gives_rank ? ranked.rank : 0});
+      if (!is_numbered)
+        result.push_back({ranked.row, ranked.count, plan_.gives_rank ? ranked.rank : 0});
     }
   }
 

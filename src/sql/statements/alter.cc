@@ -1,3 +1,6 @@
+#include <filesystem>
+
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -10,6 +13,7 @@
 #include "sql/statements/hudi_tables.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/target.h"
+#include "storage/location.h"
 #include "table/snapshot.h"
 
 namespace cowl {
@@ -188,6 +192,50 @@ Status AlterHivePartitions(Workspace& workspace, TableDefinition& table, const A
   return Status::OK();
 }
 
+// A managed table's folder goes with it, so that its old name can be used again.
+Status RenameTable(Workspace& workspace, const AlterTable& alter, TableDefinition table) {
+  TableName name = alter.new_name;
+  if (name.database.empty()) name = workspace.DatabaseOf(alter.table).Holding(name.table);
+  if (workspace.DatabaseOf(name) != workspace.DatabaseOf(alter.table))
+    return Status::NotImplemented("RENAME TO cannot move a table to another database");
+  ARROW_ASSIGN_OR_RAISE(const Catalog::Entry taken, workspace.Find(name));
+  if (taken) return Status::AlreadyExists(name.ToString(), " already exists");
+  ARROW_ASSIGN_OR_RAISE(Catalog * catalog,
+                        workspace.CatalogNamed(workspace.DatabaseOf(name).catalog));
+  if (table.is_mirrored || !catalog->SyncOptionsFor(table).empty() ||
+      (table.managed && IsRemoteUri(table.location))) {
+    return Status::NotImplemented("RENAME TO is not supported for a table of a metastore or a ",
+                                  "mirror; declare its LOCATION under the new name");
+  }
+  table.name = name.table;
+  const std::string old_location = table.location;
+  if (table.managed)
+    table.location = JoinPath(ParentPath(old_location), absl::AsciiStrToLower(name.table));
+  const auto move = [&](const std::string& from, const std::string& to) {
+    std::error_code error;
+    if (from != to) std::filesystem::rename(from, to, error);
+    return error ? Status::IOError("cannot move ", from, " to ", to, ": ", error.message())
+                 : Status::OK();
+  };
+  if (workspace.secrets.contains(workspace.KeyOf(alter.table)))
+    workspace.secrets[workspace.KeyOf(name)] = workspace.secrets[workspace.KeyOf(alter.table)];
+  if (workspace.local.contains(workspace.KeyOf(alter.table))) {
+    ARROW_RETURN_NOT_OK(move(old_location, table.location));
+    workspace.local[workspace.KeyOf(name)] = table;
+  } else {
+    ARROW_RETURN_NOT_OK(workspace.UpdateStored(name, [&](Catalog::Entry& entry) {
+      if (entry) return Status::AlreadyExists(name.ToString(), " already exists");
+      entry = table;
+      return move(old_location, table.location);
+    }));
+  }
+  workspace.created.erase(workspace.KeyOf(alter.table));
+  return workspace.Update(alter.table, [](Catalog::Entry& entry) {
+    entry.reset();
+    return Status::OK();
+  });
+}
+
 }  // namespace
 
 std::string HivePartitionName(const TableDefinition& table,
@@ -202,6 +250,7 @@ std::string HivePartitionName(const TableDefinition& table,
 Status RunAlter(Workspace& workspace, const AlterTable& alter) {
   using enum AlterTable::Action;
   ARROW_ASSIGN_OR_RAISE(const TableDefinition found, workspace.Get(alter.table));
+  if (alter.action == kRename) return RenameTable(workspace, alter, found);
   const bool on_partitions = alter.action == kAddPartitions || alter.action == kDropPartitions ||
                              alter.action == kFindPartitions;
   const auto is_placed = [](const auto& partition) { return !partition.second.empty(); };
@@ -227,6 +276,7 @@ Status RunAlter(Workspace& workspace, const AlterTable& alter) {
     if (!table) return NoSuchTable(alter.table);
     if (table->form == TableDefinition::kView) return Status::Invalid(table->name, " is a view");
     if (on_partitions) return AlterHivePartitions(workspace, *table, alter);
+    if (alter.action == kEditColumns) return EditColumns(workspace, *table, alter);
     return alter.action == kAddColumns ? AddColumns(workspace, *table, alter.columns)
                                        : ChangeOptions(workspace, *table, alter);
   });

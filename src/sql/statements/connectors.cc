@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "connectors/datagen/datagen.h"
@@ -31,7 +32,8 @@ Result<std::string> JdbcRows(Workspace& workspace, const TableDefinition& table)
       std::ranges::find(tables, named, [](const auto& one) { return one.first; }) - tables.begin();
   if (number == tables.size()) {
     ARROW_ASSIGN_OR_RAISE(const SourceDefinition definition, DefinitionOfSource(workspace, named));
-    ARROW_ASSIGN_OR_RAISE(auto scan, At(ScanJdbcTable(definition, workspace.engine->runtime()), table.name));
+    ARROW_ASSIGN_OR_RAISE(auto scan,
+                          At(ScanJdbcTable(definition, workspace.engine->runtime()), table.name));
     tables.emplace_back(named, std::move(scan));
   }
   return absl::StrCat("FROM ", kJdbcFunction, "(", number, ")");
@@ -40,7 +42,8 @@ Result<std::string> JdbcRows(Workspace& workspace, const TableDefinition& table)
 }  // namespace
 
 void RegisterJdbcFunction(Workspace& workspace) {
-  const auto bind = [&workspace](duckdb::TableFunctionBindInput& call) -> Result<std::shared_ptr<Scan>> {
+  const auto bind =
+      [&workspace](duckdb::TableFunctionBindInput& call) -> Result<std::shared_ptr<Scan>> {
     const auto number = call.inputs[0].GetValue<int64_t>();
     if (number < 0 || number >= workspace.jdbc_tables.size())
       return Status::Invalid(kJdbcFunction, " is for Cowl's own use");

@@ -268,9 +268,9 @@ Status CheckCreate(const CreateTable& create, Context& context) {
         "CREATE OR REPLACE TABLE is not supported; use INSERT OVERWRITE, or drop the table");
   }
   if (connector.empty()) return Status::OK();
-  constexpr std::array kConnectors = {"hudi",      "kafka",        "upsert-kafka",
-                                      "mysql-cdc", "postgres-cdc", "filesystem",
-                                      "datagen", "jdbc", "print",        "blackhole"};
+  constexpr std::array kConnectors = {"hudi",         "kafka",      "upsert-kafka", "mysql-cdc",
+                                      "postgres-cdc", "filesystem", "datagen",      "jdbc",
+                                      "print",        "blackhole"};
   if (std::ranges::count(kConnectors, connector) == 0) {
     return Status::NotImplemented("the connector ", connector, " is not supported; there are ",
                                   absl::StrJoin(kConnectors, ", "));

@@ -200,23 +200,28 @@ Result<std::string> WithRowTime(const TableDefinition& table, const std::string&
   if (tokens.size() <= kExpression)
     return Status::Invalid(table.name, " needs WATERMARK FOR a column AS an expression");
   const std::string column = SqlIdentifier(tokens[kColumn].value);
-  const Result<std::string> watermark = TranslateText(
-      std::string_view(table.watermark).substr(tokens[kExpression].text.data() - table.watermark.data()),
-      Fragment::kExpression, flink);
+  const Result<std::string> watermark =
+      TranslateText(std::string_view(table.watermark)
+                        .substr(tokens[kExpression].text.data() - table.watermark.data()),
+                    Fragment::kExpression, flink);
   // One that Cowl lacks matters only to a query that goes by it.
-  const std::string sql = watermark.ok() ? *watermark
-                                         : absl::StrCat("CASE WHEN error(", SqlLiteral(watermark.status().message()), ") THEN ", column, " END");
-  return absl::StrCat("SELECT * REPLACE (", kMarkFunction, "('rowtime', ", column, ", ", sql, ") AS ",
-                      column, ") FROM (", rows, ")");
+  const std::string sql =
+      watermark.ok() ? *watermark
+                     : absl::StrCat("CASE WHEN error(", SqlLiteral(watermark.status().message()),
+                                    ") THEN ", column, " END");
+  return absl::StrCat("SELECT * REPLACE (", kMarkFunction, "('rowtime', ", column, ", ", sql,
+                      ") AS ", column, ") FROM (", rows, ")");
 }
 
 // A table that is joined AS OF a time gives its versions if it can have any, and else is looked up.
-Result<std::string> MarkedRelation(Workspace& workspace, const TableDefinition& table, OptionList hints) {
+Result<std::string> MarkedRelation(Workspace& workspace, const TableDefinition& table,
+                                   OptionList hints) {
   const bool is_temporal = hints.values.erase(kTemporalOption) > 0;
-  const bool has_versions =
-      table.form == TableDefinition::kView || ConnectorNamed(table.connector).kind == Connector::kStream ||
-      (!table.watermark.empty() && !table.key.empty());
-  if (is_temporal && !has_versions && table.connector == "hudi") hints.values[option::kStreaming] = "false";
+  const bool has_versions = table.form == TableDefinition::kView ||
+                            ConnectorNamed(table.connector).kind == Connector::kStream ||
+                            (!table.watermark.empty() && !table.key.empty());
+  if (is_temporal && !has_versions && table.connector == "hudi")
+    hints.values[option::kStreaming] = "false";
   ARROW_ASSIGN_OR_RAISE(std::string rows, RelationOf(workspace, table, hints));
   if (workspace.functions->keeps_marks && !table.watermark.empty())
     ARROW_RETURN_NOT_OK(WithRowTime(table, rows).Value(&rows));

@@ -38,7 +38,8 @@ Status SessionStreams::StartPlanned() {
 }
 
 Status SessionStreams::Start(Planned planned, bool in_foreground) {
-  ARROW_RETURN_NOT_OK(StartJob(*planned.job, std::move(planned.source), planned.traits, planned.targets));
+  ARROW_RETURN_NOT_OK(
+      StartJob(*planned.job, std::move(planned.source), planned.traits, planned.targets));
   jobs_.push_back(planned.job);
   return in_foreground || planned.job->options().drain ? Await(planned.job.get()) : Status::OK();
 }

@@ -40,7 +40,8 @@ Result<StatefulPlan> PlanState(Workspace& workspace, StreamJob& job, const std::
   StreamOptions& options = job.options();
   plan.streams = fork.streams->tables();
   for (StreamTable& stream : plan.streams) {
-    if (const auto& find_key = ConnectorNamed(stream.table.connector).find_key; find_key && stream.table.key.empty()) {
+    if (const auto& find_key = ConnectorNamed(stream.table.connector).find_key;
+        find_key && stream.table.key.empty()) {
       ARROW_ASSIGN_OR_RAISE(const SourceDefinition definition, DefinitionOfSource(fork, stream));
       ARROW_ASSIGN_OR_RAISE(stream.table.key, find_key(definition, job.context()));
     }
@@ -51,7 +52,8 @@ Result<StatefulPlan> PlanState(Workspace& workspace, StreamJob& job, const std::
   }
   options.drain |= GetOr(workspace.settings, option::kRuntimeMode) == "batch";
   ARROW_RETURN_NOT_OK(CatchingDuckDb([&] {
-    incremental::Flow flow{fork.engine, std::move(store), NumberOr(fork.settings, option::kStateTtl, 0)};
+    incremental::Flow flow{fork.engine, std::move(store),
+                           NumberOr(fork.settings, option::kStateTtl, 0)};
     plan.dataflow = std::make_unique<Dataflow>(std::move(flow), sql, std::move(streams), shape);
     return Status::OK();
   }));
@@ -70,7 +72,8 @@ std::string Normalized(std::string_view text, const ReadingState& reading) {
     } else if (token.is_name()) {
       absl::StrAppend(&words, absl::AsciiStrToLower(token.value), " ");
     } else {
-      absl::StrAppend(&words, token.kind == Token::kString ? SqlLiteral(token.value) : token.value, " ");
+      absl::StrAppend(&words, token.kind == Token::kString ? SqlLiteral(token.value) : token.value,
+                      " ");
     }
   }
   return words;
@@ -80,11 +83,13 @@ std::string Normalized(std::string_view text, const ReadingState& reading) {
 std::string DefinitionOf(const Workspace& fork, std::string_view written) {
   std::set<std::string> parts;
   for (const TableDefinition& table : fork.Borrowed()) {
-    std::string part = absl::StrCat(Normalized(table.query, fork.reading), ";", absl::StrJoin(table.key, ","),
-                                    ";", Normalized(table.watermark, fork.reading));
+    std::string part =
+        absl::StrCat(Normalized(table.query, fork.reading), ";", absl::StrJoin(table.key, ","), ";",
+                     Normalized(table.watermark, fork.reading));
     for (const ColumnDefinition& column : table.columns) {
       if (table.form != TableDefinition::kView && column.is_physical()) continue;
-      absl::StrAppend(&part, ";", column.name, "=", Normalized(column.expression, fork.reading), column.metadata_key);
+      absl::StrAppend(&part, ";", column.name, "=", Normalized(column.expression, fork.reading),
+                      column.metadata_key);
     }
     parts.insert(absl::AsciiStrToLower(table.name) + ":" + part);
   }
@@ -101,7 +106,8 @@ Result<SessionStreams::Planned> MakeJob(const std::shared_ptr<StreamJob>& job, S
     if (const int use = ++uses[name]; use > 1) absl::StrAppend(&name, " (", use, ")");
     const int64_t idle_ms = NumberOr(stream.options, option::kIdlePartitions,
                                      NumberOr(fork.settings, option::kIdleSources, 0));
-    options.inputs.push_back({name, GetOr(stream.options, option::kResnapshot), absl::Milliseconds(idle_ms)});
+    options.inputs.push_back(
+        {name, GetOr(stream.options, option::kResnapshot), absl::Milliseconds(idle_ms)});
   }
   const std::string targets = result->table() ? result->table()->path() : "";
   ARROW_ASSIGN_OR_RAISE(auto query, CatchingDuckDb([&]() -> Result<std::shared_ptr<KeptQuery>> {
@@ -113,7 +119,8 @@ Result<SessionStreams::Planned> MakeJob(const std::shared_ptr<StreamJob>& job, S
     return OpenStream(*fork, streams[number], /*shows_changes=*/false);
   };
   const bool is_batch = GetOr(fork.settings, option::kRuntimeMode) == "batch";
-  return SessionStreams::Planned{job, incremental::MakeQuerySource(std::move(query), open, is_batch),
+  return SessionStreams::Planned{job,
+                                 incremental::MakeQuerySource(std::move(query), open, is_batch),
                                  std::move(traits), targets};
 }
 
@@ -134,7 +141,8 @@ class ResultTransform : public Transform {
   bool KeepsEveryRow() const override { return true; }
   bool IsCopy(const std::string& column) const override { return filler_.PlaceOf(column) >= 0; }
 
-  Result<BatchPtr> ApplyToAll(const BatchPtr& rows, const std::vector<std::string>& columns) override {
+  Result<BatchPtr> ApplyToAll(const BatchPtr& rows,
+                              const std::vector<std::string>& columns) override {
     return filler_.Only(columns).Fill(*rows);
   }
 
@@ -169,17 +177,18 @@ Status InsertWithState(const Target& target, const std::string& sql, std::string
   const std::string owner = QueryPositionName(target);
   SessionStreams& streams = *workspace.streams;
   if (!streams.CheckRoute(owner, path, sql, "").ok()) {
-    return Status::NotImplemented("another INSERT that keeps state already writes to ",
-                                  target.definition.name, "; join the two by UNION ALL, or give one ",
-                                  "a '", option::kPositionName, "' in a hint");
+    return Status::NotImplemented(
+        "another INSERT that keeps state already writes to ", target.definition.name,
+        "; join the two by UNION ALL, or give one ", "a '", option::kPositionName, "' in a hint");
   }
   ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(workspace.engine->runtime(), {}));
   TableOptions reopening = OptionsToReopen(*target.table->store());
   reopening.runtime = job->runtime();
   ARROW_ASSIGN_OR_RAISE(auto table, Table::Open(path, reopening));
-  ARROW_ASSIGN_OR_RAISE(StatefulPlan plan,
-                        PlanState(workspace, *job, sql, {.key = KeyPlaces(*table, filler, operation)},
-                                  StateStore(job->context(), table->store(), owner)));
+  ARROW_ASSIGN_OR_RAISE(
+      StatefulPlan plan,
+      PlanState(workspace, *job, sql, {.key = KeyPlaces(*table, filler, operation)},
+                StateStore(job->context(), table->store(), owner)));
   for (const incremental::InputRows* input : plan.dataflow->inputs()) {
     if (input != nullptr && input->traits.name == path)
       return Status::Invalid("a stream cannot write to the table that it reads, ", path);
@@ -191,9 +200,9 @@ Status InsertWithState(const Target& target, const std::string& sql, std::string
                             .schema = plan.dataflow->schema(),
                             .has_changes = updates,
                             .is_log = updates};
-  ARROW_ASSIGN_OR_RAISE(auto sink, TableSink::Make(*job, result,
-                                                   std::make_unique<ResultTransform>(std::move(filler)),
-                                                   std::move(table)));
+  ARROW_ASSIGN_OR_RAISE(
+      auto sink, TableSink::Make(*job, result, std::make_unique<ResultTransform>(std::move(filler)),
+                                 std::move(table)));
   KeptQuery::Options options{owner, DefinitionOf(*plan.fork, written),
                              GetOr(target.options, option::kResnapshot)};
   ARROW_ASSIGN_OR_RAISE(SessionStreams::Planned planned,

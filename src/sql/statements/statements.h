@@ -7,6 +7,8 @@ namespace cowl {
 
 Status RunCreate(Workspace& workspace, const CreateTable& create);
 Status RunAlter(Workspace& workspace, const AlterTable& alter);
+/// Does its edits to the definition, and to any stored table.
+Status EditColumns(Workspace& workspace, TableDefinition& table, const AlterTable& alter);
 Status RunDrop(Workspace& workspace, const DropTable& drop);
 Status RunDatabaseCommand(Workspace& workspace, const DatabaseCommand& command);
 Status RunCatalogCommand(Workspace& workspace, const CatalogCommand& command);

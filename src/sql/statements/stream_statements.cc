@@ -110,7 +110,8 @@ Result<ShownQuery> PlanShowing(Workspace& workspace, const std::shared_ptr<Strea
   ARROW_RETURN_NOT_OK(planned);
   const auto plan = std::make_shared<PlannedStream>(std::move(*planned));
   job->options() = StreamOptionsOf(workspace, plan->table);
-  const auto feed = [job, plan](const std::shared_ptr<Sink>& sink) -> Result<SessionStreams::Planned> {
+  const auto feed = [job,
+                     plan](const std::shared_ptr<Sink>& sink) -> Result<SessionStreams::Planned> {
     const auto show = [query = plan->query, sink](const Changes& changes) -> Result<int64_t> {
       ARROW_ASSIGN_OR_RAISE(const Changes result, ResultOf(*query, changes));
       return sink->Write(result);
@@ -142,8 +143,10 @@ Result<bool> FollowsByKey(const PlannedStream& plan, const Table& table, const C
 }
 
 // Unset if the INSERT needs state.
-Result<std::optional<PlannedStream>> PlanWithoutState(const Target& target, StreamJob& job, const std::string& sql,
-                                                      const ColumnFiller& filler, Operation operation) {
+Result<std::optional<PlannedStream>> PlanWithoutState(const Target& target, StreamJob& job,
+                                                      const std::string& sql,
+                                                      const ColumnFiller& filler,
+                                                      Operation operation) {
   ARROW_ASSIGN_OR_RAISE(const Positions stored, target.table->ReadPositions());
   Result<PlannedStream> plan = PlanStream(target.workspace, job, sql, /*shows_changes=*/false);
   if (plan.status().IsNotImplemented()) return std::nullopt;
@@ -157,10 +160,12 @@ Result<std::optional<PlannedStream>> PlanWithoutState(const Target& target, Stre
 }
 
 // Returns the query whose values have the columns' types.
-Result<Sql> Assign(const Target& target, const Sql& query, const Placement& placement, ColumnFiller& filler) {
+Result<Sql> Assign(const Target& target, const Sql& query, const Placement& placement,
+                   ColumnFiller& filler) {
   filler.fixed = placement.fixed;
   ARROW_ASSIGN_OR_RAISE(filler.columns, target.Columns());
-  ARROW_ASSIGN_OR_RAISE(Sql assigned, AsAssigned(target.workspace, target.definition, query, filler.columns, placement));
+  ARROW_ASSIGN_OR_RAISE(Sql assigned, AsAssigned(target.workspace, target.definition, query,
+                                                 filler.columns, placement));
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr given, target.workspace.SchemaOf(assigned));
   ARROW_ASSIGN_OR_RAISE(filler.places, placement.Places(filler.columns, given->fields()));
   return assigned;
@@ -212,11 +217,13 @@ Status ShowStream(Workspace& workspace, const Sql& sql, Audience audience) {
     return shown->num_rows();
   };
   job->options().interval = std::chrono::milliseconds(0);
-  ARROW_ASSIGN_OR_RAISE(SessionStreams::Planned planned, plan.feed(std::make_shared<ShowingSink>(std::move(show))));
-  ARROW_RETURN_NOT_OK(workspace.streams->Start(std::move(planned), audience == Audience::kForeground));
+  ARROW_ASSIGN_OR_RAISE(SessionStreams::Planned planned,
+                        plan.feed(std::make_shared<ShowingSink>(std::move(show))));
+  ARROW_RETURN_NOT_OK(
+      workspace.streams->Start(std::move(planned), audience == Audience::kForeground));
   if (!collects) return Status::OK();
-  return arrow::Table::FromRecordBatches(
-             kept->empty() ? plan.schema : kept->front()->schema(), *kept)
+  return arrow::Table::FromRecordBatches(kept->empty() ? plan.schema : kept->front()->schema(),
+                                         *kept)
       .Value(workspace.collected);
 }
 
@@ -238,14 +245,16 @@ Result<std::string> ExplainStream(Workspace& workspace, const Sql& query, const 
   ARROW_ASSIGN_OR_RAISE(const auto job, StreamJob::Make(workspace.engine->runtime(), {}));
   ARROW_ASSIGN_OR_RAISE(const auto fork, workspace.Fork(job->runtime()));
   if (!fork->SchemaOf(query).ok() || fork->streams->tables().empty()) return "";
-  const std::string stateless = "A stream that keeps no state.\n";
+  const char* stateless = "A stream that keeps no state.\n";
   if (target == nullptr) {
     const Status status = PlanStream(workspace, *job, query.text, /*shows_changes=*/true).status();
-    return status.IsNotImplemented() ? ExplainState(workspace, query.text, std::nullopt) : stateless;
+    if (!status.IsNotImplemented()) return stateless;
+    return ExplainState(workspace, query.text, std::nullopt);
   }
   ColumnFiller filler;
   ARROW_ASSIGN_OR_RAISE(const Sql assigned, Assign(*target, query, placement, filler));
-  ARROW_ASSIGN_OR_RAISE(const auto plan, PlanWithoutState(*target, *job, assigned.text, filler, operation));
+  ARROW_ASSIGN_OR_RAISE(const auto plan,
+                        PlanWithoutState(*target, *job, assigned.text, filler, operation));
   if (plan) return stateless;
   return ExplainState(workspace, assigned.text, KeyPlaces(*target->table, filler, operation));
 }
@@ -260,8 +269,9 @@ Status InsertStream(const Target& target, const Insert& insert, const Placement&
   ARROW_ASSIGN_OR_RAISE(std::optional<PlannedStream> stateless,
                         PlanWithoutState(target, *job, assigned.text, filler, operation));
   if (!stateless) {
-    return InsertWithState(target, assigned.text, insert.text.empty() ? insert.query.text : insert.text,
-                           std::move(filler), operation);
+    return InsertWithState(target, assigned.text,
+                           insert.text.empty() ? insert.query.text : insert.text, std::move(filler),
+                           operation);
   }
   PlannedStream plan = *std::move(stateless);
   StreamOptions stream = StreamOptionsOf(workspace, plan.table);

@@ -9,9 +9,11 @@ namespace cowl {
 Status InsertStream(const Target& target, const Insert& insert, const Placement& placement,
                     Operation operation);
 
-/// Says what state a query keeps, if it reads a stream; otherwise it is empty. `target` may be null.
-Result<std::string> ExplainStream(Workspace& workspace, const Sql& query, const Target* target = nullptr,
-                                  const Placement& placement = {}, Operation operation = Operation::kUpsert);
+/// Says what state a query keeps, if it reads a stream; otherwise it is empty. `target` may be
+/// null.
+Result<std::string> ExplainStream(Workspace& workspace, const Sql& query,
+                                  const Target* target = nullptr, const Placement& placement = {},
+                                  Operation operation = Operation::kUpsert);
 
 enum class Audience { kForeground, kBackground, kNobody };
 

@@ -109,17 +109,19 @@ class DrainedScan : public Scan {
 
 // It has an engine of its own, since that one may be in the midst of a query.
 RunQuery QueryRunner(const Workspace& workspace) {
-  return [runtime = workspace.engine->runtime(), zone = GetOr(workspace.settings, option::kSessionZone, "UTC"),
-          engine = std::shared_ptr<Engine>()](const std::string& query) mutable -> Result<BatchPtr> {
-    if (!engine) {
-      ARROW_ASSIGN_OR_RAISE(engine, Engine::Make(runtime, 1, 64 * kMiB));
-      ARROW_ASSIGN_OR_RAISE(const std::string name, ZoneForDuckDb(zone));
-      ARROW_RETURN_NOT_OK(engine->Start("SET TimeZone = " + SqlLiteral(name)));
-    }
-    ARROW_ASSIGN_OR_RAISE(const auto reader, StreamAsArrow(engine, Sql{query}));
-    ARROW_ASSIGN_OR_RAISE(const auto batches, reader->ToRecordBatches());
-    return arrow::ConcatenateRecordBatches(batches);
-  };
+  return
+      [runtime = workspace.engine->runtime(),
+       zone = GetOr(workspace.settings, option::kSessionZone, "UTC"),
+       engine = std::shared_ptr<Engine>()](const std::string& query) mutable -> Result<BatchPtr> {
+        if (!engine) {
+          ARROW_ASSIGN_OR_RAISE(engine, Engine::Make(runtime, 1, 64 * kMiB));
+          ARROW_ASSIGN_OR_RAISE(const std::string name, ZoneForDuckDb(zone));
+          ARROW_RETURN_NOT_OK(engine->Start("SET TimeZone = " + SqlLiteral(name)));
+        }
+        ARROW_ASSIGN_OR_RAISE(const auto reader, StreamAsArrow(engine, Sql{query}));
+        ARROW_ASSIGN_OR_RAISE(const auto batches, reader->ToRecordBatches());
+        return arrow::ConcatenateRecordBatches(batches);
+      };
 }
 
 }  // namespace
@@ -151,9 +153,8 @@ std::string StreamRows(Workspace& workspace, StreamTable stream) {
 Result<SourceDefinition> DefinitionOfSource(const Workspace& workspace, const StreamTable& stream) {
   const TableDefinition& table = stream.table;
   const Connector& connector = ConnectorNamed(table.connector);
-  SourceDefinition definition{.key = table.key,
-                              .options = stream.options,
-                              .location = table.location};
+  SourceDefinition definition{
+      .key = table.key, .options = stream.options, .location = table.location};
   const std::string zone = GetOr(workspace.settings, option::kSessionZone, "UTC");
   ARROW_ASSIGN_OR_RAISE(definition.zone, LoadZone(zone));
   const bool reads_text = std::ranges::count(connector.scopes, OptionSpec::kKafka) > 0;
