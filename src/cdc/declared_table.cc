@@ -145,7 +145,10 @@ Status DeclaredTablePolicy::PlanSource(const Database& database, const SourceNam
     UnloggedChange change = database.Compare(source.fingerprint, described.fingerprint);
     ARROW_RETURN_NOT_OK(CheckCatalogChange(name, change));
     // Another table has the name, and its rows are added to those that are there.
-    const bool is_replaced = change.lost_rows && change.gained_rows;
+    // An unfinished snapshot has yet to read the log, which may show that it was only altered.
+    const bool may_be_altered =
+        change.awaits_ddl && !source.is_loaded && source.unlogged == UnloggedChange();
+    const bool is_replaced = change.lost_rows && change.gained_rows && !may_be_altered;
     change.Add(source.unlogged);
     change.is_doubtful |= source.cascades != described.cascades;
     if (next.doubt.empty()) next.doubt = DoubtAfter(name, change);

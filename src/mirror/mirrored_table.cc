@@ -70,7 +70,11 @@ Status MirroredTable::CarryRows(const TableCheckpoint& before, const TableCheckp
     ARROW_ASSIGN_OR_RAISE(const BatchPtr old_rows, batch);
     ARROW_ASSIGN_OR_RAISE(BatchPtr rows, WithColumnsOf(*old_rows, projection.output));
     // A row has a renamed column's value under the name that it had when the row was written.
-    for (const auto& [old_name, new_name] : before.retired) {
+    for (auto [old_name, new_name] : before.retired) {
+      // The column may have been renamed again since.
+      for (size_t step = 0; step < before.retired.size() && before.retired.contains(new_name);
+           ++step)
+        new_name = before.retired.at(new_name);
       const int place =
           new_name.empty() ? -1 : FindField(rows->schema()->fields(), StoredName({new_name}));
       if (place < 0) continue;

@@ -382,7 +382,7 @@ def test_the_tutorials_scripts(cowl, db, job):
     eventually(lambda: cowl.rows("id"), [[1], [2], [3]])
     db.run(*changes)
     eventually(lambda: cowl.rows("id, name, _hoodie_partition_path"), wanted)
-    assert "follows the order of the database's log" in running.stop()
+    assert "follows the order of its source's changes" in running.stop()
 
 
 @on_both

@@ -130,7 +130,7 @@ NOT_GENERATED = {
     *("current_date", "current_time", "current_timestamp", "localtimestamp", "proctime"),
     *("current_row_timestamp", "assert_true", "raise_error", "grouping", "grouping_id", "group_id"),
     *("explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "inline_outer"),
-    *("json_tuple", "stack"),
+    *("json_tuple", "stack", "current_watermark"),
 }
 SYNTAX = {
     *("and", "or", "not", "in", "between", "case", "when", "cast", "try_cast", "extract", "struct"),

@@ -140,9 +140,11 @@ def test_a_store_with_other_habits_is_written(cowl, proxy, habit):
 def test_a_buckets_region_is_asked_for_once(cowl, proxy):
     regions = []
 
-    def redirect(_, __, headers):
+    def redirect(method, path, headers):
         regions.append(headers["Authorization"].split("/")[2])
-        return None if regions[-1] == "eu-west-2" else "moved"
+        # Unlike AWS, MinIO names no region in its answer about a bucket.
+        is_asking = method == "HEAD" and "/" not in path.strip("/")
+        return "moved" if is_asking or regions[-1] != "eu-west-2" else None
 
     proxy.rule = redirect
     # Cowl gives the SDK this name if neither a region nor an endpoint is set.

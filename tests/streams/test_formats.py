@@ -58,6 +58,7 @@ def registry():
             elif server.outages > 0:
                 status, body, server.outages = 503, {}, server.outages - 1
             self.send_response(status)
+            self.send_header("Content-Length", str(len(json.dumps(body))))
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
