@@ -141,6 +141,18 @@ class TableLoad {
     return stored->second.unlogged == known ? Status::OK() : SourceChanged();
   }
 
+  // A SQL job reads only its declared columns, whatever happens to the others.
+  bool ChangesReadRows(const SourceName& name, UnloggedChange change) const {
+    if (options_.job != JobKind::kSql || !next_.sources.contains(name))
+      return change.changes_rows();
+    const std::vector<std::string> read = NamesOf(next_.sources.at(name).columns);
+    std::erase_if(change.rewritten, [&](const std::string& one) { return !IsAmong(one, read); });
+    std::erase_if(change.renamed, [&](const auto& names) {
+      return !IsAmong(names.first, read) && !IsAmong(names.second, read);
+    });
+    return change.changes_rows();
+  }
+
   // A cascade cannot be replayed on rows that may be later than it.
   void NoteCascade(const RowChange& change) {
     for (const auto& [name, source] : next_.sources) {
@@ -184,7 +196,7 @@ class TableLoad {
     for (const auto& [name, change] : unlogged_changes) {
       if (!change.missed.empty()) return LostPosition(change.missed);
       ARROW_ASSIGN_OR_RAISE(const bool needs_plan, policy_.NeedsPlan(name, change));
-      if (needs_plan && change.changes_rows()) ARROW_RETURN_NOT_OK(PlanAgain(name, change));
+      if (needs_plan && ChangesReadRows(name, change)) ARROW_RETURN_NOT_OK(PlanAgain(name, change));
       if (needs_plan && change.is_doubtful)
         next_.doubt = Dotted(name) + " was altered during its snapshot";
       if (needs_plan && point == nullptr) next_.sources.at(name).unlogged.Add(change);
