@@ -202,9 +202,11 @@ class QueryMaker {
                 Below(4), Below(4)),
             true};
       case 3:
-        return {Substitute("SELECT k, CAST($0 OVER (PARTITION BY k ORDER BY ts $1 PRECEDING AND "
-                           "CURRENT ROW) AS INT) "
-                           "AS v, s FROM f WHERE @closed(f, ts + INTERVAL '0.001' SECOND)",
+        // An OVER whose value nothing reads is left out, and so holds no row back.
+        return {Substitute("SELECT * FROM (SELECT k, CAST($0 OVER (PARTITION BY k ORDER BY ts $1 "
+                           "PRECEDING AND CURRENT ROW) AS INT) "
+                           "AS v, s FROM f WHERE @closed(f, ts + INTERVAL '0.001' SECOND)) WHERE "
+                           "COALESCE(v, 0) >= 0",
                            Pick({"SUM(v)", "COUNT(*)", "MAX(v)", "COUNT(DISTINCT s)"}),
                            Pick({"ROWS BETWEEN 2", "RANGE BETWEEN INTERVAL '3' SECOND",
                                  "RANGE BETWEEN UNBOUNDED"})),
