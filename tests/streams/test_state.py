@@ -181,6 +181,15 @@ def test_of_rows_with_one_key_the_table_has_the_last_that_is_left(cowl, kafka):
         assert cowl.rows() == rows
 
 
+def test_one_group_leaves_a_having_as_the_next_enters(cowl, kafka):
+    topic = Topic(kafka)
+    script = topic.table("k INT") + sink(cowl, COUNTS) + COUNT.replace(";", " HAVING COUNT(*) = 2")
+    for sent, rows in [(keys(1, 1, 2), [[1, 2]]), (keys(1, 2), [[2, 2]])]:
+        topic.send(*sent)
+        drain(cowl, script)
+        assert cowl.rows() == rows
+
+
 def test_one_jobs_table_feeds_the_next(cowl, kafka, job):
     topic = Topic(kafka)
     script = f"""{QUICKLY}{topic.table("k INT")}{sink(cowl, COUNTS, tail="PARTITIONED BY (n)")}

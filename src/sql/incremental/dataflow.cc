@@ -24,10 +24,9 @@ class ResultRows : public Operator {
  public:
   using Deliver = std::function<void(const BatchPtr&, std::vector<RowKind>)>;
 
-  ResultRows(Flow& flow, Types values, bool drops_old_halves, Deliver deliver)
-      : Operator(flow, std::move(values)),
-        drops_old_halves_(drops_old_halves),
-        deliver_(std::move(deliver)) {}
+  // An update's old half is left out if the new one has the same values in `key`.
+  ResultRows(Flow& flow, Types values, std::optional<std::vector<size_t>> key, Deliver deliver)
+      : Operator(flow, std::move(values)), key_(std::move(key)), deliver_(std::move(deliver)) {}
 
   void Push(int, Chunk& rows) override {
     const int64_t* weights = TrailerOf(rows, kWeight);
@@ -44,8 +43,15 @@ class ResultRows : public Operator {
       return row + 1 < rows.size() && marks[row] == kHalfOfUpdate && weights[row] == -1 &&
              marks[row + 1] == kHalfOfUpdate && weights[row + 1] == 1;
     };
+    // A filter may have left halves of two different updates side by side.
+    const RowEncoder encoder(rows);
+    const auto key_of = [&](const std::vector<size_t>& columns, size_t row) {
+      std::string bytes;
+      for (const size_t column : columns) encoder.Values(column, column + 1, row, bytes);
+      return bytes;
+    };
     for (size_t row = 0; row < rows.size(); ++row) {
-      if (drops_old_halves_ && is_old_half(row)) continue;
+      if (key_ && is_old_half(row) && key_of(*key_, row) == key_of(*key_, row + 1)) continue;
       const RowKind kind = is_old_half(row)                  ? RowKind::kBefore
                            : weights[row] < 0                ? RowKind::kDelete
                            : row > 0 && is_old_half(row - 1) ? RowKind::kAfter
@@ -60,7 +66,7 @@ class ResultRows : public Operator {
   }
 
  private:
-  const bool drops_old_halves_;
+  const std::optional<std::vector<size_t>> key_;
   const Deliver deliver_;
 };
 
@@ -94,10 +100,8 @@ Dataflow::Dataflow(Flow flow, const std::string& sql, std::vector<SourceTraits> 
     std::ranges::transform(names, names.begin(), WithoutFunctionPrefix);
     schema_ =
         OrThrow(OrThrow(ValuesAsArrow(flow_.engine->client(), none))->schema()->WithNames(names));
-    const bool is_keyed_alike = shape.key && result.unique && IsUniqueIn(result, *shape.key) &&
-                                result.unique->size() == shape.key->size();
     auto out = std::make_unique<ResultRows>(
-        flow_, result.last->types, is_keyed_alike,
+        flow_, result.last->types, shape.key,
         [this](const BatchPtr& rows, std::vector<RowKind> kinds) {
           deliver({arrow::RecordBatch::Make(schema_, rows->num_rows(), rows->columns()),
                    std::move(kinds)});
