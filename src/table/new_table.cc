@@ -115,7 +115,7 @@ Status SetMergeRule(const arrow::Schema& schema, int version, Properties& proper
   const bool is_dms = GetOr(properties, kPayload) == kDmsPayload;
   const std::string payload = GetOr(properties, kPayload);
   const bool is_partial = payload == kPartialPayload || payload == kNonDefaultsPayload ||
-                          properties.erase(kPartialMode) > 0;
+                          properties.contains(kPartialMode);
   if (GetOr(properties, kMergeMode) == "CUSTOM" && payload.empty())
     return Status::Invalid("the merge mode CUSTOM needs a payload class");
   const bool last_wins = is_dms || payload == kNonDefaultsPayload ||

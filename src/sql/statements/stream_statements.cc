@@ -27,7 +27,7 @@ struct PlannedStream {
   std::shared_ptr<StreamQuery> query;
 };
 
-// A query that it cannot run is NotImplemented.
+// A query that needs state gives NotImplemented.
 Result<PlannedStream> PlanStream(Workspace& workspace, StreamJob& job, const std::string& sql,
                                  bool shows_changes) {
   PlannedStream plan;
@@ -126,11 +126,10 @@ Result<ShownQuery> PlanShowing(Workspace& workspace, const std::shared_ptr<Strea
 
 // Whether each of the source's rows has a row of the table to itself, which its key finds. A job
 // that has begun with rows that share one goes on so.
-Result<bool> FollowsByKey(const PlannedStream& plan, const Table& table, const ColumnFiller& filler,
-                          Operation operation) {
+bool FollowsByKey(const PlannedStream& plan, const Table& table, const Positions& stored,
+                  const ColumnFiller& filler, Operation operation) {
   const SourceTraits& source = plan.source->traits();
   if (!source.has_changes || !KeyPlaces(table, filler, operation)) return true;
-  ARROW_ASSIGN_OR_RAISE(const Positions stored, table.ReadPositions());
   if (!plan.source->Own(stored).empty()) return true;
   const QueryTransform transform(plan, filler);
   std::set<std::string> used;
@@ -142,20 +141,20 @@ Result<bool> FollowsByKey(const PlannedStream& plan, const Table& table, const C
   return source.key.empty() || used == std::set(source.key.begin(), source.key.end());
 }
 
-// Unset if the INSERT needs state.
+// The plan is unset if the INSERT needs state.
 Result<std::optional<PlannedStream>> PlanWithoutState(const Target& target, StreamJob& job,
                                                       const std::string& sql,
                                                       const ColumnFiller& filler,
                                                       Operation operation) {
-  ARROW_ASSIGN_OR_RAISE(const Positions stored, target.table->ReadPositions());
   Result<PlannedStream> plan = PlanStream(target.workspace, job, sql, /*shows_changes=*/false);
   if (plan.status().IsNotImplemented()) return std::nullopt;
   ARROW_RETURN_NOT_OK(plan);
+  ARROW_ASSIGN_OR_RAISE(const Positions stored, target.table->ReadPositions());
   // The query may be a simpler form of one that has written the same source's rows with state.
   if (plan->query->limit() ||
       incremental::HasRead(stored, QueryPositionName(target), *plan->source))
     return std::nullopt;
-  ARROW_ASSIGN_OR_RAISE(const bool follows, FollowsByKey(*plan, *target.table, filler, operation));
+  const bool follows = FollowsByKey(*plan, *target.table, stored, filler, operation);
   return follows ? std::optional(std::move(*plan)) : std::nullopt;
 }
 
