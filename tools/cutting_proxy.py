@@ -25,6 +25,8 @@ class Cutter:
     def carry(self, source: socket.socket, target: socket.socket) -> None:
         carried = 0
         target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # A large buffer would spend the cut on a client that asks for a stream and leaves at once.
+        target.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
         with suppress(OSError):
             while data := source.recv(65536):
                 carried += len(data)
