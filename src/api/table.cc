@@ -30,7 +30,8 @@ Result<std::shared_ptr<Table>> Table::Create(const std::string& path, const arro
   ARROW_ASSIGN_OR_RAISE(const Properties properties, NewTableProperties(*store, *columns));
   ARROW_RETURN_NOT_OK(CreateTableFolder(*store, properties));
   ARROW_ASSIGN_OR_RAISE(store->opened, store->ReadConfig());
-  if (store->opened.version < 9 && std::ranges::any_of(columns->fields(), HasLocalTimestamp)) {
+  if (store->options().contains(option::kVersion) && store->opened.version < 9 &&
+      std::ranges::any_of(columns->fields(), HasLocalTimestamp)) {
     store->context().Notice(
         "Java Hudi before 1.2 cannot read timestamps without a zone; cast them "
         "to TIMESTAMPTZ if it must read this table");

@@ -225,14 +225,23 @@ class ChangeScan : public Scan {
     for (const FileSlice& slice : after) {
       const auto found = old.find(slice.file_id);
       if (found == old.end() || found->second->bytes() != slice.bytes()) continue;
-      // Before version 8 a log's name does not tell which commits wrote to it.
-      if (!slice.logs.empty() && !after_->config().has_completion_times) continue;
+      if (!slice.logs.empty() && !after_->config().has_completion_times && MayShareLogs(slice))
+        continue;
       const auto base = [](const FileSlice& of) { return of.base ? of.base->path : ""; };
       if (base(*found->second) == base(slice)) same.insert(slice.file_id);
     }
     for (std::vector<FileSlice>* side : {&before, &after}) {
       std::erase_if(*side, [&](const FileSlice& slice) { return same.contains(slice.file_id); });
     }
+  }
+
+  // Before version 8 a log's name does not tell which commits wrote to it, but the active ones do.
+  bool MayShareLogs(const FileSlice& slice) const {
+    if (before_->as_of() < after_->timeline().first_write()) return true;
+    return std::ranges::any_of(after_->commits(), [&](const TimelineEntry& commit) {
+      return commit.instant.time > before_->as_of() &&
+             std::ranges::count(commit.metadata->stats, slice.file_id, &WriteStat::file_id) > 0;
+    });
   }
 
   int CountShards(const std::vector<FileSlice>& before) const {

@@ -142,18 +142,19 @@ Result<std::vector<LiveBlock>> FindLiveBlocks(const Snapshot& snapshot, const Fi
 }
 
 Result<bool> HasDeletes(const Snapshot& snapshot, const FileSlice& slice) {
-  // From version 8 a log never changes, so a job need look in each only once.
+  // A job need look in each log only once, unless Java appends to it.
   const TableStore& store = snapshot.store();
-  const bool remembers = store.has_job() && snapshot.config().has_completion_times;
+  const auto name_of = [](const DataFile& log) { return absl::StrCat(log.path, " ", log.size); };
   FileSlice unknown = slice;
-  if (remembers)
-    std::erase_if(unknown.logs,
-                  [&](const DataFile& log) { return store.IsKnownToLackDeletes(log.path); });
+  std::erase_if(unknown.logs,
+                [&](const DataFile& log) { return store.IsKnownToLackDeletes(name_of(log)); });
   ARROW_ASSIGN_OR_RAISE(const auto blocks, FindLiveBlocks(snapshot, unknown));
   const bool found = std::ranges::any_of(
       blocks, [](const LiveBlock& live) { return live.block.type == LogBlock::kDelete; });
   for (const DataFile& log : unknown.logs) {
-    if (remembers && !found) store.RememberLackOfDeletes(log.path);
+    // A log that several commits share shows more of its blocks as they complete.
+    const bool is_shared = snapshot.config().checks_each_block && log.TokenInstant().empty();
+    if (store.has_job() && !found && !is_shared) store.RememberLackOfDeletes(name_of(log));
   }
   return found;
 }

@@ -9,7 +9,7 @@ namespace cowl {
 /// These stay: a commit that any stored file is named for, since Java places a log by its commit's
 /// completion time; one that wrote a file which should still be live, so that its loss is found;
 /// every replacecommit; the first commit, before which the table was empty; and the latest commit
-/// with positions. Pruning happens about once in 10,000 commits, and only from table version 8.
+/// with positions. Pruning happens once in some thousands of commits.
 Status PruneArchive(LockedTable& table);
 
 }  // namespace cowl

@@ -22,9 +22,7 @@ void Add(Entries& entries, const TimelineEntry& entry) {
   entries[{entry.instant.time, entry.instant.action}] = entry;
 }
 
-void AddLogEntry(const Json& record, bool with_metadata, Entries& entries) {
-  const std::string state = TextOf(Member(record, "actionState"));
-  if (!state.empty() && state != "COMPLETED") return;
+TimelineEntry EntryOfRecord(const Json& record, bool with_metadata) {
   TimelineEntry entry{{TextOf(Member(record, "commitTime")), "",
                        TextOf(Member(record, "actionType")), InstantState::kCompleted}};
   if (with_metadata && IsWrite(entry.instant)) {
@@ -32,46 +30,53 @@ void AddLogEntry(const Json& record, bool with_metadata, Entries& entries) {
     entry.metadata = std::make_shared<CommitMetadata>(CommitMetadata::FromJson(
         Member(record, replaces ? "hoodieReplaceCommitMetadata" : "hoodieCommitMetadata")));
   }
-  Add(entries, entry);
+  return entry;
 }
 
-Status ReadLogBlock(arrow::io::RandomAccessFile& file, const LogBlock& block, bool with_metadata,
-                    Entries& entries) {
-  if (block.type != LogBlock::kAvro) return Status::OK();
+// The records of completed instants.
+Result<std::vector<Json>> ReadLogBlock(arrow::io::RandomAccessFile& file, const LogBlock& block) {
+  std::vector<Json> completed;
+  if (block.type != LogBlock::kAvro) return completed;
   ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(block.Get(LogBlock::kSchema)));
   std::string window;
   AvroBlockReader reader(file, block, window);
   while (true) {
     ARROW_ASSIGN_OR_RAISE(const auto records, reader.Next());
-    if (records.empty()) return Status::OK();
+    if (records.empty()) return completed;
     for (const std::string_view bytes : records) {
       ByteReader in(bytes);
-      ARROW_ASSIGN_OR_RAISE(const Json record, DecodeAvroValue(*type, in));
-      AddLogEntry(record, with_metadata, entries);
+      ARROW_ASSIGN_OR_RAISE(Json record, DecodeAvroValue(*type, in));
+      const std::string state = TextOf(Member(record, "actionState"));
+      if (state.empty() || state == "COMPLETED") completed.push_back(std::move(record));
     }
   }
+}
+
+// Gives the records of each block, the latest first. Returns false as soon as `visit` does.
+Result<bool> VisitBlocksOf(Storage& storage, const std::string& path,
+                           const std::function<bool(const std::vector<Json>&)>& visit) {
+  ARROW_ASSIGN_OR_RAISE(const auto file, storage.Open(path));
+  ARROW_ASSIGN_OR_RAISE(const LogIndex index, At(IndexLogFile(*file), path));
+  for (const LogBlock& block : index.blocks | std::views::reverse) {
+    ARROW_ASSIGN_OR_RAISE(const auto records, At(ReadLogBlock(*file, block), path));
+    if (!visit(records)) return false;
+  }
+  return true;
 }
 
 // Gives the entries of each block of layout 1, the latest block first, until `visit` returns false.
 Status VisitLogBlocks(Storage& storage, const std::string& folder, bool with_metadata,
                       const std::function<bool(Entries&)>& visit) {
-  ARROW_ASSIGN_OR_RAISE(const auto names, storage.ListNames(folder));
-  std::multimap<int64_t, std::string, std::greater<>> latest_first;
-  for (const std::string& name : names) {
-    if (!name.starts_with(kArchiveLogPrefix)) continue;
-    const std::string_view rest = std::string_view(name).substr(kArchiveLogPrefix.size());
-    int64_t number = 0;
-    std::ignore = absl::SimpleAtoi(rest.substr(0, rest.find('_')), &number);
-    latest_first.emplace(number, JoinPath(folder, name));
-  }
-  for (const auto& [number, path] : latest_first) {
-    ARROW_ASSIGN_OR_RAISE(const auto file, storage.Open(path));
-    ARROW_ASSIGN_OR_RAISE(const LogIndex index, At(IndexLogFile(*file), path));
-    for (const LogBlock& block : index.blocks | std::views::reverse) {
-      Entries entries;
-      ARROW_RETURN_NOT_OK(At(ReadLogBlock(*file, block, with_metadata, entries), path));
-      if (!visit(entries)) return Status::OK();
-    }
+  const auto visit_block = [&](const std::vector<Json>& records) {
+    Entries entries;
+    for (const Json& record : records) Add(entries, EntryOfRecord(record, with_metadata));
+    return visit(entries);
+  };
+  ARROW_ASSIGN_OR_RAISE(const auto listing, storage.List(folder));
+  for (const auto& [number, file] : ArchiveLogsAmong(listing)) {
+    ARROW_ASSIGN_OR_RAISE(const bool goes_on,
+                          VisitBlocksOf(storage, JoinPath(folder, file.name), visit_block));
+    if (!goes_on) break;
   }
   return Status::OK();
 }
@@ -158,6 +163,28 @@ Result<std::vector<TimelineEntry>> ReadWithRetries(const std::function<Status(En
 }
 
 }  // namespace
+
+ArchiveLogs ArchiveLogsAmong(const std::vector<FileEntry>& entries) {
+  ArchiveLogs logs;
+  for (const FileEntry& file : entries) {
+    std::string_view name = file.name;
+    int64_t number = 0;
+    if (absl::ConsumePrefix(&name, kArchiveLogPrefix) &&
+        absl::SimpleAtoi(name.substr(0, name.find('_')), &number))
+      logs.emplace(number, file);
+  }
+  return logs;
+}
+
+Status VisitArchiveLog(Storage& storage, const std::string& path,
+                       const std::function<bool(const TimelineEntry&, const Json&)>& visit) {
+  const auto visit_block = [&](const std::vector<Json>& records) {
+    return std::ranges::all_of(records | std::views::reverse, [&](const Json& record) {
+      return visit(EntryOfRecord(record, /*with_metadata=*/true), record);
+    });
+  };
+  return VisitBlocksOf(storage, path, visit_block).status();
+}
 
 Status ReadHistoryFile(Storage& storage, const std::string& path, bool with_content,
                        const std::function<Status(HistoryRow)>& visit) {

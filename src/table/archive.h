@@ -18,6 +18,15 @@ Result<std::vector<TimelineEntry>> ReadArchivedWritesUntil(
 /// Layout 1: log files, whose names go on with a number.
 constexpr std::string_view kArchiveLogPrefix = ".commits_.archive.";
 
+/// Layout 1: the folder's log files by their numbers, the latest first.
+using ArchiveLogs = std::multimap<int64_t, FileEntry, std::greater<>>;
+ArchiveLogs ArchiveLogsAmong(const std::vector<FileEntry>& entries);
+
+/// Layout 1: gives each completed instant of a log with its record, the latest block first, until
+/// `visit` returns false.
+Status VisitArchiveLog(Storage& storage, const std::string& path,
+                       const std::function<bool(const TimelineEntry&, const Json&)>& visit);
+
 /// Layout 2: a row of the history.
 struct HistoryRow {
   Instant instant;

@@ -14,8 +14,8 @@
 namespace cowl {
 namespace {
 
-// A log past this is left alone, which bounds a merge's time and memory.
-constexpr int64_t kFullArchiveLogBytes = 8 * kMiB;
+// The write token of a pruned log.
+constexpr std::string_view kPrunedToken = "_9-0-1";
 // The end of a pruned file's name. Its level is the highest that Java can parse.
 constexpr std::string_view kPrunedSuffix = "_9.parquet";
 
@@ -87,31 +87,39 @@ Status PutManifest(Storage& storage, const std::string& folder, const HistoryMan
   return DropOldHistory(storage, folder, before, names, added);
 }
 
-}  // namespace
-
-Status AppendArchiveLog(Storage& storage, const std::string& folder,
-                        const std::vector<Json>& records) {
+Result<std::string> EncodeArchiveBlock(const std::vector<Json>& records) {
   const std::string& schema = SchemaOf(TimelineRecord::kArchiveEntry);
   ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
   std::vector<std::string> encoded;
   for (const Json& record : records) {
     ARROW_ASSIGN_OR_RAISE(encoded.emplace_back(), EncodeAvroValue(*type, record));
   }
-  ARROW_ASSIGN_OR_RAISE(
-      std::string content,
-      EncodeLogBlock(LogBlock::kAvro, {{LogBlock::kSchema, schema}}, EncodeAvroBlock(encoded)));
+  return EncodeLogBlock(LogBlock::kAvro, {{LogBlock::kSchema, schema}}, EncodeAvroBlock(encoded));
+}
+
+}  // namespace
+
+bool IsPrunedArchiveLog(const FileEntry& file) { return file.name.ends_with(kPrunedToken); }
+
+Status ReplaceArchiveLogs(Storage& storage, const std::string& folder, const ArchiveLogs& replaced,
+                          const std::vector<Json>& records) {
+  ARROW_ASSIGN_OR_RAISE(const std::string content, EncodeArchiveBlock(records));
+  const std::string name = absl::StrCat(kArchiveLogPrefix, replaced.begin()->first, kPrunedToken);
+  ARROW_RETURN_NOT_OK(storage.Replace(JoinPath(folder, name), content));
+  for (const auto& [number, file] : replaced) {
+    if (file.name != name) ARROW_RETURN_NOT_OK(storage.Delete(JoinPath(folder, file.name)));
+  }
+  return Status::OK();
+}
+
+Status AppendArchiveLog(Storage& storage, const std::string& folder,
+                        const std::vector<Json>& records) {
+  ARROW_ASSIGN_OR_RAISE(std::string content, EncodeArchiveBlock(records));
   ARROW_ASSIGN_OR_RAISE(const auto listing, storage.List(folder));
-  std::map<int64_t, FileEntry, std::greater<>> newest_first;
+  const ArchiveLogs newest_first = ArchiveLogsAmong(listing);
   std::vector<std::string> obsolete;
   for (const FileEntry& file : listing) {
-    std::string_view name = file.name;
-    int64_t number = 0;
-    if (absl::ConsumePrefix(&name, kArchiveLogPrefix) &&
-        absl::SimpleAtoi(name.substr(0, name.find('_')), &number)) {
-      newest_first[number] = file;
-    } else if (IsDraftName(name)) {
-      obsolete.push_back(file.name);
-    }
+    if (IsDraftName(file.name)) obsolete.push_back(file.name);
   }
   for (const auto& [number, file] : newest_first) {
     if (file.size > std::min<int64_t>(content.size() * 3 / 2, kFullArchiveLogBytes)) break;

@@ -10,9 +10,17 @@ namespace cowl {
 /// A history file past this is left alone, which bounds a merge's time and memory.
 constexpr int64_t kFullHistoryBytes = kMiB / 4;
 
+/// The same for a log of layout 1, which is not compressed.
+constexpr int64_t kFullArchiveLogBytes = 4 * kMiB;
+
 /// Layout 1. `records` are of TimelineRecord::kArchiveEntry, one for each state of an instant.
 Status AppendArchiveLog(Storage& storage, const std::string& folder,
                         const std::vector<Json>& records);
+
+/// Layout 1. Puts one log of the records, which IsPrunedArchiveLog knows, in place of neighbours.
+Status ReplaceArchiveLogs(Storage& storage, const std::string& folder, const ArchiveLogs& replaced,
+                          const std::vector<Json>& records);
+bool IsPrunedArchiveLog(const FileEntry& file);
 
 /// Layout 2. Rows that it already has are not added again.
 Status AppendHistory(Storage& storage, const std::string& folder, std::vector<HistoryRow> rows);

@@ -161,6 +161,12 @@ Status SetIndex(const arrow::Schema& schema, Properties& properties) {
   return Status::OK();
 }
 
+// The lowest version has the most readers.
+const char* LowestVersionFor(const Properties& options) {
+  if (SplitList(GetOr(options, kOrdering)).size() > 1 || options.contains(kPartialMode)) return "9";
+  return GetOr(options, kPartitionStats) == "true" ? "8" : "6";
+}
+
 }  // namespace
 
 void SpellDmsPayload(int version, Properties& properties) {
@@ -213,7 +219,8 @@ Result<Properties> NewTableProperties(const TableStore& store, const arrow::Sche
     properties.emplace(kIndex, "GLOBAL_SIMPLE");
   if (store.storage().kind() != Storage::kDisk && GetOr(store.options(), kMetadata) != "false")
     properties[kPendingIndexes] = kFilesIndex;
-  const int version = std::stoi(properties.emplace(kVersion, "9").first->second);
+  const int version =
+      std::stoi(properties.emplace(kVersion, LowestVersionFor(store.options())).first->second);
   ARROW_RETURN_NOT_OK(SetKeyGenerator(schema, version, properties));
   ARROW_RETURN_NOT_OK(SetMergeRule(schema, version, properties));
   ARROW_RETURN_NOT_OK(SetIndex(schema, properties));

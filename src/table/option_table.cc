@@ -16,7 +16,7 @@ std::span<const OptionSpec> AllOptions() {
       {kType, kChoice, kFixed, "The first by default; also `cow` and `mor`.",
        {"hoodie.datasource.write.table.type", "table.type", "type"},
        {"COPY_ON_WRITE|cow", "MERGE_ON_READ|mor"}},
-      {kVersion, kChoice, kFixed, "For Hudi 0.14 and 0.15, for 1.0, or (the default) for 1.1 and later.",
+      {kVersion, kChoice, kFixed, "For Hudi from 0.14, from 1.0 or from 1.1. By default the [lowest](compatibility.md#versions) that holds the table's features.",
        {"hoodie.write.table.version", "write.table.version"}, {"6", "8", "9"}},
       {kTimelineZone, kChoice, kFixed, "The zone of instants; the first by default.", {}, {"UTC", "LOCAL"}},
       {kKey, kColumns, kFixed, "Columns, as `--key`.",

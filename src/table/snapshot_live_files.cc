@@ -17,9 +17,7 @@ struct LiveFiles {
 };
 
 bool Snapshot::CanRememberFiles() const {
-  // Before version 8 a log grows, and a new one is numbered after the failed ones too.
-  return store_->has_job() && as_of_.empty() && !commits_.empty() &&
-         (config_.has_completion_times || !config_.merge_on_read);
+  return store_->has_job() && as_of_.empty() && !commits_.empty();
 }
 
 std::shared_ptr<const LiveFiles> Snapshot::Recall(const std::string& name) const {
@@ -94,6 +92,9 @@ void Snapshot::RememberFiles(const std::string& partition,
   if (!CanRememberFiles()) return;
   Groups groups;
   for (const FileSlice& slice : slices) {
+    // Before version 8 Java's logs grow, and its rollbacks add logs that no commit records.
+    const auto is_javas = [](const DataFile& log) { return log.TokenInstant().empty(); };
+    if (!config_.has_completion_times && std::ranges::any_of(slice.logs, is_javas)) return;
     std::vector<DataFile>& files = groups[slice.file_id] = slice.logs;
     if (slice.base) files.push_back(*slice.base);
     for (DataFile& file : files)

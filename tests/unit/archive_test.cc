@@ -72,9 +72,7 @@ TEST_P(ArchiveTest, AnOverwriteHoldsNoArchivalBackAndKeepsItsHourOfHistory) {
 
 INSTANTIATE_TEST_SUITE_P(Versions, ArchiveTest, ::testing::Values("6", "9"));
 
-class PruningTest : public ArchiveTest {};
-
-TEST_P(PruningTest, TheArchiveKeepsOnlyWhatIsStillNeeded) {
+TEST_P(ArchiveTest, TheArchiveKeepsOnlyWhatIsStillNeeded) {
   Start();
   const std::string first = WriteBulky(OneRow("a", 0));
   const std::string cold = WriteBulky(OneRow("cold", 0, "y"));
@@ -103,7 +101,9 @@ TEST_P(PruningTest, TheArchiveKeepsOnlyWhatIsStillNeeded) {
                                                 HasSubstr("earliest instant still readable")));
 }
 
-TEST_P(PruningTest, NoCleanStaysBehindTheArchivedCommits) {
+class CompletionTimeTest : public ArchiveTest {};
+
+TEST_P(CompletionTimeTest, NoCleanStaysBehindTheArchivedCommits) {
   Start();
   const std::string first = Write(OneRow("a", 0));
   for (int i = 1; i < 20; ++i) Write(OneRow("a", i));
@@ -119,7 +119,7 @@ TEST_P(PruningTest, NoCleanStaysBehindTheArchivedCommits) {
                                             HasSubstr("earliest instant still readable")));
 }
 
-TEST_P(PruningTest, NoRestoreStaysBehindTheArchivedCommits) {
+TEST_P(CompletionTimeTest, NoRestoreStaysBehindTheArchivedCommits) {
   Start();
   const std::string first = Write(OneRow("a", 0));
   Must(Savepoint(*table_, first));
@@ -132,7 +132,7 @@ TEST_P(PruningTest, NoRestoreStaysBehindTheArchivedCommits) {
   EXPECT_THAT(Read(), ElementsAre("a 1 x 40"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Versions, PruningTest, ::testing::Values("9"));
+INSTANTIATE_TEST_SUITE_P(Versions, CompletionTimeTest, ::testing::Values("9"));
 
 }  // namespace
 }  // namespace cowl::testing
