@@ -62,7 +62,7 @@ endfunction()
 
 # The table library. It links neither DuckDB nor any source client.
 cowl_sources(table_sources src/base src/storage src/format src/table src/read
-  src/metadata src/write src/publish/hive src/services src/api)
+  src/metadata src/write src/publish/iceberg src/publish/hive src/services src/api)
 add_library(cowl_table STATIC ${table_sources})
 target_include_directories(cowl_table PUBLIC include PRIVATE src)
 target_link_libraries(cowl_table

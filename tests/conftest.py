@@ -14,6 +14,7 @@ from support import Cowl
 from tools.databases import Mariadb, Mysql, Postgres
 from tools.faulty_proxy import FaultyProxy
 from tools.hdfs import Hdfs
+from tools.java_hudi import QUICK_START, JavaHudi
 from tools.kafka import Broker
 from tools.kerberos import Kdc
 from tools.metastore import Metastore
@@ -191,3 +192,20 @@ def proxy(request, lake, monkeypatch, tmp_path):
         (tmp_path / "hdfs-site.xml").write_text(site.replace(f":{port}<", f":{proxy.port}<"))
         monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def releases(tmp_path_factory):
+    """Starts one JVM a release, on first use."""
+    started = {}
+
+    def get(release):
+        if release not in started:
+            started[release] = JavaHudi(
+                release, tmp_path_factory.mktemp("spark"), settings=QUICK_START
+            )
+        return started[release]
+
+    yield get
+    for java in started.values():
+        java.close()

@@ -55,6 +55,9 @@ class Launcher:
         (folder / "log4j.properties").write_text(LOGGING)
         flags = ["-Xmx512m", *QUICK_JVM]
         flags += ["-Djava.net.preferIPv4Stack=true", f"-Djava.io.tmpdir={folder}"]
+        # Hive interns the strings of lists and URIs by reflection.
+        flags += [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("util", "net")]
+        flags += ["-Duser.timezone=UTC"]
         flags += [f"-Djava.security.krb5.conf={kdc.config}"] if kdc else []
         flags += ["-cp", ":".join(map(str, [folder, *class_path]))]
         variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true"}

@@ -55,7 +55,7 @@ class JavaHudi:
         release: str,
         folder: Path,
         heap: str = "2g",
-        with_kafka: bool = False,
+        more_jars: Path | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> None:
         self.release = release
@@ -64,8 +64,8 @@ class JavaHudi:
         self.log = folder / f"spark-{release}.log"
         python = java_environment() / "bin/python"
         jars = str(hudi_jar(release))
-        if with_kafka:
-            jars += f":{spark_kafka_jars()}/*"
+        if more_jars:
+            jars += f":{more_jars}/*"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [python, ROOT / "tools/spark_worker.py", jars, heap, json.dumps(settings or {})],

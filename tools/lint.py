@@ -15,10 +15,10 @@ from tools.build import configure, variables
 from tools.environments import CACHE, ROOT, build_environment
 
 # A folder of src/ includes only from itself and the folders before it.
-LAYERS = """base storage format table read metadata write publish/hive services api stream
-    cdc cdc/mysql cdc/postgres connectors/kafka connectors/hudi connectors connectors/jdbc catalog
-    sql/dialect sql/engine sql/functions sql/incremental connectors/files connectors/datagen
-    sql/statements mirror mirror/diff streamer""".split()  # noqa: SIM905
+LAYERS = """base storage format table read metadata write publish/iceberg publish/hive services api
+    stream cdc cdc/mysql cdc/postgres connectors/kafka connectors/hudi connectors connectors/jdbc
+    catalog sql/dialect sql/engine sql/functions sql/incremental connectors/files
+    connectors/datagen sql/statements mirror mirror/diff streamer""".split()  # noqa: SIM905
 SEES_DUCKDB = (
     "sql/engine",
     "sql/functions",

@@ -18,6 +18,7 @@ from tools.kafka import kafka_jars
 from tools.metastore import s3a_jars, server_jars
 from tools.minio import minio_prefix
 from tools.package.main import OLDER_PYTHONS
+from tools.readers import hive_class_path, pyiceberg_environment
 
 
 def conda_programs() -> None:
@@ -40,6 +41,7 @@ def maven_artifacts() -> None:
     server_jars("4.0.1")
     registry_jar()
     kafka_class_path()
+    hive_class_path()
 
 
 def debian_programs() -> None:
@@ -53,6 +55,7 @@ def main() -> None:
         conda_programs,
         maven_artifacts,
         newest_duckdb,
+        pyiceberg_environment,
         flink_class_path,
         debian_programs,
     ]

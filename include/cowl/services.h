@@ -102,14 +102,18 @@ arrow::Result<Effects> Purge(const Table& table, const RowChooser& choose,
 /// whether or not they turn the sync on; see docs/hive.md.
 arrow::Result<Effects> SyncHive(const Table& table);
 
+/// Makes the table's Iceberg view, which every writer then keeps, or brings it up to date; see
+/// docs/readers.md. With the option `cowl.iceberg.enabled` off, it removes the view.
+arrow::Result<Effects> SyncIceberg(const Table& table);
+
 /// Reads the whole table. One row a finding: `problem`, `path` and `detail`.
 arrow::Result<std::shared_ptr<arrow::RecordBatch>> Check(const Table& table);
 
 /// One row of sizes, backlogs and advice.
 arrow::Result<std::shared_ptr<arrow::RecordBatch>> Describe(const Table& table);
 
-/// While it lives, commits made through this Table leave compaction, cleaning, archival and
-/// Hive sync to threads, and do not wait for them.
+/// While it lives, commits made through this Table leave compaction, cleaning, archival, the
+/// Iceberg view and Hive sync to threads, and do not wait for them.
 class BackgroundUpkeep {
  public:
   static arrow::Result<std::unique_ptr<BackgroundUpkeep>> Start(const Table& table);

@@ -120,6 +120,8 @@ struct StreamStatus {
   /// The last try at Hive sync failed.
   bool is_hive_sync_behind = false;
   int64_t hive_sync_failures = 0;
+  /// The last try at updating an Iceberg view failed.
+  bool is_iceberg_behind = false;
 
   std::vector<TableProgress> tables;
 

@@ -11,16 +11,6 @@
 #include "write/evolution.h"
 
 namespace cowl {
-namespace {
-
-bool HasLocalTimestamp(const FieldPtr& field) {
-  const arrow::DataType& type = *field->type();
-  if (type.id() != arrow::Type::TIMESTAMP)
-    return std::ranges::any_of(type.fields(), HasLocalTimestamp);
-  return static_cast<const arrow::TimestampType&>(type).timezone().empty();
-}
-
-}  // namespace
 
 Result<std::shared_ptr<Table>> Table::Create(const std::string& path, const arrow::Schema& schema,
                                              const TableOptions& options) {
@@ -30,12 +20,6 @@ Result<std::shared_ptr<Table>> Table::Create(const std::string& path, const arro
   ARROW_ASSIGN_OR_RAISE(const Properties properties, NewTableProperties(*store, *columns));
   ARROW_RETURN_NOT_OK(CreateTableFolder(*store, properties));
   ARROW_ASSIGN_OR_RAISE(store->opened, store->ReadConfig());
-  if (store->options().contains(option::kVersion) && store->opened.version < 9 &&
-      std::ranges::any_of(columns->fields(), HasLocalTimestamp)) {
-    store->context().Notice(
-        "Java Hudi before 1.2 cannot read timestamps without a zone; cast them "
-        "to TIMESTAMPTZ if it must read this table");
-  }
   return std::shared_ptr<Table>(new Table(std::move(store)));
 }
 

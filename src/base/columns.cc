@@ -4,6 +4,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <arrow/api.h>
 
 namespace cowl {
@@ -53,6 +54,35 @@ int FindField(const arrow::FieldVector& fields, std::string_view name) {
     if (found < 0 && absl::EqualsIgnoreCase(fields[i]->name(), name)) found = i;
   }
   return found;
+}
+
+std::vector<std::string> ColumnsOfPaths(const std::vector<std::string>& paths) {
+  std::vector<std::string> columns;
+  for (const std::string& path : paths) {
+    if (std::ranges::count(columns, ColumnOfPath(path)) == 0) columns.push_back(ColumnOfPath(path));
+  }
+  return columns;
+}
+
+FieldPtr FindPath(const arrow::FieldVector& fields, const std::string& path) {
+  const size_t dot = path.find('.');
+  const int index = FindField(fields, path.substr(0, dot));
+  if (index < 0 || dot == std::string::npos) return index < 0 ? nullptr : fields[index];
+  if (fields[index]->type()->id() != arrow::Type::STRUCT) return nullptr;
+  const FieldPtr member = FindPath(fields[index]->type()->fields(), path.substr(dot + 1));
+  return member ? arrow::field(fields[index]->name() + "." + member->name(), member->type())
+                : nullptr;
+}
+
+Result<ArrayPtr> ValuesAt(const arrow::RecordBatch& rows, const std::string& path) {
+  const arrow::FieldVector& fields = rows.schema()->fields();
+  if (const int index = FindField(fields, path); index >= 0) return rows.column(index);
+  const FieldPtr field = FindPath(fields, path);
+  if (!field) return nullptr;
+  std::vector<arrow::FieldRef> steps;
+  for (const std::string_view name : absl::StrSplit(field->name(), '.'))
+    steps.emplace_back(std::string(name));
+  return arrow::FieldRef(std::move(steps)).GetOneFlattened(rows);
 }
 
 std::string ListNames(const arrow::FieldVector& fields) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <arrow/array.h>
 #include <arrow/type.h>
@@ -11,6 +13,18 @@ namespace cowl {
 
 /// The index of the field with this name, preferring the same letter case, or -1.
 int FindField(const arrow::FieldVector& fields, std::string_view name);
+
+/// Hudi names a member of a struct by a path, such as `customer.id`. These take a path or a
+/// column's name.
+///
+/// The column that it is, or is within.
+inline std::string ColumnOfPath(const std::string& path) { return path.substr(0, path.find('.')); }
+/// The same for each, with none repeated.
+std::vector<std::string> ColumnsOfPaths(const std::vector<std::string>& paths);
+/// Its field, named by the whole path as the fields spell it; or null.
+FieldPtr FindPath(const arrow::FieldVector& fields, const std::string& path);
+/// Its values, which are null where a struct around them is. Null if the rows lack it.
+Result<ArrayPtr> ValuesAt(const arrow::RecordBatch& rows, const std::string& path);
 
 /// The fields' names, for a message.
 std::string ListNames(const arrow::FieldVector& fields);

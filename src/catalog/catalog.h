@@ -100,6 +100,11 @@ class Catalog {
   /// The folder for a table that names none, or empty if the catalog has no place for tables.
   virtual Result<std::string> LocationFor(const std::string& database, const std::string& name) = 0;
 
+  /// Whether a table in Flink's form may leave its path to the catalog.
+  virtual bool PlacesFlinksTables() const { return false; }
+  /// Refuses, before anything is made, a definition that Update would.
+  virtual Status CheckCanHold(const TableDefinition& /*table*/) { return Status::OK(); }
+
   /// The options under which a table's writers keep its entry up to date. Empty if they need not.
   virtual Properties SyncOptionsFor(const TableDefinition& /*table*/) const { return {}; }
 };

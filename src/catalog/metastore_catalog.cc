@@ -110,6 +110,8 @@ class MetastoreCatalog : public Catalog {
     return JoinPath(folder, absl::AsciiStrToLower(name));
   }
 
+  bool PlacesFlinksTables() const override { return true; }
+
   Properties SyncOptionsFor(const TableDefinition& table) const override {
     Properties options = options_.settings;
     options.insert({{option::kSyncUris, metastore_.uris()},

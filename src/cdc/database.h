@@ -10,6 +10,7 @@
 #include "cdc/log_position.h"
 #include "cdc/rows.h"
 #include "stream/remedies.h"
+#include "table/table_store.h"
 
 // The one interface to a database: tables that come and go, each at its own position in one log.
 // An offset, as a number, orders the log of the server at hand and is never stored.
@@ -168,12 +169,6 @@ class SnapshotPoint : public ChunkSource {
   }
   /// The log from the point on, apart from any job's. It ends the reading of tables.
   virtual Result<std::unique_ptr<LogReader>> ReadLog(const LogStarts& tables) = 0;
-};
-
-/// A table's comment, and its columns' by their names.
-struct TableComments {
-  std::string table;
-  std::map<std::string, std::string> columns;
 };
 
 /// A connection to a server, for one thread. An error that IsUnavailable ends its use.

@@ -120,6 +120,9 @@ void AddRunOptions(CLI::App& parser, MirrorArguments& arguments) {
                "Between commits; 1s on disk, and 60s on remote storage", options);
   parser.add_option("--catalog", options.catalog,
                     "A metastore's thrift://HOST:PORT, to register the tables in");
+  parser.add_flag_callback(
+      "--iceberg", [&options] { options.properties["cowl.iceberg.enabled"] = "true"; },
+      "Keep an Iceberg view of each table, for engines that do not merge Hudi's logs");
   parser.add_flag("--dry-run", arguments.dry_run,
                   "Show the tables, types, keys and the check; change nothing");
   AddChoice<SchemaChange>(parser, "--schema-change", options.schema_change,

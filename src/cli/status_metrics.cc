@@ -50,6 +50,8 @@ constexpr auto kMetrics = std::to_array<Metric>({
      Field<&StreamStatus::upkeep_failures>},
     {"hive_sync_behind", "Whether its last try at Hive sync failed.",
      [](const StreamStatus& stream) -> int64_t { return stream.is_hive_sync_behind; }},
+    {"iceberg_behind", "Whether its last try at updating an Iceberg view failed.",
+     [](const StreamStatus& stream) -> int64_t { return stream.is_iceberg_behind; }},
     {"hive_sync_failures_total", "Failed tries at Hive sync.",
      Field<&StreamStatus::hive_sync_failures>},
     {"audit_repaired_rows_total", "Rows that its audit has found to differ, and has repaired.",

@@ -115,6 +115,8 @@ std::string Section(const StreamStatus& stream, const std::deque<StreamSample>& 
   }
   if (stream.is_hive_sync_behind)
     html += R"(<div><dt>Hive sync<dd><span class="state failed">behind</span></div>)";
+  if (stream.is_iceberg_behind)
+    html += R"(<div><dt>Iceberg view<dd><span class="state failed">behind</span></div>)";
   if (!stream.upkeep_errors.empty())
     html += R"(<div><dt>Upkeep<dd><span class="state failed">failing</span></div>)";
   std::vector<int64_t> rates;

@@ -189,6 +189,8 @@ void AddUpkeep(Verbs& verbs) {
         flag, [&given, key](const std::string& value) { given.options.properties[key] = value; },
         description);
   }
+  verbs.Add("sync-iceberg", "Make the table's Iceberg view, or bring it up to date",
+            [](const Invocation& call) { return call.Report(SyncIceberg(call.table)); });
   verbs
       .Add("upgrade", "Raise the table's version",
            [&](const Invocation& call) { return call.Report(Upgrade(call.table, given.version)); })

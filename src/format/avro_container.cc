@@ -105,7 +105,8 @@ void WriteValue(const AvroType& outer, const Json& value, std::string& out) {
       }
       return PutZigzag(out, 0);
     default:
-      return PutSized(out, TextOf(value));
+      if (!value.is_binary()) return PutSized(out, TextOf(value));
+      return PutSized(out, std::string(value.get_binary().begin(), value.get_binary().end()));
   }
 }
 
@@ -158,20 +159,32 @@ Result<std::string> EncodeAvroValue(const AvroType& type, const Json& value) {
   });
 }
 
-Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value) {
+Result<std::string> WriteAvroContainer(std::string_view schema, std::span<const Json> records,
+                                       const Properties& metadata) {
   ARROW_ASSIGN_OR_RAISE(const AvroTypePtr type, ParseAvroSchema(schema));
-  ARROW_ASSIGN_OR_RAISE(const std::string record, EncodeAvroValue(*type, value));
+  std::string block;
+  for (const Json& value : records) {
+    ARROW_ASSIGN_OR_RAISE(const std::string record, EncodeAvroValue(*type, value));
+    block += record;
+  }
   std::string out(kContainerMagic);
-  PutZigzag(out, 2);
+  PutZigzag(out, 2 + std::ssize(metadata));
   PutSized(out, kChecksumKey);
   PutSized(out, ChecksumDigits(0));
   PutSized(out, "avro.schema");
   PutSized(out, schema);
+  for (const auto& [key, value] : metadata) {
+    PutSized(out, key);
+    PutSized(out, value);
+  }
   PutZigzag(out, 0);
   out.append(kSync);
-  PutZigzag(out, 1);
-  PutSized(out, record);
-  Seal(out.append(kSync), kChecksumAt);
+  if (!records.empty()) {
+    PutZigzag(out, std::ssize(records));
+    PutSized(out, block);
+    out.append(kSync);
+  }
+  Seal(out, kChecksumAt);
   return out;
 }
 

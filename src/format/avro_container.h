@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -32,8 +33,9 @@ struct AvroHeader {
 /// Reads the first record of an uncompressed container file.
 Result<Json> ReadAvroContainer(std::string_view content);
 
-/// A container file of one record.
-Result<std::string> WriteAvroContainer(std::string_view schema, const Json& value);
+/// An uncompressed container file, with `metadata` in its header.
+Result<std::string> WriteAvroContainer(std::string_view schema, std::span<const Json> records,
+                                       const Properties& metadata = {});
 
 /// Reads the head of a block of an array or a map, and returns its count: 0 at the end. A count
 /// over the bytes left fails the reader.

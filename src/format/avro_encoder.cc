@@ -50,6 +50,8 @@ class ColumnEncoder {
   ColumnEncoder(const AvroType& outer, const arrow::ArrayData& data)
       : kind_(outer.NonNull().kind),
         size_(outer.NonNull().size),
+        is_decimal_(outer.NonNull().logical == "decimal"),
+        symbols_(&outer.NonNull().names),
         is_union_(outer.kind == AvroType::kUnion),
         null_branch_(outer.NullBranch()),
         value_branch_(null_branch_ == 0),
@@ -98,7 +100,14 @@ class ColumnEncoder {
         out.Need(size);
         return size > 0 ? out.Put(text_ + offsets[row], size) : void();
       }
+      case AvroType::kEnum: {
+        const std::string_view symbol(reinterpret_cast<const char*>(text_) + offsets[row],
+                                      offsets[row + 1] - offsets[row]);
+        return out.PutNumber(std::ranges::find(*symbols_, symbol) - symbols_->begin());
+      }
       case AvroType::kFixed:
+        out.Need(size_);
+        if (!is_decimal_) return out.Put(values_ + size_ * row, size_);
         for (int byte = size_ - 1; byte >= 0; --byte) out.Put(values_ + 16 * row + byte, 1);
         return;
       case AvroType::kRecord:
@@ -117,6 +126,8 @@ class ColumnEncoder {
  private:
   AvroType::Kind kind_;
   int size_;
+  bool is_decimal_;
+  const std::vector<std::string>* symbols_;
   bool is_union_;
   int null_branch_;
   int value_branch_;
@@ -151,11 +162,9 @@ void EncodeAvroRows(const AvroType& record, const arrow::RecordBatch& rows, std:
 Status CheckWritable(const AvroType& record) {
   const AvroType& type = record.NonNull();
   const bool is_decimal = type.logical == "decimal";
-  if (type.kind == AvroType::kEnum || type.kind == AvroType::kNull ||
-      is_decimal != (type.kind == AvroType::kFixed) || (is_decimal && type.size > 16)) {
-    return Status::NotImplemented(
-        "Cowl cannot write Avro enums, nulls, fixed bytes or decimals stored as bytes");
-  }
+  if (type.kind == AvroType::kNull ||
+      (is_decimal && (type.kind != AvroType::kFixed || type.size > 16)))
+    return Status::NotImplemented("Cowl cannot write Avro nulls, or decimals stored as bytes");
   if (type.kind == AvroType::kRecord && !type.logical.empty()) {
     return Status::NotImplemented("Cowl cannot write the type ", type.logical);
   }

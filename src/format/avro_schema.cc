@@ -34,6 +34,9 @@ const std::vector<Primitive>& Primitives() {
   static const std::vector<Primitive> primitives = {
       {AvroType::kInt, "date", arrow::date32()},
       {AvroType::kInt, "time-millis", arrow::time32(TimeUnit::MILLI)},
+      // Java takes a logical type that it does not know for a plain number, as the base files have
+      // it. Under Avro's own name, Hive refuses the column.
+      {AvroType::kLong, "cowl-time-micros", arrow::time64(TimeUnit::MICRO)},
       {AvroType::kLong, "time-micros", arrow::time64(TimeUnit::MICRO)},
       {AvroType::kLong, "timestamp-millis", arrow::timestamp(TimeUnit::MILLI, "UTC")},
       {AvroType::kLong, "timestamp-micros", arrow::timestamp(TimeUnit::MICRO, "UTC")},

@@ -5,6 +5,7 @@
 #include <parquet/arrow/writer.h>
 #include <parquet/metadata.h>
 
+#include "base/gather.h"
 #include "format/flat_column_writer.h"
 #include "format/meta_columns.h"
 #include "format/parquet_file.h"
@@ -51,15 +52,38 @@ std::shared_ptr<parquet::WriterProperties> ParquetProperties(arrow::Compression:
   return builder.build();
 }
 
+ParquetWriter::ParquetWriter() = default;
+ParquetWriter::~ParquetWriter() = default;
+
+Result<std::unique_ptr<ParquetWriter>> ParquetWriter::Open(
+    const std::shared_ptr<arrow::io::OutputStream>& out, const SchemaPtr& schema,
+    arrow::Compression::type codec, const arrow::RecordBatch& sample) {
+  std::unique_ptr<ParquetWriter> self(new ParquetWriter());
+  self->schema_ = ParquetSchemaOf(schema->fields());
+  ARROW_ASSIGN_OR_RAISE(
+      self->writer_, parquet::arrow::FileWriter::Open(*self->schema_, arrow::default_memory_pool(),
+                                                      out, ParquetProperties(codec, &sample)));
+  return self;
+}
+
+Status ParquetWriter::Add(const arrow::RecordBatch& rows) {
+  constexpr int64_t kRowGroupBytes = 24 << 20;
+  if (group_bytes_ > kRowGroupBytes) {
+    ARROW_RETURN_NOT_OK(writer_->NewBufferedRowGroup());
+    group_bytes_ = 0;
+  }
+  group_bytes_ += RowBytes(rows);
+  return WriteAs(schema_, rows.columns(), *writer_);
+}
+
+Status ParquetWriter::Finish() { return writer_->Close(); }
+
 Result<BufferPtr> EncodeParquetBlock(arrow::Compression::type codec,
                                      const arrow::RecordBatch& rows) {
   ARROW_ASSIGN_OR_RAISE(auto sink, arrow::io::BufferOutputStream::Create());
-  const SchemaPtr schema = ParquetSchemaOf(rows.schema()->fields());
-  ARROW_ASSIGN_OR_RAISE(
-      auto writer, parquet::arrow::FileWriter::Open(*schema, arrow::default_memory_pool(), sink,
-                                                    ParquetProperties(codec, &rows)));
-  ARROW_RETURN_NOT_OK(WriteAs(schema, rows.columns(), *writer));
-  ARROW_RETURN_NOT_OK(writer->Close());
+  ARROW_ASSIGN_OR_RAISE(const auto writer, ParquetWriter::Open(sink, rows.schema(), codec, rows));
+  ARROW_RETURN_NOT_OK(writer->Add(rows));
+  ARROW_RETURN_NOT_OK(writer->Finish());
   return sink->Finish();
 }
 

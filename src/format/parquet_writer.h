@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include <arrow/io/type_fwd.h>
 #include <parquet/type_fwd.h>
 
 #include "format/chunk_pages.h"
@@ -15,6 +16,27 @@ SchemaPtr ParquetSchemaOf(arrow::FieldVector fields);
 /// The properties under which Java both reads Parquet and copies it without harm.
 std::shared_ptr<parquet::WriterProperties> ParquetProperties(arrow::Compression::type codec,
                                                              const arrow::RecordBatch* sample);
+
+/// Writes a plain Parquet file, in row groups of a bounded size.
+class ParquetWriter {
+ public:
+  /// The schema's fields may have ids. `sample` chooses which columns get a dictionary.
+  static Result<std::unique_ptr<ParquetWriter>> Open(
+      const std::shared_ptr<arrow::io::OutputStream>& out, const SchemaPtr& schema,
+      arrow::Compression::type codec, const arrow::RecordBatch& sample);
+  ~ParquetWriter();
+
+  Status Add(const arrow::RecordBatch& rows);
+  /// Leaves the stream open.
+  Status Finish();
+
+ private:
+  ParquetWriter();
+
+  SchemaPtr schema_;
+  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  int64_t group_bytes_ = 0;
+};
 
 /// A whole Parquet file, for a log block.
 Result<BufferPtr> EncodeParquetBlock(arrow::Compression::type codec,

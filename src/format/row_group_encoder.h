@@ -19,7 +19,7 @@ class OtherColumnsWriter;
 
 /// What all base files of a write share.
 struct BaseFileLayout {
-  /// With the meta columns.
+  /// What a file holds, with the meta columns and with field ids.
   SchemaPtr schema;
   std::string avro_schema;
   arrow::Compression::type codec = arrow::Compression::ZSTD;

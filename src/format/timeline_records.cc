@@ -184,7 +184,7 @@ const std::string& SchemaOf(TimelineRecord record) {
 }
 
 Result<std::string> EncodeRecord(TimelineRecord record, const Json& value) {
-  return WriteAvroContainer(SchemaOf(record), value);
+  return WriteAvroContainer(SchemaOf(record), {&value, 1});
 }
 
 }  // namespace cowl

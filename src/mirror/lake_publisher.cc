@@ -1,6 +1,7 @@
 #include "mirror/lake_publisher.h"
 
 #include "mirror/projection.h"
+#include "services/upkeep.h"
 
 namespace cowl::mirror {
 namespace {
@@ -80,6 +81,13 @@ Status LakePublisher::NoteComments(Database& database, const Groups& groups) {
     }
   }
   return Store(kCommentsFile, comments, comments_);
+}
+
+void LakePublisher::ShareComments(const CapturedTables& tables) const {
+  if (mirror_.options.catalog.empty() || comments_.is_null()) return;
+  for (const auto& [name, table] : tables) {
+    if (table.table()) SetComments(*table.table()->store(), comments_.value(name, TableComments()));
+  }
 }
 
 }  // namespace cowl::mirror

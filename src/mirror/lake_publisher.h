@@ -15,6 +15,8 @@ class LakePublisher {
   Status NoteTransaction(const CapturedTables& tables, const std::set<std::string>& in_step);
   /// Asks the database about once a minute, and when it has other tables.
   Status NoteComments(Database& database, const Groups& groups);
+  /// Gives the latest comments to the tables' Hive sync.
+  void ShareComments(const CapturedTables& tables) const;
 
  private:
   /// Writes the file, unless it is known to hold that.

@@ -107,6 +107,7 @@ class MirrorPolicy : public CapturePolicy {
   Status Report(CapturedTables& tables, const Database& database, uint64_t end,
                 bool has_news) override {
     board_.Show(tables, left_out_, database, end);
+    publisher_.ShareComments(tables);
     const absl::Time now = mirror_.context().Now();
     if (!has_news && now < next_store_) return Status::OK();
     next_store_ = now + std::min(mirror_.interval, absl::Seconds(10)) - absl::Milliseconds(100);

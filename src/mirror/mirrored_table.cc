@@ -6,8 +6,8 @@
 #include "base/columns.h"
 #include "cowl/scan.h"
 #include "mirror/schema_change.h"
-#include "publish/hive/hive_sync.h"
 #include "services/rekeying.h"
+#include "services/upkeep.h"
 #include "stream/log_order.h"
 #include "stream/row_values.h"
 #include "table/options.h"
@@ -137,10 +137,13 @@ Result<std::unique_ptr<RowPipeline>> MirroredTable::MakePipeline(const StoredChe
   return std::move(pipeline.rows);
 }
 
-// An idle table needs no thread, unless a metastore is yet to hear of it.
+// Most idle tables need no thread.
 Status MirroredTable::StartUpkeep(bool is_writing) {
   if (!upkeep_) ARROW_RETURN_NOT_OK(InLogOrder(lake_.table).Value(&lake_.table));
-  if (upkeep_ || (!is_writing && !HiveSync::IsOn(*lake_.table->store()))) return Status::OK();
+  if (upkeep_) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const bool is_needed,
+                        is_writing ? true : NeedsUpkeepWhileIdle(lake_.table->store()));
+  if (!is_needed) return Status::OK();
   return BackgroundUpkeep::Start(*lake_.table).Value(&upkeep_);
 }
 

@@ -4,7 +4,6 @@
 #include <arrow/api.h>
 #include <arrow/compute/cast.h>
 
-#include "base/columns.h"
 #include "format/parquet_file.h"
 #include "table/java_text.h"
 #include "table/partition_path.h"
@@ -132,7 +131,10 @@ FileColumns::FileColumns(const Snapshot& snapshot, SchemaPtr wanted, const std::
       partition_(partition),
       named_(wanted_->fields()) {
   if (const auto& history = snapshot.schema().history) {
-    for (FieldPtr& field : named_) field = history->NamedAt(field, instant);
+    // The members that key or order a table are never renamed.
+    for (FieldPtr& field : named_) {
+      if (!absl::StrContains(field->name(), '.')) field = history->NamedAt(field, instant);
+    }
   }
 }
 
@@ -171,10 +173,12 @@ Result<BatchPtr> FileColumns::Conform(const arrow::RecordBatch& stored,
   arrow::ArrayVector columns;
   for (int i = 0; i < named_.size(); ++i) {
     const arrow::Field& field = *wanted_->field(i);
-    if (present != nullptr) present->push_back(sources_[i] >= 0);
-    Result<ArrayPtr> column = sources_[i] < 0 ? Absent(i, stored.num_rows())
-                                              : cowl::Conform(stored.column(sources_[i]),
-                                                              named_[i]->type(), field.type());
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr values, sources_[i] >= 0
+                                                     ? stored.column(sources_[i])
+                                                     : ValuesAt(stored, named_[i]->name()));
+    if (present != nullptr) present->push_back(values != nullptr);
+    Result<ArrayPtr> column = values ? cowl::Conform(values, named_[i]->type(), field.type())
+                                     : Absent(i, stored.num_rows());
     const int partition = column.ok() || !lenient ? -1 : PartitionIndex(config, field.name());
     if (partition >= 0 && config.time_partitions[partition]) {
       snapshot_.store().context().Notice("in some files, Spark overwrote the column `" +

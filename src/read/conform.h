@@ -5,6 +5,7 @@
 
 #include <arrow/type.h>
 
+#include "base/columns.h"
 #include "table/snapshot.h"
 
 namespace cowl {
@@ -18,15 +19,16 @@ Result<ArrayPtr> Conform(const ArrayPtr& stored, const TypePtr& named, const Typ
 ArrayPtr PartitionValue(const TableConfig& config, const std::string& partition,
                         const arrow::Field& column);
 
-/// Finds the table's columns in one file or log block, however its schema differs.
+/// Finds the table's columns in one file or log block, however its schema differs. A wanted field
+/// may also be a member, as FindPath gives it.
 class FileColumns {
  public:
   /// `instant` is when the file was written.
   FileColumns(const Snapshot& snapshot, SchemaPtr wanted, const std::string& partition,
               const std::string& instant);
 
-  /// What the file calls a wanted column.
-  const std::string& StoredName(int column) const { return named_[column]->name(); }
+  /// What the file calls a wanted column or, for a member's path, the column that it is within.
+  std::string StoredName(int column) const { return ColumnOfPath(named_[column]->name()); }
   /// Takes a wanted column from a stored one that is known to be equal to it.
   void Redirect(int column, const std::string& stored_name);
 

@@ -58,10 +58,7 @@ Result<MergeRule> MergeRule::Make(const Snapshot& snapshot) {
   MergeRule rule;
   ARROW_ASSIGN_OR_RAISE(rule.keys_, KeyGenerator::Make(config));
   const arrow::FieldVector& fields = snapshot.schema().full->fields();
-  const auto find = [&](const std::string& name) {
-    const int index = FindField(fields, name);
-    return index < 0 ? nullptr : fields[index];
-  };
+  const auto find = [&](const std::string& name) { return FindPath(fields, name); };
   for (const std::string& name :
        config.has_meta_values ? std::vector<std::string>{kRecordKey} : config.key_fields) {
     rule.columns_.push_back(find(name));
@@ -71,7 +68,7 @@ Result<MergeRule> MergeRule::Make(const Snapshot& snapshot) {
   for (const std::string& name : config.merge.ordering) {
     const FieldPtr field = find(name);
     if (field ? !Comparable::Supports(*field->type()) : name.find('.') != std::string::npos) {
-      return Status::NotImplemented(table, " is ordered by `", name, "`, which is nested");
+      return Status::NotImplemented(table, " is ordered by `", name, "`, which cannot be compared");
     }
     // Flink records its default field `ts` even where there is no such column.
     if (field) rule.ordering_columns_.push_back(field);
@@ -97,7 +94,7 @@ Result<ArrayPtr> MergeRule::Keys(const arrow::RecordBatch& rows) const {
 Result<Ordering> MergeRule::Order(const arrow::RecordBatch& rows) const {
   arrow::ArrayVector columns;
   for (const FieldPtr& field : ordering_columns_) {
-    columns.push_back(rows.GetColumnByName(field->name()));
+    ARROW_ASSIGN_OR_RAISE(columns.emplace_back(), ValuesAt(rows, field->name()));
     if (config().binlog_ordering && field->type()->id() == arrow::Type::STRING) {
       columns.back() = SortableBinlogPositions(AsStrings(columns.back()));
     }

@@ -1,8 +1,10 @@
 #include "services/cleaning.h"
 
 #include "metadata/update.h"
+#include "publish/iceberg/view_folder.h"
 #include "services/effects.h"
 #include "services/full_disk.h"
+#include "services/iceberg_sync.h"
 #include "services/recovery.h"
 #include "table/archive.h"
 #include "table/instant_time.h"
@@ -22,33 +24,7 @@ std::vector<std::string> BaseTimes(const Snapshot& snapshot, const std::vector<D
   return times;
 }
 
-// Files that were superseded before this time may go. Empty if none may.
-Result<std::string> RetainedSince(const Snapshot& snapshot, bool shortens_history) {
-  const CleaningConfig& config = snapshot.config().upkeep.cleaning;
-  if (config.versions > 0) return kEndOfTime;
-  std::set<std::string> times;
-  for (const TimelineEntry& commit : snapshot.commits()) times.insert(commit.instant.time);
-  if (times.size() < config.commits) {
-    ARROW_ASSIGN_OR_RAISE(const auto archived, ReadArchive(snapshot.store(), snapshot.config(),
-                                                           /*with_metadata=*/false));
-    for (const TimelineEntry& entry : archived) {
-      if (IsWrite(entry.instant)) times.insert(entry.instant.time);
-    }
-  }
-  if (times.size() < config.commits) return "";
-  const std::string& by_count = *std::prev(times.end(), config.commits);
-  if (config.window == absl::ZeroDuration() ||
-      (shortens_history && config.policy == "KEEP_LATEST_COMMITS"))
-    return by_count;
-  const absl::Time start = snapshot.store().context().Now() - config.window;
-  const Timeline& timeline = snapshot.timeline();
-  ARROW_ASSIGN_OR_RAISE(const std::string by_time,
-                        timeline.InstantTimeAt(FormatInstantTime(std::max(start, absl::UnixEpoch()),
-                                                                 timeline.zone())));
-  return config.commits == 1 ? by_time : std::min(by_count, by_time);
-}
-
-// The same for one group, under the policy that counts its versions.
+// As RetainedSince for one group, under the policy that counts its versions.
 std::string VersionsRetainedSince(const Snapshot& snapshot, const std::vector<DataFile>& files) {
   const std::vector<std::string> bases = BaseTimes(snapshot, files);
   const int64_t versions = snapshot.config().upkeep.cleaning.versions;
@@ -125,6 +101,31 @@ Status RequestAndCarryOut(LockedTable& table, CleanPlan plan) {
 
 }  // namespace
 
+Result<std::string> RetainedSince(const Snapshot& snapshot, bool shortens_history) {
+  const CleaningConfig& config = snapshot.config().upkeep.cleaning;
+  if (config.versions > 0) return kEndOfTime;
+  std::set<std::string> times;
+  for (const TimelineEntry& commit : snapshot.commits()) times.insert(commit.instant.time);
+  if (times.size() < config.commits) {
+    ARROW_ASSIGN_OR_RAISE(const auto archived, ReadArchive(snapshot.store(), snapshot.config(),
+                                                           /*with_metadata=*/false));
+    for (const TimelineEntry& entry : archived) {
+      if (IsWrite(entry.instant)) times.insert(entry.instant.time);
+    }
+  }
+  if (times.size() < config.commits) return "";
+  const std::string& by_count = *std::prev(times.end(), config.commits);
+  if (config.window == absl::ZeroDuration() ||
+      (shortens_history && config.policy == "KEEP_LATEST_COMMITS"))
+    return by_count;
+  const absl::Time start = snapshot.store().context().Now() - config.window;
+  const Timeline& timeline = snapshot.timeline();
+  ARROW_ASSIGN_OR_RAISE(const std::string by_time,
+                        timeline.InstantTimeAt(FormatInstantTime(std::max(start, absl::UnixEpoch()),
+                                                                 timeline.zone())));
+  return config.commits == 1 ? by_time : std::min(by_count, by_time);
+}
+
 Result<std::vector<OldFile>> FindOldFiles(const Snapshot& snapshot, const GroupId& group,
                                           const std::vector<DataFile>& files,
                                           const std::string& before) {
@@ -171,6 +172,8 @@ Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere, bool shor
   ARROW_ASSIGN_OR_RAISE(const auto partitions, everywhere ? snapshot.ListPartitions()
                                                           : SupersedingPartitions(snapshot, since));
   CleanPlan plan;
+  // It is read only if there is something to clean.
+  std::optional<std::string> viewed_since;
   for (const std::string& partition : partitions) {
     ARROW_ASSIGN_OR_RAISE(const auto groups, snapshot.ListOldGroups(partition, since));
     for (const auto& [id, files] : groups) {
@@ -182,7 +185,11 @@ Result<CleanPlan> PlanClean(const Snapshot& snapshot, bool everywhere, bool shor
           FindOldFiles(snapshot, group, files,
                        by_versions ? VersionsRetainedSince(snapshot, files) : since));
       for (const OldFile& old : old_files) {
-        if (SavepointOf(snapshot.timeline(), old).empty()) AddToPlan(partition, old, plan);
+        if (!viewed_since) {
+          ARROW_ASSIGN_OR_RAISE(viewed_since, iceberg::NeededSince(snapshot));
+        }
+        if (SavepointOf(snapshot.timeline(), old).empty() && old.until < *viewed_since)
+          AddToPlan(partition, old, plan);
       }
     }
     if (!plan.files.contains(partition)) continue;
@@ -220,6 +227,7 @@ Result<Effects> Clean(const Table& table, const DeleteOptions& options) {
     ReportDeleted(plan.files, effects);
     return locked != nullptr ? RunClean(*locked, std::move(plan)) : Status::OK();
   };
+  if (!options.dry_run) KeepAnyView(table.store(), ViewHistory::kAsCleaning);
   const Status status = RunDeleting(table.store(), options.dry_run, work);
   if (IsDiskFull(status)) {
     ARROW_ASSIGN_OR_RAISE(const auto deleted,

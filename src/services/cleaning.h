@@ -4,6 +4,9 @@
 
 namespace cowl {
 
+/// Files that were superseded before this time may go. Empty if none may.
+Result<std::string> RetainedSince(const Snapshot& snapshot, bool shortens_history = false);
+
 /// A file that the snapshots from `until` on do not need.
 struct OldFile {
   DataFile file;

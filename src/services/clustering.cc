@@ -7,6 +7,7 @@
 #include "read/slice_reader.h"
 #include "read/sorter.h"
 #include "services/effects.h"
+#include "services/iceberg_sync.h"
 #include "services/recovery.h"
 #include "write/file_tasks.h"
 
@@ -73,7 +74,7 @@ Status CheckSortColumns(const Snapshot& snapshot, const std::vector<std::string>
 Status MergeGroups(PendingCommit& commit, const ClusteringGroups& groups,
                    const std::vector<std::string>& sort_by) {
   const Snapshot& snapshot = *commit.snapshot();
-  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot.config(), snapshot.schema()));
+  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot, snapshot.schema()));
   WriteContext context{commit.snapshot(), commit, std::move(layout), snapshot.schema().data};
   CommitMetadata metadata{.operation = "CLUSTER"};
   Tasks tasks;
@@ -184,7 +185,10 @@ Result<Effects> Cluster(const Table& table, const ClusterOptions& options) {
   const std::vector<std::string>& sort_by =
       options.sort_by.empty() ? table.store()->opened.upkeep.clustering.sort_columns
                               : options.sort_by;
-  return RunClustering(table.store(), sort_by, /*all=*/!sort_by.empty());
+  ARROW_ASSIGN_OR_RAISE(Effects effects,
+                        RunClustering(table.store(), sort_by, /*all=*/!sort_by.empty()));
+  KeepAnyView(table.store());
+  return effects;
 }
 
 }  // namespace cowl

@@ -2,6 +2,7 @@
 
 #include "metadata/upkeep.h"
 #include "services/effects.h"
+#include "services/iceberg_sync.h"
 #include "services/recovery.h"
 #include "table/instant_time.h"
 #include "write/file_tasks.h"
@@ -63,7 +64,8 @@ bool IsWorthRewriting(const Snapshot& snapshot, const FileSlice& slice) {
                                 : 100;
   return (slice.bytes() - base) * 3 + 2 * kTinyGroupBytes >= base ||
          std::ssize(slice.logs) >= most_logs ||
-         AgeOf(snapshot, slice.logs[0].Writer()) >= absl::Hours(24);
+         AgeOf(snapshot, slice.logs[0].Writer()) >=
+             snapshot.config().upkeep.compaction.most_log_age;
 }
 
 Status RunCompaction(PendingCommit& commit) {
@@ -112,6 +114,29 @@ Result<Slices> DueCompaction(const Snapshot& snapshot, bool everywhere) {
   if (config.trigger == CompactionConfig::kCommitsAndTime) due = by_count && by_time;
   if (config.trigger == CompactionConfig::kCommitsOrTime) due = by_count || by_time;
   return due ? SlicesWithLogs(snapshot, /*everywhere=*/true) : Slices();
+}
+
+Result<absl::Time> OldestLogTime(const Snapshot& snapshot) {
+  absl::Time oldest = absl::InfiniteFuture();
+  if (!snapshot.config().merge_on_read) return oldest;
+  ARROW_ASSIGN_OR_RAISE(const Slices slices, snapshot.AllSlices());
+  const absl::Time now = snapshot.store().context().Now();
+  for (const FileSlice& slice : slices) {
+    if (!slice.logs.empty())
+      oldest = std::min(oldest, now - AgeOf(snapshot, slice.logs[0].Writer()));
+  }
+  return oldest;
+}
+
+Result<Slices> OverdueCompaction(const Snapshot& snapshot) {
+  const CompactionConfig& config = snapshot.config().upkeep.compaction;
+  if (!snapshot.config().merge_on_read || !config.plans || !CheckCanPlan(snapshot).ok())
+    return Slices();
+  ARROW_ASSIGN_OR_RAISE(Slices slices, SlicesWithLogs(snapshot, /*everywhere=*/true));
+  std::erase_if(slices, [&](const FileSlice& slice) {
+    return AgeOf(snapshot, slice.logs[0].Writer()) < config.most_log_age;
+  });
+  return slices;
 }
 
 Result<std::string> ScheduleCompaction(LockedTable& table, const Slices& slices) {
@@ -191,6 +216,7 @@ Result<Effects> Compact(const Table& table, const CompactOptions& options) {
   }
   if (!options.plan_only && !time.empty())
     ARROW_RETURN_NOT_OK(RunCompactions(table.store(), effects));
+  if (!options.plan_only) KeepAnyView(table.store());
   if (options.plan_only || table.store()->opened.metadata.wanted.empty()) return effects;
   ARROW_ASSIGN_OR_RAISE(LockedTable locked, LockAndRecover(table.store()));
   ARROW_RETURN_NOT_OK(CompactMetadata(locked));

@@ -9,6 +9,12 @@ namespace cowl {
 /// trigger looks only where the active commits have written logs.
 Result<std::vector<FileSlice>> DueCompaction(const Snapshot& snapshot, bool everywhere);
 
+/// The slices whose oldest log is too old, whatever the trigger.
+Result<std::vector<FileSlice>> OverdueCompaction(const Snapshot& snapshot);
+
+/// Since when a reader of base files alone has missed changes; the infinite future if it has not.
+Result<absl::Time> OldestLogTime(const Snapshot& snapshot);
+
 /// Returns the plan's time, or empty if there are no slices. The table needs a Reload afterwards.
 Result<std::string> ScheduleCompaction(LockedTable& table, const std::vector<FileSlice>& slices);
 

@@ -7,6 +7,7 @@
 #include "services/cleaning.h"
 #include "services/clustering.h"
 #include "services/compaction.h"
+#include "services/readers.h"
 #include "table/instant_time.h"
 #include "write/writability.h"
 
@@ -78,6 +79,7 @@ Result<BatchPtr> Describe(const Table& table) {
   ARROW_ASSIGN_OR_RAISE(const auto slices, snapshot->AllSlices());
   const Sizes sizes(config, slices);
   ARROW_ASSIGN_OR_RAISE(const auto advice, Advise(*snapshot, slices, sizes));
+  ARROW_ASSIGN_OR_RAISE(const Readers readers, Readers::Of(*snapshot));
   const std::string last =
       snapshot->commits().empty() ? "" : snapshot->commits().back().instant.time;
   const std::optional<absl::Time> last_at = ParseInstantTime(last, timeline.zone());
@@ -92,6 +94,10 @@ Result<BatchPtr> Describe(const Table& table) {
     add(name, arrow::utf8(), TextOrNull(value));
   };
   const auto number = [&](const char* name, int64_t value) { add(name, arrow::int64(), value); };
+  const auto time = [&](const char* name, std::optional<absl::Time> at) {
+    add(name, arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"),
+        at ? Cell(absl::ToUnixMicros(*at)) : Cell());
+  };
   text("name", config.name);
   text("path", table.path());
   text("type", config.Get(option::kType));
@@ -108,11 +114,14 @@ Result<BatchPtr> Describe(const Table& table) {
   number("log_files", sizes.log_files);
   number("log_bytes", sizes.log_bytes);
   text("last_commit", last);
-  add("last_commit_at", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"),
-      last_at ? Cell(absl::ToUnixMicros(*last_at)) : Cell());
+  time("last_commit_at", last_at);
   number("active_instants", timeline.entries().size());
   number("pending_instants", std::ranges::count_if(timeline.entries(), &TimelineEntry::is_pending));
   text("savepoints", absl::StrJoin(timeline.savepoints(), ","));
+  text("readers", absl::StrJoin(readers.kinds, "; "));
+  time("base_stale_since", readers.base_stale_since);
+  text("iceberg_view", readers.view);
+  time("view_stale_since", readers.view_stale_since);
   text("advice", absl::StrJoin(advice, "; "));
   return ToBatch(fields, {row});
 }

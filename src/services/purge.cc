@@ -13,6 +13,7 @@
 #include "services/compaction.h"
 #include "services/effects.h"
 #include "services/file_versions.h"
+#include "services/iceberg_sync.h"
 #include "services/purged_keys.h"
 #include "services/recovery.h"
 #include "table/options.h"
@@ -69,6 +70,8 @@ class Purger {
       ARROW_RETURN_NOT_OK(commit->Complete({.operation = "DELETE"}));
       ReportWritten(commit->time(), commit->stats(), effects);
     }
+    if (HasViewToKeep(config))
+      ARROW_RETURN_NOT_OK(KeepView(snapshot_->shared_store(), ViewHistory::kErased));
     ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(snapshot_->shared_store()));
     CleanPlan plan;
     for (const auto& [partition, ids] : tainted_) {
@@ -249,6 +252,8 @@ Result<Effects> Purge(const Table& table, const RowChooser& choose, const Delete
   } else {
     ARROW_RETURN_NOT_OK(Catching([&] { return purger.Run(effects); }));
     ARROW_RETURN_NOT_OK(LoadForWriting(table.store()));
+    // A metastore must learn of the view's new version, as the earlier ones are gone.
+    KeepAnyView(table.store());
   }
   return effects;
 }

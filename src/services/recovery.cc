@@ -6,6 +6,7 @@
 #include "metadata/building.h"
 #include "services/cleaning.h"
 #include "services/clustering.h"
+#include "services/iceberg_sync.h"
 #include "services/undo.h"
 #include "write/bucket_count.h"
 #include "write/pending_commit.h"
@@ -96,6 +97,21 @@ Status BuildWantedMetadata(LockedTable& table) {
   return table.Reload();
 }
 
+Status DeleteUnderLock(const std::shared_ptr<const TableStore>& store,
+                       const std::function<Status(const Snapshot&, LockedTable*)>& work) {
+  ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(store));
+  const std::shared_ptr<const Snapshot> kept_past_reloads = table.snapshot();
+  if (Status status = work(*kept_past_reloads, &table); !status.ok()) {
+    // What it missed may have been taken by the lock's next holder.
+    Status held = table.Confirm();
+    return IsCommitConflict(held) ? held : status;
+  }
+  if (kept_past_reloads->config().metadata.wanted.empty()) return Status::OK();
+  // Going back may have taken the metadata table away.
+  ARROW_RETURN_NOT_OK(table.Reload());
+  return BuildWantedMetadata(table);
+}
+
 }  // namespace
 
 Result<LockedTable> LockAndRecover(const std::shared_ptr<const TableStore>& store, bool upgrading) {
@@ -127,6 +143,7 @@ Result<std::shared_ptr<const Snapshot>> LoadForWriting(
     const std::shared_ptr<const TableStore>& store) {
   ARROW_ASSIGN_OR_RAISE(auto snapshot, Snapshot::Load(store));
   ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
+  ARROW_RETURN_NOT_OK(CheckViewOptions(*snapshot));
   ARROW_ASSIGN_OR_RAISE(const int buckets, InferBucketCount(snapshot));
   if (buckets > 0) {
     store->InferBuckets(buckets);
@@ -145,17 +162,9 @@ Status RunDeleting(const std::shared_ptr<const TableStore>& store, bool dry_run,
     ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
     return work(*snapshot, nullptr);
   }
-  ARROW_ASSIGN_OR_RAISE(LockedTable table, LockAndRecover(store));
-  const std::shared_ptr<const Snapshot> kept_past_reloads = table.snapshot();
-  if (Status status = work(*kept_past_reloads, &table); !status.ok()) {
-    // What it missed may have been taken by the lock's next holder.
-    Status held = table.Confirm();
-    return IsCommitConflict(held) ? held : status;
-  }
-  if (kept_past_reloads->config().metadata.wanted.empty()) return Status::OK();
-  // Going back may have taken the metadata table away.
-  ARROW_RETURN_NOT_OK(table.Reload());
-  return BuildWantedMetadata(table);
+  ARROW_RETURN_NOT_OK(DeleteUnderLock(store, work));
+  KeepAnyView(store);
+  return Status::OK();
 }
 
 Status CheckNoLiveWriter(const Snapshot& snapshot) {

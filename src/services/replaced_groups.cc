@@ -26,8 +26,7 @@ bool CanMarkReplacedGroups(const TableConfig& config) {
 Status MarkReplacedGroups(const Snapshot& snapshot, const TimelineEntry& commit) {
   ARROW_ASSIGN_OR_RAISE(const auto groups, UnmarkedGroups(snapshot, commit));
   if (groups.empty()) return Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const BaseFileLayout layout,
-                        LayoutOf(snapshot.config(), snapshot.schema()));
+  ARROW_ASSIGN_OR_RAISE(const BaseFileLayout layout, LayoutOf(snapshot, snapshot.schema()));
   Storage& storage = snapshot.store().storage();
   return storage.Each(groups.size(), [&](size_t i) -> Status {
     const auto& [partition, id] = groups[i];

@@ -29,7 +29,7 @@ WriteStat NextVersionOf(const FileSlice& slice) {
 
 Status MoveRows(PendingCommit& commit, const std::vector<std::vector<FileSlice>>& merges) {
   const Snapshot& snapshot = *commit.snapshot();
-  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot.config(), snapshot.schema()));
+  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot, snapshot.schema()));
   WriteContext context{commit.snapshot(), commit, std::move(layout), snapshot.schema().data};
   Tasks tasks;
   for (const std::vector<FileSlice>& slices : merges) {

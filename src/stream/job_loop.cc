@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "services/readers.h"
 #include "table/snapshot.h"
 
 namespace cowl {
@@ -133,6 +134,7 @@ void JobLoop::ReportUpkeep() {
     status.upkeep_errors = std::move(upkeep.service_errors);
     status.hive_sync_failures = upkeep.sync_failures;
     status.is_hive_sync_behind = upkeep.is_sync_behind;
+    status.is_iceberg_behind = upkeep.is_view_behind;
   });
 }
 
@@ -152,7 +154,9 @@ Status JobLoop::End() {
     status.pending_messages = 0;
   });
   ReportUpkeep();
+  const std::vector<std::shared_ptr<Table>> tables = reader_->Tables();
   reader_.reset();
+  if (is_complete && job_.options().drain) SayHowStale(tables, context_);
   return is_complete ? Status::OK() : Status::Cancelled("interrupted");
 }
 

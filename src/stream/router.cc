@@ -113,8 +113,9 @@ Result<T> Router::Discreetly(Result<T> transformed) const {
 }
 
 Result<ArrayPtr> Router::RecordKeys(const BatchPtr& rows) {
-  ARROW_ASSIGN_OR_RAISE(const BatchPtr found,
-                        Discreetly(transform_->ApplyToAll(rows, generator_.config().key_fields)));
+  ARROW_ASSIGN_OR_RAISE(
+      const BatchPtr found,
+      Discreetly(transform_->ApplyToAll(rows, ColumnsOfPaths(generator_.config().key_fields))));
   return KeysOf(*found);
 }
 
@@ -131,6 +132,10 @@ Status Router::PlanDeletes(const SourceTraits& source, const Table& table) {
         source.name, " has updates and deletes, which need upserts into a table with a key");
   }
   for (const std::string& name : table.key()) {
+    if (name != ColumnOfPath(name)) {
+      return Status::NotImplemented(source.name, " has updates and deletes, so the key `", name,
+                                    "` cannot be nested; key the table by a column");
+    }
     const auto sources = transform_->SourcesOf(name);
     const auto is_keys = [&](int column) {
       return source.key.empty() ||
@@ -146,9 +151,10 @@ Status Router::PlanDeletes(const SourceTraits& source, const Table& table) {
     delete_columns_.push_back(name);
   }
   const auto is_known = [&](const std::string& name) {
-    return transform_->SourcesOf(name).has_value();
+    return transform_->SourcesOf(ColumnOfPath(name)).has_value();
   };
-  const auto add = [&](const std::string& name) {
+  const auto add = [&](const std::string& path) {
+    const std::string name = ColumnOfPath(path);
     if (is_known(name) && std::ranges::count(delete_columns_, name) == 0)
       delete_columns_.push_back(name);
   };

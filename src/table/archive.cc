@@ -72,7 +72,10 @@ Status VisitLogBlocks(Storage& storage, const std::string& folder, bool with_met
     for (const Json& record : records) Add(entries, EntryOfRecord(record, with_metadata));
     return visit(entries);
   };
-  ARROW_ASSIGN_OR_RAISE(const auto listing, storage.List(folder));
+  ARROW_ASSIGN_OR_RAISE(auto names, storage.ListNames(folder));
+  std::vector<FileEntry> listing;
+  listing.reserve(names.size());
+  for (std::string& name : names) listing.push_back({std::move(name)});
   for (const auto& [number, file] : ArchiveLogsAmong(listing)) {
     ARROW_ASSIGN_OR_RAISE(const bool goes_on,
                           VisitBlocksOf(storage, JoinPath(folder, file.name), visit_block));

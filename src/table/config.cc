@@ -37,7 +37,7 @@ Properties Canonicalize(Properties stored) {
   if (stored.contains(kOwnIndex)) stored.emplace(kIndex, stored[kOwnIndex]);
   stored.emplace(kOrdering, GetOr(stored, kUnusedOrderingFields));
   for (const char* key : {kKey, kPartition}) stored.emplace(key, "");
-  for (const char* key : {kHiveStyle, kUrlEncode}) stored.emplace(key, "false");
+  for (const char* key : {kHiveStyle, kUrlEncode, kDropsPartition}) stored.emplace(key, "false");
   return stored;
 }
 
@@ -73,10 +73,10 @@ void ParsePayload(const std::string& payload, TableConfig& config) {
   };
   if (is("DefaultHoodieRecordPayload")) {
     merge.ordering = config.ordering_fields;
-  } else if (is("PartialUpdateAvroPayload")) {
+  } else if (is(kPartialPayload)) {
     merge.ordering = config.ordering_fields;
     merge.partial = MergeConfig::kIgnoreDefaults;
-  } else if (is("OverwriteNonDefaultsWithLatestAvroPayload")) {
+  } else if (is(kNonDefaultsPayload)) {
     merge.partial = MergeConfig::kIgnoreDefaults;
   } else if (is("AWSDmsAvroPayload") || payload == "org.apache.hudi.payload.AWSDmsAvroPayload") {
     merge.delete_field = "Op";
@@ -103,7 +103,7 @@ void ParseMerge(const Properties& stored, TableConfig& config) {
   merge.delete_marker = property("hoodie.payload.delete.marker");
   merge.unavailable_value = property("hoodie.write.partial.update.unavailable.value");
   if (merge.unavailable_value.empty()) merge.unavailable_value = "__debezium_unavailable_value";
-  const std::string partial = GetOr(stored, "hoodie.table.partial.update.mode");
+  const std::string partial = GetOr(stored, kPartialMode);
   if (partial == "IGNORE_DEFAULTS") merge.partial = MergeConfig::kIgnoreDefaults;
   if (partial == "FILL_UNAVAILABLE") merge.partial = MergeConfig::kFillUnavailable;
 
@@ -131,12 +131,11 @@ void ParseMerge(const Properties& stored, TableConfig& config) {
 }
 
 Status CheckMergeOptions(const Properties& options, const TableConfig& config) {
-  const std::array<std::string, 2> partial_payloads = {"OverwriteNonDefaultsWithLatestAvroPayload",
-                                                       "PartialUpdateAvroPayload"};
+  const std::array<std::string, 2> partial_payloads = {kNonDefaultsPayload, kPartialPayload};
   const bool is_partial = config.merge.partial == MergeConfig::kIgnoreDefaults;
   const bool asks_partial = std::ranges::count(partial_payloads, GetOr(options, kPayload)) > 0;
-  if (options.contains("hoodie.table.partial.update.mode") && !is_partial)
-    return Contradiction("hoodie.table.partial.update.mode", "IGNORE_DEFAULTS", "none");
+  if (options.contains(kPartialMode) && !is_partial)
+    return Contradiction(kPartialMode, "IGNORE_DEFAULTS", "none");
   if (config.ordering_fields.empty() && !options.contains(kMergeMode) &&
       GetOr(options, kPayload) != kDmsPayload && !is_partial && !asks_partial)
     return Status::OK();
@@ -170,7 +169,7 @@ void ParseKeys(TableConfig& config) {
                       (complex && (config.version >= 9 || !config.IsSet(kBareComplexKey)));
   config.hive_style = config.IsSet(kHiveStyle);
   config.url_encode = config.IsSet(kUrlEncode);
-  config.drops_partition_columns = config.IsSet("hoodie.datasource.write.drop.partition.columns");
+  config.drops_partition_columns = config.IsSet(kDropsPartition);
   config.has_meta_values = config.Get("hoodie.populate.meta.fields") != "false";
 }
 
@@ -260,6 +259,17 @@ Result<TableConfig> TableConfig::Parse(const Properties& raw, const Properties& 
   if (!orders_batches) config.ordering_fields = config.merge.ordering;
   ARROW_RETURN_NOT_OK(ParseWriting(stored, config));
   return config;
+}
+
+std::string TableConfig::ObstacleToDropping() const {
+  if (!drops_partition_columns) return "";
+  if (logs_changes) return "it drops its partition columns, and logs its changes";
+  for (size_t i = 0; i < partition_fields.size(); ++i) {
+    if (time_partitions[i] || absl::StrContains(partition_fields[i], '.'))
+      return "it drops the partition column " + partition_fields[i] +
+             ", which is a formatted time or is nested";
+  }
+  return "";
 }
 
 std::string PropertiesChecksum(const Properties& properties) {

@@ -48,6 +48,9 @@ struct TableConfig {
   std::string Get(std::string_view key) const { return GetOr(all, key); }
   bool IsSet(std::string_view key) const { return Get(key) == "true"; }
 
+  /// Why its folders could not stand in for the partition columns that it drops; or empty.
+  std::string ObstacleToDropping() const;
+
   std::string name;
   int version = kNewestVersion;
   bool merge_on_read = false;

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 #include <arrow/compute/cast.h>
@@ -35,6 +36,15 @@ Result<ArrayPtr> RealsToText(const arrow::Array& values) {
   return builder.Finish();
 }
 
+Result<ArrayPtr> BytesToText(const arrow::BinaryArray& values) {
+  arrow::StringBuilder builder;
+  for (const auto value : values) {
+    ARROW_RETURN_NOT_OK(value ? builder.Append(absl::BytesToHexString(*value))
+                              : builder.AppendNull());
+  }
+  return builder.Finish();
+}
+
 }  // namespace
 
 Result<ArrayPtr> ToJavaText(const ArrayPtr& values) {
@@ -42,6 +52,8 @@ Result<ArrayPtr> ToJavaText(const ArrayPtr& values) {
   switch (values->type_id()) {
     case arrow::Type::STRING:
       return values;
+    case arrow::Type::BINARY:
+      return BytesToText(static_cast<const arrow::BinaryArray&>(*values));
     case arrow::Type::FLOAT:
       return RealsToText<arrow::FloatArray>(*values);
     case arrow::Type::DOUBLE:

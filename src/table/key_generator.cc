@@ -19,8 +19,8 @@ constexpr std::string_view kNullPart = "__null__";
 constexpr std::string_view kEmptyPart = "__empty__";
 
 Result<ArrayPtr> Column(const arrow::RecordBatch& rows, const std::string& name) {
-  const int index = FindField(rows.schema()->fields(), name);
-  if (index >= 0) return rows.column(index);
+  ARROW_ASSIGN_OR_RAISE(ArrayPtr values, ValuesAt(rows, name));
+  if (values) return values;
   return Status::Invalid("the key or partition column `", name, "` is not among the columns (",
                          ListNames(rows.schema()->fields()), ")");
 }

@@ -20,13 +20,15 @@ Result<std::vector<std::string>> FixColumns(const arrow::Schema& schema, const c
   std::vector<std::string> columns = SplitList(GetOr(properties, key));
   for (std::string& column : columns) {
     const std::string name = column.substr(0, column.find(':'));
-    const int index = FindField(schema.fields(), name);
-    if (index < 0) {
+    const FieldPtr found = FindPath(schema.fields(), name);
+    if (!found) {
       return Status::Invalid("the ", role, " column `", name, "` is not among the columns (",
                              ListNames(schema.fields()), ")");
     }
-    const arrow::Field& field = *schema.field(index);
-    if (!Comparable::Supports(*field.type()) || field.type()->id() == arrow::Type::BINARY) {
+    const arrow::Field& field = *found;
+    const bool takes_bytes = role == "key" || role == "bucket";
+    if (!Comparable::Supports(*field.type()) ||
+        (field.type()->id() == arrow::Type::BINARY && !takes_bytes)) {
       return Status::Invalid("`", name, "` cannot be a ", role, " column, as its type is ",
                              field.type()->ToString());
     }
@@ -90,10 +92,6 @@ void SpellKeyGeneratorForVersion6(Properties& properties) {
   for (std::string& field : fields) field.erase(field.find(':'));
   properties[kPartition] = absl::StrJoin(fields, ",");
 }
-
-constexpr const char* kPartialPayload = "PartialUpdateAvroPayload";
-constexpr const char* kNonDefaultsPayload = "OverwriteNonDefaultsWithLatestAvroPayload";
-constexpr const char* kPartialMode = "hoodie.table.partial.update.mode";
 
 // Before version 9, a rule that is none of the two merge modes is named by its class.
 void SpellPayload(int version, std::string_view payload, Properties& properties) {
@@ -229,7 +227,7 @@ Result<Properties> NewTableProperties(const TableStore& store, const arrow::Sche
   properties["hoodie.timeline.layout.version"] = version >= 8 ? "2" : "1";
   properties["hoodie.archivelog.folder"] = "archived";
   properties["hoodie.table.base.file.format"] = "PARQUET";
-  properties["hoodie.datasource.write.drop.partition.columns"] = "false";
+  properties.emplace(kDropsPartition, "false");
   if (version >= 8) {
     properties["hoodie.timeline.path"] = "timeline";
     properties["hoodie.timeline.history.path"] = "history";
@@ -242,6 +240,8 @@ Result<Properties> NewTableProperties(const TableStore& store, const arrow::Sche
   // What could not be opened or written to is refused now, before anything is stored.
   ARROW_ASSIGN_OR_RAISE(const TableConfig config, TableConfig::Parse(properties, store.options()));
   ARROW_RETURN_NOT_OK(KeyGenerator::Make(config));
+  if (const std::string obstacle = config.ObstacleToDropping(); !obstacle.empty())
+    return Status::NotImplemented("Cowl cannot write such a table: ", obstacle);
   return properties;
 }
 

@@ -17,6 +17,8 @@ class SchemaHistory {
   /// Without the meta columns.
   const SchemaPtr& schema() const { return schema_; }
 
+  const Json& current() const { return current_; }
+
   /// The `latest_schema` for a commit whose files have these columns. Readers go by its time, so it
   /// cannot be older than they are.
   Result<std::string> ForCommitAt(const std::string& time) const;

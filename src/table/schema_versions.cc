@@ -40,18 +40,21 @@ FieldPtr Identified(const FieldPtr& field, const Json& type, const Json& kept) {
         Identified(map.key_field(), type["key"], {{"id", type["key_id"]}}),
         Identified(map.item_field(), type["value"], {{"id", type["value_id"]}}));
   }
-  return field->WithType(inner)->WithMetadata(arrow::key_value_metadata({"hudi"}, {ToText(kept)}));
+  // Hudi's ids begin at 0, and Iceberg's at 1.
+  const std::string id = std::to_string(IntegerOf(Member(kept, "id")) + 1);
+  return field->WithType(inner)->WithMetadata(
+      arrow::key_value_metadata({"hudi", kFieldIdKey}, {ToText(kept), id}));
 }
 
 class SchemaSpeller {
  public:
   explicit SchemaSpeller(int64_t given_id) : last_id(given_id) {}
 
-  // As in Java, a record's fields are numbered before what is within them.
+  // A field's members are numbered before the next field, so that adding a column moves no id.
   Result<Json> Record(const arrow::FieldVector& fields) {
     Json all = Json::array();
-    for (const FieldPtr& field : fields) all.push_back(Kept(*field));
     for (size_t i = 0; i < fields.size(); ++i) {
+      all.push_back(Kept(*fields[i]));
       all[i]["name"] = fields[i]->name();
       all[i]["optional"] = fields[i]->nullable();
       ARROW_ASSIGN_OR_RAISE(all[i]["type"], Spell(*fields[i]->type()));
@@ -138,13 +141,24 @@ Status StoreSchemaVersions(const TableStore& store, Instant completed, const Jso
 }
 
 arrow::FieldVector WithColumnIds(arrow::FieldVector fields, const Json& schema) {
-  for (Json known : Member(schema, "fields")) {
-    const auto field = std::ranges::find(fields, TextOf(known["name"]), &arrow::Field::name);
-    const Json type = known["type"];
-    known.erase("type");
-    if (field != fields.end()) *field = Identified(*field, type, known);
+  std::map<std::string, const Json*> by_name;
+  for (const Json& known : Member(schema, "fields"))
+    by_name[TextOf(Member(known, "name"))] = &known;
+  for (FieldPtr& field : fields) {
+    const auto found = by_name.find(field->name());
+    if (found == by_name.end()) continue;
+    Json kept = *found->second;
+    kept.erase("type");
+    field = Identified(field, Member(*found->second, "type"), kept);
   }
   return fields;
+}
+
+Result<arrow::FieldVector> WithFieldIds(const TableSchema& schema, const SchemaHistory* history) {
+  const Json last = history != nullptr ? history->current() : Json();
+  ARROW_ASSIGN_OR_RAISE(const Json ids,
+                        SchemaWithIds(WithColumnIds(schema.data->fields(), last), last, "0"));
+  return WithColumnIds(schema.full->fields(), ids);
 }
 
 Result<Json> SchemaWithIds(const arrow::FieldVector& fields, const Json& last,

@@ -78,6 +78,17 @@ Result<TableSchema> TableSchema::FromAvro(std::string_view avro) {
   return schema;
 }
 
+Result<TableSchema> TableSchema::AsStored(const TableConfig& config) const {
+  if (!config.drops_partition_columns) return *this;
+  arrow::FieldVector fields = data->fields();
+  for (const std::string& name : config.partition_fields) {
+    if (const int index = FindField(fields, name); index >= 0) fields.erase(fields.begin() + index);
+  }
+  ARROW_ASSIGN_OR_RAISE(const std::string stored,
+                        ArrowToAvro(arrow::Schema(fields), config.name, avro));
+  return FromAvro(stored);
+}
+
 Result<TableSchema> ResolveSchema(const TableStore& store, const TableConfig& config,
                                   std::span<const TimelineEntry> commits) {
   std::string avro = LatestExtra(commits, "schema");

@@ -12,6 +12,9 @@ struct TableSchema {
   /// Meta fields in the text are dropped.
   static Result<TableSchema> FromAvro(std::string_view avro);
 
+  /// The same as its files and commits have it: without the partition columns, if it drops them.
+  Result<TableSchema> AsStored(const TableConfig& config) const;
+
   /// Without the meta columns. `avro` is empty if the table records none.
   std::string avro;
   SchemaPtr data;

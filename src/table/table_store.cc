@@ -126,6 +126,16 @@ Result<std::shared_ptr<const CommitMetadata>> TableStore::ReadCommit(
   return commits_[name] = std::make_shared<CommitMetadata>(std::move(parsed));
 }
 
+bool TableStore::SetComments(const TableComments& comments) const {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(comments_, comments) != comments;
+}
+
+std::optional<TableComments> TableStore::comments() const {
+  const std::lock_guard lock(mutex_);
+  return comments_;
+}
+
 bool TableStore::HasReadCommit(const Instant& instant) const {
   const std::lock_guard lock(mutex_);
   return commits_.contains(InstantFileName(instant));

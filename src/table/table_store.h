@@ -21,6 +21,14 @@ constexpr const char* kPropertiesBackup = ".hoodie/hoodie.properties.backup";
 struct ArchivedFiles;
 struct LiveFiles;
 
+/// A table's comment, and its columns' by their names.
+struct TableComments {
+  bool operator==(const TableComments&) const = default;
+
+  std::string table;
+  std::map<std::string, std::string> columns;
+};
+
 /// A job that commits to a table again and again. The layers above derive from it, to hold what
 /// they keep between its commits.
 class TableJob {
@@ -91,6 +99,10 @@ class TableStore {
   std::shared_ptr<TableJob> job() const;
   bool has_job() const;
 
+  /// Those of its source, for a metastore. Returns whether they differ from the last.
+  bool SetComments(const TableComments& comments) const;
+  std::optional<TableComments> comments() const;
+
   UpkeepHealth& health() const { return health_; }
 
   /// The table's configuration as it was on opening.
@@ -110,6 +122,7 @@ class TableStore {
 
   mutable std::mutex mutex_;
   mutable std::weak_ptr<TableJob> job_;
+  mutable std::optional<TableComments> comments_;
   mutable std::map<std::string, std::shared_ptr<const CommitMetadata>> commits_;
   mutable std::map<std::string, std::string> completions_;
   mutable std::set<std::string> logs_without_deletes_;

@@ -15,6 +15,10 @@ int64_t Count(const Properties& options, const char* key, int64_t fallback) {
   return std::min<int64_t>(NumberOr(options, key, fallback), INT32_MAX);
 }
 
+absl::Duration DurationOr(const Properties& options, const char* key, absl::Duration fallback) {
+  return absl::Milliseconds(NumberOr(options, key, absl::ToInt64Milliseconds(fallback)));
+}
+
 CompactionConfig ParseCompaction(const Properties& options) {
   CompactionConfig config;
   const std::array switches = {GetOr(options, kCompactInline), GetOr(options, kCompactAsync)};
@@ -32,6 +36,7 @@ CompactionConfig ParseCompaction(const Properties& options) {
   if (trigger == "NUM_OR_TIME") config.trigger = CompactionConfig::kCommitsOrTime;
   config.commits = Count(options, kCompactCommits, config.commits);
   config.interval = absl::Seconds(Count(options, kCompactSeconds, 3600));
+  config.most_log_age = DurationOr(options, kMostLogAge, config.most_log_age);
   return config;
 }
 
@@ -81,6 +86,7 @@ Result<UpkeepConfig> UpkeepConfig::Parse(const Properties& options) {
   const int64_t more = std::max<int64_t>(counted - archival.min_commits, 0);
   archival.min_commits += more;
   archival.max_commits += more;
+  config.view_interval = DurationOr(options, kIcebergInterval, config.view_interval);
   config.clustering.sort_columns = SplitList(GetOr(options, kClusterSort));
   return config;
 }

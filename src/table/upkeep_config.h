@@ -20,6 +20,8 @@ struct CompactionConfig {
   Trigger trigger = kCommits;
   int64_t commits = 5;
   absl::Duration interval = absl::Hours(1);
+  /// It bounds how stale a reader of base files is, whatever the trigger.
+  absl::Duration most_log_age = absl::Hours(24);
 };
 
 struct CleaningConfig {
@@ -53,6 +55,7 @@ struct UpkeepConfig {
   CleaningConfig cleaning;
   ArchivalConfig archival;
   ClusteringConfig clustering;
+  absl::Duration view_interval = absl::Minutes(1);
 };
 
 struct LockConfig {

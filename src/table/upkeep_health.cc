@@ -10,6 +10,7 @@ void UpkeepHealth::Summary::Add(const Summary& other) {
                         other.service_errors.end());
   sync_failures += other.sync_failures;
   is_sync_behind |= other.is_sync_behind;
+  is_view_behind |= other.is_view_behind;
 }
 
 void UpkeepHealth::NoteService(const std::string& service, const Status& result) {
@@ -24,6 +25,11 @@ void UpkeepHealth::NoteSync(bool has_succeeded) {
   const std::lock_guard lock(mutex_);
   counts_.is_sync_behind = !has_succeeded;
   counts_.sync_failures += has_succeeded ? 0 : 1;
+}
+
+void UpkeepHealth::NoteView(bool has_succeeded) {
+  const std::lock_guard lock(mutex_);
+  counts_.is_view_behind = !has_succeeded;
 }
 
 UpkeepHealth::Summary UpkeepHealth::Summarize() const {

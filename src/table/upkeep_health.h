@@ -22,11 +22,13 @@ class UpkeepHealth {
     std::vector<std::string> service_errors;
     int64_t sync_failures = 0;
     bool is_sync_behind = false;
+    bool is_view_behind = false;
   };
 
   /// `service` names it and its table, for people.
   void NoteService(const std::string& service, const Status& result);
   void NoteSync(bool has_succeeded);
+  void NoteView(bool has_succeeded);
   Summary Summarize() const;
 
  private:

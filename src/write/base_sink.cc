@@ -5,10 +5,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <arrow/api.h>
+#include <arrow/compute/cast.h>
 
 #include "base/columns.h"
 #include "base/gather.h"
+#include "format/avro_limits.h"
 #include "format/meta_columns.h"
+#include "table/schema_versions.h"
 #include "write/value_limit.h"
 #include "write/write_plan.h"
 
@@ -54,19 +57,43 @@ void AddNumbered(std::string text, int64_t first, int64_t count, TextColumn& col
 }  // namespace
 
 int KeyColumnOf(const TableConfig& config, const TableSchema& schema) {
-  if (config.key_fields.size() != 1 || config.named_keys) return -1;
+  if (config.key_fields.size() != 1 || config.named_keys || config.drops_partition_columns)
+    return -1;
   const int index = FindField(schema.full->fields(), config.key_fields[0]);
   const bool usable = index >= 0 && schema.full->field(index)->nullable() &&
                       schema.full->field(index)->type()->id() == arrow::Type::STRING;
   return usable ? index : -1;
 }
 
-Result<BaseFileLayout> LayoutOf(const TableConfig& config, const TableSchema& schema) {
+Result<BaseFileLayout> LayoutOf(const Snapshot& snapshot, const TableSchema& schema) {
+  const TableConfig& config = snapshot.config();
   BaseFileLayout layout{schema.full, "", config.codec, KeyColumnOf(config, schema)};
-  if (!schema.avro.empty()) {
-    ARROW_ASSIGN_OR_RAISE(layout.avro_schema, AddMetaFields(schema.avro));
+  if (schema.avro.empty()) return layout;
+  ARROW_ASSIGN_OR_RAISE(const TableSchema stored, schema.AsStored(config));
+  ARROW_ASSIGN_OR_RAISE(layout.avro_schema, AddMetaFields(stored.avro));
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(layout.avro_schema));
+  ARROW_ASSIGN_OR_RAISE(auto fields, WithFieldIds(stored, snapshot.schema().history.get()));
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (HasLimitedValues(*record->children[i]))
+      fields[i] = WithFixedSizes(fields[i], *record->children[i]);
   }
+  layout.schema = arrow::schema(fields);
   return layout;
+}
+
+Result<BatchPtr> WriteContext::AsStored(const BatchPtr& data) const {
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(layout.avro_schema));
+  if (!snapshot->config().drops_partition_columns && !HasLimitedValues(*record)) return data;
+  const arrow::FieldVector fields(layout.schema->fields().begin() + kMetaCount,
+                                  layout.schema->fields().end());
+  arrow::ArrayVector columns;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const ArrayPtr values = data->GetColumnByName(fields[i]->name());
+    ARROW_RETURN_NOT_OK(At(CheckLimitedValues(*record->children[kMetaCount + i], values),
+                           "column `", fields[i]->name(), "`"));
+    ARROW_ASSIGN_OR_RAISE(columns.emplace_back(), arrow::compute::Cast(*values, fields[i]->type()));
+  }
+  return arrow::RecordBatch::Make(arrow::schema(fields), data->num_rows(), std::move(columns));
 }
 
 int64_t WriteContext::RowGroupBytes() const {
@@ -156,8 +183,9 @@ StampedRows Stamper::Stamp(const BatchPtr& staged) {
 
 Status RowGroupWriter::Add(const StampedRows& rows) {
   ARROW_RETURN_NOT_OK(CheckValueSizes(context_.snapshot->store().context(), *rows.data));
-  const int64_t count = rows.data->num_rows();
-  const int64_t row_bytes = 1 + RowBytes(*rows.data) / count;
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr data, context_.AsStored(rows.data));
+  const int64_t count = data->num_rows();
+  const int64_t row_bytes = 1 + RowBytes(*data) / count;
   const int64_t step = 1 + context_.RowGroupBytes() / 4 / row_bytes;
   for (int64_t first = 0; first < count; first += step) {
     const int64_t length = std::min(step, count - first);
@@ -165,7 +193,7 @@ Status RowGroupWriter::Add(const StampedRows& rows) {
       return column ? column->Slice(first, length) : nullptr;
     };
     ARROW_RETURN_NOT_OK(AddSlice({slice(rows.commit_times), slice(rows.seqnos), slice(rows.keys),
-                                  rows.data->Slice(first, length)},
+                                  data->Slice(first, length)},
                                  length * row_bytes));
   }
   return Status::OK();

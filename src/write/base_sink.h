@@ -12,7 +12,8 @@ namespace cowl {
 
 /// The index in the full schema of a column that is the record key as it stands, or -1.
 int KeyColumnOf(const TableConfig& config, const TableSchema& schema);
-Result<BaseFileLayout> LayoutOf(const TableConfig& config, const TableSchema& schema);
+/// `schema` is the snapshot's, or the one that a write makes of it.
+Result<BaseFileLayout> LayoutOf(const Snapshot& snapshot, const TableSchema& schema);
 
 /// What the tasks of one write share.
 struct WriteContext {
@@ -29,6 +30,9 @@ struct WriteContext {
     slot = own;
     next_task = number << 24;
   }
+
+  /// Gives rows of `data_schema` the columns and types of the layout.
+  Result<BatchPtr> AsStored(const BatchPtr& data) const;
 
   /// The plain size of the rows of one row group.
   int64_t RowGroupBytes() const;

@@ -6,7 +6,7 @@
 #include <arrow/util/key_value_metadata.h>
 
 #include "base/columns.h"
-#include "format/avro_schema.h"
+#include "format/avro_limits.h"
 #include "read/conform.h"
 #include "read/slice_reader.h"
 #include "table/schema_versions.h"
@@ -109,7 +109,9 @@ Status CheckValuesSurvive(const std::shared_ptr<const Snapshot>& snapshot, const
 }
 
 bool NamesOrOrdersRows(const TableConfig& config, const std::string& column) {
-  const auto is_it = [&](const std::string& name) { return absl::EqualsIgnoreCase(name, column); };
+  const auto is_it = [&](const std::string& name) {
+    return absl::EqualsIgnoreCase(ColumnOfPath(name), column);
+  };
   return std::ranges::any_of(config.key_fields, is_it) ||
          std::ranges::any_of(config.partition_fields, is_it) ||
          std::ranges::any_of(config.ordering_fields, is_it) || is_it(config.merge.delete_field);
@@ -122,9 +124,9 @@ Status CommitColumnChanges(const std::shared_ptr<const Snapshot>& snapshot,
   ARROW_RETURN_NOT_OK(CheckWritable(*snapshot));
   const TableConfig& config = snapshot->config();
   const TableSchema& schema = snapshot->schema();
-  ARROW_ASSIGN_OR_RAISE(const Json last,
-                        schema.history ? ParseJson(schema.history->ForCommitAt("9").ValueOr(""))
-                                       : SchemaWithIds(schema.data->fields(), {}, "0"));
+  ARROW_ASSIGN_OR_RAISE(const Json last, schema.history
+                                             ? schema.history->current()
+                                             : SchemaWithIds(schema.data->fields(), {}, "0"));
   const arrow::FieldVector before = WithColumnIds(schema.data->fields(), last);
   arrow::FieldVector after = before;
   ARROW_RETURN_NOT_OK(change(after));
@@ -146,6 +148,12 @@ Status CommitColumnChanges(const std::shared_ptr<const Snapshot>& snapshot,
     all.needs_ids |= one.needs_ids;
   }
   if (!all.needs_ids && arrow::Schema(after).Equals(*schema.data)) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(schema.avro));
+  if (all.needs_ids && (HasLimitedValues(*record) || config.drops_partition_columns)) {
+    return Status::NotImplemented(
+        "a table with Avro enums, fixed bytes or dropped partition columns ",
+        "can only gain columns; copy the rows to a new table");
+  }
   ARROW_ASSIGN_OR_RAISE(const std::string avro,
                         ArrowToAvro(arrow::Schema(after), config.name, schema.avro));
   ARROW_ASSIGN_OR_RAISE(const auto commit,

@@ -201,8 +201,8 @@ Result<TableSchema> EvolveSchema(const std::shared_ptr<const Snapshot>& snapshot
   const TableConfig& config = snapshot->config();
   ARROW_ASSIGN_OR_RAISE(const SchemaPtr mapped, ToTableSchema(input, /*all_nullable=*/true));
   const auto among = [](const std::vector<std::string>& names, const std::string& name) {
-    return std::ranges::any_of(names,
-                               [&](const auto& n) { return absl::EqualsIgnoreCase(n, name); });
+    return std::ranges::any_of(
+        names, [&](const auto& n) { return absl::EqualsIgnoreCase(ColumnOfPath(n), name); });
   };
   arrow::FieldVector fields = current.data->fields();
   const std::vector<int> places = MatchColumns(mapped->fields(), fields);
@@ -237,7 +237,7 @@ Result<TableSchema> ReplaceSchema(const Snapshot& snapshot, const arrow::Schema&
   for (const auto* names :
        {&config.key_fields, &config.partition_fields, &config.ordering_fields}) {
     for (const std::string& name : *names) {
-      if (mapped->GetFieldIndex(name) < 0)
+      if (mapped->GetFieldIndex(ColumnOfPath(name)) < 0)
         return Status::Invalid(snapshot.store().path(), " cannot do without `", name,
                                "`, by which it is keyed, partitioned or ordered; use a new table");
     }

@@ -107,8 +107,9 @@ Status RunTasks(Context& context, std::string_view stage, Tasks tasks) {
 }
 
 SchemaPtr CopiedColumns(const WriteContext& context) {
-  arrow::FieldVector fields = context.layout.schema->fields();
-  fields.erase(fields.begin() + kKeptMeta, fields.begin() + kMetaCount);
+  arrow::FieldVector fields = context.snapshot->schema().full->fields();
+  fields.resize(kKeptMeta);
+  std::ranges::copy(context.data_schema->fields(), std::back_inserter(fields));
   return arrow::schema(fields);
 }
 
@@ -152,7 +153,7 @@ Tasks ThenFinish(Tasks tasks, const std::shared_ptr<BaseSink>& sink) {
 
 Status RewriteGroups(PendingCommit& commit, std::deque<GroupPlan>& groups, std::string_view stage) {
   const Snapshot& snapshot = *commit.snapshot();
-  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot.config(), snapshot.schema()));
+  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(snapshot, snapshot.schema()));
   WriteContext context{commit.snapshot(), commit, std::move(layout), snapshot.schema().data};
   Tasks tasks;
   for (GroupPlan& group : groups) {

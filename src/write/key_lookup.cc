@@ -170,8 +170,7 @@ Status ReadStoredKeys(GroupPlans& groups,
   const SchemaPtr& full = snapshot->schema().full;
   arrow::FieldVector fields = {full->GetFieldByName(kRecordKey)};
   for (const std::string& name : snapshot->config().merge.ordering) {
-    const int index = FindField(full->fields(), name);
-    if (index >= 0) fields.push_back(full->field(index));
+    if (FieldPtr field = FindPath(full->fields(), name)) fields.push_back(std::move(field));
   }
   const SchemaPtr columns = arrow::schema(fields);
   std::vector<std::pair<int32_t, int>> parts;

@@ -19,7 +19,8 @@ Result<BatchPtr> WithMetaColumns(const WriteContext& context, const StampedRows&
   ARROW_ASSIGN_OR_RAISE(columns[0], RepeatText(context.commit.time(), count));
   ARROW_ASSIGN_OR_RAISE(columns[3], RepeatText(slice.partition, count));
   ARROW_ASSIGN_OR_RAISE(columns[4], RepeatText(slice.file_id, count));
-  columns.insert(columns.end(), rows.data->columns().begin(), rows.data->columns().end());
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr data, context.AsStored(rows.data));
+  columns.insert(columns.end(), data->columns().begin(), data->columns().end());
   return arrow::RecordBatch::Make(context.layout.schema, count, std::move(columns));
 }
 

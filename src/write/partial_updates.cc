@@ -87,8 +87,9 @@ class ColumnMerger {
       PreparedRows deletes{.keys = rows->column(width),
                            .partition_buckets = {buckets, buckets + rows->num_rows()},
                            .flags = {flags, flags + rows->num_rows()}};
-      for (const FieldPtr& field : rule_.ordering_columns())
-        deletes.ordering.push_back(rows->GetColumnByName(field->name()));
+      for (const FieldPtr& field : rule_.ordering_columns()) {
+        ARROW_ASSIGN_OR_RAISE(deletes.ordering.emplace_back(), ValuesAt(*rows, field->name()));
+      }
       ARROW_RETURN_NOT_OK(takers.take_deletes(deletes));
     }
     arrow::ArrayVector columns;

@@ -240,6 +240,11 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
                       {commits.begin(), later == commits.begin() ? commits.end() : later}));
     metadata.extra["schema"] = schema.avro;
   }
+  if (snapshot_->config().drops_partition_columns) {
+    ARROW_ASSIGN_OR_RAISE(const TableSchema whole, TableSchema::FromAvro(metadata.extra["schema"]));
+    ARROW_ASSIGN_OR_RAISE(const TableSchema stored, whole.AsStored(snapshot_->config()));
+    metadata.extra["schema"] = stored.avro;
+  }
   if (snapshot_->schema().history || metadata.extra.contains(kSchemaWithIds))
     ARROW_RETURN_NOT_OK(
         KeepSchemaHistory(*snapshot_, table, instant_, gives_schema, metadata.extra));

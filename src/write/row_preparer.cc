@@ -11,6 +11,17 @@
 #include "write/conversion.h"
 
 namespace cowl {
+namespace {
+
+Status CheckNewPartition(const TableConfig& config, const std::string& path) {
+  if (config.drops_partition_columns && !ParsePartitionPath(config, path)) {
+    return Status::Invalid("the table keeps it only in its folders, and ", path,
+                           " does not tell the values apart; leave the slashes out");
+  }
+  return CheckPartitionPathForJava(path);
+}
+
+}  // namespace
 
 int32_t PartitionBuckets::AddPartition(const std::string& path) {
   const auto [entry, added] = partition_ids_.try_emplace(path, partitions_.size());
@@ -38,7 +49,9 @@ Result<RowPreparer> RowPreparer::Make(const KeyGenerator& generator, const Schem
   self.generator_ = &generator;
   self.deleting_ = deleting;
   self.flag_source_ = FindField(input.fields(), kIsDeleted);
-  const auto lacks = [&](const std::string& name) { return FindField(input.fields(), name) < 0; };
+  const auto lacks = [&](const std::string& name) {
+    return FindField(input.fields(), ColumnOfPath(name)) < 0;
+  };
   const auto missing = [&](std::string_view role, const std::string& name,
                            std::string_view remedy) {
     return Status::Invalid("the table's ", role, "column `", name, "` is not among the input's (",
@@ -57,7 +70,7 @@ Result<RowPreparer> RowPreparer::Make(const KeyGenerator& generator, const Schem
     std::set<int> needed;
     for (const auto* names :
          {&config.key_fields, &config.partition_fields, &config.ordering_fields}) {
-      for (const std::string& name : *names) needed.insert(FindField(fields, name));
+      for (const std::string& name : *names) needed.insert(FindField(fields, ColumnOfPath(name)));
     }
     needed.erase(-1);
     fields.clear();
@@ -68,7 +81,7 @@ Result<RowPreparer> RowPreparer::Make(const KeyGenerator& generator, const Schem
   for (size_t i = 0; i < old_columns && !deleting; ++i) {
     const std::string& name = fields[i]->name();
     if (self.sources_[i] >= 0 || name == kIsDeleted) continue;
-    if (std::ranges::count(config.partition_fields, name) > 0)
+    if (std::ranges::count(ColumnsOfPaths(config.partition_fields), name) > 0)
       return missing("partition ", name, "");
     if (config.null_for_missing && fields[i]->nullable()) continue;
     return missing(
@@ -109,7 +122,7 @@ Result<PreparedRows> RowPreparer::Prepare(const arrow::RecordBatch& input,
   std::vector<int32_t> ids;
   ids.reserve(partitions.paths.size());
   for (const std::string& path : partitions.paths) {
-    if (const Status status = deleting_ ? Status::OK() : CheckPartitionPathForJava(path);
+    if (const Status status = deleting_ ? Status::OK() : CheckNewPartition(config, path);
         !status.ok()) {
       const auto first = std::ranges::find(partitions.of_row, std::ssize(ids));
       return AtRow(
@@ -146,9 +159,9 @@ Status RowPreparer::SetFlags(const arrow::RecordBatch& input, PreparedRows& rows
     }
   }
   for (const std::string& name : config.ordering_fields) {
-    const int index = FindField(columns_->fields(), name);
-    if (index < 0) continue;
-    const ArrayPtr& values = rows.ordering.emplace_back(rows.data->column(index));
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr values, ValuesAt(*rows.data, name));
+    if (!values) continue;
+    rows.ordering.push_back(values);
     for (int64_t row = 0; values->null_count() > 0 && row < values->length(); ++row) {
       if (values->IsValid(row)) continue;
       if ((rows.flags[row] & kDeletes) != 0) {

@@ -24,15 +24,14 @@ Result<std::string> FindObstacle(const Snapshot& snapshot, bool upgrading) {
   ARROW_ASSIGN_OR_RAISE(const auto hashing,
                         store.storage().List(store.PathOf(".hoodie/.bucket_index")));
   if (!hashing.empty()) return "it uses the consistent-hashing bucket index";
-  for (const char* key : {"hoodie.datasource.write.drop.partition.columns",
-                          "hoodie.datasource.write.slash.separated.date.partitioning",
+  for (const char* key : {"hoodie.datasource.write.slash.separated.date.partitioning",
                           "hoodie.partition.metafile.use.base.format"}) {
     if (config.IsSet(key)) return std::string("it has ") + key + "=true";
   }
   if (!config.has_meta_values) return "it has hoodie.populate.meta.fields=false";
   if (const TableSchema& schema = snapshot.schema(); schema.history) {
     const auto plain = TableSchema::FromAvro(schema.avro);
-    if (!plain.ok() || !plain->data->Equals(*schema.data))
+    if (!plain.ok() || !plain->data->Equals(*schema.data) || config.drops_partition_columns)
       return "its schema-on-read columns are not those of its last commit; write to it once in "
              "Spark";
   }
@@ -42,12 +41,7 @@ Result<std::string> FindObstacle(const Snapshot& snapshot, bool upgrading) {
   if (absl::StrContains(generator, '.') || generator == "USER_PROVIDED") {
     return "its keys are made by Java code, " + generator;
   }
-  for (const auto* names :
-       {&config.key_fields, &config.partition_fields, &config.ordering_fields}) {
-    for (const std::string& name : *names) {
-      if (absl::StrContains(name, '.')) return "its field " + name + " is nested";
-    }
-  }
+  if (std::string obstacle = config.ObstacleToDropping(); !obstacle.empty()) return obstacle;
   if (config.index == IndexType::kBucket && (config.buckets == 0 || config.key_fields.empty())) {
     return std::string("the bucket index needs a key and ") + option::kBuckets;
   }
@@ -59,9 +53,9 @@ bool LeavesNoChoice(const Snapshot& snapshot) {
   const TableConfig& config = snapshot.config();
   const arrow::FieldVector& fields = snapshot.schema().data->fields();
   const auto is_plain = [&](const std::string& name) {
-    const int index = FindField(fields, name);
-    return index >= 0 && (fields[index]->type()->id() == arrow::Type::STRING ||
-                          arrow::is_integer(fields[index]->type()->id()));
+    const FieldPtr field = FindPath(fields, name);
+    return field &&
+           (field->type()->id() == arrow::Type::STRING || arrow::is_integer(field->type()->id()));
   };
   const std::string& generator = config.key_generator;
   const bool recorded = generator == "SIMPLE" || generator == "NON_PARTITION" ||
@@ -122,7 +116,8 @@ Result<KeyGenerator> ChooseKeyGenerator(const std::shared_ptr<const Snapshot>& s
   const SchemaPtr& full = snapshot->schema().full;
   std::set<int> indices = {full->GetFieldIndex(kRecordKey)};
   for (const auto* names : {&config.key_fields, &config.partition_fields}) {
-    for (const std::string& name : *names) indices.insert(FindField(full->fields(), name));
+    for (const std::string& name : *names)
+      indices.insert(FindField(full->fields(), ColumnOfPath(name)));
   }
   indices.erase(-1);
   arrow::FieldVector fields;

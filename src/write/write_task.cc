@@ -192,7 +192,7 @@ const std::shared_ptr<BaseSink>& WriteTask::SinkOf(int32_t partition_bucket) {
 Status WriteTask::Start() {
   if (writing_) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(PendingCommit* const commit, open_commit_());
-  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(generator_.config(), schema_));
+  ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(*snapshot_, schema_));
   writing_.emplace(snapshot_, *commit, std::move(layout), schema_.data);
   writing_->Confine(assignment_.slot, assignment_.number);
   return Status::OK();

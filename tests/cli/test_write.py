@@ -214,7 +214,7 @@ def test_values_are_never_rounded(cowl):
         (["--key", "ts"], "recordkey.fields=id, not ts"),
         (["--type", "mor"], "COPY_ON_WRITE, not MERGE_ON_READ"),
         (["--partition", "ts"], "partition.fields=(none)"),
-        (["-o", "hoodie.write.table.version=6"], "version=9, not 6"),
+        (["-o", "hoodie.write.table.version=9"], "version=6, not 9"),
         (["-o", "hoodie.record.merge.mode=COMMIT_TIME_ORDERING"], "EVENT_TIME_ORDERING"),
         (
             ["-o", "hoodie.index.type=BUCKET", "-o", "hoodie.bucket.index.num.buckets=4"],

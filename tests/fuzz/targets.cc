@@ -247,7 +247,7 @@ std::map<std::string, FuzzTarget> FuzzTargets() {
         },
         {*WriteAvroContainer(absl::StrReplaceAll(kEnvelope, {{R"("next","type":["null","v"])",
                                                               R"("next","type":"null")"}}),
-                             {{"op", "c"}})}}},
+                             std::vector(1, Json{{"op", "c"}}))}}},
       {"bloom", {RunBloom, {"\xFF\xFF\xFF\xFF\0\0\0\2\1\0\0\0\x08\xFF"s}}},
       {"commit",
        {[](std::string_view input) { return CommitMetadata::Parse(input).ok(); },

@@ -135,7 +135,7 @@ NOT_GENERATED = {
 SYNTAX = {
     *("and", "or", "not", "in", "between", "case", "when", "cast", "try_cast", "extract", "struct"),
     *("row", "range", "date_part", "datepart", "json_value", "json_object", "json_array"),
-    *("from_json", "hudi_table_changes"),
+    *("from_json", "hudi_table_changes", "hudi_metadata"),
 }
 
 

@@ -74,7 +74,7 @@ def test_flinks_catalogs_stand_beside_the_default_one(cowl, metastore, database)
         ("USE CATALOG nowhere", "there is no catalog nowhere"),
         ("INSERT INTO nowhere.d.t VALUES (1)", "there is no catalog nowhere"),
         ("USE CATALOG h; DROP CATALOG h", "is in use"),
-        ("CREATE CATALOG c WITH ('type' = 'hudi', 'mode' = 'dfs')", "needs 'mode' = 'hms'"),
+        ("CREATE CATALOG c WITH ('type' = 'hudi', 'mode' = 'dfs')", "needs 'catalog.path'"),
         ("CREATE CATALOG c WITH ('type' = 'hive', 'conf' = '.')", "option conf is not supported"),
         ("CREATE TABLE h.default.`a b` (id INT) USING hudi", "cannot hold the name a b"),
     ]:

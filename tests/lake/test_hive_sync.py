@@ -5,6 +5,7 @@ import os
 from contextlib import closing
 
 import pytest
+from database_support import on
 from lake_support import columns_of, sync_options, unique, values_of, with_metastore
 from stream_support import QUICKLY, Topic, eventually, sink, with_options
 from support import flags
@@ -206,3 +207,21 @@ def test_a_metastore_under_kerberos(cowl, kdc, version):
             assert "the login to the metastore" in refused.stderr
         cowl.run(*secured, f"{key}=hive/_HOST@{kdc.realm}", env=alice)
         assert values_of(metastore, "default", "t") == [["a"]]
+
+
+@on_each
+@on("postgres")
+def test_a_mirrors_names_comments_and_changed_columns(db, mirror, metastore):
+    db.run(
+        'CREATE TABLE "订单" (id INT PRIMARY KEY, gone BYTEA, at TIMESTAMP, n INT)',
+        """COMMENT ON TABLE "订单" IS 'what''s sold'""",
+        """COMMENT ON COLUMN "订单".n IS '数量'""",
+        """INSERT INTO "订单" VALUES (1, 'x', '2024-01-02 03:04:05', 2)""",
+    )
+    mirror.drain("--catalog", metastore.uri)
+    db.run('ALTER TABLE "订单" DROP gone', 'UPDATE "订单" SET n = 3')
+    mirror.drain("--catalog", metastore.uri)
+    table = metastore.table(db.name, "u8ba2u5355_rt")
+    assert columns_of(table) == {"id": "int", "at": "bigint", "n": "int"}
+    assert table["parameters"]["comment"] == "what's sold"
+    assert table["sd"]["cols"][-1]["comment"] == "数量"

@@ -1,6 +1,8 @@
 """On remote storage a query is planned by the metadata table."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import pyarrow as pa
 import pytest
@@ -52,12 +54,14 @@ def test_planning_takes_few_requests(cowl, proxy, minio, partitions):
 
 
 @stored_on("s3")
-def test_a_commit_that_passed_it_over_is_still_read(cowl, minio):
-    cowl.write(rows([1, 2], 0), *KEYED)
+@pytest.mark.parametrize("version", [6, 9])
+def test_a_commit_that_passed_it_over_is_still_read(cowl, minio, version):
+    cowl.write(rows([1, 2], 0), *KEYED, "-o", f"hoodie.write.table.version={version}")
     cowl.write(rows([2, 3], 1))
-    instant = cowl.instants()[-1]
-    log = f"{cowl.table}/.hoodie/metadata/files/.files-0000-0_{instant}.log.1_0-0-0"
-    minio.request("DELETE", log.removeprefix("s3:/"))
+    bucket, folder = cowl.table.removeprefix("s3://").split("/", 1)
+    prefix = quote(f"{folder}/.hoodie/metadata/files/.files-", safe="")
+    listing = minio.request("GET", f"/{bucket}?list-type=2&prefix={prefix}").decode()
+    minio.request("DELETE", f"/{bucket}/{max(re.findall('<Key>(.*?)<', listing))}")
     assert cowl.rows("id, v") == [[1, 0], [2, 1], [3, 1]]
     assert {row["problem"] for row in cowl.verb("check", status=1)} == {"metadata table"}
     cowl.verb("index", "--rebuild")

@@ -341,7 +341,7 @@ def test_a_changelog_gives_older_commits_in_todays_columns(cowl, layout):
 def test_a_write_that_is_still_running_is_not_passed(cowl):
     source = source_table({"read.start-commit": "earliest"})
     change(cowl, source, "".join(f"INSERT INTO s VALUES ({n}, 'c{n}', 1);" for n in range(2)))
-    slow = sorted(cowl.folder.glob("source/.hoodie/timeline/*_*.commit"))[1]
+    slow = sorted(cowl.folder.glob("source/.hoodie/*.commit"))[1]
     slow.rename(cowl.folder / "later")
     (cowl.folder / "source/.hoodie/.heartbeat" / slow.name[:17]).touch()
     change(cowl, source, "INSERT INTO s VALUES (2, 'c2', 1)")

@@ -37,8 +37,8 @@ def test_each_file_once_through_kills_and_late_arrivals(cowl, job):
     cowl.sql(script(cowl), "--drain")
     assert stored_ids(cowl) == list(range(40))
     # The commits name a few runs, and never the files.
-    instants = (cowl.table / ".hoodie/timeline").glob("*_*commit")
-    assert not any(b".csv" in instant.read_bytes() for instant in instants)
+    instants = list(cowl.table.glob(".hoodie/*commit"))
+    assert instants and not any(b".csv" in instant.read_bytes() for instant in instants)
     for run in (cowl.table / ".hoodie/cowl/state").glob("*/*"):
         run.unlink()
     assert "is lost" in cowl.run("sql", "--drain", "-c", script(cowl), status=1).stderr

@@ -106,7 +106,7 @@ def test_upkeep_that_keeps_failing_is_shown_until_it_works(cowl, kafka, job):
     topic = Topic(kafka)
     eager = {"archive.min_commits": 2, "archive.max_commits": 3, "clean.retain_commits": 1}
     running = job("sql", "-c", QUICKLY + topic.appending(cowl, sink_options=eager)).ready()
-    in_the_way = cowl.table / ".hoodie/timeline/history/.left.cowl.tmp"
+    in_the_way = cowl.table / ".hoodie/archived/.left.cowl.tmp"
     in_the_way.mkdir(parents=True)
 
     def failing_after_a_message():

@@ -17,7 +17,7 @@ class ArchiveTest : public TableFixture, public ::testing::WithParamInterface<co
 
   // Its position does not compress, so that a few commits fill the archive as many would.
   std::string WriteBulky(const std::string& row) {
-    std::string position(12'000, ' ');
+    std::string position(position_bytes_, ' ');
     for (char& letter : position) letter = static_cast<char>('a' + random_() % 26);
     const auto transaction = Stage(row);
     transaction->SetPosition("source", position_, position);
@@ -26,6 +26,7 @@ class ArchiveTest : public TableFixture, public ::testing::WithParamInterface<co
   }
 
   std::mt19937 random_{static_cast<uint32_t>(RunSeed())};
+  size_t position_bytes_ = 12'000;
   std::optional<std::string> position_;
 };
 
@@ -73,6 +74,8 @@ TEST_P(ArchiveTest, AnOverwriteHoldsNoArchivalBackAndKeepsItsHourOfHistory) {
 INSTANTIATE_TEST_SUITE_P(Versions, ArchiveTest, ::testing::Values("6", "9"));
 
 TEST_P(ArchiveTest, TheArchiveKeepsOnlyWhatIsStillNeeded) {
+  // The files of version 6's archive are larger.
+  if (GetParam() == std::string("6")) position_bytes_ = 100'000;
   Start();
   const std::string first = WriteBulky(OneRow("a", 0));
   const std::string cold = WriteBulky(OneRow("cold", 0, "y"));

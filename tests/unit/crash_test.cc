@@ -102,6 +102,7 @@ const std::vector<Job>& Jobs() {
       {"index",
        [](const Table& table) { return ChangeIndexes(table, {{"files"}, {}, true}).status(); }},
       {"purge", [=](const Table& table) { return Purge(table, key_a).status(); }},
+      {"view", upsert, eager, [](const Table& table) { Must(SyncIceberg(table)); }},
   };
   return jobs;
 }
@@ -182,6 +183,10 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     if (is_indexed()) {
       EXPECT_THAT(Findings(), ::testing::Not(HasSubstr("metadata table")));
     }
+    const bool has_view = job().name == std::string("view");
+    if (has_view) {
+      EXPECT_THAT(CountViewedRows(), ::testing::AnyOf(before_.size(), rows.size()));
+    }
     // Archival would bring to life whatever recovery had missed.
     table_ = Must(Table::Open(
         path_, {.properties = {{"archive.max_commits", "1"}, {"clean.retain_commits", "1"}},
@@ -189,11 +194,26 @@ class CrashTest : public TableFixture, public ::testing::WithParamInterface<Cras
     Write(R"([["z", 1, "x", 1]])");
     rows.emplace_back("z 1 x 1");
     EXPECT_EQ(Read(), rows);
+    if (has_view) {
+      EXPECT_EQ(CountViewedRows(), rows.size());
+    }
     EXPECT_EQ(Count("pending_instants"), 0);
     EXPECT_EQ(Findings(), "");
     if (is_indexed()) {
       EXPECT_TRUE(Must(Table::Open(path_))->store()->opened.metadata.Has(kRecordIndex));
     }
+  }
+
+  // Goes by the version hint, as a reader does.
+  size_t CountViewedRows() {
+    const std::string folder = path_ + "/metadata/";
+    const std::string version = Must(storage_->Read(folder + "version-hint.text"));
+    const Json metadata =
+        Json::parse(Must(storage_->Read(folder + "v" + version + ".metadata.json")));
+    const Json& latest = metadata["snapshots"].back();
+    EXPECT_TRUE(Must(storage_->Stat(TextOf(latest["manifest-list"]))));
+    return std::stoul(TextOf(latest["summary"]["total-records"])) -
+           std::stoul(TextOf(latest["summary"]["total-position-deletes"]));
   }
 
   std::vector<std::string> before_;

@@ -11,6 +11,7 @@
 #include <arrow/util/uri.h>
 
 #include "base/columns.h"
+#include "base/utf16.h"
 #include "table/partition_path.h"
 
 namespace cowl {
@@ -18,6 +19,7 @@ namespace {
 
 constexpr const char* kSparkSchema = "spark.sql.sources.schema";
 constexpr const char* kSparkProvider = "spark.sql.sources.provider";
+constexpr const char* kTableFormat = "table_type";
 constexpr const char* kReadsOptimized = "hoodie.query.as.ro.table";
 
 Json SparkTypeOf(const arrow::DataType& type) {
@@ -62,17 +64,18 @@ std::string PlainHiveType(const std::string& type) {
   return absl::AsciiStrToLower(absl::StrReplaceAll(type, {{" ", ""}, {"`", ""}}));
 }
 
-// A name keeps the timestamps that it has, since the metastore refuses to change them.
-bool ShowsTimestamps(const Snapshot& snapshot,
-                     const std::map<std::string, HiveColumn>& registered) {
+// A name keeps the timestamps that it has, on which its users' queries rely.
+HiveTimes TimesOf(const Snapshot& snapshot, const std::map<std::string, HiveColumn>& registered) {
   const std::string given = snapshot.config().Get(option::kSyncTimestamps);
-  if (!given.empty()) return given == "true";
-  return std::ranges::none_of(snapshot.schema().data->fields(), [&](const FieldPtr& field) {
-    const auto old = registered.find(absl::AsciiStrToLower(field->name()));
-    const std::string without = HiveTypeName(*field->type(), /*has_timestamps=*/false);
-    return old != registered.end() && PlainHiveType(old->second.type) == without &&
-           without != HiveTypeName(*field->type());
-  });
+  if (!given.empty()) return given == "true" ? HiveTimes::kAll : HiveTimes::kNone;
+  const auto matches = [&](HiveTimes times) {
+    return std::ranges::count_if(snapshot.schema().data->fields(), [&](const FieldPtr& field) {
+      const auto old = registered.find(absl::AsciiStrToLower(field->name()));
+      return old != registered.end() &&
+             PlainHiveType(old->second.type) == HiveTypeName(*field->type(), times);
+    });
+  };
+  return std::ranges::max({HiveTimes::kInstants, HiveTimes::kAll, HiveTimes::kNone}, {}, matches);
 }
 
 std::vector<std::string> SyncedPartitionFields(const TableConfig& config) {
@@ -101,6 +104,15 @@ void DescribeToSpark(const Snapshot& snapshot, HiveView view, arrow::FieldVector
   Json notes;
   for (const Json& field : Member(old, "fields"))
     notes[TextOf(Member(field, "name"))] = Member(field, "metadata");
+  if (const auto comments = snapshot.store().comments()) {
+    for (const FieldPtr& column : columns) {
+      Json& note = notes[column->name()];
+      if (note.is_object()) note.erase("comment");
+      if (const auto found = comments->columns.find(column->name());
+          found != comments->columns.end())
+        note["comment"] = found->second;
+    }
+  }
   Json schema = SparkTypeOf(arrow::StructType(columns));
   for (Json& field : schema["fields"]) {
     if (const Json& note = Member(notes, TextOf(field["name"])); note.is_object())
@@ -126,6 +138,22 @@ void DescribeToSpark(const Snapshot& snapshot, HiveView view, arrow::FieldVector
     parameters.emplace("preCombineField", config.merge.ordering[0]);
 }
 
+// A metastore's database holds only so many bytes of a comment.
+std::string Shortened(std::string text, size_t bytes) {
+  while (bytes < text.size() && (text[bytes] & 0xC0) == 0x80) --bytes;
+  text.resize(std::min(text.size(), bytes));
+  return text;
+}
+
+void AddComments(const TableComments& comments, HiveTable& table) {
+  table.parameters.erase("comment");
+  if (!comments.table.empty()) table.parameters["comment"] = Shortened(comments.table, 4000);
+  Properties by_hive_name;
+  for (const auto& [name, comment] : comments.columns)
+    by_hive_name[absl::AsciiStrToLower(name)] = Shortened(comment, 256);
+  for (HiveColumn& column : table.columns) column.comment = GetOr(by_hive_name, column.name);
+}
+
 void AddGivenParameters(const std::string& lines, Properties& parameters) {
   for (const auto& [key, value] : ParseProperties(lines)) parameters[key] = value;
 }
@@ -140,7 +168,7 @@ std::pair<std::string, std::string> PlaceOf(std::string_view location) {
 
 }  // namespace
 
-std::string HiveTypeName(const arrow::DataType& type, bool has_timestamps) {
+std::string HiveTypeName(const arrow::DataType& type, HiveTimes times) {
   switch (type.id()) {
     case arrow::Type::BOOL:
       return "boolean";
@@ -157,23 +185,26 @@ std::string HiveTypeName(const arrow::DataType& type, bool has_timestamps) {
       return "string";
     case arrow::Type::DATE32:
       return "date";
-    case arrow::Type::TIMESTAMP:
-      return has_timestamps ? "timestamp" : "bigint";
+    case arrow::Type::TIMESTAMP: {
+      const bool is_wall = static_cast<const arrow::TimestampType&>(type).timezone().empty();
+      return (is_wall ? times == HiveTimes::kAll : times != HiveTimes::kNone) ? "timestamp"
+                                                                              : "bigint";
+    }
     case arrow::Type::DECIMAL128: {
       const auto& decimal = static_cast<const arrow::DecimalType&>(type);
       return absl::StrCat("decimal(", decimal.precision(), ",", decimal.scale(), ")");
     }
     case arrow::Type::LIST:
-      return "array<" + HiveTypeName(*type.field(0)->type(), has_timestamps) + ">";
+      return "array<" + HiveTypeName(*type.field(0)->type(), times) + ">";
     case arrow::Type::MAP: {
       const auto& map = static_cast<const arrow::MapType&>(type);
-      return absl::StrCat("map<", HiveTypeName(*map.key_type(), has_timestamps), ",",
-                          HiveTypeName(*map.item_type(), has_timestamps), ">");
+      return absl::StrCat("map<", HiveTypeName(*map.key_type(), times), ",",
+                          HiveTypeName(*map.item_type(), times), ">");
     }
     case arrow::Type::STRUCT: {
       const auto member = [&](std::string* out, const FieldPtr& field) {
         absl::StrAppend(out, absl::AsciiStrToLower(field->name()), ":",
-                        HiveTypeName(*field->type(), has_timestamps));
+                        HiveTypeName(*field->type(), times));
       };
       return "struct<" + absl::StrJoin(type.fields(), ",", member) + ">";
     }
@@ -238,18 +269,47 @@ void LayOut(const Snapshot& snapshot, HiveView view, HiveTable& table) {
   std::map<std::string, HiveColumn> registered;
   for (const HiveColumn& column : std::exchange(table.columns, {}))
     registered[column.name] = column;
-  const bool has_timestamps = ShowsTimestamps(snapshot, registered);
+  const HiveTimes times = TimesOf(snapshot, registered);
   for (const FieldPtr& field : columns) {
     const std::string name = absl::AsciiStrToLower(field->name());
-    const std::string type = HiveTypeName(*field->type(), has_timestamps);
+    const std::string type = HiveTypeName(*field->type(), times);
     const HiveColumn& old = registered[name];
     table.columns.push_back({name, PlainHiveType(old.type) == type ? old.type : type, old.comment});
   }
+
+  if (const auto comments = snapshot.store().comments()) AddComments(*comments, table);
 
   if (config.Get(option::kSyncForSpark) != "false" || HasSparkSchema(table))
     DescribeToSpark(snapshot, view, columns, partition, table);
   AddGivenParameters(config.Get(option::kSyncTableProperties), table.parameters);
   AddGivenParameters(config.Get(option::kSyncSerdeProperties), table.serde_parameters);
+}
+
+void LayOutIcebergView(const Snapshot& snapshot, const std::string& metadata, HiveTable& table) {
+  table.location = HiveLocationOf(snapshot.store().path());
+  // Iceberg's own writers name these classes, which every metastore can load.
+  table.input_format = "org.apache.hadoop.mapred.FileInputFormat";
+  table.output_format = "org.apache.hadoop.mapred.FileOutputFormat";
+  table.serde = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
+  table.parameters[kTableFormat] = "ICEBERG";
+  table.parameters["metadata_location"] = metadata;
+  table.columns.clear();
+  for (const FieldPtr& field : snapshot.schema().full->fields())
+    table.columns.push_back({absl::AsciiStrToLower(field->name()), HiveTypeName(*field->type())});
+  if (const auto comments = snapshot.store().comments()) AddComments(*comments, table);
+}
+
+bool IsIceberg(const HiveTable& table) {
+  return absl::EqualsIgnoreCase(GetOr(table.parameters, kTableFormat), "ICEBERG");
+}
+
+std::string ToHiveName(std::string_view name) {
+  std::string plain;
+  for (const char16_t unit : ToUtf16(name)) {
+    if (unit >= 0x80) absl::StrAppend(&plain, "u", absl::Hex(unit, absl::kZeroPad4));
+    if (unit < 0x80) plain += absl::ascii_isalnum(unit) ? absl::ascii_tolower(unit) : '_';
+  }
+  return plain;
 }
 
 Result<std::vector<std::string>> HiveValuesOf(const TableConfig& config, size_t count,

@@ -12,6 +12,15 @@ enum class HiveView { kSnapshot, kReadOptimized };
 /// Sets all that follows from the table and its sync options, and leaves the rest of `table`.
 void LayOut(const Snapshot& snapshot, HiveView view, HiveTable& table);
 
+/// The same for the table's Iceberg view, whose latest metadata file is given.
+void LayOutIcebergView(const Snapshot& snapshot, const std::string& metadata, HiveTable& table);
+bool IsIceberg(const HiveTable& table);
+
+/// A metastore takes only ASCII letters, digits and underscores in a name. Other punctuation
+/// becomes
+/// `_`, and other letters `u` and their code.
+std::string ToHiveName(std::string_view name);
+
 /// Has Hive read it through Hudi's input format.
 void SetHudiFormats(bool merges, HiveTable& table);
 /// Whichever engine registered it.
@@ -20,7 +29,10 @@ bool HasSparkSchema(const HiveTable& table);
 HiveView ViewOf(const HiveTable& table);
 std::string LocationOf(const HiveTable& table);
 
-std::string HiveTypeName(const arrow::DataType& type, bool has_timestamps = true);
+/// Which timestamps Hive knows as such, and not as numbers. Hudi's reader gives Hive a wall time
+/// only as a number.
+enum class HiveTimes : uint8_t { kInstants, kAll, kNone };
+std::string HiveTypeName(const arrow::DataType& type, HiveTimes times = HiveTimes::kAll);
 
 /// A partition's values, from its folder.
 Result<std::vector<std::string>> HiveValuesOf(const TableConfig& config, size_t count,

@@ -1,8 +1,10 @@
 #include "publish/hive/hive_sync.h"
 
-#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+
+#include "publish/iceberg/view_folder.h"
 
 namespace cowl {
 namespace {
@@ -53,15 +55,23 @@ Result<std::unique_ptr<HiveSync>> HiveSync::Make(std::shared_ptr<const TableStor
   std::string database = config.Get(option::kSyncDatabase);
   if (database.empty()) database = config.Get(option::kDatabase);
   auto self = std::make_unique<HiveSync>(std::move(store), Metastore(std::move(connection)));
-  self->database_ = database.empty() ? "default" : absl::AsciiStrToLower(database);
+  self->database_ = database.empty() ? "default" : ToHiveName(database);
   return self;
+}
+
+std::string HiveSync::BareName() const {
+  const std::string given = GetOr(store_->opened.all, option::kSyncTable, store_->opened.name);
+  std::string name = ToHiveName(given);
+  if (!absl::EqualsIgnoreCase(name, given))
+    store_->context().Notice(absl::StrCat("a metastore does not take the name ", given,
+                                          ", so the table is ", name, " there"));
+  return name;
 }
 
 std::vector<HiveSync::Name> HiveSync::Names() const {
   using enum HiveView;
   const TableConfig& config = store_->opened;
-  const std::string name =
-      absl::AsciiStrToLower(GetOr(config.all, option::kSyncTable, config.name));
+  const std::string name = BareName();
   const std::string strategy = config.Get(option::kSyncStrategy);
   if (strategy == "REGISTERED") {
     if (!config.merge_on_read) return {{name}};
@@ -85,7 +95,51 @@ Result<Effects> HiveSync::Run(bool looks_at_all) {
   if (snapshot->schema().data->num_fields() == 0) return effects_;
   for (const Name& name : Names())
     ARROW_RETURN_NOT_OK(At(SyncName(*snapshot, name, looks_at_all), database_, ".", name.name));
+  ARROW_RETURN_NOT_OK(SyncIcebergView(*snapshot));
   return std::move(effects_);
+}
+
+Status HiveSync::SyncIcebergView(const Snapshot& snapshot) {
+  const bool has_view = iceberg::HasView(snapshot.config());
+  if (!has_view && snapshot.config().Get(option::kIceberg).empty()) return Status::OK();
+  HiveTable table{database_, BareName() + "_iceberg"};
+  ARROW_ASSIGN_OR_RAISE(auto found, metastore_.GetTable(database_, table.name));
+  const bool is_own =
+      found && IsIceberg(*found) && PathWithin(store_->path(), found->location) == "";
+  if (!has_view) return is_own ? metastore_.DropTable(database_, table.name) : Status::OK();
+  if (found && !is_own) {
+    return Status::Invalid(database_, ".", table.name, " is the name of another table, at ",
+                           found->location, "; drop it from the metastore, or set hive_sync.table");
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto version, iceberg::ViewVersion::Read(*store_));
+  if (version.path.empty()) return Status::OK();
+  const auto lay_out = [&](HiveTable& now) { LayOutIcebergView(snapshot, version.path, now); };
+  if (found) return Alter(*found, lay_out);
+  lay_out(table);
+  ARROW_ASSIGN_OR_RAISE(const bool is_new, metastore_.CreateTable(table));
+  if (is_new) Note("registered", table);
+  return Status::OK();
+}
+
+Status HiveSync::Alter(HiveTable& table, const std::function<void(HiveTable&)>& lay_out) {
+  const HiveTable before = table;
+  lay_out(table);
+  if (table == before) return Status::OK();
+  // A metastore compares types by place, and refuses most changes. It does not mind columns that go
+  // from the end or come there, so those from the first difference on go, and then come anew.
+  const auto [old, changed] = std::ranges::mismatch(before.columns, table.columns, {},
+                                                    &HiveColumn::type, &HiveColumn::type);
+  if (old != before.columns.end() && changed != table.columns.end()) {
+    ARROW_RETURN_NOT_OK(metastore_.AlterTable(
+        database_, table.name,
+        [&, end = old](HiveTable& now) { now.columns.assign(before.columns.begin(), end); }));
+  }
+  ARROW_RETURN_NOT_OK(metastore_.AlterTable(database_, table.name, [&](HiveTable& now) {
+    now.columns = before.columns;
+    lay_out(now);
+  }));
+  Note("altered", table);
+  return Status::OK();
 }
 
 bool HiveSync::Try() {
@@ -134,13 +188,7 @@ Status HiveSync::SyncName(const Snapshot& snapshot, const Name& name, bool looks
   if (!name.view && !HasSparkSchema(table)) return Status::OK();
 
   const HiveView view = name.view.value_or(ViewOf(table));
-  const auto lay_out = [&](HiveTable& now) { LayOut(snapshot, view, now); };
-  const HiveTable before = table;
-  lay_out(table);
-  if (table != before) {
-    ARROW_RETURN_NOT_OK(metastore_.AlterTable(database_, name.name, lay_out));
-    Note("altered", table);
-  }
+  ARROW_RETURN_NOT_OK(Alter(table, [&](HiveTable& now) { LayOut(snapshot, view, now); }));
 
   if (!table.partition_keys.empty()) {
     const std::string through = GetOr(table.parameters, kSyncedThrough);

@@ -28,8 +28,12 @@ class HiveSync {
     std::optional<HiveView> view;
   };
 
+  std::string BareName() const;
   std::vector<Name> Names() const;
   Status SyncName(const Snapshot& snapshot, const Name& name, bool looks_at_all);
+  Status SyncIcebergView(const Snapshot& snapshot);
+  /// Gives the registered table the columns and parameters that `lay_out` sets.
+  Status Alter(HiveTable& table, const std::function<void(HiveTable&)>& lay_out);
   Result<HiveTable> Register(const Snapshot& snapshot, const Name& name);
   Status SyncAllPartitions(const Snapshot& snapshot, const HiveTable& table);
   Status SyncPartitionsAfter(const Snapshot& snapshot, const HiveTable& table,

@@ -263,12 +263,15 @@ Status StatementParser::ParseCreate() {
   const bool is_view = in_.Accept("VIEW");
   if (!is_view && !in_.Accept("TABLE")) return Status::OK();
   create.if_not_exists = in_.Accept("IF NOT EXISTS");
-  if (!is_view && !external && !HasOwnClause(in_)) {
-    if (const Result<TableName> name = Name(); name.ok() && !create.temporary)
-      statement_.scratch_table = *name;
+  const bool has_own_clause = is_view || external || HasOwnClause(in_);
+  const Result<TableName> name = Name();
+  const bool is_in_hudis =
+      !is_view && !create.temporary && name.ok() && state_.hudi_catalogs.contains(name->catalog);
+  if (!has_own_clause && !is_in_hudis) {
+    if (name.ok() && !create.temporary) statement_.scratch_table = *name;
     return Status::OK();
   }
-  ARROW_ASSIGN_OR_RAISE(create.name, Name());
+  ARROW_ASSIGN_OR_RAISE(create.name, name);
   TokenCursor ahead = in_;
   ahead.TakeUntil("USING|AS");
   if (is_view && !ahead.Sees("USING")) {
@@ -282,7 +285,9 @@ Status StatementParser::ParseCreate() {
   }
   while (!in_.AtEnd()) ARROW_RETURN_NOT_OK(ParseClause(create));
   ARROW_RETURN_NOT_OK(TakeConnector(create));
-  if (create.definition.connector.empty() && !create.like && !is_view) {
+  const bool lacks_connector = create.definition.connector.empty() && !create.like && !is_view;
+  if (lacks_connector && is_in_hudis) create.definition.connector = "hudi";
+  if (lacks_connector && !is_in_hudis) {
     return AtPlace(
         Status::Invalid(
             "the table needs USING hudi, a 'connector' option, or one of Hudi's input formats"),

@@ -12,8 +12,9 @@ std::string TypeText(Tokens tokens);
 /// Reads one statement's frame. The methods begin after its first keywords.
 class StatementParser {
  public:
-  StatementParser(Tokens tokens, Statement& statement, Translation translation)
-      : in_(tokens), statement_(statement), translation_(std::move(translation)) {}
+  StatementParser(Tokens tokens, Statement& statement, Translation translation,
+                  const ReadingState& state)
+      : in_(tokens), statement_(statement), translation_(std::move(translation)), state_(state) {}
 
   Status Parse();
 
@@ -29,6 +30,7 @@ class StatementParser {
   Result<Set> ParseSet(bool resets);
   Result<Show> ParseShow();
   Result<Call> ParseCall();
+  Result<IndexCommand> ParseIndex(IndexCommand::Action action);
   Result<DatabaseCommand> ParseDatabase(DatabaseCommand::Action action);
 
   Result<CatalogCommand> ParseCatalog(CatalogCommand::Action action);
@@ -62,6 +64,7 @@ class StatementParser {
   TokenCursor in_;
   Statement& statement_;
   Translation translation_;
+  const ReadingState& state_;
 };
 
 }  // namespace cowl

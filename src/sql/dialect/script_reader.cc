@@ -171,7 +171,7 @@ Result<Statement> ScriptReader::Parse(Tokens tokens, const Read& read) {
       return statement;
     }
   }
-  ARROW_RETURN_NOT_OK(AtPlace(StatementParser(tokens, statement, read.translation).Parse(),
+  ARROW_RETURN_NOT_OK(AtPlace(StatementParser(tokens, statement, read.translation, state_).Parse(),
                               tokens[0].text.begin()));
   if (open_set_ == nullptr) return statement;
   if (!std::holds_alternative<Insert>(statement.frame))
@@ -187,6 +187,7 @@ Status ScriptReader::Note(const Statement& statement) {
     return AtPlace(ApplyToReading(*set, state_), statement.place);
   if (const auto* catalog = std::get_if<CatalogCommand>(&statement.frame)) {
     if (catalog->action == CatalogCommand::kCreate) state_.NoteSign(Dialect::kFlink);
+    ApplyToReading(*catalog, state_);
   }
   const auto* create = std::get_if<CreateTable>(&statement.frame);
   if (create == nullptr) return Status::OK();
@@ -254,6 +255,16 @@ Status ApplyToReading(const Set& set, ReadingState& state) {
   if (is_flinks && state.dialect == Dialect::kDefault) state.dialect = Dialect::kFlink;
   state.is_chosen = true;
   return Status::OK();
+}
+
+void ApplyToReading(const CatalogCommand& command, ReadingState& state) {
+  const bool uses = command.action == CatalogCommand::kUse;
+  const bool is_hudis = uses
+                            ? state.hudi_catalogs.contains(command.name)
+                            : absl::EqualsIgnoreCase(GetOr(command.options.values, "type"), "hudi");
+  const std::string name = uses ? "" : command.name;
+  state.hudi_catalogs.erase(name);
+  if (is_hudis) state.hudi_catalogs.insert(name);
 }
 
 bool HasOpenStatementSet(std::string_view script, const ReadingState& state) {

@@ -51,5 +51,6 @@ bool HasOpenStatementSet(std::string_view script, const ReadingState& state);
 
 /// Does to `state` what running the statement does.
 Status ApplyToReading(const Set& set, ReadingState& state);
+void ApplyToReading(const CatalogCommand& command, ReadingState& state);
 
 }  // namespace cowl

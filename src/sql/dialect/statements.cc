@@ -161,6 +161,30 @@ Result<Call> StatementParser::ParseCall() {
   return call;
 }
 
+Result<IndexCommand> StatementParser::ParseIndex(IndexCommand::Action action) {
+  IndexCommand command{action};
+  if (action != IndexCommand::kShow) {
+    command.is_lenient =
+        in_.Accept(action == IndexCommand::kCreate ? "IF NOT EXISTS" : "IF EXISTS");
+    ARROW_ASSIGN_OR_RAISE(command.name, in_.Name());
+    absl::AsciiStrToLower(&command.name);
+    ARROW_RETURN_NOT_OK(in_.Expect("ON"));
+  }
+  in_.Accept("TABLE");
+  ARROW_ASSIGN_OR_RAISE(command.table, Name());
+  if (action != IndexCommand::kCreate) return command;
+  if (in_.Accept("USING")) ARROW_RETURN_NOT_OK(in_.Name().Value(&command.type));
+  absl::AsciiStrToLower(&command.type);
+  ARROW_ASSIGN_OR_RAISE(TokenCursor list, in_.Parenthesized());
+  do {
+    ARROW_ASSIGN_OR_RAISE(const auto path, list.DottedName());
+    command.columns.push_back(absl::StrJoin(path, "."));
+    list.TakeUntil(",");
+  } while (list.Accept(","));
+  if (in_.Accept("OPTIONS")) ARROW_RETURN_NOT_OK(in_.Parenthesized());
+  return command;
+}
+
 Result<TableName> StatementParser::DatabaseName() {
   ARROW_ASSIGN_OR_RAISE(auto parts, in_.DottedName());
   parts.emplace_back();
@@ -204,6 +228,15 @@ Status StatementParser::ParseFrame() {
   if (in_.AcceptAny("CREATE DATABASE|CREATE SCHEMA")) return take(ParseDatabase(kCreate));
   if (in_.AcceptAny("DROP DATABASE|DROP SCHEMA")) return take(ParseDatabase(kDrop));
   if (in_.AcceptAny("USE DATABASE|USE")) return take(ParseDatabase(kUse));
+  if (in_.Accept("CREATE INDEX")) return take(ParseIndex(IndexCommand::kCreate));
+  if (in_.AcceptAny("SHOW INDEXES FROM|SHOW INDEXES IN"))
+    return take(ParseIndex(IndexCommand::kShow));
+  if (in_.Accept("DROP INDEX")) {
+    // DuckDB's names no table.
+    TokenCursor ahead = in_;
+    ahead.TakeUntil("ON");
+    return ahead.AtEnd() ? Status::OK() : take(ParseIndex(IndexCommand::kDrop));
+  }
   if (in_.Accept("CREATE")) return ParseCreate();
   if (in_.AcceptAny("DROP TABLE|DROP TEMPORARY TABLE")) return take(ParseDrop(false));
   if (in_.AcceptAny("DROP VIEW|DROP TEMPORARY VIEW")) return take(ParseDrop(true));

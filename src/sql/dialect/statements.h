@@ -191,10 +191,23 @@ struct Call {
   std::vector<std::pair<std::string, std::string>> arguments;
 };
 
+struct IndexCommand {
+  enum Action { kCreate, kDrop, kShow };
+
+  Action action;
+  TableName table;
+  /// In lower case, as is the `type` that USING gives.
+  std::string name;
+  std::string type;
+  std::vector<std::string> columns;
+  /// IF EXISTS or IF NOT EXISTS.
+  bool is_lenient = false;
+};
+
 struct Statement {
   const char* place = nullptr;
   std::variant<Query, CreateTable, Insert, ChangeRows, AlterTable, DropTable, DatabaseCommand, Show,
-               Set, Call, CatalogCommand>
+               Set, Call, CatalogCommand, IndexCommand>
       frame;
   /// Its plan is wanted, and it is not to run.
   bool explains = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,9 @@ struct ReadingState {
   bool has_plain_backslashes = false;
   /// Statements have the meaning that Respell gives.
   bool only_respells = false;
+  /// The catalogs of Flink's type `hudi`, where every table is Hudi's. An empty name is among them
+  /// if the current one is.
+  std::set<std::string> hudi_catalogs;
 };
 
 struct Token {

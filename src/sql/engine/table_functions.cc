@@ -6,6 +6,8 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "base/cells.h"
+#include "read/changes.h"
+#include "services/listings.h"
 #include "sql/engine/scan_function.h"
 #include "sql/engine/trips.h"
 #include "table/options.h"
@@ -119,6 +121,14 @@ void RegisterTableFunctions(Engine& engine) {
       "hudi_timeline", 0, [](const Table& table, Call&) { return ScanOf(table.ReadTimeline()); }));
   loader.RegisterFunction(over_table(
       "hudi_files", 0, [](const Table& table, Call&) { return ScanOf(table.ReadFiles()); }));
+
+  loader.RegisterFunction(over_table(kOldRowsFunction, 2, [](const Table& table, Call& call) {
+    return ScanChanges(table, ArgumentText(call.inputs[1]), ArgumentText(call.inputs[2]),
+                       ChangePart::kOldRows);
+  }));
+  loader.RegisterFunction(over_table(kMetadataFunction, 0, [](const Table& table, Call&) {
+    return ScanOf(ListMetadataRecords(table));
+  }));
 
   loader.RegisterFunction(MakeScanFunction("cowl_options", {}, runtime, BindOptions));
 

@@ -5,6 +5,11 @@
 
 namespace cowl {
 
+/// Of a path and two times: the rows that the changes between them replaced or deleted.
+constexpr const char* kOldRowsFunction = "cowl_old_rows";
+/// Of a path: the rows of ListMetadataRecords.
+constexpr const char* kMetadataFunction = "cowl_metadata_records";
+
 /// `hudi_scan`, `hudi_changes`, `hudi_timeline`, `hudi_files`, `cowl_options` and `generate_trips`.
 void RegisterTableFunctions(Engine& engine);
 

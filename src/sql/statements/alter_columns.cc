@@ -4,6 +4,7 @@
 #include <arrow/api.h>
 
 #include "base/columns.h"
+#include "services/iceberg_sync.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/hudi_tables.h"
 #include "sql/statements/statements.h"
@@ -143,10 +144,12 @@ Status EditColumns(Workspace& workspace, TableDefinition& table, const AlterTabl
     ARROW_RETURN_NOT_OK(Compact(*target.table));
     ARROW_ASSIGN_OR_RAISE(snapshot, Snapshot::Load(target.table->store()));
   }
-  return CommitColumnChanges(snapshot, [&](arrow::FieldVector& fields) {
+  ARROW_RETURN_NOT_OK(CommitColumnChanges(snapshot, [&](arrow::FieldVector& fields) {
     for (const ColumnEdit& edit : alter.edits) ARROW_RETURN_NOT_OK(EditFields(fields, edit, 0));
     return Status::OK();
-  });
+  }));
+  KeepAnyView(target.table->store());
+  return Status::OK();
 }
 
 }  // namespace cowl

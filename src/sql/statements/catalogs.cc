@@ -2,9 +2,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
+#include "catalog/dfs_catalog.h"
 #include "catalog/lake_catalog.h"
 #include "catalog/metastore_catalog.h"
 #include "sql/dialect/diagnostics.h"
+#include "sql/dialect/script_reader.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/relations.h"
 #include "sql/statements/settings.h"
@@ -65,9 +67,9 @@ Result<AttachedCatalog> MakeCatalog(Workspace& workspace, const CatalogCommand& 
   const std::string type = absl::AsciiStrToLower(given.Take("type"));
   if (type != "hive" && type != "hudi" && type != "generic_in_memory")
     return Status::Invalid("a catalog's 'type' is hive, hudi or generic_in_memory");
-  if (type == "hudi" && !absl::EqualsIgnoreCase(given.Take("mode"), "hms"))
-    return Status::NotImplemented(
-        "a hudi catalog needs 'mode' = 'hms'; for names in a folder, use --catalog");
+  const std::string mode = type == "hudi" ? absl::AsciiStrToLower(given.Take("mode")) : "hms";
+  if (!mode.empty() && mode != "dfs" && mode != "hms")
+    return Status::Invalid("a hudi catalog's 'mode' is dfs or hms");
   AttachedCatalog made;
   if (const std::string database = given.Take("default-database"); !database.empty())
     made.usual_database = absl::AsciiStrToLower(database);
@@ -80,6 +82,15 @@ Result<AttachedCatalog> MakeCatalog(Workspace& workspace, const CatalogCommand& 
                            .conf_folder = given.Take("hive-conf-dir"),
                            .root = given.Take("catalog.path")};
   ARROW_ASSIGN_OR_RAISE(options.settings, given.TakeRest());
+  if (mode != "hms") {
+    if (options.root.empty())
+      return Status::Invalid("a hudi catalog in dfs mode needs 'catalog.path'");
+    const TableOptions reaching{.properties = {options.settings.begin(), options.settings.end()},
+                                .runtime = workspace.engine->runtime()};
+    ARROW_ASSIGN_OR_RAISE(made.catalog, OpenDfsCatalog(options.root, reaching, TypeName));
+    ARROW_RETURN_NOT_OK(made.catalog->CreateDatabase(made.usual_database));
+    return made;
+  }
   if (!options.root.empty()) {
     ARROW_ASSIGN_OR_RAISE(const Location root, Locate(options.root, workspace.context()));
     options.root = root.path;
@@ -116,17 +127,20 @@ Status RunCatalogCommand(Workspace& workspace, const CatalogCommand& command) {
                  : Status::AlreadyExists("the catalog ", command.name, " already exists");
     ARROW_ASSIGN_OR_RAISE(AttachedCatalog made, MakeCatalog(workspace, command));
     workspace.catalogs[command.name] = std::move(made);
+    ApplyToReading(command, workspace.reading);
     return Status::OK();
   }
   if (found == workspace.catalogs.end())
     return command.is_lenient ? Status::OK() : workspace.CatalogNamed(command.name).status();
   if (command.action == CatalogCommand::kUse) {
     workspace.current = {command.name, found->second.usual_database};
+    ApplyToReading(command, workspace.reading);
     return Status::OK();
   }
   if (command.name == workspace.current.catalog || command.name == kDefaultCatalog)
     return Status::Invalid("the catalog ", command.name, " is in use, and cannot be dropped");
   workspace.catalogs.erase(found);
+  ApplyToReading(command, workspace.reading);
   return Status::OK();
 }
 

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/substitute.h>
 #include <arrow/api.h>
 
@@ -101,7 +102,7 @@ class RowChanger {
 
   bool Locates(const arrow::Field& column) const {
     const auto is_it = [&](const std::string& name) {
-      return absl::EqualsIgnoreCase(name, column.name());
+      return absl::EqualsIgnoreCase(ColumnOfPath(name), column.name());
     };
     return std::ranges::any_of(target_.table->key(), is_it) ||
            std::ranges::any_of(target_.table->partition(), is_it);
@@ -171,7 +172,7 @@ class RowChanger {
     for (size_t i = 0; i < change_.clauses.size(); ++i) {
       const std::vector<std::string>& ordering = target_.table->ordering();
       const bool ranked =
-          !ordering.empty() && values_[i].contains(FindField(columns_, ordering[0]));
+          !ordering.empty() && values_[i].contains(FindField(columns_, ColumnOfPath(ordering[0])));
       if (!change_.clauses[i].deletes && !ranked)
         absl::StrAppend(&ambiguous, " OR (count(*) > 1 AND min(clause) = ", i, ")");
     }
@@ -190,10 +191,15 @@ class RowChanger {
   std::string Changes(size_t clause, const std::vector<std::string>& names) const {
     std::string changed = "false";
     for (const std::string& name : names) {
-      const int column = FindField(columns_, name);
+      const int column = FindField(columns_, ColumnOfPath(name));
       if (!values_[clause].contains(column)) continue;
-      absl::SubstituteAndAppend(
-          &changed, " OR cast_to_type(new_$0_$1, old_$1) IS DISTINCT FROM old_$1", clause, column);
+      const std::vector<std::string> path = absl::StrSplit(name, '.');
+      std::string members;
+      for (const std::string& member : std::span(path).subspan(1))
+        absl::StrAppend(&members, "[", SqlLiteral(member), "]");
+      absl::SubstituteAndAppend(&changed,
+                                " OR (cast_to_type(new_$0_$1, old_$1))$2 IS DISTINCT FROM old_$1$2",
+                                clause, column, members);
     }
     return changed;
   }

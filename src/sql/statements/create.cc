@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -97,10 +99,10 @@ Status CheckColumns(TableDefinition& table) {
 }
 
 Status ChooseLocation(Workspace& workspace, Catalog& catalog, TableDefinition& table) {
-  if (table.location.empty() && table.connector == "hudi") {
-    // Flink's table needs no path in a metastore.
-    const bool is_placed = table.form == Form::kSpark ||
-                           (table.form == Form::kFlink && !catalog.SyncOptionsFor(table).empty());
+  const bool is_sparks_files = table.connector == "filesystem" && table.form == Form::kSpark;
+  if (table.location.empty() && (table.connector == "hudi" || is_sparks_files)) {
+    const bool is_placed =
+        table.form == Form::kSpark || (table.form == Form::kFlink && catalog.PlacesFlinksTables());
     if (!is_placed)
       return Status::Invalid("the table ", table.name, " needs a LOCATION or a 'path' option");
     table.managed = true;
@@ -125,6 +127,12 @@ Status ChooseLocation(Workspace& workspace, Catalog& catalog, TableDefinition& t
 // A metastore's warehouse is shared, so files that are found there are not the name's to delete.
 Result<bool> MayOwnFiles(Workspace& workspace, const TableDefinition& table,
                          const Catalog::Entry& old) {
+  if (table.connector != "hudi") {
+    std::error_code absent;
+    if (old || std::filesystem::is_empty(table.location, absent) || absent) return true;
+    return Status::AlreadyExists("the folder ", table.location, " of the table ", table.name,
+                                 " already has files; delete it, or give it as the LOCATION");
+  }
   const AttachedCatalog& attached = workspace.catalogs.at(table.catalog);
   if (attached.catalog->SyncOptionsFor(table).empty()) return true;
   if (old) return old->managed;
@@ -148,6 +156,7 @@ Result<TableDefinition> Define(Workspace& workspace, const CreateTable& create) 
   ARROW_RETURN_NOT_OK(OverrideOptions(table, create.options.values, workspace.context()));
   ARROW_RETURN_NOT_OK(CheckColumns(table));
   ARROW_RETURN_NOT_OK(ChooseLocation(workspace, *catalog, table));
+  if (!create.temporary) ARROW_RETURN_NOT_OK(catalog->CheckCanHold(table));
   return table;
 }
 
@@ -307,6 +316,9 @@ Status RunCreate(Workspace& workspace, const CreateTable& create) {
   if (table.connector == "hudi")
     return WithHudiTable(workspace, table, /*must_be_new=*/create.query.has_value(), finish);
   if (table.form != Form::kView) ARROW_RETURN_NOT_OK(CheckConnector(workspace, table));
+  // An empty folder reads as no rows, and a missing one is an error that names it.
+  std::error_code ignored;
+  if (table.managed) std::filesystem::create_directories(table.location, ignored);
   return finish();
 }
 

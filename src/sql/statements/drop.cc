@@ -3,6 +3,7 @@
 #include "sql/dialect/diagnostics.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
+#include "storage/location.h"
 
 namespace cowl {
 namespace {
@@ -46,6 +47,11 @@ Status RunDrop(Workspace& workspace, const DropTable& drop) {
       ARROW_ASSIGN_OR_RAISE(const Catalog* catalog, workspace.CatalogNamed(table->catalog));
       if (!catalog->SyncOptionsFor(*table).empty()) left_behind = table;
       ARROW_RETURN_NOT_OK(DeleteHudiTable(workspace, *table, left_behind.has_value()));
+    }
+    if (table->managed && table->connector != "hudi") {
+      ARROW_ASSIGN_OR_RAISE(const Location folder,
+                            Locate("file://" + table->location, workspace.context()));
+      ARROW_RETURN_NOT_OK(folder.storage->DeleteTree(folder.path));
     }
     if (drop.purge && !deletes)
       workspace.context().Notice("the files of " + table->name +

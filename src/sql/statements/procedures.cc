@@ -1,109 +1,54 @@
-// Spark's CALL, for the table services.
+// Spark's CALL: finding a procedure, and binding its arguments.
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
+#include "sql/dialect/translate.h"
+#include "sql/engine/scan_function.h"
+#include "sql/statements/procedure.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
 
 namespace cowl {
 namespace {
 
-struct ProcedureCall {
-  Status Report(const Result<Effects>& effects) const {
-    ARROW_RETURN_NOT_OK(effects);
-    ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, ToRows(*effects));
-    return workspace.Print(rows);
-  }
-
-  // The latest instants that meet the condition, newest first.
-  Status Timeline(const char* condition) const {
-    const int64_t limit = NumberOr(arguments, "limit", 10);
-    return workspace.Run({absl::StrCat("SELECT * EXCLUDE (archived) FROM hudi_timeline(",
-                                       SqlLiteral(table.path()), ") WHERE NOT archived AND (",
-                                       condition, ") ORDER BY instant DESC LIMIT ", limit)});
-  }
-
-  std::string Get(const char* name) const { return GetOr(arguments, name); }
-
-  Workspace& workspace;
-  const Table& table;
-  const Properties& arguments;
-};
-
-struct Procedure {
-  std::string_view name;
-  /// In Spark's order. One that stands for a Hudi option is `name=key`.
-  std::vector<std::string_view> parameters;
-  Status (*run)(const ProcedureCall&);
-};
-
-Status CompactProcedure(const ProcedureCall& call) {
-  const std::string op = absl::AsciiStrToLower(GetOr(call.arguments, "op", "run"));
-  if (op != "schedule" && op != "run" && op != "execute" && op != "scheduleandexecute") {
-    return Status::Invalid("op is 'schedule', 'run', 'execute' or 'scheduleandexecute'");
-  }
-  return call.Report(Compact(call.table, {.plan_only = op == "schedule"}));
-}
-
-Status UpgradeProcedure(const ProcedureCall& call) {
-  static const Properties versions = {{"SIX", "6"}, {"EIGHT", "8"}, {"NINE", "9"}};
-  const std::string given = absl::AsciiStrToUpper(call.Get("to_version"));
-  int version = 0;
-  if (!absl::SimpleAtoi(GetOr(versions, given, given), &version))
-    return Status::Invalid("to_version is 'SIX', 'EIGHT' or 'NINE'");
-  return call.Report(Upgrade(call.table, version));
-}
-
 const std::vector<Procedure>& Procedures() {
-  using C = const ProcedureCall&;
-  static const std::vector<Procedure> procedures = {
-      {"run_compaction", {"op", "table", "path", "options"}, CompactProcedure},
-      {"run_clustering",
-       {"table", "path", "order", "options"},
-       [](C call) { return call.Report(Cluster(call.table, {SplitList(call.Get("order"))})); }},
-      {"run_clean",
-       {"table", "clean_policy=hoodie.clean.policy", "retain_commits=hoodie.clean.commits.retained",
-        "hours_retained=hoodie.clean.hours.retained",
-        "file_versions_retained=hoodie.clean.fileversions.retained", "options", "path"},
-       [](C call) { return call.Report(Clean(call.table)); }},
-      {"archive_commits",
-       {"table", "path", "min_commits=hoodie.keep.min.commits",
-        "max_commits=hoodie.keep.max.commits"},
-       [](C call) { return call.Report(Archive(call.table)); }},
-      {"create_savepoint",
-       {"table", "commit_time", "user", "comments", "path"},
-       [](C call) { return call.Report(Savepoint(call.table, call.Get("commit_time"))); }},
-      {"delete_savepoint",
-       {"table", "instant_time", "path"},
-       [](C call) { return call.Report(DeleteSavepoint(call.table, call.Get("instant_time"))); }},
-      {"rollback_to_savepoint",
-       {"table", "instant_time", "path"},
-       [](C call) { return call.Report(Restore(call.table, call.Get("instant_time"))); }},
-      {"rollback_to_instant",
-       {"table", "instant_time", "path"},
-       [](C call) {
-         if (call.Get("instant_time").empty())
-           return Status::Invalid("rollback_to_instant needs instant_time");
-         return call.Report(Rollback(call.table, call.Get("instant_time")));
-       }},
-      {"upgrade_table", {"table", "to_version", "path"}, UpgradeProcedure},
-      {"show_commits",
-       {"table", "limit", "path"},
-       [](C call) { return call.Timeline("operation IS NOT NULL"); }},
-      {"show_savepoints",
-       {"table", "path", "limit"},
-       [](C call) { return call.Timeline("action = 'savepoint'"); }},
-      {"show_compaction",
-       {"table", "path", "limit"},
-       [](C call) { return call.Timeline("action = 'compaction' OR operation = 'COMPACT'"); }},
-      {"show_clustering",
-       {"table", "path", "limit"},
-       [](C call) { return call.Timeline("action = 'clustering' OR operation = 'CLUSTER'"); }},
-  };
+  static const std::vector<Procedure> procedures = [] {
+    std::vector<Procedure> all = ServiceProcedures();
+    std::ranges::move(ShowingProcedures(), std::back_inserter(all));
+    std::ranges::sort(all, {}, &Procedure::name);
+    return all;
+  }();
   return procedures;
+}
+
+struct Parameter {
+  explicit Parameter(std::string_view text)
+      : is_lacking(absl::ConsumePrefix(&text, "!")), is_required(absl::ConsumeSuffix(&text, "!")) {
+    const size_t end = text.find_first_of("=>");
+    name = text.substr(0, end);
+    if (end != std::string_view::npos)
+      (text[end] == '=' ? fallback : option) = text.substr(end + 1);
+  }
+
+  bool is_lacking;
+  bool is_required;
+  std::string name;
+  std::string fallback;
+  std::string option;
+};
+
+std::vector<Parameter> ParametersOf(const Procedure& procedure) {
+  std::vector<Parameter> all;
+  for (const std::string_view text : absl::StrSplit(procedure.parameters, ' '))
+    all.emplace_back(text);
+  if (std::ranges::count(all, "path", &Parameter::name) == 0) all.emplace_back("path");
+  return all;
 }
 
 struct BoundCall {
@@ -112,6 +57,16 @@ struct BoundCall {
   OptionList options;
 };
 
+Status UnknownArgument(const Call& call, const std::string& name,
+                       const std::vector<Parameter>& parameters) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : parameters) {
+    if (!parameter.is_lacking) names.push_back(parameter.name);
+  }
+  return Status::NotImplemented("the argument ", name, " of ", call.procedure,
+                                " is not supported; it takes ", absl::StrJoin(names, ", "));
+}
+
 Result<BoundCall> BindCall(const Call& call) {
   const auto found = std::ranges::find(Procedures(), call.procedure, &Procedure::name);
   if (found == Procedures().end()) {
@@ -119,41 +74,68 @@ Result<BoundCall> BindCall(const Call& call) {
     return Status::NotImplemented("the procedure ", call.procedure, " is not supported; there are ",
                                   absl::StrJoin(Procedures(), ", ", name));
   }
-  std::vector<std::string> names;
-  for (const std::string_view parameter : found->parameters)
-    names.emplace_back(parameter.substr(0, parameter.find('=')));
+  const std::vector<Parameter> parameters = ParametersOf(*found);
   BoundCall bound{&*found};
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     const auto& [name, value] = call.arguments[i];
-    const size_t place = name.empty() ? i : std::ranges::find(names, name) - names.begin();
-    if (place >= names.size()) {
-      return Status::NotImplemented("the argument ", name.empty() ? std::to_string(i + 1) : name,
-                                    " of ", call.procedure, " is not supported; it takes ",
-                                    absl::StrJoin(names, ", "));
-    }
-    bound.arguments[names[place]] = value;
-    const std::string_view parameter = found->parameters[place];
-    if (parameter.size() > names[place].size())
-      bound.options.values[std::string(parameter.substr(names[place].size() + 1))] = value;
+    const size_t place =
+        name.empty() ? i
+                     : std::ranges::find(parameters, name, &Parameter::name) - parameters.begin();
+    if (place >= parameters.size())
+      return UnknownArgument(call, name.empty() ? std::to_string(i + 1) : name, parameters);
+    const Parameter& parameter = parameters[place];
+    if (parameter.is_lacking && !absl::EqualsIgnoreCase(value, parameter.fallback))
+      return UnknownArgument(call, parameter.name, parameters);
+    bound.arguments[parameter.name] = value;
+    if (!parameter.option.empty()) bound.options.values[parameter.option] = value;
+  }
+  if (bound.arguments.contains("table") == bound.arguments.contains("path"))
+    return Status::Invalid(call.procedure, " needs either a table or a path");
+  for (const Parameter& parameter : parameters) {
+    if (parameter.is_required && GetOr(bound.arguments, parameter.name).empty())
+      return Status::Invalid(call.procedure, " needs ", parameter.name);
+    bound.arguments.emplace(parameter.name, parameter.fallback);
   }
   for (const std::string& pair : SplitList(GetOr(bound.arguments, "options"))) {
     bound.options.values.insert(
         std::pair<std::string, std::string>(absl::StrSplit(pair, absl::MaxSplits('=', 1))));
-  }
-  if (bound.arguments.contains("table") == bound.arguments.contains("path")) {
-    return Status::Invalid(call.procedure, " needs either a table or a path");
   }
   return bound;
 }
 
 }  // namespace
 
+bool ProcedureCall::IsOn(const char* name) const {
+  return absl::EqualsIgnoreCase(Get(name), "true");
+}
+
+Status ProcedureCall::Show(const Result<BatchPtr>& rows, std::string_view query) const {
+  ARROW_RETURN_NOT_OK(rows);
+  std::vector<std::pair<std::string, std::string>> literals;
+  for (const auto& [name, value] : arguments) literals.emplace_back(":" + name, SqlLiteral(value));
+  std::string sql = absl::StrCat("WITH listed AS MATERIALIZED (FROM ", Workspace::kOffered,
+                                 ") FROM (", absl::StrReplaceAll(query, literals), ")");
+  if (!Get("filter").empty()) {
+    ARROW_ASSIGN_OR_RAISE(
+        const std::string condition,
+        At(TranslateText(Get("filter"), Fragment::kExpression, {Dialect::kSpark}), "the filter"));
+    absl::StrAppend(&sql, " WHERE ", condition);
+  }
+  if (int64_t limit = 0; !Get("limit").empty()) {
+    if (!absl::SimpleAtoi(Get("limit"), &limit) || limit < 0)
+      return Status::Invalid("limit is a whole number from 0 up");
+    absl::StrAppend(&sql, " LIMIT ", limit);
+  }
+  workspace.offered = ScanOfBatch(*rows);
+  return workspace.Run({sql});
+}
+
 Status CheckCall(const Call& call) { return BindCall(call).status(); }
 
 Status RunCall(Workspace& workspace, const Call& call) {
   ARROW_ASSIGN_OR_RAISE(const BoundCall bound, BindCall(call));
   TableDefinition definition{.connector = "hudi", .location = GetOr(bound.arguments, "path")};
-  if (bound.arguments.contains("table")) {
+  if (definition.location.empty()) {
     ARROW_ASSIGN_OR_RAISE(const TableName name,
                           TableName::FromParts(absl::StrSplit(bound.arguments.at("table"), '.')));
     ARROW_ASSIGN_OR_RAISE(definition, workspace.Get(name));

@@ -18,6 +18,7 @@
 #include "sql/dialect/engine_functions.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/connectors.h"
+#include "sql/statements/hudi_functions.h"
 #include "sql/statements/settings.h"
 #include "sql/statements/stream_tables.h"
 #include "table/instant_time.h"
@@ -285,20 +286,35 @@ TableRefPtr BindWithOptions(duckdb::ClientContext&, duckdb::TableFunctionBindInp
   return Expand(workspace, *table, hints);
 }
 
+// Spark's functions take a table's name or its path.
+std::string PathOfArgument(Workspace& workspace, const std::string& text) {
+  const Catalog::Entry table = OrThrow(FindReadable(workspace, absl::StrSplit(text, '.')));
+  if (table) ShareRemoteOptions(workspace, *table);
+  return table ? table->location : text;
+}
+
 TableRefPtr BindTableChanges(duckdb::ClientContext&, duckdb::TableFunctionBindInput& call) {
   Workspace& workspace = static_cast<NameSource&>(*call.info).workspace;
   std::vector<std::string> texts;
   texts.reserve(call.inputs.size());
   for (const duckdb::Value& value : call.inputs) texts.push_back(value.ToString());
-  if (texts.size() < 3 || texts.size() > 4 || !absl::EqualsIgnoreCase(texts[1], "latest_state")) {
-    ThrowIfError(Status::NotImplemented(
-        "hudi_table_changes takes a table or a path, 'latest_state', a start and perhaps ",
-        "an end; 'cdc' is not supported, but hudi_changes also gives deletes"));
+  const std::string form =
+      texts.size() == 3 || texts.size() == 4 ? absl::AsciiStrToLower(texts[1]) : "";
+  if (form != "latest_state" && form != "cdc") {
+    ThrowIfError(
+        Status::Invalid("hudi_table_changes takes a table or a path, 'latest_state' or 'cdc', ",
+                        "a start and perhaps an end"));
   }
   texts.resize(4);
-  const Catalog::Entry table = OrThrow(FindReadable(workspace, absl::StrSplit(texts[0], '.')));
-  if (table) ShareRemoteOptions(workspace, *table);
-  return AsSubquery("FROM " + ChangedRows(table ? table->location : texts[0], texts[2], texts[3]));
+  const std::string path = PathOfArgument(workspace, texts[0]);
+  if (form == "latest_state") return AsSubquery("FROM " + ChangedRows(path, texts[2], texts[3]));
+  const auto table = OrThrow(Table::Open(path, {.runtime = workspace.engine->runtime()}));
+  return AsSubquery(OrThrow(ChangeLogQuery(*table, texts[2], texts[3])));
+}
+
+TableRefPtr BindMetadata(duckdb::ClientContext&, duckdb::TableFunctionBindInput& call) {
+  Workspace& workspace = static_cast<NameSource&>(*call.info).workspace;
+  return AsSubquery(MetadataQuery(PathOfArgument(workspace, call.inputs[0].ToString())));
 }
 
 }  // namespace
@@ -314,7 +330,9 @@ void RegisterRelations(Workspace& workspace) {
   duckdb::TableFunction changes("hudi_table_changes", {}, nullptr);
   changes.varargs = LogicalType::ANY;
   changes.bind_replace = BindTableChanges;
-  for (duckdb::TableFunction* function : {&with_options, &changes}) {
+  duckdb::TableFunction metadata("hudi_metadata", {LogicalType::VARCHAR}, nullptr);
+  metadata.bind_replace = BindMetadata;
+  for (duckdb::TableFunction* function : {&with_options, &changes, &metadata}) {
     function->function_info = duckdb::make_shared_ptr<NameSource>(workspace);
     duckdb::ExtensionLoader(workspace.engine->instance(), "cowl").RegisterFunction(*function);
   }
@@ -369,6 +387,7 @@ Result<std::string> RelationOf(Workspace& workspace, const TableDefinition& tabl
                           Table::Open(table.location, {.runtime = workspace.engine->runtime()}));
     partition = stored->partition();
   }
+  std::erase_if(partition, [](const std::string& name) { return absl::StrContains(name, '.'); });
   if (partition.empty()) return "FROM " + scan;
   const std::string last = QuotedList(partition);
   return absl::StrCat("SELECT * EXCLUDE (", last, "), ", last, " FROM ", scan);

@@ -54,6 +54,7 @@ const TableName* SubjectOf(const Statement& statement) {
   if (const auto* change = std::get_if<ChangeRows>(&statement.frame)) return &change->table;
   if (const auto* alter = std::get_if<AlterTable>(&statement.frame)) return &alter->table;
   if (const auto* drop = std::get_if<DropTable>(&statement.frame)) return &drop->name;
+  if (const auto* index = std::get_if<IndexCommand>(&statement.frame)) return &index->table;
   const auto* show = std::get_if<Show>(&statement.frame);
   return show != nullptr && show->what == Show::kColumns ? &show->name : nullptr;
 }
@@ -259,6 +260,8 @@ class DuckDbSession : public Session {
       return RunDatabaseCommand(workspace, *command);
     if (const auto* command = std::get_if<CatalogCommand>(&frame))
       return RunCatalogCommand(workspace, *command);
+    if (const auto* command = std::get_if<IndexCommand>(&frame))
+      return RunIndexCommand(workspace, *command);
     if (const auto* show = std::get_if<Show>(&frame)) return RunShow(workspace, *show);
     if (const auto* set = std::get_if<Set>(&frame)) return RunSet(workspace, *set);
     return RunCall(workspace, std::get<Call>(frame));

@@ -165,6 +165,8 @@ std::optional<std::vector<size_t>> KeyPlaces(const Table& table, const ColumnFil
     names.insert(names.end(), table.partition().begin(), table.partition().end());
   std::set<size_t> places;
   for (const std::string& name : names) {
+    // Rows that differ in a struct may still share the member that keys them.
+    if (absl::StrContains(name, '.')) return std::nullopt;
     if (filler.PlaceOf(name) >= 0) places.insert(filler.PlaceOf(name));
   }
   return std::vector(places.begin(), places.end());

@@ -13,6 +13,7 @@ Status RunDrop(Workspace& workspace, const DropTable& drop);
 Status RunDatabaseCommand(Workspace& workspace, const DatabaseCommand& command);
 Status RunCatalogCommand(Workspace& workspace, const CatalogCommand& command);
 Status RunShow(Workspace& workspace, const Show& show);
+Status RunIndexCommand(Workspace& workspace, const IndexCommand& command);
 Status RunCall(Workspace& workspace, const Call& call);
 
 /// With `explains` these print a plan instead.

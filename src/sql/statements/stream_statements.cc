@@ -133,7 +133,7 @@ bool FollowsByKey(const PlannedStream& plan, const Table& table, const Positions
   if (!plan.source->Own(stored).empty()) return true;
   const QueryTransform transform(plan, filler);
   std::set<std::string> used;
-  for (const std::string& name : table.key()) {
+  for (const std::string& name : ColumnsOfPaths(table.key())) {
     const std::optional<std::set<int>> sources = transform.SourcesOf(name);
     if (!sources) return false;
     for (const int column : *sources) used.insert(source.schema->field(column)->name());
