@@ -20,7 +20,7 @@ STYLES = {
 
 def draw(rows: list[list[str]], path: str) -> None:
     workloads = list(dict.fromkeys(row[0] for row in rows))
-    figure = Figure(figsize=(12, 5.5), layout="constrained")
+    figure = Figure(figsize=(12, 1.5 + 0.27 * len(workloads)), layout="constrained")
     panels = figure.subplots(1, len(MEASURES), sharey=True)
     for column, (panel, title) in enumerate(zip(panels, MEASURES, strict=True), start=2):
         for engine, (marker, colour) in STYLES.items():

@@ -139,11 +139,14 @@ class Orders:
         options = "--start -Sfloor -f- -F0 -oproto_version=1 -opublication_names=dbz_publication"
         return self.client("pg_recvlogical", *options.split(), f"--endpos={end}")
 
-    def cowl(self, table: Path) -> Cost:
-        sink = f"'connector' = 'hudi', 'path' = '{table}', 'table.type' = 'MERGE_ON_READ'"
-        script = f"{self.source({})} CREATE TABLE t ({COLUMNS}) WITH ({sink}); INSERT INTO t FROM s"
-        cost = Cowl().run("sql", "--drain", "-c", script)
-        query = f"SELECT count(*), sum({NUMBERS['cowl']}) FROM hudi_scan('{table}')"
+    def cowl(self, lake: Path) -> Cost:
+        """A mirror with its defaults, but without TLS, as its peer is."""
+        user, plain = (
+            ("reader", "useSSL=false") if self.kind == "mysql" else ("postgres", "sslmode=disable")
+        )
+        url = f"{TITLES[self.kind].lower()}://{user}:{PASSWORD}@127.0.0.1:{self.server.port}/shop?{plain}"
+        cost = Cowl().run("mirror", "--drain", url, lake, "--tables", self.name)
+        query = f"SELECT count(*), sum({NUMBERS['cowl']}) FROM hudi_scan('{lake / self.name}')"
         ours = list(json.loads(Cowl().run("sql", "--format=jsonl", "-c", query).output).values())
         theirs = self.run(f"SELECT count(*), sum({NUMBERS[self.kind]}) FROM {self.name}")
         if list(map(int, ours)) != list(map(int, theirs)):

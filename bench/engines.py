@@ -1,27 +1,18 @@
-"""Each engine's way to load, upsert and scan the trips table."""
+"""Each engine's way to load, upsert and scan a table."""
 
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from bench.measure import Cost, measure, watch
+from bench.shapes import COWL, TRIPS, Shape
 from tools.environments import peer_environment
-from tools.java_hudi import JavaHudi
+from tools.java_hudi import JavaHudi, spark_kafka_jars
 
-COWL = os.environ["COWL_BINARY"]
 MEMORY_LIMIT_BYTES = 400_000_000
-
-# Nine columns, in whole numbers so that every engine must give exactly the same answer.
-REALS = ["begin_lat", "begin_lon", "end_lat", "end_lon", "fare"]
-TOTALS = ["count(*)", "sum(ts % 1000003)", "sum(length(rider))", "sum(length(driver))", "max(uuid)"]
-TOTALS += [f"sum(CAST(floor({name} * 1000000) AS BIGINT))" for name in REALS]
-SCAN = f"SELECT {', '.join(TOTALS)} FROM t"
-# Equal only if the rows are, in any order.
-ROW = ", ".join(["uuid", "ts", "rider", "driver", *REALS, "partitionpath::TEXT"])
 FLOOR = "floor"
 
 
@@ -31,11 +22,12 @@ class Layout:
     table_type: str
     buckets: int = 0
     record_index: bool = False
+    shape: Shape = TRIPS
 
     def options(self) -> dict[str, str]:
         options = {
             "hoodie.datasource.write.table.type": self.table_type,
-            "hoodie.datasource.write.recordkey.field": "uuid",
+            "hoodie.datasource.write.recordkey.field": ",".join(self.shape.key),
             "hoodie.datasource.write.precombine.field": "ts",
             "hoodie.datasource.write.partitionpath.field": "partitionpath",
             "hoodie.index.type": "BUCKET" if self.buckets else "SIMPLE",
@@ -54,7 +46,7 @@ class Engine(Protocol):
 
     def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost: ...
 
-    def scan(self, table: Path) -> Cost:
+    def scan(self, table: Path, shape: Shape) -> Cost:
         """The cost's output is the result, as a JSON list."""
 
     def digest(self, table: Path) -> str:
@@ -62,8 +54,10 @@ class Engine(Protocol):
 
 
 def digest_of(rows: str) -> str:
-    query = f"SELECT count(*), sum(md5_number_lower(concat_ws('|', {ROW}))) FROM {rows}"
-    return measure([COWL, "sql", "--format", "jsonl", "-c", query]).output
+    """It is equal only if the rows are, in any order and with their columns in any."""
+    others = "*COLUMNS(lambda name: name <> 'partitionpath' AND NOT starts_with(name, '_hoodie'))"
+    query = f"SELECT count(*), sum(hash(partitionpath::TEXT, {others})) FROM {rows}"
+    return measure([COWL, "sql", "--dialect=duckdb", "--format", "jsonl", "-c", query]).output
 
 
 class Cowl:
@@ -81,9 +75,9 @@ class Cowl:
         options = [f"--option={key}={value}" for key, value in layout.options().items()]
         return self.run("write", table, file, "--op", "bulk-insert" if load else "upsert", *options)
 
-    def scan(self, table: Path) -> Cost:
+    def scan(self, table: Path, shape: Shape) -> Cost:
         view = f"CREATE VIEW t AS FROM hudi_scan('{table}')"
-        cost = self.run("sql", "--format", "jsonl", "-c", view, "-c", SCAN)
+        cost = self.run("sql", "--format", "jsonl", "-c", view, "-c", shape.scan)
         cost.output = json.dumps(list(json.loads(cost.output).values()))
         return cost
 
@@ -98,7 +92,7 @@ class Java:
     name = "Java Hudi"
 
     def __init__(self, folder: Path) -> None:
-        self.hudi = JavaHudi("1.2.0", folder, heap="4g", with_kafka=True)
+        self.hudi = JavaHudi("1.2.0", folder, heap="4g", more_jars=spark_kafka_jars())
         self.hudi.run("SELECT 1")
 
     def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost:
@@ -113,9 +107,9 @@ class Java:
             self.hudi.write(table, file, options)
         return cost
 
-    def scan(self, table: Path) -> Cost:
+    def scan(self, table: Path, shape: Shape) -> Cost:
         with watch(self.hudi.pid) as cost:
-            cost.output = json.dumps(self.hudi.query(table, SCAN)[0])
+            cost.output = json.dumps(self.hudi.query(table, shape.scan)[0])
         return cost
 
     def digest(self, table: Path) -> str:
@@ -139,15 +133,17 @@ class Delta:
     name = "delta-rs"
 
     def write(self, table: Path, file: Path, layout: Layout, load: bool) -> Cost:
-        return native("delta_load" if load else "delta_upsert", table, file)
+        if load:
+            return native("delta_load", table, file)
+        return native("delta_upsert", table, file, *layout.shape.key)
 
-    def scan(self, table: Path) -> Cost:
-        return native("delta_scan", table, SCAN)
+    def scan(self, table: Path, shape: Shape) -> Cost:
+        return native("delta_scan", table, shape.scan)
 
     def digest(self, table: Path) -> str:
         native("delta_export", table, table / "rows.export")
         return digest_of(f"read_parquet('{table}/rows.export')")
 
 
-def hudi_rs_scan(table: Path) -> Cost:
-    return native("hudi_scan", table, SCAN)
+def hudi_rs_scan(table: Path, shape: Shape) -> Cost:
+    return native("hudi_scan", table, shape.scan)

@@ -1,4 +1,4 @@
-"""The file workloads: loads, upserts, scans and compaction of the trips table."""
+"""The file workloads: loads, upserts, scans and compaction of a table of each shape."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from bench.engines import COWL, FLOOR, SCAN, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan, native
+from bench.engines import FLOOR, Cowl, Delta, Engine, Java, Layout, hudi_rs_scan, native
 from bench.measure import Cost, Results
-from bench.trips import REPEATS, Trips
+from bench.shapes import COWL, REPEATS, Inputs, Shape
 
 LAYOUTS = {
     "cow": Layout("COW", "COPY_ON_WRITE"),
@@ -21,8 +22,6 @@ LAYOUTS = {
 }
 INDEXED = Layout("MOR with a record index", "MERGE_ON_READ", record_index=True)
 TINY = "upsert of 1,000 rows"
-TIMED_LOAD = LAYOUTS["cow"]
-TIMED_SCANS = [LAYOUTS["cow"], LAYOUTS["buckets"]]
 
 
 def median(costs: list[Cost]) -> Cost:
@@ -35,20 +34,21 @@ def has_logs(table: Path) -> bool:
 
 
 def run_layout(
-    engine: Engine, table: Path, layout: Layout, trips: Trips, results: Results, compares: bool
+    engine: Engine, table: Path, layout: Layout, inputs: Inputs, results: Results, compares: bool
 ) -> list[str]:
     """Returns what the table held after each stage."""
 
     def record(workload: str, costs: list[Cost], name: str = engine.name) -> str:
-        cost = results[f"{workload}, {layout.name}"][name] = median(costs)
-        print(f"{workload}, {layout.name}: {name} {cost.wall_seconds:.2f} s", file=sys.stderr)
+        title = f"{workload}, {layout.name} ({layout.shape.name})"
+        cost = results[title][name] = median(costs)
+        print(f"{title}: {name} {cost.wall_seconds:.2f} s", file=sys.stderr)
         return cost.output
 
     def load() -> Cost:
         if table.exists():
             shutil.rmtree(table)
         os.sync()  # One load does not pay for the last one's unwritten pages.
-        return engine.write(table, trips.base, layout, load=True)
+        return engine.write(table, inputs.base, layout, load=True)
 
     def upsert(workload: str, files: list[Path]) -> None:
         record(workload, [engine.write(table, file, layout, load=False) for file in files])
@@ -58,14 +58,16 @@ def run_layout(
             answers.append(engine.digest(table))
 
     answers: list[str] = []
-    record("load", [load() for _ in range(REPEATS if layout == TIMED_LOAD else 1)])
+    # The loads and scans of the other layouts have no goal.
+    is_timed = layout.table_type == "COPY_ON_WRITE" or layout.buckets
+    record("load", [load() for _ in range(REPEATS if is_timed else 1)])
     if not layout.record_index:
-        upsert("upsert", trips.batches)
-    if layout in TIMED_SCANS:
-        answers.append(record("scan", [engine.scan(table) for _ in range(REPEATS)]))
+        upsert("upsert", inputs.batches)
+    if is_timed:
+        answers.append(record("scan", [engine.scan(table, layout.shape) for _ in range(REPEATS)]))
         if (
             isinstance(engine, Java)
-            and [record("scan", [hudi_rs_scan(table)], "hudi-rs")] != answers
+            and [record("scan", [hudi_rs_scan(table, layout.shape)], "hudi-rs")] != answers
         ):
             raise SystemExit("bench: hudi-rs and Java Hudi read different rows")
     note_rows()
@@ -79,16 +81,16 @@ def run_layout(
         shutil.rmtree(table)
         with_logs.rename(table)
     if layout.buckets or layout.record_index:
-        upsert(TINY, trips.tiny)
+        upsert(TINY, inputs.tiny)
         note_rows()
     shutil.rmtree(table)
     return answers
 
 
-def add_floors(folder: Path, trips: Trips, results: Results) -> None:
+def add_floors(folder: Path, inputs: Inputs, results: Results) -> None:
     plain = folder / "plain.parquet"
-    copy = median([native("floor_copy", trips.base, plain) for _ in range(REPEATS)])
-    scan = median([native("floor_scan", plain, SCAN) for _ in range(REPEATS)])
+    copy = median([native("floor_copy", inputs.base, plain) for _ in range(REPEATS)])
+    scan = median([native("floor_scan", plain, inputs.shape.scan) for _ in range(REPEATS)])
     plain.unlink()
     for workload, costs in results.items():
         if workload.startswith("scan"):
@@ -98,29 +100,34 @@ def add_floors(folder: Path, trips: Trips, results: Results) -> None:
 
 
 def warm_up(java: Java, folder: Path, layouts: list[Layout]) -> None:
-    trips = Trips(folder, 300_000)
+    shape = layouts[0].shape
+    inputs = Inputs(folder, shape, shape.rows * 3 // 50)
     for layout in layouts:
         table = folder / "warm"
-        for file in [trips.base, *trips.batches[:2]]:
-            java.write(table, file, layout, load=file == trips.base)
-        java.scan(table)
+        for file in [inputs.base, *inputs.batches[:2]]:
+            java.write(table, file, layout, load=file == inputs.base)
+        java.scan(table, shape)
         if layout.buckets:
             java.compact(table)
         shutil.rmtree(table)
 
 
-def run(folder: Path, layouts: list[Layout], rows: int, java: Java | None) -> Results:
+def run(folder: Path, layouts: list[Layout], shape: Shape, rows: int, java: Java | None) -> Results:
     """Without Java, Cowl runs alone."""
     results: Results = defaultdict(dict)
-    trips, table = Trips(folder, rows), folder / "trips"
-    answers = {one: run_layout(Cowl(), table, one, trips, results, bool(java)) for one in layouts}
+    inputs, table = Inputs(folder, shape, rows), folder / shape.name
+    layouts = [replace(one, shape=shape) for one in layouts]
+    answers = {
+        one.name: run_layout(Cowl(), table, one, inputs, results, bool(java)) for one in layouts
+    }
     if not java:
         return results
     peers: list[tuple[Engine, Layout]] = [(Delta(), one) for one in layouts if one.name == "COW"]
     warm_up(java, folder, layouts)
     for peer, layout in peers + [(java, layout) for layout in layouts]:
-        found = run_layout(peer, table, layout, trips, results, compares=True)
-        if found != answers[layout]:
-            raise SystemExit(f"bench: {peer.name} ends with {found}, Cowl with {answers[layout]}")
-    add_floors(folder, trips, results)
+        found = run_layout(peer, table, layout, inputs, results, compares=True)
+        if found != answers[layout.name]:
+            ours = answers[layout.name]
+            raise SystemExit(f"bench: {peer.name} ends with {found}, Cowl with {ours}")
+    add_floors(folder, inputs, results)
     return results

@@ -22,11 +22,12 @@ from bench import (
 )
 from bench.engines import Java
 from bench.measure import Results
+from bench.shapes import SHAPES, TRIPS
 from tools.kafka import Broker
 
 LAYOUTS = files.LAYOUTS
 BY_WORKLOAD = {
-    "load": ["cow"],
+    "load": ["cow", "buckets"],
     "upsert": list(LAYOUTS),
     "scan": ["cow", "buckets"],
     "compaction": ["buckets"],
@@ -34,8 +35,8 @@ BY_WORKLOAD = {
 STREAMS = ["kafka", "freshness"]
 WITH_PEERS = [*LAYOUTS, *STREAMS, *databases.TITLES, "stateful"]
 # These print tables of their own.
-REPORTS = ["tables", "requests", "scaling", "steady", "large-state"]
-TRIPS, BACKLOG = 5_000_000, 2_000_000
+REPORTS = ["tables", "requests", "scaling", "steady", "view", "large-state"]
+BACKLOG = 2_000_000
 
 
 def measure(names: set[str], given: argparse.Namespace, times: int = 1) -> Results:
@@ -49,10 +50,12 @@ def measure(names: set[str], given: argparse.Namespace, times: int = 1) -> Resul
         if java:
             stack.callback(java.hudi.close)
         layouts = [layout for name, layout in LAYOUTS.items() if name in names]
-        if layouts:
-            results |= files.run(folder, layouts, times * (given.rows or TRIPS), java)
-        if "indexed" in names:
-            results |= files.run(folder, [files.INDEXED], times * (given.rows or TRIPS), None)
+        for shape in (SHAPES[name] for name in given.shape or SHAPES):
+            rows = times * (given.rows or shape.rows)
+            if layouts:
+                results |= files.run(folder, layouts, shape, rows, java)
+            if "indexed" in names:
+                results |= files.run(folder, [files.INDEXED], shape, rows, None)
         if names & {*STREAMS, "stateful"}:
             broker = Broker(folder)
             stack.callback(broker.stop)
@@ -72,8 +75,9 @@ def run_reports(names: set[str], given: argparse.Namespace) -> bool:
         if "requests" in names:
             s3_requests.run()
         if "scaling" in names:
-            scaling.run(Path(folder), list(LAYOUTS.values()), given.rows or TRIPS)
+            scaling.run(Path(folder), list(LAYOUTS.values()), given.rows or TRIPS.rows)
         is_steady = "steady" not in names or steady.run(Path(folder), given.seconds, given.rows)
+        is_steady &= "view" not in names or steady.run_view(Path(folder), given.seconds, given.rows)
         are_cheap = "tables" not in names or many_tables.run(Path(folder), given.seconds or 300)
         fits = "large-state" not in names or stateful.run_large(Path(folder))
         return is_steady and are_cheap and fits
@@ -84,6 +88,7 @@ def main() -> int:
     parser.add_argument(
         "names", nargs="*", choices=[*WITH_PEERS, *BY_WORKLOAD, "indexed", *REPORTS]
     )
+    parser.add_argument("--shape", action="append", choices=SHAPES, help="by default, each")
     parser.add_argument("--rows", type=int, help="of the table, or of the backlog")
     parser.add_argument("--seconds", type=int, help="of a run for freshness, tables or steady")
     mode = parser.add_mutually_exclusive_group()

@@ -22,8 +22,8 @@ def delta_load(table: str, file: str) -> None:
     write_deltalake(table, rows, partition_by=["partitionpath"], writer_properties=ZSTD)
 
 
-def delta_upsert(table: str, file: str) -> None:
-    same = "t.uuid = s.uuid AND t.partitionpath = s.partitionpath"
+def delta_upsert(table: str, file: str, *key: str) -> None:
+    same = " AND ".join(f"t.{name} = s.{name}" for name in (*key, "partitionpath"))
     merge = DeltaTable(table).merge(pq.read_table(file), same, "s", "t", writer_properties=ZSTD)
     merge.when_matched_update_all("s.ts >= t.ts").when_not_matched_insert_all().execute()
 

@@ -21,25 +21,24 @@ HEAD = [
 ]
 # How many times as fast as its JVM peer a workload must be, and is meant to become.
 TARGETS = {
-    "load, COW": (3, 8),
-    "upsert, COW": (6, 16),
-    "scan, COW": (2, 5),
-    "upsert, MOR": (10, 25),
-    "upsert, MOR with buckets": (6, 15),
-    "scan, MOR with buckets": (4, 15),
-    "compaction, MOR with buckets": (4, 10),
-    "upsert of 1,000 rows, MOR with buckets": (3, 12),
-    streams.BACKLOG: (6, 20),
-    streams.FRESHNESS: (3, 10),
+    "load, COW": (3, 10),
+    "load, MOR with buckets": (3, 12),
+    "upsert, COW": (6, 30),
+    "scan, COW": (2, 8),
+    "upsert, MOR": (10, 35),
+    "upsert, MOR with buckets": (6, 20),
+    "scan, MOR with buckets": (4, 25),
+    "compaction, MOR with buckets": (4, 18),
+    "upsert of 1,000 rows, MOR with buckets": (3, 20),
+    streams.BACKLOG: (6, 25),
+    streams.FRESHNESS: (3, 30),
     "MySQL snapshot": (4, 10),
     "MySQL changes": (2, 6),
     "PostgreSQL snapshot": (5, 12),
-    "PostgreSQL changes": (1.5, 2),
+    "PostgreSQL changes": (1.5, 2.5),
     **{query.title: (1, query.goal) for query in stateful.QUERIES},
 }
 AHEAD_OF_DELTA = ["load, COW", "upsert, COW"]
-# Its wall time is mostly the server's, so its goal is also about CPU time.
-ON_A_TENTH_OF_THE_CPU = "PostgreSQL changes"
 
 Row = list[str]
 
@@ -48,14 +47,16 @@ def verdict(target: object, met: bool) -> str:
     return f"{target}: {'met' if met else 'MISSED'}"
 
 
-def verdicts(workload: str, engine: str, results: Results) -> Row:
-    ours, cost = results[workload][Cowl.name], results[workload][engine]
+def workload_of(title: str) -> str:
+    """Without its shape."""
+    return title.partition(" (")[0]
+
+
+def verdicts(title: str, engine: str, results: Results) -> Row:
+    workload, ours, cost = workload_of(title), results[title][Cowl.name], results[title][engine]
     ratio = cost.wall_seconds / ours.wall_seconds
     if engine in (Java.name, Flink.name, WITH_PAIMON) and workload in TARGETS:
-        first, goal = (verdict(least, ratio >= least) for least in TARGETS[workload])
-        if workload == ON_A_TENTH_OF_THE_CPU:
-            goal += "; " + verdict("a tenth of the CPU", cost.cpu_seconds >= 10 * ours.cpu_seconds)
-        return [first, goal]
+        return [verdict(least, ratio >= least) for least in TARGETS[workload]]
     if engine == "delta-rs" and workload in AHEAD_OF_DELTA:
         return ["", verdict(1, ratio >= 1)]
     if engine == Cowl.name and workload == streams.FRESHNESS:
@@ -101,7 +102,7 @@ def publish(rows: list[Row]) -> None:
     kept = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     fresh = {row[0] for row in rows}
     rows = rows + [row for row in kept if machine == hardware() and row[0] not in fresh]
-    rows = [row for workload in TARGETS for row in rows if row[0] == workload]
+    rows = [row for workload in TARGETS for row in rows if workload_of(row[0]) == workload]
     PAGE.write_text(page.replace(old, f"{hardware()}\n\n{as_table(rows)}\n"))
     subprocess.run(
         [peer_environment() / "bin/python", "-m", "bench.chart", PAGE.with_suffix(".png")],

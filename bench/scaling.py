@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import cowl
-from bench.engines import SCAN, Layout
-from bench.trips import Trips
+from bench.engines import Layout
+from bench.shapes import TRIPS, Inputs
 from cowl import _core
 from cowl._arguments import open_table, table_options
 from tools.spark_cluster import spark_session
@@ -36,12 +36,14 @@ def seconds(work: Callable[[], object]) -> float:
 def totals(table: Path) -> str:
     with cowl.connect(variables={"t": table}) as connection:
         return repr(
-            connection.execute(f"CREATE VIEW t AS FROM hudi_scan('${{t}}'); {SCAN}").fetchone()
+            connection.execute(
+                f"CREATE VIEW t AS FROM hudi_scan('${{t}}'); {TRIPS.scan}"
+            ).fetchone()
         )
 
 
 def rates(
-    write: Callable[..., object], table: Path, layouts: list[Layout], trips: Trips
+    write: Callable[..., object], table: Path, layouts: list[Layout], trips: Inputs
 ) -> tuple[Rates, list[str]]:
     """Also gives what each table ends with."""
     found, answers = {}, []
@@ -70,7 +72,7 @@ def commit_seconds(folder: Path, files: int) -> float:
 
 
 def run(folder: Path, layouts: list[Layout], rows: int) -> None:
-    trips, table = Trips(folder, rows), folder / "scaled"
+    trips, table = Inputs(folder, TRIPS, rows), folder / "scaled"
     runs = {
         name: rates(partial(cowl.write, limits=cowl.Limits(threads)), table, layouts, trips)
         for threads, name in [(1, "1 thread"), (2, "2 threads")]
@@ -80,7 +82,7 @@ def run(folder: Path, layouts: list[Layout], rows: int) -> None:
         def write(table: Path, file: Path, **options: Any) -> None:
             cowl.spark.write(spark.read.parquet(str(file)), table, **options)
 
-        rates(write, table, layouts[-1:], Trips(folder, 300_000))
+        rates(write, table, layouts[-1:], Inputs(folder, TRIPS, 300_000))
         runs["2 executors"] = rates(write, table, layouts, trips)
     if len({tuple(answers) for _, answers in runs.values()}) != 1:
         raise SystemExit(f"bench: the runs end with different rows: {runs}")

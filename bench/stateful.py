@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.engines import COWL, Cowl
+from bench.engines import Cowl
 from bench.flink import WITH_PAIMON, Flink
 from bench.measure import Results, measure
+from bench.shapes import COWL
 from bench.streams import query
 from tools.kafka import Broker
 

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.engines import COWL, Cowl
+from bench.engines import Cowl
 from bench.measure import watch
+from bench.shapes import COWL
 from tools.databases import PASSWORD, Postgres
 
 SMALL, LARGE, HUGE = 50_000, 5_000_000, 50_000_000
@@ -46,6 +47,9 @@ class Outcome:
     allowed_bytes: int
     scan_ratio: float
 
+
+# The goals of a mirror with an Iceberg view, against one without.
+VIEW_CPU_RATIO, VIEW_BYTES_RATIO = 1.5, 3
 
 CASES = [
     *(Case(changes, rate) for rate in (20, 1000) for changes in INSERTS_IN_TEN),
@@ -83,7 +87,9 @@ def scan_seconds(table: Path) -> float:
     return min(Cowl().run("sql", "-c", query).wall_seconds for _ in range(3))
 
 
-def run_case(server: Postgres, lake: Path, case: Case, rows: int, seconds: int) -> Outcome:
+def run_case(
+    server: Postgres, lake: Path, case: Case, rows: int, seconds: int, *flags: str
+) -> Outcome:
     user = server.make_database(lake.name)
     config = lake.with_suffix(".yaml")
     source = {"type": "postgres", "hostname": "127.0.0.1", "port": server.port}
@@ -98,7 +104,7 @@ def run_case(server: Postgres, lake: Path, case: Case, rows: int, seconds: int) 
         cursor.execute(f"""CREATE TABLE t (id {key}, part INT NOT NULL, version INT, note TEXT);
             INSERT INTO t SELECT {case.row("n")} FROM generate_series(1, {rows}) n;
             ALTER TABLE t ADD PRIMARY KEY (id); ANALYZE t""")
-        Cowl().run("mirror", "--drain", "--config", str(config))
+        Cowl().run("mirror", "--drain", "--config", str(config), *flags)
         before = file_sizes(lake)
         with subprocess.Popen([COWL, "mirror", "--config", config], stderr=subprocess.PIPE) as job:
             try:
@@ -156,4 +162,36 @@ def run(folder: Path, seconds: int | None, most_rows: int | None) -> bool:
                     f"| {one.peak_bytes / 1e6:.0f} | {'MISSED ' + missed if missed else 'met'} |",
                     flush=True,
                 )
+    return is_met
+
+
+def run_view(folder: Path, seconds: int | None, rows: int | None) -> bool:
+    """Prints what the view adds to changes of a large table, and returns whether it is cheap."""
+    print("| A second | CPU, s | With the view | Ratio | MB written | With the view | Ratio |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    is_met = True
+    with closing(Postgres()) as server:
+        for rate in (20, 1000):
+            plain, viewed = (
+                run_case(
+                    server,
+                    folder / f"view{rate}_{len(flags)}",
+                    Case("mixed", rate),
+                    rows or LARGE,
+                    seconds or 300,
+                    *flags,
+                )
+                for flags in ([], ["--iceberg"])
+            )
+            cpu, written = (
+                viewed.cpu_seconds / plain.cpu_seconds,
+                viewed.written_bytes / plain.written_bytes,
+            )
+            is_met &= cpu <= VIEW_CPU_RATIO and written <= VIEW_BYTES_RATIO
+            print(
+                f"| {rate} | {plain.cpu_seconds:.2f} | {viewed.cpu_seconds:.2f} | {cpu:.2f}",
+                f"| {plain.written_bytes / 1e6:.1f} | {viewed.written_bytes / 1e6:.1f} |",
+                f"{written:.2f} |",
+                flush=True,
+            )
     return is_met

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.engines import COWL, MEMORY_LIMIT_BYTES, REALS, Cowl, Java
+from bench.engines import MEMORY_LIMIT_BYTES, Cowl, Java
 from bench.files import LAYOUTS
 from bench.measure import Cost, memory_bytes, watch
+from bench.shapes import COWL, REALS
 from tools.java_hudi import WRITE_DEFAULTS, location
 from tools.kafka import Broker
 
