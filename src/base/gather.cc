@@ -4,7 +4,6 @@
 #include <map>
 
 #include <arrow/api.h>
-#include <arrow/util/bit_util.h>
 #include <arrow/util/byte_size.h>
 
 #include "base/short_bytes.h"
@@ -24,16 +23,37 @@ int64_t CountRows(Runs runs) {
 // An absent buffer reads as all ones, as a validity bitmap does.
 Result<BufferPtr> GatherBits(const Sources& sources, Runs runs, int64_t rows, int buffer) {
   ARROW_ASSIGN_OR_RAISE(BufferPtr out, arrow::AllocateEmptyBitmap(rows));
+  std::vector<std::pair<const uint8_t*, int64_t>> starts(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (sources[i]) starts[i] = {sources[i]->GetValues<uint8_t>(buffer, 0), sources[i]->offset};
+  }
   uint8_t* to = out->mutable_data();
-  int64_t at = 0;
-  for (const RowRun& run : runs) {
-    const arrow::ArrayData& source = *sources[run.batch];
-    const auto* from = source.GetValues<uint8_t>(buffer, 0);
-    for (int64_t i = source.offset + run.row, end = i + run.count; i < end; ++i, ++at) {
-      to[at / 8] |= (from == nullptr || arrow::bit_util::GetBit(from, i)) << at % 8;
+  uint64_t waiting = 0;
+  uint64_t bits = 0;
+  for (const RowRun run : runs) {
+    const auto [from, offset] = starts[run.batch];
+    // Each step takes what the run has of one byte.
+    for (uint64_t at = offset + run.row, end = at + run.count; at < end;) {
+      const uint64_t count = std::min(end - at, 8 - at % 8);
+      waiting |= uint64_t{(from == nullptr ? 0xFFU : from[at / 8] >> at % 8) & ((1U << count) - 1)}
+                 << bits;
+      at += count;
+      bits += count;
+      if (bits < 32) continue;
+      std::memcpy(std::exchange(to, to + 4), &waiting, 4);
+      waiting >>= 32;
+      bits -= 32;
     }
   }
+  if (bits > 0) std::memcpy(to, &waiting, (bits + 7) / 8);
   return out;
+}
+
+// Scattered rows are fetched from memory this many runs before they are copied.
+constexpr size_t kRunsAhead = 16;
+
+const RowRun& RunAfter(Runs runs, const RowRun& run) {
+  return runs.data()[std::min<size_t>(&run - runs.data() + kRunsAhead, runs.size() - 1)];
 }
 
 // Where each source's rows start in a buffer, so that the loops chase no pointers.
@@ -50,7 +70,9 @@ Result<BufferPtr> GatherFixed(const Sources& sources, Runs runs, int64_t rows, i
   ARROW_ASSIGN_OR_RAISE(BufferPtr out, arrow::AllocateBuffer(rows * width));
   const auto starts = StartsOf<char>(sources, 1, width);
   char* to = out->mutable_data_as<char>();
-  for (const RowRun run : runs) {
+  for (const RowRun& run : runs) {
+    const RowRun later = RunAfter(runs, run);
+    __builtin_prefetch(starts[later.batch] + later.row * width);
     const char* from = starts[run.batch] + run.row * width;
     const int64_t size = run.count * width;
     if (size >= 8 && size <= 32) {
@@ -60,7 +82,7 @@ Result<BufferPtr> GatherFixed(const Sources& sources, Runs runs, int64_t rows, i
       std::memcpy(to + inner, from + inner, 8);
       std::memcpy(to + size - 8 - inner, from + size - 8 - inner, 8);
     } else {
-      std::memcpy(to, from, size);
+      CopyBytes(to, from, size);
     }
     to += size;
   }
@@ -71,15 +93,21 @@ Status GatherBinary(const Sources& sources, Runs runs, int64_t rows, arrow::Buff
   const auto starts = StartsOf<int32_t>(sources, 1, 1);
   const auto texts = StartsOf<char>(sources, 2, 0);
   int64_t size = 0;
-  for (const RowRun run : runs)
+  for (const RowRun& run : runs) {
+    const RowRun later = RunAfter(runs, run);
+    __builtin_prefetch(starts[later.batch] + later.row);
     size += starts[run.batch][run.row + run.count] - starts[run.batch][run.row];
+  }
   if (size > INT32_MAX) return Status::CapacityError("a batch holds over 2 GiB of text");
   ARROW_ASSIGN_OR_RAISE(BufferPtr offsets, arrow::AllocateBuffer((rows + 1) * sizeof(int32_t)));
   ARROW_ASSIGN_OR_RAISE(BufferPtr bytes, arrow::AllocateBuffer(size));
   auto* ends = offsets->mutable_data_as<int32_t>();
   char* to = bytes->mutable_data_as<char>();
   int32_t at = *ends++ = 0;
-  for (const RowRun run : runs) {
+  for (const RowRun& each : runs) {
+    const RowRun run = each;
+    const RowRun later = RunAfter(runs, each);
+    __builtin_prefetch(texts[later.batch] + starts[later.batch][later.row]);
     const int32_t* from = starts[run.batch] + run.row;
     const int32_t shift = at - from[0];
     for (int32_t i = 1; i <= run.count; ++i) *ends++ = from[i] + shift;

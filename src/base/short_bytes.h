@@ -31,8 +31,14 @@ inline void CopyBytes(char* to, const char* from, size_t size) {
 
 inline bool SameBytes(std::string_view a, std::string_view b) {
   const size_t size = a.size();
-  if (size != b.size() || size < 8 || size > 16) return a == b;
-  return std::memcmp(&a[0], &b[0], 8) == 0 && std::memcmp(&a[size - 8], &b[size - 8], 8) == 0;
+  if (size != b.size() || size == 0 || size > 16) return a == b;
+  const char* x = a.data();
+  const char* y = b.data();
+  if (size >= 8)
+    return std::memcmp(x, y, 8) == 0 && std::memcmp(x + size - 8, y + size - 8, 8) == 0;
+  if (size >= 4)
+    return std::memcmp(x, y, 4) == 0 && std::memcmp(x + size - 4, y + size - 4, 4) == 0;
+  return x[0] == y[0] && x[size / 2] == y[size / 2] && x[size - 1] == y[size - 1];
 }
 
 }  // namespace cowl

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 namespace cowl {
 
@@ -36,7 +37,11 @@ std::string FromUtf16(std::u16string_view units) {
 }
 
 bool LessAsUtf16(std::string_view a, std::string_view b) {
-  const auto [x, y] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
+  // Composite keys have long beginnings in common.
+  const size_t shorter = std::min(a.size(), b.size());
+  size_t same = 0;
+  while (same + 8 <= shorter && std::memcmp(a.data() + same, b.data() + same, 8) == 0) same += 8;
+  const auto [x, y] = std::mismatch(a.begin() + same, a.end(), b.begin() + same, b.end());
   if (x == a.end() || y == b.end()) return a.size() < b.size();
   // U+E000 to U+FFFF, whose first byte is EE or EF, come after the surrogate pairs.
   const auto rank = [](uint8_t byte) { return byte >> 1 == 0x77 ? byte + 0x100 : byte; };

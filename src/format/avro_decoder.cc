@@ -5,6 +5,7 @@
 #include <arrow/api.h>
 
 #include "format/avro_container.h"
+#include "format/decimal_bytes.h"
 
 namespace cowl {
 namespace {
@@ -193,10 +194,9 @@ class ColumnDecoder {
       if (values_.size() > INT32_MAX) return in.Fail();
       return offsets_.push_back(static_cast<int32_t>(values_.size()));
     }
-    const auto value = arrow::Decimal128::FromBigEndian(
-        reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int32_t>(bytes.size()));
-    if (!value.ok()) return in.Fail();
-    PutLittleEndian(values_, value->ToBytes());
+    if (bytes.empty() || bytes.size() > kMostDecimalBytes) return in.Fail();
+    PutLittleEndian(values_, ReadUnscaled(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                          static_cast<int>(bytes.size())));
   }
 
   void ReadItems(ByteReader& in) {

@@ -4,6 +4,8 @@
 
 #include "base/bytes.h"
 #include "base/gather.h"
+#include "base/short_bytes.h"
+#include "format/decimal_bytes.h"
 
 namespace cowl {
 namespace {
@@ -23,14 +25,22 @@ class Output {
   }
 
   void Put(const void* data, size_t size) {
-    std::memcpy(at_, data, size);
-    at_ += size;
+    CopyBytes(std::exchange(at_, at_ + size), static_cast<const char*>(data), size);
+  }
+
+  void PutDecimal(const uint8_t* held, int size) {
+    __int128 value = 0;
+    std::memcpy(&value, held, sizeof(value));
+    WriteUnscaled(value, size, std::exchange(at_, at_ + size));
   }
 
   void PutNumber(int64_t value) {
+    // A store through the member could change the member, so it would be read again each time.
+    char* at = at_;
     uint64_t rest = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
-    for (; rest >= 0x80; rest >>= 7) *at_++ = static_cast<char>(rest | 0x80);
-    *at_++ = static_cast<char>(rest);
+    for (; rest >= 0x80; rest >>= 7) *at++ = static_cast<char>(rest | 0x80);
+    *at = static_cast<char>(rest);
+    at_ = at + 1;
   }
 
  private:
@@ -108,8 +118,7 @@ class ColumnEncoder {
       case AvroType::kFixed:
         out.Need(size_);
         if (!is_decimal_) return out.Put(values_ + size_ * row, size_);
-        for (int byte = size_ - 1; byte >= 0; --byte) out.Put(values_ + 16 * row + byte, 1);
-        return;
+        return out.PutDecimal(values_ + 16 * row, size_);
       case AvroType::kRecord:
         for (const ColumnEncoder& child : children_) child.Write(row, out);
         return;

@@ -5,13 +5,14 @@
 #include <parquet/file_reader.h>
 
 #include "base/short_bytes.h"
+#include "format/decimal_bytes.h"
 #include "format/flat_types.h"
 
 namespace cowl {
 namespace {
 
 // Values are first read without the nulls between them, and then moved to their rows.
-template <typename Physical>
+template <typename Physical, bool kIsDecimal = false>
 class TypedFlatReader : public FlatColumnReader {
  public:
   TypedFlatReader(const std::shared_ptr<parquet::ColumnReader>& pages, TypePtr type)
@@ -24,6 +25,8 @@ class TypedFlatReader : public FlatColumnReader {
     arrow::BufferVector buffers(1);
     if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
       ARROW_RETURN_NOT_OK(ReadStrings(rows, buffers));
+    } else if constexpr (kIsDecimal) {
+      ARROW_RETURN_NOT_OK(ReadDecimals(rows, buffers));
     } else {
       ARROW_RETURN_NOT_OK(ReadNumbers(rows, buffers));
     }
@@ -55,11 +58,39 @@ class TypedFlatReader : public FlatColumnReader {
     ARROW_ASSIGN_OR_RAISE(buffers.emplace_back(), arrow::AllocateBuffer(rows * sizeof(Value)));
     auto* values = buffers.back()->mutable_data_as<Value>();
     while (rows_read_ < rows) ARROW_RETURN_NOT_OK(Decode(rows - rows_read_, values + values_read_));
-    for (int64_t row = rows, left = values_read_; row > left;) {
-      --row;
-      values[row] = levels_[row] == 0 ? 0 : values[--left];
-    }
+    Spread(rows, values);
     return Status::OK();
+  }
+
+  Status ReadDecimals(int64_t rows, arrow::BufferVector& buffers) {
+    ARROW_ASSIGN_OR_RAISE(buffers.emplace_back(), arrow::AllocateBuffer(rows * sizeof(__int128)));
+    auto* values = buffers.back()->mutable_data_as<__int128>();
+    const int size = pages_->descr()->type_length();
+    std::array<Value, 1024> stored;
+    for (__int128* to = values; rows_read_ < rows;) {
+      ARROW_ASSIGN_OR_RAISE(const int64_t count,
+                            Decode(std::min(rows - rows_read_, std::ssize(stored)), stored.data()));
+      for (const Value value : std::span(stored.data(), count)) {
+        if constexpr (std::is_integral_v<Value>) {
+          *to++ = value;
+        } else {
+          *to++ = ReadUnscaled(value.ptr, size);
+        }
+      }
+    }
+    Spread(rows, values);
+    return Status::OK();
+  }
+
+  // Nulls come at random, so it does not branch on them.
+  template <typename Number>
+  void Spread(int64_t rows, Number* values) const {
+    const int16_t* levels = levels_.data();
+    for (int64_t row = rows, left = values_read_; row > left;) {
+      left -= levels[--row];
+      const std::array<Number, 2> choices = {0, values[left]};
+      values[row] = choices[levels[row]];
+    }
   }
 
   Status ReadStrings(int64_t rows, arrow::BufferVector& buffers) {
@@ -104,6 +135,14 @@ class TypedFlatReader : public FlatColumnReader {
 std::unique_ptr<FlatColumnReader> FlatColumnReader::Make(parquet::RowGroupReader& group, int leaf,
                                                          const TypePtr& type) {
   const parquet::ColumnDescriptor& column = *group.metadata()->schema()->Column(leaf);
+  if (type->id() == arrow::Type::DECIMAL128) {
+    if (column.physical_type() == parquet::Type::INT32)
+      return std::make_unique<TypedFlatReader<parquet::Int32Type, true>>(group.Column(leaf), type);
+    if (column.physical_type() == parquet::Type::INT64)
+      return std::make_unique<TypedFlatReader<parquet::Int64Type, true>>(group.Column(leaf), type);
+    if (IsFixedDecimal(column, *type))
+      return std::make_unique<TypedFlatReader<parquet::FLBAType, true>>(group.Column(leaf), type);
+  }
   return ForFlatType(column, *type, [&]<typename Physical>(Physical) {
     return std::unique_ptr<FlatColumnReader>(
         new TypedFlatReader<Physical>(group.Column(leaf), type));

@@ -16,7 +16,7 @@ namespace cowl {
 /// from there to Arrow arrays, a builder call for each value, costs more than the decoding.
 class FlatColumnReader {
  public:
-  /// Null unless the leaf's values are held in `type` just as they are stored.
+  /// Null unless the leaf's values are decimals, or are held in `type` just as they are stored.
   static std::unique_ptr<FlatColumnReader> Make(parquet::RowGroupReader& group, int leaf,
                                                 const TypePtr& type);
   virtual ~FlatColumnReader() = default;

@@ -22,7 +22,8 @@ class FlatColumnWriter {
     bool has_statistics = true;
   };
 
-  /// Null unless `type` holds its values just as they are stored. `column` must outlive it.
+  /// Null unless `type` is a decimal, or holds its values just as they are stored. `column` must
+  /// outlive it.
   static std::unique_ptr<FlatColumnWriter> Make(const parquet::ColumnDescriptor& column,
                                                 const arrow::DataType& type, Options options);
   virtual ~FlatColumnWriter() = default;

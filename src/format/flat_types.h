@@ -3,7 +3,15 @@
 #include <arrow/type.h>
 #include <parquet/schema.h>
 
+#include "format/decimal_bytes.h"
+
 namespace cowl {
+
+inline bool IsFixedDecimal(const parquet::ColumnDescriptor& column, const arrow::DataType& type) {
+  return type.id() == arrow::Type::DECIMAL128 &&
+         column.physical_type() == parquet::Type::FIXED_LEN_BYTE_ARRAY &&
+         column.type_length() > 0 && column.type_length() <= kMostDecimalBytes;
+}
 
 /// Calls `make` with the column's physical type, if `type` holds its values just as they are
 /// stored. Otherwise returns null. Timestamps must be of the column's unit.

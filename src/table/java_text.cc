@@ -2,12 +2,14 @@
 
 #include <charconv>
 #include <cmath>
+#include <span>
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/api.h>
 #include <arrow/compute/cast.h>
 
+#include "base/columns.h"
 #include "base/utf16.h"
 
 namespace cowl {
@@ -34,6 +36,23 @@ Result<ArrayPtr> RealsToText(const arrow::Array& values) {
     ARROW_RETURN_NOT_OK(value ? builder.Append(RealText(*value)) : builder.AppendNull());
   }
   return builder.Finish();
+}
+
+// For values without nulls. Arrow's cast, which takes any, costs several times as much.
+template <typename Integer>
+ArrayPtr IntegersToText(const arrow::ArrayData& values) {
+  constexpr int kMostDigits = std::numeric_limits<Integer>::digits10 + 2;
+  TextColumn texts;
+  texts.bytes.resize(values.length * kMostDigits);
+  texts.offsets.reserve(values.length + 1);
+  char* to = texts.bytes.data();
+  for (const Integer value : std::span(values.GetValues<Integer>(1), values.length)) {
+    to = std::to_chars(to, to + kMostDigits, value).ptr;
+    texts.offsets.push_back(static_cast<int32_t>(to - texts.bytes.data()));
+  }
+  texts.bytes.resize(texts.offsets.back());
+  texts.bytes.shrink_to_fit();
+  return texts.Finish();
 }
 
 Result<ArrayPtr> BytesToText(const arrow::BinaryArray& values) {
@@ -68,6 +87,10 @@ Result<ArrayPtr> ToJavaText(const ArrayPtr& values) {
     default:
       // Arrow prints integers, booleans, dates and decimals as Java does.
       break;
+  }
+  if (stored->null_count() == 0) {
+    if (stored->type_id() == arrow::Type::INT32) return IntegersToText<int32_t>(*stored->data());
+    if (stored->type_id() == arrow::Type::INT64) return IntegersToText<int64_t>(*stored->data());
   }
   return arrow::compute::Cast(*stored, arrow::utf8());
 }

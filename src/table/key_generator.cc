@@ -9,6 +9,7 @@
 #include <arrow/record_batch.h>
 
 #include "base/columns.h"
+#include "base/short_bytes.h"
 #include "table/java_text.h"
 #include "table/partition_path.h"
 
@@ -29,6 +30,68 @@ Status MissingKey(const std::string& field, bool is_null, int64_t row) {
   return AtRow(Status::Invalid("the key column `", field, "` is ", is_null ? "null" : "empty",
                                "; give the row a key, or leave it out"),
                row);
+}
+
+// Hudi escapes nothing, so some values could spell another row's key.
+Status CheckKeyPart(const std::vector<std::string>& fields, size_t place, std::string_view text) {
+  if (text == kNullPart || text == kEmptyPart) {
+    return Status::Invalid("the key column `", fields[place], "` holds ", text,
+                           ", which Hudi's keys cannot tell from ",
+                           text == kNullPart ? "null" : "an empty text",
+                           "; store it in another spelling");
+  }
+  if (place + 1 < fields.size() &&
+      absl::StrContains(text, absl::StrCat(",", fields[place + 1], ":"))) {
+    return Status::Invalid("the key column `", fields[place], "` holds \",", fields[place + 1],
+                           ":\", which Hudi's keys cannot tell from the next column");
+  }
+  return Status::OK();
+}
+
+// Each key is `field:value,field:value`.
+Result<ArrayPtr> NamedKeys(const std::vector<std::string>& fields,
+                           const arrow::ArrayVector& texts) {
+  struct Part {
+    std::string label;
+    const arrow::StringArray* values;
+    bool needs_checks;
+  };
+  const int64_t rows = texts[0]->length();
+  std::vector<Part> parts;
+  int64_t most_bytes = 0;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const arrow::StringArray& values = AsStrings(texts[i]);
+    const std::string_view all(
+        reinterpret_cast<const char*>(values.raw_data()) + values.value_offset(0),
+        values.total_values_length());
+    parts.push_back({absl::StrCat(i > 0 ? "," : "", fields[i], ":"), &values,
+                     absl::StrContains(all, ',') || absl::StrContains(all, "__")});
+    most_bytes += std::ssize(all) + rows * (std::ssize(parts[i].label) + std::ssize(kEmptyPart));
+  }
+  TextColumn keys;
+  keys.bytes.resize(most_bytes);
+  keys.offsets.reserve(rows + 1);
+  char* to = keys.bytes.data();
+  const auto put = [&](std::string_view text) {
+    CopyBytes(std::exchange(to, to + text.size()), text.data(), text.size());
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    bool all_empty = true;
+    for (const Part& part : parts) {
+      const bool is_null = part.values->IsNull(row);
+      const std::string_view text = is_null ? "" : part.values->GetView(row);
+      all_empty &= text.empty();
+      put(part.label);
+      put(text.empty() ? (is_null ? kNullPart : kEmptyPart) : text);
+      if (part.needs_checks)
+        ARROW_RETURN_NOT_OK(AtRow(CheckKeyPart(fields, &part - parts.data(), text), row));
+    }
+    if (all_empty) return MissingKey(absl::StrJoin(fields, "`, `"), texts[0]->IsNull(row), row);
+    keys.offsets.push_back(static_cast<int32_t>(to - keys.bytes.data()));
+  }
+  keys.bytes.resize(keys.offsets.back());
+  keys.bytes.shrink_to_fit();
+  return keys.Finish();
 }
 
 }  // namespace
@@ -58,34 +121,7 @@ Result<ArrayPtr> KeyGenerator::RecordKeys(const arrow::RecordBatch& rows) const 
     }
     return texts[0];
   }
-  TextColumn keys;
-  for (int64_t row = 0; row < rows.num_rows(); ++row) {
-    bool all_empty = true;
-    for (size_t i = 0; i < fields.size(); ++i) {
-      const bool is_null = texts[i]->IsNull(row);
-      const std::string_view text = is_null ? "" : AsStrings(texts[i]).GetView(row);
-      all_empty &= text.empty();
-      absl::StrAppend(&keys.bytes, i > 0 ? "," : "", fields[i], ":",
-                      text.empty() ? (is_null ? kNullPart : kEmptyPart) : text);
-      // Hudi escapes nothing, so such values could spell another row's key.
-      if (text == kNullPart || text == kEmptyPart) {
-        return AtRow(Status::Invalid("the key column `", fields[i], "` holds ", text,
-                                     ", which Hudi's keys cannot tell from ",
-                                     text == kNullPart ? "null" : "an empty text",
-                                     "; store it in another spelling"),
-                     row);
-      }
-      if (i + 1 < fields.size() && absl::StrContains(text, ',') &&
-          absl::StrContains(text, absl::StrCat(",", fields[i + 1], ":"))) {
-        return AtRow(Status::Invalid("the key column `", fields[i], "` holds \",", fields[i + 1],
-                                     ":\", which Hudi's keys cannot tell from the next column"),
-                     row);
-      }
-    }
-    if (all_empty) return MissingKey(absl::StrJoin(fields, "`, `"), texts[0]->IsNull(row), row);
-    keys.EndRow();
-  }
-  return keys.Finish();
+  return NamedKeys(fields, texts);
 }
 
 Result<RowPartitions> KeyGenerator::Partitions(const arrow::RecordBatch& rows) const {

@@ -35,7 +35,8 @@ class ColumnMaker {
     arrow::ArrayVector columns;
     for (const TypePtr& type :
          {arrow::int32(), arrow::utf8(), arrow::boolean(), arrow::int64(), arrow::float32(),
-          arrow::float64(), arrow::binary(), arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")}) {
+          arrow::float64(), arrow::binary(), arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"),
+          arrow::decimal128(1 + Below(18), 0), arrow::decimal128(19 + Below(20), 2)}) {
       const bool is_nullable = Below(4) > 0;
       fields.push_back(arrow::field(absl::StrCat("c", fields.size()), type, is_nullable));
       columns.push_back(Must(arrow::compute::Take(*Pool(type), *Picks(rows, is_nullable))));
@@ -58,6 +59,13 @@ class ColumnMaker {
         texts.Add(std::string_view(text).substr(0, size == 1 ? 2 : size));
       }
       return Must(texts.Finish()->View(type));
+    }
+    if (const auto* decimal = dynamic_cast<const arrow::DecimalType*>(type.get())) {
+      arrow::Decimal128Builder numbers(type);
+      const auto end = arrow::Decimal128::GetScaleMultiplier(decimal->precision());
+      for (int64_t i = 0; i < kPoolSize; ++i)
+        Must(numbers.Append(arrow::Decimal128(static_cast<int64_t>(random_()), random_()) % end));
+      return Must(numbers.Finish());
     }
     // As reals these are 0, NaN and -0 too.
     std::vector<uint64_t> bits = {0, UINT64_MAX, uint64_t{1} << 63};
@@ -172,6 +180,7 @@ TEST(FlatColumnsTest, ReadsEachEncodingOfTheLibrary) {
     parquet::WriterProperties::Builder properties;
     properties.data_pagesize(maker.OneOf({100, 1 << 20}))->dictionary_pagesize_limit(50'000);
     if (seed % 2 == 0) properties.data_page_version(parquet::ParquetDataPageVersion::V2);
+    if (seed % 5 < 2) properties.enable_store_decimal_as_integer();
     if (seed % 3 == 0) {
       properties.disable_dictionary()
           ->encoding("c0", Encoding::DELTA_BINARY_PACKED)
@@ -181,7 +190,8 @@ TEST(FlatColumnsTest, ReadsEachEncodingOfTheLibrary) {
     }
     const BufferPtr file = WriteWithLibrary(rows, properties.build());
     // With the booleans, which the library decodes, and without.
-    for (const std::vector<int>& columns : {std::vector{0, 1, 2, 3, 4}, std::vector{5, 6, 7}}) {
+    for (const std::vector<int>& columns :
+         {std::vector{0, 1, 2, 3, 4}, std::vector{5, 6, 7, 8, 9}}) {
       const auto found = Must(ReadWithCowl(file, columns));
       for (int i = 0; i < columns.size(); ++i)
         ExpectSameValues(*found->column(i), rows->column(columns[i]));
