@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from bench.engines import COWL
 from bench.measure import Cost, watch
+from bench.shapes import COWL
 from tools.databases import PASSWORD, Mysql, Postgres, Server
 from tools.faulty_proxy import FaultyProxy
 from tools.minio import Minio

@@ -16,8 +16,8 @@ from tools.environments import ROOT, peer_environment
 
 PAGE = ROOT / "docs/performance.md"
 HEAD = [
-    "| Workload | Engine | Wall, s | CPU, s | Peak, MB | Times Cowl's wall | First | Goal |",
-    "|---|---|--:|--:|--:|--:|---|---|",
+    ["Workload", "Engine", "Wall, s", "CPU, s", "Peak, MB", "Times Cowl's wall", "First", "Goal"],
+    ["---", "---", "--:", "--:", "--:", "--:", "---", "---"],
 ]
 # How many times as fast as its JVM peer a workload must be, and is meant to become.
 TARGETS = {
@@ -81,7 +81,9 @@ def rows_of(results: Results) -> list[Row]:
 
 
 def as_table(rows: list[Row]) -> str:
-    return "\n".join([*HEAD, *(f"| {' | '.join(row)} |" for row in rows)])
+    """With as many columns as the rows have."""
+    lines = [*(line[: len(rows[0])] for line in HEAD), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def meets_first_targets(rows: list[Row]) -> bool:
@@ -101,7 +103,9 @@ def publish(rows: list[Row]) -> None:
     machine, _, _, _, *lines = old.splitlines()
     kept = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     fresh = {row[0] for row in rows}
-    rows = rows + [row for row in kept if machine == hardware() and row[0] not in fresh]
+    # The page has the figures without the targets.
+    rows = [row[:-2] for row in rows]
+    rows += [row for row in kept if machine == hardware() and row[0] not in fresh]
     rows = [row for workload in TARGETS for row in rows if workload_of(row[0]) == workload]
     PAGE.write_text(page.replace(old, f"{hardware()}\n\n{as_table(rows)}\n"))
     subprocess.run(

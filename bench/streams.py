@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.engines import MEMORY_LIMIT_BYTES, Cowl, Java
 from bench.files import LAYOUTS
 from bench.measure import Cost, memory_bytes, watch
-from bench.shapes import COWL, REALS
+from bench.shapes import COWL, REALS, TRIPS
 from tools.java_hudi import WRITE_DEFAULTS, location
 from tools.kafka import Broker
 
@@ -92,7 +92,8 @@ def backlog(broker: Broker, java: Java | None, folder: Path, messages: int) -> d
         with watch(java.hudi.pid) as costs[java.name]:
             start_java(java, broker, topic, folder / "theirs", messages // 4)
         ours, theirs = (
-            [java.scan(t).output, java.digest(t)] for t in (folder / "ours", folder / "theirs")
+            [java.scan(t, TRIPS).output, java.digest(t)]
+            for t in (folder / "ours", folder / "theirs")
         )
         if ours != theirs:
             raise SystemExit(f"bench: Java Hudi ends with {theirs}, Cowl with {ours}")
