@@ -33,6 +33,7 @@ Result<TypePtr> ToPrimitive(const std::string& name) {
       {"uuid", arrow::binary()},
       {"date", arrow::date32()},
       {"time", arrow::time64(TimeUnit::MICRO)},
+      {kTimeAsLong, arrow::time64(TimeUnit::MICRO)},
       {"time-millis", arrow::time32(TimeUnit::MILLI)},
       {"timestamp", arrow::timestamp(TimeUnit::MICRO, "UTC")},
       {"timestamp-millis", arrow::timestamp(TimeUnit::MILLI, "UTC")},

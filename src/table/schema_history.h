@@ -7,6 +7,9 @@
 
 namespace cowl {
 
+/// The history's type for a time of day. Spark refuses `time`, and takes this for `long`.
+constexpr const char* kTimeAsLong = "LONG";
+
 /// Schema-on-read: columns have ids, so a file's column is found whatever it was called then.
 class SchemaHistory {
  public:

@@ -81,7 +81,7 @@ class SchemaSpeller {
     static const std::map<Type::type, const char*> plain = {
         {Type::BOOL, "boolean"},      {Type::INT32, "int"},     {Type::INT64, "long"},
         {Type::FLOAT, "float"},       {Type::DOUBLE, "double"}, {Type::STRING, "string"},
-        {Type::BINARY, "binary"},     {Type::DATE32, "date"},   {Type::TIME64, "time"},
+        {Type::BINARY, "binary"},     {Type::DATE32, "date"},   {Type::TIME64, kTimeAsLong},
         {Type::TIME32, "time-millis"}};
     if (plain.contains(type.id())) return Json(plain.at(type.id()));
     if (type.id() == Type::STRUCT) return Record(type.fields());

@@ -120,3 +120,22 @@ def test_enums_and_fixed_bytes(cowl, releases, kind):
     cowl.verb("compact")
     wanted[2] = [3, "6768", "HEARTS"]
     assert java.query(cowl.table, query) == cowl.rows("id, hex(code), suit") == wanted
+
+
+@pytest.mark.parametrize("version", [6, 9])
+@pytest.mark.sample(1)
+def test_a_time_of_day_is_a_number_to_java(cowl, releases, version):
+    java = releases("1.2.0")
+    table = f"""CREATE TABLE t (id INT, at TIME, v INT) USING hudi LOCATION 't'
+        TBLPROPERTIES (primaryKey = 'id', type = 'mor', 'hoodie.write.table.version' = '{version}',
+        'hoodie.metadata.index.column.stats.enable' = 'true');"""
+    script = """INSERT INTO t VALUES (1, TIME '00:00:01', 1), (2, TIME '00:00:02', 2);
+        UPDATE t SET at = TIME '00:00:03' WHERE id = 1; ALTER TABLE t RENAME COLUMN v TO w;
+        UPDATE t SET w = 4 WHERE id = 2"""
+    cowl.sql(table + script, "--dialect=default")
+    options = {"hoodie.schema.on.read.enable": "true", "hoodie.enable.data.skipping": "true"}
+    query = "SELECT id, at, w FROM t WHERE at > 1500000 ORDER BY id"
+    for _ in range(2):
+        assert java.query(cowl.table, query, options) == [[1, 3_000_000, 1], [2, 2_000_000, 4]]
+        cowl.verb("compact")
+    assert cowl.rows("at::TEXT") == [["00:00:02"], ["00:00:03"]]
