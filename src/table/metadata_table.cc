@@ -42,6 +42,17 @@ std::string MetadataTable::LatestCompaction() const {
 
 Status MetadataTable::Blame(const Status& status, const std::string& path) const {
   if (status.ok() || IsUnavailable(status) || status.IsCancelled()) return status;
+  if (status.IsIOError()) {
+    // The file may have been cleaned since, which is no damage.
+    const auto last = [](const Timeline& timeline) {
+      const auto entries = timeline.entries() | std::views::reverse;
+      return std::ranges::find_if_not(entries, &TimelineEntry::is_pending)->instant.time;
+    };
+    const auto now = Open(snapshot_);
+    if (now.ok() && *now && last(*(*now)->timeline_) != last(*timeline_))
+      return CommitConflict(
+          absl::StrCat("another writer has changed the metadata table: ", status.message()));
+  }
   return status.WithMessage(path, ": ", status.message(), "; `cowl table index ",
                             snapshot_.store().address(), " --rebuild` makes it anew");
 }

@@ -41,9 +41,11 @@ class PauseTest : public TableFixture, public ::testing::WithParamInterface<Paus
     const auto& [job, type, version] = GetParam();
     Must(storage_->DeleteTree(path_));
     clock_->ahead_ms = 0;
-    Create(SmallSchema(), {.key = {"id"},
-                           .partition = {"p"},
-                           .properties = {{"type", type}, {"write.table.version", version}}});
+    std::map<std::string, std::string> properties = {{"type", type},
+                                                     {"write.table.version", version}};
+    // The rival then cleans the metadata table too.
+    if (job == "compact" && version == "9") properties["hoodie.metadata.enable"] = "true";
+    Create(SmallSchema(), {.key = {"id"}, .partition = {"p"}, .properties = properties});
     Write(R"([["a", 1, "x", 10], ["b", 1, "x", 10], ["c", 1, "y", 10]])");
     for (int i = 0; i < 3; ++i) Write(OneRow("b", 10));
     int last = 10;
