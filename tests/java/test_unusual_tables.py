@@ -61,7 +61,9 @@ def test_taking_turns(cowl, releases, shape, kind, version, first):
     def write(writer, changes):
         rows = pa.Table.from_pylist([row_of(n, ts) | {"v": f"{n} {ts}"} for n, ts in changes])
         if writer == "java":
-            java.write(cowl.table, cowl.file(rows), options)
+            # A MERGE_ON_READ table that Java makes by an upsert keeps its partition columns.
+            operation = {WRITE + "operation": "upsert" if model else "insert"}
+            java.write(cowl.table, cowl.file(rows), options | operation)
         else:
             cowl.write(rows, *flags(options))
         for n, ts in changes:
