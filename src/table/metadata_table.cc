@@ -50,8 +50,7 @@ Status MetadataTable::Blame(const Status& status, const std::string& path) const
     };
     const auto now = Open(snapshot_);
     if (now.ok() && *now && last(*(*now)->timeline_) != last(*timeline_))
-      return CommitConflict(
-          absl::StrCat("another writer has changed the metadata table: ", status.message()));
+      return CommitConflict("another writer has changed the metadata table: " + status.message());
   }
   return status.WithMessage(path, ": ", status.message(), "; `cowl table index ",
                             snapshot_.store().address(), " --rebuild` makes it anew");
