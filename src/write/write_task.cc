@@ -193,6 +193,8 @@ Status WriteTask::Start() {
   if (writing_) return Status::OK();
   ARROW_ASSIGN_OR_RAISE(PendingCommit* const commit, open_commit_());
   ARROW_ASSIGN_OR_RAISE(BaseFileLayout layout, LayoutOf(*snapshot_, schema_));
+  // The stored keys may be spelled otherwise than the table's properties say.
+  layout.key_column = KeyColumnOf(generator_.config(), schema_);
   writing_.emplace(snapshot_, *commit, std::move(layout), schema_.data);
   writing_->Confine(assignment_.slot, assignment_.number);
   return Status::OK();

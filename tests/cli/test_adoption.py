@@ -171,3 +171,10 @@ def test_a_delete_marker_deletes(cowl):
     assert cowl.sql("SELECT id, Op FROM hudi_scan('t', query_type := 'read_optimized')") == [
         [2, "U"]
     ]
+
+
+def test_a_key_that_is_stored_without_its_name_is_updated(cowl):
+    unpack(cowl, "v8_mor_people_two_level")
+    cowl.write("id,name,ts,partition,category\nid1,x,1001,2023-01-01,a\n")
+    query = "SELECT _hoodie_record_key, name FROM hudi_scan('t') WHERE id = 'id1'"
+    assert cowl.sql(query) == [["id1", "x"]]
