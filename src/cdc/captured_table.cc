@@ -64,7 +64,10 @@ std::optional<uint64_t> CapturedTable::NeededOffset() const {
   if (state_ == TableState::kSnapshot) return 0;
   // A job that stops leaves the log as it is, since an option may let the table go on.
   const bool is_given_up = IsLostPosition(error_) && (options_.pauses_tables || resyncs_);
-  return offset_ == 0 || is_given_up ? std::nullopt : std::optional(offset_);
+  // After an error of the storage, the table may have a first commit that has not been seen.
+  const bool may_have_position = error_.IsIOError() && (!is_open_ || policy_->table());
+  return is_given_up || (offset_ == 0 && !may_have_position) ? std::nullopt
+                                                             : std::optional(offset_);
 }
 
 Status CapturedTable::Open(std::vector<SourceName> sources, const Listing& listing) {

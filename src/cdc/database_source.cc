@@ -222,7 +222,8 @@ class DatabaseReader : public SourceReader {
         proved_at = std::min(proved_at.value_or(INT64_MAX), table.audit.proved_at);
       const bool holds_log = table.state() == TableState::kPaused && options_.pauses_tables &&
                              options_.product.has_schemas && table.NeededOffset();
-      const int64_t held = holds_log ? database_->BytesAfter(table.reached()) : 0;
+      if (!holds_log) continue;
+      const int64_t held = table.reached() == 0 ? retained : database_->BytesAfter(table.reached());
       if (held > options_.config.paused_log_bytes) table.GiveUpLog(held);
     }
     lag_ = log_ && log_->offset() != 0 ? database_->BytesAfter(log_->offset()) : 0;

@@ -101,6 +101,7 @@ Status TableSet::AdvanceLoads() {
     if (table.CanLoad() && loads.size() < kMostTablesAtOnce) loads.push_back(table.BeginLoad());
   }
   if (loads.empty()) return Status::OK();
+  ARROW_RETURN_NOT_OK(policy_.NotePositions(tables_));
   loading_.Start([this, loads = std::move(loads)]() mutable {
     LoadTables(job_, options_, std::move(loads),
                {[this](const Listing& listing) { return policy_.Group(listing); },

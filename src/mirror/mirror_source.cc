@@ -87,7 +87,13 @@ class MirrorPolicy : public CapturePolicy {
       if (mirror_.has_schemas()) settings.source_options[option::kPublication] = config.publication;
     }
     for (const auto& [name, table] : tables) {
-      if (table.stored().positions.empty()) continue;
+      if (table.stored().positions.empty()) {
+        // After a kill, only an entry leads to a table whose source has been dropped meanwhile.
+        if (table.state() == TableState::kSnapshot)
+          is_written_ &= !entries_.emplace(name, Json::object()).second;
+        if (table.state() == TableState::kGone) is_written_ &= entries_.erase(name) == 0;
+        continue;
+      }
       Json entry = EntryOf(table.stored());
       is_written_ &= entries_[name] == entry;
       entries_[name] = std::move(entry);
