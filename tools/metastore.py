@@ -129,6 +129,9 @@ class Metastore(AbstractContextManager["Metastore"]):
         """A table with no column, as Flink makes for a connector."""
         self.launcher.ask("create", database, name, *chain.from_iterable(parameters.items()))
 
+    def move_partitions(self, database: str, name: str, location: str) -> None:
+        self.launcher.ask("move", database, name, location)
+
     def partitions(self, database: str, name: str) -> list[dict[str, Any]]:
         return sorted(self.launcher.ask("partitions", database, name), key=lambda p: p["values"])
 

@@ -61,7 +61,7 @@ struct TableDefinition {
   std::map<std::string, std::vector<std::string>> partitions;
   /// The session's name for its catalog, which is not stored.
   std::string catalog;
-  /// These are a lake's catalog's, and not stored: the instant at which a statement reads the
+  /// These are set by the catalog, and not stored: the instant at which a statement reads the
   /// table, what it is then told, and why it may not read it.
   std::string as_of;
   std::string warning;

@@ -1,6 +1,7 @@
 #include "catalog/metastore_catalog.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 
 #include "catalog/definition_json.h"
 #include "catalog/foreign_tables.h"
@@ -144,10 +145,12 @@ class MetastoreCatalog : public Catalog {
     ARROW_ASSIGN_OR_RAISE(const HivePartitions partitions, metastore_.GetPartitions(registered));
     for (const auto& [values, location] : partitions) {
       const auto folder = PathWithin(registered.location, location);
-      if (folder) table.partitions[*folder] = values;
-      if (!folder)
-        context_.Notice("the partition " + location + " is outside " + table.name +
-                        ", and is not read");
+      if (folder) {
+        table.partitions[*folder] = values;
+      } else {
+        table.refusal = absl::StrCat("the partition ", location, " is outside the folder of ",
+                                     table.name, ", where Hudi cannot read it; drop it in Hive");
+      }
     }
     return Status::OK();
   }

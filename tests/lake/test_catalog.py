@@ -137,3 +137,17 @@ def test_another_engines_table_is_not_replaced_and_shows_no_secret(cowl, metasto
         LOCATION '{cowl.table}'"""
     log = cowl.run("sql", "--catalog", metastore.uri, "-c", create, status=1).stderr
     assert "another engine's table" in log
+
+
+@with_metastore("2.3")
+def test_a_hive_table_with_a_partition_elsewhere_is_refused(cowl, metastore, database, sql):
+    cowl.write("id,p\n1,a\n", "--key=id", "--partition=p")
+    sql(f"""CREATE EXTERNAL TABLE t (id BIGINT) PARTITIONED BY (p STRING) STORED AS
+        INPUTFORMAT 'org.apache.hudi.hadoop.HoodieParquetInputFormat'
+        OUTPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat'
+        LOCATION '{cowl.table}'; ALTER TABLE t ADD PARTITION (p = 'a') LOCATION 'a'""")
+    assert sql("SELECT id, p FROM t") == [[1, "a"]]
+    metastore.move_partitions(database, "t", f"file:{cowl.folder}/elsewhere")
+    query = f"SELECT * FROM {database}.t"
+    log = cowl.run("sql", "--catalog", metastore.uri, "-c", query, status=1).stderr
+    assert "elsewhere is outside the folder of t" in log

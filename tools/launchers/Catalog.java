@@ -15,7 +15,7 @@ import org.apache.thrift.protocol.TSimpleJSONProtocol;
 import org.apache.thrift.protocol.TType;
 import org.apache.thrift.transport.TMemoryBuffer;
 
-/** Shows what a metastore holds, or adds a table. Every answer is a list, which is empty for a missing table. */
+/** Shows what a metastore holds, or changes it. Every answer is a list, which is empty for a missing table. */
 record Catalog(ThriftHiveMetastore.Iface handler) implements Commands {
   @Override
   public String answer(String[] words) throws TException {
@@ -50,6 +50,14 @@ record Catalog(ThriftHiveMetastore.Iface handler) implements Commands {
     return List.of();
   }
 
+  private List<?> movePartitions(String[] words) throws TException {
+    for (var partition : handler.get_partitions(words[1], words[2], (short) -1)) {
+      partition.getSd().setLocation(words[3]);
+      handler.alter_partition(words[1], words[2], partition);
+    }
+    return List.of();
+  }
+
   private List<?> find(String[] words) throws TException {
     try {
       return switch (words[0]) {
@@ -59,6 +67,7 @@ record Catalog(ThriftHiveMetastore.Iface handler) implements Commands {
             List.of(handler.get_table_req(new GetTableRequest(words[1], words[2])).getTable());
         case "partitions" -> handler.get_partitions(words[1], words[2], (short) -1);
         case "create" -> create(words);
+        case "move" -> movePartitions(words);
         default -> throw new IllegalArgumentException(words[0]);
       };
     } catch (NoSuchObjectException missing) {
