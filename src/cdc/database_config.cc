@@ -1,7 +1,5 @@
 #include "cdc/database_config.h"
 
-#include <zlib.h>
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -11,6 +9,7 @@
 #include <absl/strings/strip.h>
 #include <arrow/compute/api.h>
 #include <arrow/scalar.h>
+#include "base/checksum.h"
 #include "table/options.h"
 #include "table/time_zone.h"
 
@@ -164,8 +163,7 @@ std::string DatabaseConfig::NameFor(const std::string& purpose) const {
   std::string name = absl::AsciiStrToLower(tables.text().substr(0, 40));
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   const std::string all = Tables() + purpose;
-  return absl::StrFormat("cowl_%s_%08x", name,
-                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
+  return absl::StrFormat("cowl_%s_%08x", name, Checksum(all));
 }
 
 std::string DatabaseConfig::Address() const { return absl::StrCat(host, ":", port); }

@@ -2,8 +2,8 @@
 #include <arrow/api.h>
 #include <arrow/io/api.h>
 #include <arrow/util/compression.h>
-#include <arrow/util/crc32.h>
 
+#include "base/checksum.h"
 #include "format/avro_container.h"
 #include "format/avro_decoder.h"
 #include "format/batch_file.h"
@@ -29,8 +29,7 @@ Result<std::string> Unsnappy(std::string_view block) {
           ->Decompress(packed.size(), reinterpret_cast<const uint8_t*>(packed.data()), size,
                        reinterpret_cast<uint8_t*>(plain.data()))
           .ok();
-  if (!is_whole || in.BigEndian<uint32_t>() != arrow::internal::crc32(0, plain.data(), size))
-    return DamagedAvro();
+  if (!is_whole || in.BigEndian<uint32_t>() != Checksum(plain)) return DamagedAvro();
   return plain;
 }
 

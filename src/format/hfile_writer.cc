@@ -1,9 +1,8 @@
-#include <zlib.h>
-
 #include <arrow/io/interfaces.h>
 #include <arrow/util/compression.h>
 
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "format/hfile.h"
 
 namespace cowl {
@@ -83,8 +82,9 @@ Status HFileWriter::WriteBlock(std::string_view magic, std::string_view content)
   PutBigEndian<int32_t>(block, checked);
   block.append(packed, 0, size);
   for (int64_t at = 0; at < checked; at += kChecksumSpan) {
-    const auto* bytes = reinterpret_cast<const Bytef*>(block.data()) + at;
-    PutBigEndian<uint32_t>(block, crc32_z(0, bytes, std::min(kChecksumSpan, checked - at)));
+    PutBigEndian<uint32_t>(
+        block,
+        Checksum({block.data() + at, static_cast<size_t>(std::min(kChecksumSpan, checked - at))}));
   }
   offset_ += std::ssize(block);
   plain_bytes_ += hfile::kHeaderSize + std::ssize(content);

@@ -101,10 +101,14 @@ std::optional<DateTime> ParseIsoTime(std::string_view text) {
       text[16] != ':' || (text.size() > kWholeSeconds && text[kWholeSeconds] != '.'))
     return std::nullopt;
   bool are_digits = true;
-  const auto number = [&](size_t first, size_t count) {
+  std::array<char, kWholeSeconds + 7> padded;
+  padded.fill('0');
+  std::ranges::copy(text, padded.begin());
+  const auto number = [&](size_t first, size_t count) __attribute__((always_inline)) {
     unsigned value = 0;
+#pragma GCC unroll 6
     for (size_t i = first; i < first + count; ++i) {
-      const unsigned digit = i < text.size() ? text[i] - '0' : 0;
+      const unsigned digit = padded[i] - '0';
       are_digits &= digit <= 9;
       value = value * 10 + digit;
     }

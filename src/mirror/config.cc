@@ -1,13 +1,12 @@
 #include "mirror/config.h"
 
-#include <zlib.h>
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "base/checksum.h"
 #include "connectors/registry.h"
 #include "mirror/source_url.h"
 #include "table/options.h"
@@ -32,8 +31,7 @@ std::string SlotNameOf(const std::string& database, const std::string& lake) {
   std::string name = absl::AsciiStrToLower(database.substr(0, 40));
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   const std::string all = database + "\n" + lake;
-  return absl::StrFormat("cowl_%s_%08x", name,
-                         crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
+  return absl::StrFormat("cowl_%s_%08x", name, Checksum(all));
 }
 
 // gh-ost and pt-online-schema-change build a table's next form under such a name.

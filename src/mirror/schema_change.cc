@@ -1,13 +1,12 @@
 #include "mirror/schema_change.h"
 
-#include <zlib.h>
-
 #include <ranges>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <arrow/type.h>
+#include "base/checksum.h"
 #include "mirror/outgrowing.h"
 
 namespace cowl::mirror {
@@ -406,7 +405,7 @@ std::string SignatureOf(const MirrorConfig& mirror, const std::string& table, co
   const std::string all =
       ToText(Json::array({rule.projection, rule.filter, rule.key, rule.partition, text,
                           computes ? mirror.pipeline.zone : ""}));
-  return std::to_string(crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size()));
+  return std::to_string(Checksum(all));
 }
 
 }  // namespace cowl::mirror

@@ -39,6 +39,9 @@ struct Changes {
   std::vector<std::pair<int32_t, std::string>> partitions;
 };
 
+/// Joins the changes of consecutive messages, none of which truncates.
+Result<Changes> Concatenate(const std::vector<Changes>& parts);
+
 /// Some consecutive messages that are not decoded yet: Kafka's, or a database's row changes.
 class Messages {
  public:

@@ -1,11 +1,11 @@
 #include "table/config.h"
 
-#include <zlib.h>
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+
+#include "base/checksum.h"
 
 namespace cowl {
 namespace {
@@ -274,7 +274,7 @@ std::string TableConfig::ObstacleToDropping() const {
 
 std::string PropertiesChecksum(const Properties& properties) {
   const std::string text = GetOr(properties, kDatabase) + "." + GetOr(properties, kName);
-  return std::to_string(crc32(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
+  return std::to_string(Checksum(text));
 }
 
 }  // namespace cowl

@@ -150,12 +150,12 @@ Status KeyLookup::Route(GroupPlans& groups, const JoinRules& rules, Shuffle& rou
   Pieces incoming = keys_.Take(0);
   for (const Piece& piece : incoming) bytes += kJoinBytesPerKey * piece.rows;
   // Threads need little of their own memory while they read keys, so the join may borrow it.
-  const auto shards = static_cast<int32_t>(1 + bytes / (context_.working_bytes * 7 / 10));
-  if (shards == 1) {
+  const auto rounds = static_cast<int32_t>(1 + bytes / (context_.working_bytes * 7 / 10));
+  if (rounds == 1) {
     ARROW_RETURN_NOT_OK(JoinInMemory(groups, rules, std::move(incoming)));
   } else {
     ARROW_RETURN_NOT_OK(rows_.Spill());
-    ARROW_RETURN_NOT_OK(JoinInShards(groups, rules, std::move(incoming), shards));
+    ARROW_RETURN_NOT_OK(JoinInShards(groups, rules, std::move(incoming), rounds));
   }
   for (int32_t group = 0; group < groups.size(); ++group) {
     groups[group].tombstones = tombstones_.Take(group);
@@ -230,7 +230,10 @@ Status KeyLookup::JoinInMemory(GroupPlans& groups, const JoinRules& rules, Piece
 }
 
 Status KeyLookup::JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming,
-                               int32_t shards) {
+                               int32_t rounds) {
+  // A join is built on one thread, so each round shares the memory among a few.
+  const int32_t width = std::min(context_.threads, 4);
+  const int32_t shards = rounds * width;
   Shuffle incoming_shards(context_, context_.working_bytes / 2);
   std::optional<KeyMarks> marks;
   int64_t count = 0;
@@ -257,17 +260,22 @@ Status KeyLookup::JoinInShards(GroupPlans& groups, const JoinRules& rules, Piece
       }));
   ARROW_RETURN_NOT_OK(stored_shards.Spill());
   marks.reset();
-  for (int32_t shard = 0; shard < shards; ++shard) {
-    KeyJoin join(groups, rules);
-    ARROW_RETURN_NOT_OK(join.Build(incoming_shards.Take(shard)));
-    const Pieces stored = stored_shards.Take(shard);
-    ARROW_RETURN_NOT_OK(ParallelFor(context_, "", stored.size(), [&](size_t i) -> Status {
-      ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, stored[i].Load());
-      join.Probe(*batch);
-      return Status::OK();
+  for (int32_t round = 0; round < rounds; ++round) {
+    std::deque<KeyJoin> joins;
+    for (int32_t i = 0; i < width; ++i) joins.emplace_back(groups, rules);
+    ARROW_RETURN_NOT_OK(ParallelFor(context_, "", width, [&](size_t i) {
+      return joins[i].Build(incoming_shards.Take(round * width + static_cast<int32_t>(i)));
     }));
-    ARROW_RETURN_NOT_OK(Keep(join));
-    context_.Report("matching keys", shard + 1, shards);
+    for (int32_t shard = round * width; !joins.empty(); ++shard, joins.pop_front()) {
+      const Pieces stored = stored_shards.Take(shard);
+      ARROW_RETURN_NOT_OK(ParallelFor(context_, "", stored.size(), [&](size_t i) -> Status {
+        ARROW_ASSIGN_OR_RAISE(const BatchPtr batch, stored[i].Load());
+        joins.front().Probe(*batch);
+        return Status::OK();
+      }));
+      ARROW_RETURN_NOT_OK(Keep(joins.front()));
+    }
+    context_.Report("matching keys", round + 1, rounds);
   }
   return Status::OK();
 }

@@ -32,7 +32,7 @@ class KeyLookup {
 
  private:
   Status JoinInMemory(GroupPlans& groups, const JoinRules& rules, Pieces incoming);
-  Status JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming, int32_t shards);
+  Status JoinInShards(GroupPlans& groups, const JoinRules& rules, Pieces incoming, int32_t rounds);
   Status Keep(KeyJoin& join);
   Status SortRows(Shuffle& routed);
 

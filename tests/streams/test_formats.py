@@ -5,6 +5,7 @@ import datetime
 import decimal
 import io
 import json
+import random
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -169,6 +170,35 @@ def test_a_bad_message_stops_the_job_or_is_kept(cowl, kafka):
         cause in one["error"]
         for one, cause in zip(kept, ["JSON", "abc", "`id`", "'x'"], strict=True)
     )
+
+
+def test_a_backlog_that_threads_share_keeps_its_order_and_its_bad_messages(cowl, kafka):
+    chance = random.Random(1)
+    rows = {key: [key, 0, "first"] for key in range(700)}
+    messages = [{"op": "c", "after": {"id": key, "n": 0, "body": "first"}} for key in rows]
+    bad = []
+    for n in range(1, 9000):
+        key = chance.randrange(700)
+        if n % 2900 == 0:
+            bad.append(len(messages))
+            messages.append(b"{")
+        elif key in rows and n % 7 == 0:
+            messages += [{"op": "d", "before": {"id": rows.pop(key)[0]}}, None]
+        else:
+            is_omitted = key in rows and n % 3 == 0
+            rows[key] = [key, n, rows[key][2] if is_omitted else str(n)]
+            body = "__debezium_unavailable_value" if is_omitted else str(n)
+            messages.append({"op": "u", "after": {"id": key, "n": n, "body": body}})
+    topic = Topic(kafka)
+    topic.send(*messages)
+    columns = "id INT PRIMARY KEY, n INT, body STRING"
+    script = topic.table(columns, {"format": "debezium-json"}) + sink(cowl, columns)
+    cowl.sql(script + "INSERT INTO t FROM k", "--drain", "--threads=4", "--reject-path=bad")
+    assert cowl.rows() == sorted(rows.values())
+    lines = [
+        line for file in (cowl.folder / "bad").iterdir() for line in file.read_text().splitlines()
+    ]
+    assert sorted(json.loads(line)["offset"] for line in lines) == bad
 
 
 def test_parse_errors_are_skipped_only_if_asked_and_never_in_silence(cowl, kafka):

@@ -1,10 +1,26 @@
+#include <zlib.h>
+
 #include "base/cgroup.h"
+#include "base/checksum.h"
 #include "base/pacing.h"
 #include "stream/remedies.h"
 #include "unit/support.h"
 
 namespace cowl::testing {
 namespace {
+
+TEST(ChecksumTest, IsZlibsAtEveryLengthAndStart) {
+  std::mt19937 random(RunSeed());
+  std::string bytes(1200, '\0');
+  std::ranges::generate(bytes, std::ref(random));
+  for (size_t size = 0; size < 1100; ++size) {
+    const std::string_view some = std::string_view(bytes).substr(random() % 100, size);
+    const uint32_t earlier = size % 3 == 0 ? 0 : random();
+    ASSERT_EQ(Checksum(some, earlier),
+              crc32_z(earlier, reinterpret_cast<const Bytef*>(some.data()), size))
+        << size;
+  }
+}
 
 TEST(BackoffTest, PausesDoubleUpToTheMostAndStartAgainAfterAReset) {
   SteppedClock clock;

@@ -1,13 +1,12 @@
 #include "cdc/mysql/events.h"
 
-#include <zlib.h>
-
 #include <bit>
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/util/compression.h>
 
-#include <absl/strings/escaping.h>
+#include "base/checksum.h"
 #include "cdc/mysql/mariadb_values.h"
 #include "cdc/mysql/packed_values.h"
 
@@ -140,15 +139,24 @@ TableName TakeTableName(ByteReader& in) {
   return name;
 }
 
-// `in` reads the block's own bytes.
-void TakeImage(ByteReader& in, std::string_view present, const std::vector<MappedColumn>& columns,
-               RowBlock& block) {
+// Which columns an event's images have.
+struct Present {
+  Present(std::string_view bitmap, size_t columns) : bits(bitmap) {
+    for (size_t i = 0; i < std::min(columns, 8 * bits.size()); ++i) count += IsSet(bits, i) ? 1 : 0;
+  }
+
+  std::string_view bits;
   size_t count = 0;
-  for (size_t i = 0; i < columns.size(); ++i) count += IsSet(present, i) ? 1 : 0;
+};
+
+// `in` reads the block's own bytes.
+void TakeImage(ByteReader& in, Present present, const std::vector<MappedColumn>& columns,
+               RowBlock& block) {
+  const size_t count = present.count;
   const std::string_view nulls = in.Take(static_cast<int64_t>(count + 7) / 8);
   if (count == 0) in.Fail();
   for (size_t i = 0, at = 0; i < columns.size() && in.ok(); ++i) {
-    if (!IsSet(present, i)) {
+    if (!IsSet(present.bits, i)) {
       block.AddMissing(RowBlock::kAbsent);
     } else if (IsSet(nulls, at++)) {
       block.AddMissing(RowBlock::kNull);
@@ -182,8 +190,8 @@ Result<Event> EventSplitter::Unwrap(std::string_view bytes) {
     has_checksums_ = bytes[bytes.size() - kChecksumBytes - 1] == 1;
   } else if (has_checksums_) {
     const size_t size = bytes.size() - kChecksumBytes;
-    if (size < kHeaderBytes || crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), size) !=
-                                   LittleEndianOf(bytes.substr(size)))
+    if (size < kHeaderBytes ||
+        Checksum(bytes.substr(0, size)) != LittleEndianOf(bytes.substr(size)))
       return Status::IOError("an event has a wrong checksum");
     event.body.remove_suffix(kChecksumBytes);
   }
@@ -390,8 +398,8 @@ Status ReadRows(const Event& event, const std::vector<MappedColumn>& columns,
   block->skips_foreign_keys = (in.LittleEndian<uint16_t>() & kNoForeignKeyChecks) != 0;
   if (event.type >= Event::kWrite) in.Take(in.LittleEndian<uint16_t>() - 2);
   if (TakePacked(in) != columns.size()) in.Fail();
-  const std::string_view first = in.Take((std::ssize(columns) + 7) / 8);
-  const std::string_view second = updates ? in.Take(std::ssize(first)) : "";
+  const Present first(in.Take((std::ssize(columns) + 7) / 8), columns.size());
+  const Present second(updates ? in.Take(std::ssize(first.bits)) : "", columns.size());
   for (int32_t row = 0; in.remaining() > 0; ++row) {
     TakeImage(in, first, columns, *block);
     if (updates) TakeImage(in, second, columns, *block);

@@ -9,10 +9,15 @@ constexpr std::array kBytesOfDigits = {0, 1, 1, 2, 2, 3, 3, 4, 4, 4};
 
 // At least `width` of them.
 void PutDigits(uint64_t value, int width, std::string& out) {
+  if (width == 2 && value < 100) {
+    out += static_cast<char>('0' + value / 10);
+    out += static_cast<char>('0' + value % 10);
+    return;
+  }
   std::array<char, 20> digits;
   auto* at = digits.end();
   for (; value > 0 || width > 0; value /= 10, --width) *--at = static_cast<char>('0' + value % 10);
-  out.append(at, digits.end());
+  out.append(at, digits.end() - at);
 }
 
 void PutClock(uint64_t packed, uint64_t hours, int digits, std::string& out) {

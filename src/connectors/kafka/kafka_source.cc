@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 
+#include "base/tasks.h"
 #include "connectors/kafka/kafka_positions.h"
 #include "connectors/kafka/kafka_rows.h"
 #include "table/options.h"
@@ -14,6 +15,8 @@
 
 namespace cowl {
 namespace {
+
+constexpr int kMostDecoders = 8;
 
 std::string NameOf(const TopicPartition& partition) {
   return absl::StrCat("topic ", partition.first, ", partition ", partition.second);
@@ -47,8 +50,14 @@ class KafkaSource : public MessageSource {
         return arrow::Schema(table_.columns).Equals(*traits_.schema) ? Status::OK() : Restart();
       };
     }
-    ARROW_ASSIGN_OR_RAISE(rows_, KafkaRows::Make(table_, context, meet_schema));
-    traits_.schema = rows_->schema();
+    // Columns that evolve must meet the schemas in the messages' order.
+    std::vector<std::unique_ptr<KafkaRows>> decoders(
+        table_.evolves ? 1 : std::min(context.threads, kMostDecoders));
+    for (auto& decoder : decoders) {
+      ARROW_ASSIGN_OR_RAISE(decoder, KafkaRows::Make(table_, context, meet_schema));
+    }
+    decoders_ = std::move(decoders);
+    traits_.schema = decoders_[0]->schema();
     return Status::OK();
   }
 
@@ -133,7 +142,7 @@ class KafkaSource : public MessageSource {
   }
 
   Result<Changes> Decode(int64_t begin, int64_t end) override {
-    Result<Changes> changes = rows_->Decode(std::span(messages_).subspan(begin, end - begin));
+    Result<Changes> changes = DecodeInParts(std::span(messages_).subspan(begin, end - begin));
     const Status& status = changes.status();
     if (IsRestart(status)) ARROW_RETURN_NOT_OK(MakeRows(*context_));
     if (end - begin > 1 || !status.IsTypeError()) return changes;
@@ -194,6 +203,19 @@ class KafkaSource : public MessageSource {
   }
 
  private:
+  Result<Changes> DecodeInParts(std::span<const KafkaEvent> messages) {
+    constexpr size_t kLeastInPart = 512;
+    const size_t count = std::min(messages.size() / kLeastInPart, decoders_.size());
+    if (count <= 1) return decoders_[0]->Decode(messages);
+    std::vector<Changes> parts(count);
+    ARROW_RETURN_NOT_OK(ParallelFor(*context_, "", count, [&](size_t i) {
+      const size_t begin = messages.size() * i / count;
+      const size_t end = messages.size() * (i + 1) / count;
+      return decoders_[i]->Decode(messages.subspan(begin, end - begin)).Value(&parts[i]);
+    }));
+    return Concatenate(parts);
+  }
+
   bool IsDrained(const TopicPartition& partition) const {
     return ends_ && (!ends_->contains(partition) || next_.at(partition) >= ends_->at(partition));
   }
@@ -361,7 +383,8 @@ class KafkaSource : public MessageSource {
   KafkaTable table_;
   const KafkaConfig config_;
   const std::regex pattern_;
-  std::unique_ptr<KafkaRows> rows_;
+  /// One for each thread that may decode.
+  std::vector<std::unique_ptr<KafkaRows>> decoders_;
   Context* context_ = nullptr;
   std::unique_ptr<KafkaClient> client_;
   std::optional<KafkaPositionNames> names_;

@@ -1,5 +1,4 @@
 // Character sets, URLs, digests and Spark's hashes.
-#include <zlib.h>
 
 #include <bit>
 
@@ -16,6 +15,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/checksum.h"
 #include "sql/functions/natives.h"
 
 namespace cowl {
@@ -241,11 +241,7 @@ constexpr Native kCodingNatives[] = {
     {"unhex", Native::kBytes, FromHex},
     {"unbase64", Native::kBytes, FromBase64},
     {"sha2", Native::kText, Sha2},
-    {"crc32", Native::kBigInt,
-     [](NativeRow& row) {
-       row.GiveInteger(
-           crc32_z(0, reinterpret_cast<const Bytef*>(row.Text(0).data()), row.Text(0).size()));
-     }},
+    {"crc32", Native::kBigInt, [](NativeRow& row) { row.GiveInteger(Checksum(row.Text(0))); }},
     {"murmur3", Native::kInt, HashArguments<SparkMurmur>, 0},
     {"xxhash64", Native::kBigInt, HashArguments<SparkXxHash>, 0},
     {"url_encode", Native::kText, EncodeUrl},

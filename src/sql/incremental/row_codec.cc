@@ -278,7 +278,7 @@ void AppendInteger(__int128 value, std::string& out) {
     const auto size = (std::bit_width(static_cast<uint64_t>(value)) + 7) / 8;
     const uint64_t bytes =
         __builtin_bswap64(static_cast<uint64_t>(value) << (56 - 8 * size)) | (kZeroByte + size);
-    for (size_t i = 0; i <= size; ++i) out.push_back(static_cast<char>(bytes >> (8 * i)));
+    out.append(reinterpret_cast<const char*>(&bytes), 1 + size);
     return;
   }
   const auto magnitude = static_cast<unsigned __int128>(value < 0 ? ~value : value);
