@@ -12,6 +12,7 @@ STYLES = {
     "Cowl": ("o", "#0b62d6"),
     "Java Hudi": ("s", "#d1495b"),
     "Flink CDC": ("D", "#8f2d56"),
+    "Flink and Paimon": ("P", "#6a4c93"),
     "delta-rs": ("^", "#e09f3e"),
     "hudi-rs": ("v", "#2a9d8f"),
     "floor": ("|", "#222222"),
@@ -33,7 +34,7 @@ def draw(rows: list[list[str]], path: str) -> None:
         panel.grid(color="#e4e4e4")
     panels[0].set_yticks(range(len(workloads)), workloads)
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(STYLES))
     figure.savefig(path, dpi=90, metadata={"Software": None})
 
 

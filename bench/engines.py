@@ -56,7 +56,7 @@ class Engine(Protocol):
 def digest_of(rows: str) -> str:
     """It is equal only if the rows are, in any order and wherever their partition column stands."""
     others = "*COLUMNS(lambda name: name <> 'partitionpath' AND NOT starts_with(name, '_hoodie'))"
-    query = f"SELECT count(*), sum(hash(partitionpath::TEXT, {others})) FROM {rows}"
+    query = f"SELECT count(*) n, sum(hash(partitionpath::TEXT, {others})) digest FROM {rows}"
     return measure([COWL, "sql", "--dialect=duckdb", "--format", "jsonl", "-c", query]).output
 
 

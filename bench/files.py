@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,10 +23,18 @@ LAYOUTS = {
 }
 INDEXED = Layout("MOR with a record index", "MERGE_ON_READ", record_index=True)
 TINY = "upsert of 1,000 rows"
+LONG_SECONDS = 10
 
 
 def median(costs: list[Cost]) -> Cost:
     return sorted(costs, key=lambda cost: cost.wall_seconds)[len(costs) // 2]
+
+
+def repeated(step: Callable[[], Cost]) -> list[Cost]:
+    """A long step varies little, so it runs once."""
+    first = step()
+    more = 0 if first.wall_seconds > LONG_SECONDS else REPEATS - 1
+    return [first, *(step() for _ in range(more))]
 
 
 def has_logs(table: Path) -> bool:
@@ -60,11 +69,11 @@ def run_layout(
     answers: list[str] = []
     # The loads and scans of the other layouts have no goal.
     is_timed = layout.table_type == "COPY_ON_WRITE" or layout.buckets
-    record("load", [load() for _ in range(REPEATS if is_timed else 1)])
+    record("load", repeated(load) if is_timed else [load()])
     if not layout.record_index:
         upsert("upsert", inputs.batches)
     if is_timed:
-        answers.append(record("scan", [engine.scan(table, layout.shape) for _ in range(REPEATS)]))
+        answers.append(record("scan", repeated(lambda: engine.scan(table, layout.shape))))
         if (
             isinstance(engine, Java)
             and [record("scan", [hudi_rs_scan(table, layout.shape)], "hudi-rs")] != answers

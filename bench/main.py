@@ -5,7 +5,10 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from bench import (
@@ -39,13 +42,13 @@ REPORTS = ["tables", "requests", "scaling", "steady", "view", "large-state"]
 BACKLOG = 2_000_000
 
 
-def measure(names: set[str], given: argparse.Namespace, times: int = 1) -> Results:
-    results: Results = {}
+def measure(names: set[str], given: argparse.Namespace, times: int = 1) -> Iterator[Results]:
+    """Yields each part as it ends, so that a later failure does not lose it."""
     backlog = times * (given.rows or BACKLOG)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cowl-bench-")))
         for kind in sorted(names & set(databases.TITLES)):
-            results |= databases.run(kind, folder, backlog, given.alone)
+            yield databases.run(kind, folder, backlog, given.alone)
         java = Java(folder) if names & {*LAYOUTS, *STREAMS} and not given.alone else None
         if java:
             stack.callback(java.hudi.close)
@@ -53,21 +56,19 @@ def measure(names: set[str], given: argparse.Namespace, times: int = 1) -> Resul
         for shape in (SHAPES[name] for name in given.shape or SHAPES):
             rows = times * (given.rows or shape.rows)
             if layouts:
-                results |= files.run(folder, layouts, shape, rows, java)
+                yield files.run(folder, layouts, shape, rows, java)
             if "indexed" in names:
-                results |= files.run(folder, [files.INDEXED], shape, rows, None)
+                yield files.run(folder, [files.INDEXED], shape, rows, None)
         if names & {*STREAMS, "stateful"}:
             broker = Broker(folder)
             stack.callback(broker.stop)
         if "stateful" in names:
-            results |= stateful.run(broker, folder, backlog, given.alone)
+            yield stateful.run(broker, folder, backlog, given.alone)
         if "kafka" in names:
-            results[streams.BACKLOG] = streams.backlog(broker, java, folder, backlog)
+            yield {streams.BACKLOG: streams.backlog(broker, java, folder, backlog)}
         if "freshness" in names:
-            results[streams.FRESHNESS] = streams.freshness(
-                broker, java, folder, given.seconds or 600, times * streams.RATE
-            )
-    return results
+            seconds, rate = given.seconds or 600, times * streams.RATE
+            yield {streams.FRESHNESS: streams.freshness(broker, java, folder, seconds, rate)}
 
 
 def run_reports(names: set[str], given: argparse.Namespace) -> bool:
@@ -102,13 +103,15 @@ def main() -> int:
     names = {part for name in asked for part in BY_WORKLOAD.get(name, [name])}
     if given.growth:
         given.alone = True
-        growth.run(lambda times: measure(names, given, times))
+        growth.run(lambda times: reduce(or_, measure(names, given, times)))
         return 0
-    rows = report.rows_of(measure(names, given))
+    rows: list[report.Row] = []
+    for results in measure(names, given):
+        rows += report.rows_of(results)
+        if given.publish:
+            report.publish(rows)
     if rows:
         print(report.as_table(rows), flush=True)
-    if given.publish:
-        report.publish(rows)
     return 0 if run_reports(names, given) and report.meets_first_targets(rows) else 1
 
 
