@@ -48,20 +48,16 @@ Result<std::vector<std::string>> Unpublished(Connection& connection, const std::
 }
 
 Status CheckPublishedChanges(const DatabaseConfig& config, Connection& connection,
-                             const std::string& name, Context& context) {
-  ARROW_ASSIGN_OR_RAISE(const auto found,
-                        connection.Query(absl::StrCat(
-                            "SELECT pubinsert AND pubupdate AND pubdelete",
-                            config.ignores_truncates ? "" : " AND pubtruncate",
-                            ", pubviaroot FROM pg_publication WHERE pubname = ", QuoteText(name))));
+                             const std::string& name) {
+  ARROW_ASSIGN_OR_RAISE(
+      const auto found,
+      connection.Query(absl::StrCat("SELECT pubinsert AND pubupdate AND pubdelete",
+                                    config.ignores_truncates ? "" : " AND pubtruncate",
+                                    " FROM pg_publication WHERE pubname = ", QuoteText(name))));
   if (!found.empty() && found[0][0] != "t")
     return Status::IOError("the publication ", name,
                            " leaves some kinds of change out; ALTER PUBLICATION ", QuoteName(name),
                            " SET (publish = 'insert, update, delete, truncate')");
-  if (!found.empty() && found[0][1] == "t")
-    context.Notice(absl::StrCat("the publication ", name,
-                                " does not show the truncating of a partition; ALTER PUBLICATION ",
-                                QuoteName(name), " SET (publish_via_partition_root = false)"));
   return Status::OK();
 }
 
@@ -101,7 +97,7 @@ std::string PublishGeneratedColumns(const std::string& name) {
 Status EnsurePublication(const DatabaseConfig& config, Connection& connection,
                          const std::string& name, const std::vector<CatalogTable>& tables,
                          bool may_change, Context& context) {
-  ARROW_RETURN_NOT_OK(CheckPublishedChanges(config, connection, name, context));
+  ARROW_RETURN_NOT_OK(CheckPublishedChanges(config, connection, name));
   ARROW_ASSIGN_OR_RAISE(const PublicationState state, ReadPublication(connection, name));
   ARROW_ASSIGN_OR_RAISE(const auto missing, Unpublished(connection, name, state, tables));
   const bool exists = !state.oid.empty();
