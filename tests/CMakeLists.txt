@@ -10,16 +10,19 @@ set_target_properties(cowl_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 if(COWL_FUZZ)
   # Only the parsers, which spares the rest a second instrumented build.
   cowl_sources(parser_sources ../src/base ../src/storage ../src/format ../src/sql/dialect)
+  set(more_parser_sources
+    cdc/log_position cdc/value_column cdc/postgres/columns cdc/postgres/pgoutput
+    cdc/mysql/alteration_effects cdc/mysql/charsets cdc/mysql/columns cdc/mysql/events
+    cdc/mysql/gtid_set cdc/mysql/mariadb_values cdc/mysql/packed_json cdc/mysql/packed_values
+    cdc/mysql/statement cdc/mysql/table_definition connectors/files/csv_layout
+    connectors/kafka/avro_columns connectors/kafka/avro_messages connectors/kafka/csv_messages
+    connectors/kafka/encoding connectors/kafka/json_columns connectors/kafka/json_messages
+    connectors/kafka/message_format connectors/kafka/placeholders table/date_pattern
+    table/instant_time table/java_text table/option_table table/options table/time_zone
+    table/variables write/conversion write/table_types)
+  list(TRANSFORM more_parser_sources REPLACE ".+" "../src/\\0.cc")
   add_executable(cowl_fuzz fuzz/main.cc fuzz/targets.cc fuzz/database_targets.cc ${parser_sources}
-    ../src/table/date_pattern.cc ../src/table/instant_time.cc ../src/connectors/files/csv_layout.cc
-    ../src/connectors/kafka/avro_messages.cc ../src/connectors/kafka/csv_messages.cc ../src/connectors/kafka/json_columns.cc
-    ../src/connectors/kafka/json_messages.cc ../src/connectors/kafka/message_format.cc ../src/write/conversion.cc
-    ../src/table/java_text.cc ../src/table/variables.cc ../src/cdc/value_column.cc
-    ../src/cdc/log_position.cc ../src/cdc/mysql/charsets.cc
-    ../src/cdc/mysql/columns.cc ../src/cdc/mysql/events.cc ../src/cdc/mysql/gtid_set.cc
-    ../src/cdc/mysql/packed_json.cc ../src/cdc/mysql/packed_values.cc
-    ../src/cdc/mysql/statement.cc ../src/cdc/mysql/table_definition.cc
-    ../src/cdc/postgres/columns.cc ../src/cdc/postgres/pgoutput.cc)
+    ${more_parser_sources})
   target_link_libraries(cowl_fuzz PRIVATE $<TARGET_PROPERTY:cowl_table,LINK_LIBRARIES>
     simdjson::simdjson)
   target_link_options(cowl_fuzz PRIVATE -fsanitize=fuzzer)

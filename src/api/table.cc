@@ -8,7 +8,7 @@
 #include "table/positions.h"
 #include "table/snapshot.h"
 #include "table/table_lock.h"
-#include "write/evolution.h"
+#include "write/table_types.h"
 
 namespace cowl {
 

@@ -157,10 +157,12 @@ void ColumnRange::AddBounds(const ArrayPtr& ends) {
 
 void ColumnRange::Add(const ColumnRange& other) {
   Widen(*this, other.least, other.greatest);
-  values += other.values;
-  nulls += other.nulls;
-  bytes += other.bytes;
-  plain_bytes += other.plain_bytes;
+  for (const auto count : {&ColumnRange::values, &ColumnRange::nulls, &ColumnRange::bytes,
+                           &ColumnRange::plain_bytes}) {
+    // A damaged record may have any count.
+    if (__builtin_add_overflow(this->*count, other.*count, &(this->*count)))
+      this->*count = INT64_MAX;
+  }
 }
 
 bool ColumnRange::IsAlike(const ColumnRange& other) const {

@@ -9,7 +9,7 @@
 #include "format/avro_schema.h"
 #include "format/meta_columns.h"
 #include "sql/dialect/types.h"
-#include "write/evolution.h"
+#include "write/table_types.h"
 
 namespace cowl::mirror {
 namespace {

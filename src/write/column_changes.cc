@@ -10,9 +10,10 @@
 #include "read/conform.h"
 #include "read/slice_reader.h"
 #include "table/schema_versions.h"
+#include "table/snapshot.h"
 #include "write/conversion.h"
-#include "write/evolution.h"
 #include "write/operations.h"
+#include "write/table_types.h"
 #include "write/writability.h"
 
 namespace cowl {

@@ -4,10 +4,6 @@
 
 namespace cowl {
 
-/// The columns as a table stores them: in Hudi's types, without meta columns.
-/// Refuses by name what Avro cannot hold. With `all_nullable`, nothing stays required.
-Result<SchemaPtr> ToTableSchema(const arrow::Schema& input, bool all_nullable);
-
 /// With the others' new columns and members, and their wider numbers.
 arrow::FieldVector WidenColumns(arrow::FieldVector columns, const arrow::FieldVector& others);
 

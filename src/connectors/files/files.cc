@@ -8,8 +8,9 @@
 #include "connectors/files/input_files.h"
 #include "format/avro_schema.h"
 #include "format/meta_columns.h"
+#include "table/snapshot.h"
 #include "table/table_store.h"
-#include "write/evolution.h"
+#include "write/table_types.h"
 #include "write/writability.h"
 
 namespace cowl {

@@ -14,7 +14,7 @@
 #include "base/bytes.h"
 #include "base/utf16.h"
 #include "format/text_values.h"
-#include "write/evolution.h"
+#include "write/table_types.h"
 
 namespace cowl {
 namespace {

@@ -14,7 +14,7 @@
 #include "storage/location.h"
 #include "table/options.h"
 #include "write/conversion.h"
-#include "write/evolution.h"
+#include "write/table_types.h"
 
 namespace cowl {
 namespace {

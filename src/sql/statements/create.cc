@@ -16,7 +16,8 @@
 #include "sql/statements/settings.h"
 #include "sql/statements/statements.h"
 #include "storage/location.h"
-#include "write/evolution.h"
+#include "table/snapshot.h"
+#include "write/table_types.h"
 
 namespace cowl {
 namespace {

@@ -15,7 +15,8 @@
 #include "sql/statements/relations.h"
 #include "sql/statements/statements.h"
 #include "sql/statements/target.h"
-#include "write/evolution.h"
+#include "table/snapshot.h"
+#include "write/table_types.h"
 
 namespace cowl {
 namespace {
