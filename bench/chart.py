@@ -34,7 +34,9 @@ def draw(rows: list[list[str]], path: str) -> None:
         panel.grid(color="#e4e4e4")
     panels[0].set_yticks(range(len(workloads)), workloads)
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(STYLES))
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(STYLES)
+    )
     figure.savefig(path, dpi=90, metadata={"Software": None})
 
 
