@@ -107,8 +107,17 @@ class Trickle:
     broker: Broker
     topic: str
     rate: int
+    table: Path
     sent: int = 0
+    completed_ms: dict[str, int] = field(default_factory=dict)
     resident: list[int] = field(default_factory=list)
+
+    def note_commits(self) -> None:
+        """Version 6 has no completion times, so they are taken from files, before archival."""
+        for timeline in (".hoodie", ".hoodie/timeline"):
+            for file in (self.table / timeline).glob("*.deltacommit"):
+                if (instant := file.name[:17]) not in self.completed_ms:
+                    self.completed_ms[instant] = file.stat().st_ctime_ns // 1_000_000
 
     def run(self, seconds: int, pid: int) -> None:
         trips = [json.loads(line) for line in query(f"FROM generate_trips({self.rate})")]
@@ -125,20 +134,24 @@ class Trickle:
             producer.produce(self.topic, json.dumps(trip), partition=self.sent % 4)
             if self.sent % self.rate == 0:
                 producer.poll(0)
+                self.note_commits()
                 self.resident.append(memory_bytes(pid, "VmRSS"))
         producer.flush(60)
         time.sleep(10)
+        self.note_commits()
 
-    def delay(self, table: Path) -> float:
+    def delay(self) -> float:
         """In seconds. The first five are left out, as the peer's start."""
-        done = "epoch_ms(strptime(completion_time, '%Y%m%d%H%M%S%g'))"
+        commits = self.table.with_suffix(".csv")
+        commits.write_text("".join(f"{one},{done}\n" for one, done in self.completed_ms.items()))
         warm = f"right(uuid, 8)::INT > {5 * self.rate}"
-        [line] = query(f"""SELECT count(*), quantile_cont({done} - ts, 0.99) FILTER ({warm}) / 1000
-            FROM hudi_scan('{table}') JOIN hudi_timeline('{table}')
+        [line] = query(f"""SELECT count(*), quantile_cont(done - ts, 0.99) FILTER ({warm}) / 1000
+            FROM hudi_scan('{self.table}')
+            JOIN read_csv('{commits}', columns = {{instant: 'TEXT', done: 'BIGINT'}})
             ON instant = _hoodie_commit_time""")
         count, seconds = json.loads(line).values()
         if count != self.sent:
-            raise SystemExit(f"bench: {table.name} has {count} of {self.sent} rows")
+            raise SystemExit(f"bench: {self.table.name} has {count} of {self.sent} rows")
         return float(seconds)
 
 
@@ -147,17 +160,15 @@ def freshness(
 ) -> dict[str, Cost]:
     """A cost's wall time is the delay from send to commit, and its CPU time is for a minute."""
     costs: dict[str, Cost] = {}
-    ours = Trickle(broker, broker.topic(4), rate)
-    sql = "SET execution.checkpointing.interval=100ms;" + script(
-        broker, ours.topic, folder / "fresh"
-    )
+    ours = Trickle(broker, broker.topic(4), rate, folder / "fresh")
+    sql = "SET execution.checkpointing.interval=100ms;" + script(broker, ours.topic, ours.table)
     with subprocess.Popen([COWL, "sql", f"--memory-limit={MEMORY_LIMIT_BYTES}", "-c", sql]) as job:
         try:
             with watch(job.pid) as costs[Cowl.name]:
                 ours.run(seconds, job.pid)
         finally:
             job.terminate()
-    costs[Cowl.name].wall_seconds = ours.delay(folder / "fresh")
+    costs[Cowl.name].wall_seconds = ours.delay()
     costs[Cowl.name].cpu_seconds *= 60 / seconds
     tenths = [max(ours.resident[n * seconds // 10 : (n + 1) * seconds // 10]) for n in range(10)]
     print(
@@ -168,11 +179,11 @@ def freshness(
     costs[Cowl.name].output = "" if tenths[-1] <= FLAT * tenths[1] else "memory grew"
     if java:
         start_java(java, broker, backlog_topic(broker, 20_000), folder / "warm-trickle", 1000)
-        theirs = Trickle(broker, broker.topic(4), rate)
-        start_java(java, broker, theirs.topic, folder / "java-fresh")
+        theirs = Trickle(broker, broker.topic(4), rate, folder / "java-fresh")
+        start_java(java, broker, theirs.topic, theirs.table)
         with watch(java.hudi.pid) as costs[java.name]:
             theirs.run(PEER_SECONDS, java.hudi.pid)
         java.hudi.request(stops_streams=True)
-        costs[java.name].wall_seconds = theirs.delay(folder / "java-fresh")
+        costs[java.name].wall_seconds = theirs.delay()
         costs[java.name].cpu_seconds *= 60 / PEER_SECONDS
     return costs
