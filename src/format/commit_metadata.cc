@@ -54,6 +54,10 @@ WriteStat StatFromJson(const std::string& partition, const Json& json) {
 
 }  // namespace
 
+std::string CommitMetadata::CompletionOf(const Instant& instant) const {
+  return instant.completion_time.empty() ? GetOr(extra, kCompletedAfter) : instant.completion_time;
+}
+
 CommitMetadata CommitMetadata::FromJson(const Json& json) {
   CommitMetadata commit;
   commit.operation = TextOf(Member(json, "operationType"));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "format/file_names.h"
 #include "format/json.h"
 #include "format/properties.h"
 
@@ -47,6 +48,13 @@ struct CommitMetadata {
 
   /// Its file had no content.
   bool is_blank() const { return operation.empty() && stats.empty() && extra.empty(); }
+
+  /// Version 6 records no completion times. There, a commit that ends after a later instant has
+  /// begun names the latest one under this key.
+  static constexpr const char* kCompletedAfter = "cowl.completed.after";
+
+  /// The instant's completion time, or else what stands for it, or else nothing.
+  std::string CompletionOf(const Instant& instant) const;
 
   static CommitMetadata FromJson(const Json& json);
   /// Takes JSON, an Avro container, or nothing at all, which Java reads as an empty commit.

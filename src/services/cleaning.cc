@@ -141,12 +141,12 @@ Result<std::vector<OldFile>> FindOldFiles(const Snapshot& snapshot, const GroupI
     std::string until =
         file.marks_replaced() && files.size() == 1 ? file.instant : superseded_after(file.instant);
     if (until >= before || !snapshot.IsVisible(file.instant)) continue;
-    if (snapshot.config().has_completion_times) {
-      if (file.is_log()) {
-        ARROW_ASSIGN_OR_RAISE(const auto written, snapshot.timeline().CompletionTime(file.instant));
-        until = superseded_after(written);
-        if (until >= before) continue;
-      }
+    if (file.is_log() && snapshot.config().has_completion_times) {
+      ARROW_ASSIGN_OR_RAISE(const auto written, snapshot.timeline().CompletionTime(file.instant));
+      until = superseded_after(written);
+      if (until >= before) continue;
+    }
+    if (before != kEndOfTime) {
       // Readers went on using the file for as long as its successor was being written.
       ARROW_ASSIGN_OR_RAISE(const auto unused, snapshot.timeline().CompletionTime(until));
       if (unused >= before) continue;

@@ -121,7 +121,7 @@ Result<std::shared_ptr<const CommitMetadata>> TableStore::ReadCommit(
   }
   ARROW_ASSIGN_OR_RAISE(const std::string content, storage_->Read(path));
   ARROW_ASSIGN_OR_RAISE(auto parsed, At(CommitMetadata::Parse(content), path));
-  RememberCompletion(instant);
+  RememberCompletion(instant.time, parsed.CompletionOf(instant));
   const std::lock_guard lock(mutex_);
   return commits_[name] = std::make_shared<CommitMetadata>(std::move(parsed));
 }
@@ -193,9 +193,9 @@ std::optional<std::string> TableStore::KnownCompletion(const std::string& time) 
   return found == completions_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void TableStore::RememberCompletion(const Instant& instant) const {
+void TableStore::RememberCompletion(const std::string& time, std::string completion) const {
   const std::lock_guard lock(mutex_);
-  completions_[instant.time] = instant.completion_time;
+  completions_[time] = std::move(completion);
 }
 
 Status TableStore::AttachJob(const std::shared_ptr<TableJob>& job) const {

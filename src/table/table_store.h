@@ -73,7 +73,7 @@ class TableStore {
   void ForgetCommitsBefore(const std::string& time) const;
   /// Completion times are kept for longer, which spares most visits to the archive.
   std::optional<std::string> KnownCompletion(const std::string& time) const;
-  void RememberCompletion(const Instant& instant) const;
+  void RememberCompletion(const std::string& time, std::string completion) const;
 
   /// Null if there are none. They are forgotten with the commits before `until`.
   std::shared_ptr<const LiveFiles> KnownFiles(const std::string& partition) const;

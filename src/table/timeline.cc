@@ -164,15 +164,21 @@ bool Timeline::IsCommitted(std::string_view time) const {
 }
 
 Result<std::string> Timeline::CompletionTime(const std::string& time) const {
+  const auto completion_of = [](const TimelineEntry& entry) {
+    return entry.metadata ? entry.metadata->CompletionOf(entry.instant)
+                          : entry.instant.completion_time;
+  };
   if (const TimelineEntry* entry = FindWrite(time)) {
-    return std::max(time, entry->instant.completion_time);
+    return std::max(time, completion_of(*entry));
   }
   if (!store_->KnownCompletion(time)) {
-    ARROW_ASSIGN_OR_RAISE(const auto archived,
-                          ReadArchive(*store_, config_, /*with_metadata=*/false, time));
-    store_->RememberCompletion({time});
+    ARROW_ASSIGN_OR_RAISE(
+        const auto archived,
+        ReadArchive(*store_, config_, /*with_metadata=*/!config_.has_completion_times, time));
+    store_->RememberCompletion(time, "");
     for (const TimelineEntry& entry : archived) {
-      if (IsWrite(entry.instant)) store_->RememberCompletion(entry.instant);
+      if (IsWrite(entry.instant))
+        store_->RememberCompletion(entry.instant.time, completion_of(entry));
     }
   }
   return std::max(time, store_->KnownCompletion(time).value_or(""));

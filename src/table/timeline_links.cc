@@ -33,6 +33,8 @@ void Timeline::Link(const std::string& time, Properties& extra) const {
     for (const std::string& previous : PreviousOf(entry)) unnamed.erase(previous);
   }
   extra[kPreviousKey] = absl::StrJoin(unnamed, ",");
+  if (!config_.has_completion_times && latest_time_ > time)
+    extra[CommitMetadata::kCompletedAfter] = latest_time_;
   const absl::Time now = store_->context().Now();
   if (time > FormatInstantTime(now + kUsualSkew, zone()))
     extra[kClockKey] = FormatInstantTime(now, zone());

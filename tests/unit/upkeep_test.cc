@@ -1,6 +1,7 @@
 // What happens by itself after a commit. The parameter is the table's version.
 #include <thread>
 
+#include "services/compaction.h"
 #include "unit/faulty_disk.h"
 #include "unit/support.h"
 
@@ -85,6 +86,34 @@ TEST_P(UpkeepTest, AnHourOfHistoryIsKeptHoweverFastCommitsCome) {
   Must(Clean(*table_));
   EXPECT_THAT([&] { ReadAsOf(first); }, ::testing::ThrowsMessage<std::runtime_error>(
                                             HasSubstr("earliest instant still readable")));
+}
+
+TEST_P(UpkeepTest, HistoryIsCountedFromTheEndOfASlowCompaction) {
+  // The larger count has the compaction archived as soon as it ends.
+  for (const int meanwhile : {5, 35}) {
+    path_ = absl::StrCat(folder_, "/", meanwhile);
+    Start("mor", {{"compaction.async.enabled", "false"},
+                  {"compaction.schedule.enabled", "false"},
+                  {"clean.retain_commits", "3"}});
+    Write(OneRow("a", 0));
+    Write(OneRow("a", 1));
+    Must(Compact(*table_, {.plan_only = true}));
+    for (int i = 0; i < meanwhile; ++i) Write(OneRow("a", 2));
+    ASSERT_EQ(Count("pending_instants"), 1);
+    const auto reader = Must(Scan::Make(*table_));
+    const auto writer = Stage(OneRow("b", 0, "y"));
+    const std::string first_base = Files(".parquet").at(0);
+    Effects effects;
+    Must(RunCompactions(table_->store(), effects));
+    Must(Archive(*table_));
+    Must(Clean(*Must(Table::Open(path_, {.runtime = runtime_}))));
+    EXPECT_THAT(Lines(*reader, {{{"v"}}}), ElementsAre("2"));
+    Must(writer->Commit());
+
+    for (int i = 0; i < 3; ++i) Write(OneRow("a", 3));
+    Must(Clean(*table_));
+    EXPECT_THAT(Files(".parquet"), ::testing::Not(::testing::Contains(first_base)));
+  }
 }
 
 TEST_P(UpkeepTest, AWriterConflictsWithACommitThatHasSinceBeenArchived) {
