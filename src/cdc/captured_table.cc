@@ -64,7 +64,7 @@ std::optional<uint64_t> CapturedTable::NeededOffset() const {
   if (state_ == TableState::kSnapshot) return 0;
   // A job that stops leaves the log as it is, since an option may let the table go on.
   const bool is_given_up = IsLostPosition(error_) && (options_.pauses_tables || resyncs_);
-  // After an error of the storage, the table may have a first commit that has not been seen.
+  // After a failed open or snapshot, the table may have a first commit that has not been seen.
   const bool may_have_position = error_.IsIOError() && (!is_open_ || policy_->table());
   return is_given_up || (offset_ == 0 && !may_have_position) ? std::nullopt
                                                              : std::optional(offset_);
@@ -280,7 +280,14 @@ uint64_t CapturedTable::LatestOffset() const {
   return latest;
 }
 
+bool CapturedTable::IsStuck() const {
+  return state_ == TableState::kPaused ||
+         (state_ == TableState::kWaiting && next_load_ - failing_since_ > absl::Hours(1));
+}
+
 void CapturedTable::GiveUpLog(int64_t held_bytes) {
+  Enter(TableState::kPaused);
+  needs_plan_ = resyncs_ = false;
   const std::string news = absl::StrCat("it held back ", held_bytes / kMiB,
                                         " MiB of the source's log, which has now been let go");
   options_.context->Announce(absl::StrCat(name_, ": ", news));
@@ -291,6 +298,7 @@ void CapturedTable::GiveUpLog(int64_t held_bytes) {
 void CapturedTable::RequestResync() {
   Detach();
   halt_.reset();
+  failing_since_ = absl::InfiniteFuture();
   resyncs_ = needs_plan_ = true;
   Enter(TableState::kWaiting);
 }
@@ -321,6 +329,8 @@ Status CapturedTable::EndLoad(Load load) {
   if (load.may_share_keys) Doubt(kMayShareKeys);
   const Status& result = load.result;
   Enter(result.ok() ? TableState::kJoining : TableState::kWaiting);
+  failing_since_ = IsUnavailable(result) ? std::min(failing_since_, options_.context->Now())
+                                         : absl::InfiniteFuture();
   if (result.ok()) {
     load_retries_.Reset();
     error_ = Status::OK();

@@ -94,7 +94,9 @@ class CapturedTable {
 
   /// The offset of its latest position.
   uint64_t LatestOffset() const;
-  /// Lets the server drop the log that a paused table would need to go on.
+  /// Whether it is paused, or its snapshot has been failing for long.
+  bool IsStuck() const;
+  /// Lets the server drop the log that a stuck table would need to go on, and leaves it paused.
   void GiveUpLog(int64_t held_bytes);
 
   AuditRecord audit;
@@ -160,6 +162,8 @@ class CapturedTable {
 
   Backoff load_retries_;
   absl::Time next_load_;
+  /// Since when every try at a snapshot has found its server or storage unavailable.
+  absl::Time failing_since_ = absl::InfiniteFuture();
   std::shared_ptr<std::atomic<int64_t>> loaded_rows_;
 
   /// What has been read since the last commit, and where the first of that begins.

@@ -220,7 +220,7 @@ class DatabaseReader : public SourceReader {
     for (CapturedTable& table : tables()) {
       if (table.state() != TableState::kGone)
         proved_at = std::min(proved_at.value_or(INT64_MAX), table.audit.proved_at);
-      const bool holds_log = table.state() == TableState::kPaused && options_.pauses_tables &&
+      const bool holds_log = table.IsStuck() && options_.pauses_tables &&
                              options_.product.has_schemas && table.NeededOffset();
       if (!holds_log) continue;
       const int64_t held = table.reached() == 0 ? retained : database_->BytesAfter(table.reached());

@@ -263,6 +263,7 @@ class FakeServer::Chunks : public ChunkReader {
     const std::lock_guard lock(server_.mutex_);
     server_.clock_.SleepFor(absl::Milliseconds(server_.random_() % 800));
     ARROW_RETURN_NOT_OK(server_.Serve(generation_));
+    if (server_.is_replica_down) return Unavailable("the replica is down");
     const auto table = tables_.find(layout_->table);
     const auto is_there = [&](const SourceColumn& column) {
       return IsAmong(column.name, table->second.columns);

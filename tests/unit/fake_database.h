@@ -47,8 +47,12 @@ class FakeServer {
   /// Every state that a table has had, oldest first.
   std::vector<Rows> HistoryOf(const std::string& table) const;
 
+  uint64_t End() const { return OffsetAfter(log_.size()); }
+
   /// Called with each offset that a client acknowledges for the first time.
   std::function<void(uint64_t)> on_acknowledge;
+  /// Snapshots fail meanwhile, while the log can still be read.
+  bool is_replica_down = false;
 
  private:
   class Connection;
@@ -80,7 +84,6 @@ class FakeServer {
   Json FingerprintOf(const Table& table) const;
   static uint64_t OffsetAfter(size_t transactions) { return 10 * (transactions + 1); }
   static LogPosition PositionAt(uint64_t offset) { return {"fake", offset, "1"}; }
-  uint64_t End() const { return OffsetAfter(log_.size()); }
 
   const Kind kind_;
   const bool changes_tables_;

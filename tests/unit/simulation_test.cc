@@ -59,6 +59,30 @@ class Simulation {
     if (::testing::Test::HasFailure()) ADD_FAILURE() << "the jobs said:\n" << said_;
   }
 
+  /// Runs a mirror whose table `a` cannot be read again. Gives how long it holds the log.
+  absl::Duration RunWithReplicaDown() {
+    RunOnce(/*drains=*/true);
+    AskForNewSnapshot();
+    server_.is_replica_down = true;
+    server_.AllowTraffic(10);
+    server_.FinishTraffic();
+    const absl::Time start = clock_->Now();
+    absl::Duration held = absl::InfiniteDuration();
+    server_.on_acknowledge = [&](uint64_t offset) {
+      if (offset == server_.End()) held = std::min(held, clock_->Now() - start);
+    };
+    const auto runtime = Must(Runtime::Make({.threads = 1, .on_notice = [](std::string_view) {}}));
+    runtime->context().clock = clock_;
+    runtime->context().random = random_;
+    runtime->context().defers_tasks = true;
+    const auto job = Must(StreamJob::Make(runtime, {}));
+    const auto source = Must(MakeMirror(*job));
+    JobLoop loop(*job, *source);
+    while (clock_->Now() < start + absl::Hours(2) && Must(loop.Step()))
+      clock_->SleepFor(absl::Seconds(20));
+    return held;
+  }
+
   /// All that the jobs have said and committed.
   const std::string& said() const { return said_; }
 
@@ -98,6 +122,7 @@ class Simulation {
     config->capture.product = server_.Product();
     config->capture.snapshot_interval = absl::Seconds(1);
     config->capture.idle_interval = absl::Seconds(2);
+    if (server_.is_replica_down) config->capture.config.paused_log_bytes = 1;
     // An audit that took a moving row for a wrong one would commit a state that the source never
     // had.
     config->capture.config.audit_percent = seed_ % 3 == 0 ? 0 : 100;
@@ -327,6 +352,16 @@ TEST_P(SimulationTest, ThreadedJobsKeepThatToo) {
 }
 
 TEST_P(SimulationTest, ASeedReplays) { EXPECT_EQ(Simulate(GetParam()), Simulate(GetParam())); }
+
+using OutageTest = TableFixture;
+
+TEST_F(OutageTest, ASnapshotThatKeepsFailingHoldsTheLogForAnHour) {
+  constexpr int kMirrorOfASlot = 2;
+  const absl::Duration held =
+      Simulation(kMirrorOfASlot, path_, /*has_threads=*/false).RunWithReplicaDown();
+  EXPECT_GT(held, absl::Hours(1));
+  EXPECT_LT(held, absl::Minutes(90));
+}
 
 INSTANTIATE_TEST_SUITE_P(Part, SimulationTest, ::testing::Range(0, SimulationTest::kParts));
 
