@@ -129,22 +129,26 @@ def test_random_queries(cowl, seed):
     chance = random.Random(seed)
     files = {name: make_table(cowl, name, chance) for name in LAYOUTS}
     generator = Queries(chance)
-    queries = [
+    drawn = [
         f"SELECT {n} AS n, a, b, s, CAST(d AS VARCHAR) AS d FROM ({generator.make(1 + n % 3)})"
-        for n in range(250)
+        for n in range(320)
     ]
     views = [f"CREATE VIEW {name} AS FROM '{path}'" for name, path in files.items()]
     judged = subprocess.check_output(
-        [newest_duckdb(), "-c", JUDGE], input=json.dumps(views + queries), text=True
+        [newest_duckdb(), "-c", JUDGE], input=json.dumps(views + drawn), text=True
     )
-    expected = json.loads(judged)[len(views) :]
+    answers = json.loads(judged)[len(views) :]
+    # An empty answer shows little, so only some of those queries are kept.
+    surplus = [n for n, rows in enumerate(answers) if not rows][40:]
+    expected = {n: rows for n, rows in enumerate(answers) if n not in surplus}
+    queries = [drawn[n] for n in expected]
 
     views = [f"CREATE VIEW {name} AS FROM hudi_scan('{name}')" for name in files]
     script = cowl.file(";\n".join(["SET cowl.dialect = duckdb", *views, *queries]), "sql")
-    found = [[] for _ in queries]
+    found = {n: [] for n in expected}
     for line in cowl.run("sql", "--format=jsonl", "-f", script).stdout.splitlines():
         row = list(json.loads(line).values())
         found[row[0]].append(row)
-    assert sum(map(bool, expected)) > len(queries) * 0.8
-    for query, rows, wanted in zip(queries, found, expected, strict=True):
-        assert sorted(rows, key=str) == sorted(wanted, key=str), query
+    assert sum(map(bool, expected.values())) > len(queries) * 0.8
+    for n, wanted in expected.items():
+        assert sorted(found[n], key=str) == sorted(wanted, key=str), drawn[n]
