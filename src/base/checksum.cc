@@ -16,7 +16,7 @@ constexpr size_t kLanes = 4;
 constexpr size_t kFoldedBytes = kLanes * sizeof(__m128i);
 
 // Carry-less multiplication folds each 64 bytes into the next, leaving 64 with the CRC of all.
-// The libraries at hand use tables, at a tenth of this speed. The size is a multiple of 64.
+// The libraries at hand use tables, which are slower. The size is a multiple of 64.
 [[gnu::target("pclmul")]] uint32_t FoldedChecksum(std::string_view bytes, uint32_t earlier) {
   // These are x^480 and x^544 modulo the polynomial, with their bits reversed.
   const __m128i powers = _mm_set_epi64x(0x1C6E41596, 0x154442BD4);

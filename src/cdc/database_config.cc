@@ -159,11 +159,14 @@ Result<DatabaseConfig> DatabaseConfig::Parse(const Properties& options, int defa
   return config;
 }
 
-std::string DatabaseConfig::NameFor(const std::string& purpose) const {
-  std::string name = absl::AsciiStrToLower(tables.text().substr(0, 40));
+std::string SlotNameOf(const std::string& subject, const std::string& identity) {
+  std::string name = absl::AsciiStrToLower(subject.substr(0, 40));
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
-  const std::string all = Tables() + purpose;
-  return absl::StrFormat("cowl_%s_%08x", name, Checksum(all));
+  return absl::StrFormat("cowl_%s_%08x", name, Checksum(identity));
+}
+
+std::string DatabaseConfig::NameFor(const std::string& purpose) const {
+  return SlotNameOf(tables.text(), Tables() + purpose);
 }
 
 std::string DatabaseConfig::Address() const { return absl::StrCat(host, ":", port); }

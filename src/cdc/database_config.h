@@ -109,4 +109,8 @@ struct DatabaseConfig {
   bool is_temporary = false;
 };
 
+/// A name that PostgreSQL takes for a slot or a publication. It shows the subject, and differs by
+/// the identity.
+std::string SlotNameOf(const std::string& subject, const std::string& identity);
+
 }  // namespace cowl

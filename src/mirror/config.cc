@@ -2,11 +2,9 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "base/checksum.h"
 #include "connectors/registry.h"
 #include "mirror/source_url.h"
 #include "table/options.h"
@@ -25,13 +23,6 @@ std::string AsFolderName(std::string name) {
       name, [](char c) { return absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-'; },
       '_');
   return name;
-}
-
-std::string SlotNameOf(const std::string& database, const std::string& lake) {
-  std::string name = absl::AsciiStrToLower(database.substr(0, 40));
-  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
-  const std::string all = database + "\n" + lake;
-  return absl::StrFormat("cowl_%s_%08x", name, Checksum(all));
 }
 
 // gh-ost and pt-online-schema-change build a table's next form under such a name.
@@ -166,8 +157,9 @@ Status MirrorConfig::FindStateDir(Use use, Properties& source) {
   }
   if (!settings.has_started) settings.owns_publication = !source.contains(kPublication);
   if (has_schemas()) {
-    source.emplace(kSlot, SlotNameOf(database, lake.address));
-    source.emplace(kPublication, SlotNameOf(database, lake.address));
+    const std::string slot = SlotNameOf(database, database + "\n" + lake.address);
+    source.emplace(kSlot, slot);
+    source.emplace(kPublication, slot);
   }
   if (use == kRun) {
     if (!settings.has_started) settings.edition = 2;
