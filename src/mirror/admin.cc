@@ -154,7 +154,11 @@ Result<Effects> ResyncMirror(const MirrorOptions& options) {
   ARROW_ASSIGN_OR_RAISE(const Listing listing, database->ListTables());
   ARROW_ASSIGN_OR_RAISE(groups, mirror->Choose(mirror->Group(listing)));
   for (const Effect& effect : effects) groups.erase(effect.target);
-  ARROW_RETURN_NOT_OK(ResyncAlone(*mirror, groups, effects));
+  const Status status = ResyncAlone(*mirror, groups, effects);
+  // A mirror that was just starting has taken the lock, and can now be asked.
+  if (IsCommitConflict(status) && effects.empty() && mirror->state_dir.IsRunning() == true)
+    return ResyncMirror(options);
+  ARROW_RETURN_NOT_OK(status);
   return effects;
 }
 

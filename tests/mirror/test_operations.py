@@ -1,6 +1,7 @@
 """Errors, resyncs, savepoints and retirement."""
 
 import json
+import threading
 
 import pytest
 from database_support import on, on_both, on_postgres
@@ -82,6 +83,20 @@ def test_resync_replaces_a_table_in_one_commit(db, mirror, cowl, is_running):
     mirror.comes_to_equal("a")
     mirror.command("mirror resync", "--tables=c", status=1)
     assert "matches no table" in mirror.log
+
+
+@on_both
+@pytest.mark.long
+def test_resync_asks_a_mirror_that_was_just_starting(db, mirror):
+    make_table(db, "a")
+    mirror.drain()
+    mirror.start().ready()
+    [running] = mirror.lake.glob(".cowl/*/running")
+    hidden = running.rename(running.with_name("hidden"))
+    # The command waits three seconds for the lock.
+    threading.Timer(1.5, hidden.rename, [running]).start()
+    assert [effect["target"] for effect in mirror.command("mirror resync")] == ["a"]
+    assert "the running mirror has been asked" in mirror.log
 
 
 @on_both
