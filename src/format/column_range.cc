@@ -180,7 +180,10 @@ bool ColumnRange::Covers(const ColumnRange& other) const {
 }
 
 ArrayPtr ColumnRange::BoundsAs(const TypePtr& wanted) const {
-  const ColumnRange own = Of({column, wanted}, type == 0 ? 1 : 2);
+  const bool is_time_as_number =
+      wanted->id() == arrow::Type::TIME64 && type == ValueTypeOf(*arrow::int64());
+  const ColumnRange own =
+      Of({column, is_time_as_number ? arrow::int64() : wanted}, type == 0 ? 1 : 2);
   // Version 1 does not say a time's unit, and writers have got it wrong.
   if (ValueTypeOf(*wanted) == 0 || type != own.type || type_detail != own.type_detail ||
       (type == 0 && wanted->id() == arrow::Type::TIMESTAMP))

@@ -3,9 +3,23 @@
 #include <arrow/api.h>
 
 #include "base/tasks.h"
+#include "format/avro_schema.h"
 #include "read/base_reader.h"
 
 namespace cowl {
+namespace {
+
+// Java takes a time of day for a number, unless it has Avro's own name for it.
+Result<FieldPtr> AsJavaSees(const FieldPtr& column, const TableSchema& schema) {
+  if (column->type()->id() != arrow::Type::TIME64) return column;
+  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(schema.avro));
+  const size_t index = std::ranges::find(record->names, column->name()) - record->names.begin();
+  const bool is_time =
+      index < record->names.size() && record->children[index]->NonNull().logical == "time-micros";
+  return is_time ? column : column->WithType(arrow::int64());
+}
+
+}  // namespace
 
 Result<std::vector<size_t>> StatsTaker::ReadFooter(const DataFile& base,
                                                    ColumnRanges& ranges) const {
@@ -36,7 +50,8 @@ Result<ColumnRanges> StatsTaker::Measure(const StoredFile& stored) const {
   std::vector<size_t> untold;
   for (const FieldPtr& column : columns_) {
     untold.push_back(ranges.size());
-    ranges.emplace_back(ColumnRange::Of(*column, version_)).file = stored.file.ToString();
+    ARROW_ASSIGN_OR_RAISE(const FieldPtr seen, AsJavaSees(column, snapshot_->schema()));
+    ranges.emplace_back(ColumnRange::Of(*seen, version_)).file = stored.file.ToString();
   }
   if (!stored.file.is_log()) {
     ARROW_ASSIGN_OR_RAISE(untold, ReadFooter(stored.file, ranges));

@@ -136,8 +136,14 @@ def test_a_time_of_day_is_a_number_to_java(cowl, releases, version):
         UPDATE t SET w = 4 WHERE id = 2"""
     cowl.sql(table + script, "--dialect=default")
     options = {"hoodie.schema.on.read.enable": "true", "hoodie.enable.data.skipping": "true"}
+    # This release skips files only by index definitions, which version 6 does not have.
+    java.run(
+        f"SET hoodie.fileIndex.dataSkippingFailureMode={'strict' if version > 6 else 'fallback'}"
+    )
     query = "SELECT id, at, w FROM t WHERE at > 1500000 ORDER BY id"
     for _ in range(2):
         assert java.query(cowl.table, query, options) == [[1, 3_000_000, 1], [2, 2_000_000, 4]]
         cowl.verb("compact")
     assert cowl.rows("at::TEXT") == [["00:00:02"], ["00:00:03"]]
+    late = "SELECT id FROM hudi_scan('t') WHERE \"at\" > TIME '00:00:02'"
+    assert (cowl.sql(late), cowl.verb("check")) == ([[1]], [])
