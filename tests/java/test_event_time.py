@@ -3,7 +3,7 @@
 import os
 import random
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from stream_support import Topic, sink
@@ -57,6 +57,11 @@ QUERIES = {
         FROM TABLE(TUMBLE(TABLE w, DESCRIPTOR(rt), {seconds(12)})) {BY_WINDOW}""",
     "window-top": RANKED.format("v DESC, id", HOP, 2),
     "window-first": RANKED.format("ts", TUMBLE, 1),
+    "window-last": RANKED.format("ts DESC", CUMULATE, 1),
+    "window-rollup": f"""SELECT window_start, k, SUM(v), GROUPING(k) FROM {TUMBLE}
+        {BY_WINDOW}, ROLLUP (k)""",
+    "window-distinct": f"""SELECT window_start, COUNT(DISTINCT v), AVG(v),
+        COUNT(*) FILTER (WHERE k = 1) FROM {HOP} {BY_WINDOW}""",
     "window-join": f"""SELECT l.id, r.id, l.window_end, r.window_end
         FROM (SELECT * FROM {TUMBLE.replace("TABLE e", "TABLE f")}) l
         FULL JOIN (SELECT * FROM {TUMBLE.replace("TABLE e", "TABLE g")}) r
@@ -74,7 +79,15 @@ QUERIES = {
     "full-interval": INTERVAL.format("FULL"),
     "temporal": TEMPORAL.format(""),
     "left-temporal": TEMPORAL.format("LEFT"),
+    "temporal-deletes": TEMPORAL.format("LEFT").replace("rates", "logged"),
+    "temporal-deletes-filtered": TEMPORAL.format("").replace("rates", "logged") + " AND r.v > 3",
+    # Flink's aggregates lose rows unless the offset is a multiple of the step (FLINK-36664).
+    "tumble-offset": "SELECT id, k, window_start, window_end FROM "
+    + TUMBLE.replace(seconds(4), f"{seconds(4)}, {seconds(1)}"),
+    "cumulate-offset": TOTALS.format(CUMULATE.replace(seconds(6), f"{seconds(6)}, {seconds(2)}")),
 }
+LOGGED = """id INT, k INT, v INT, ts TIMESTAMP(3) METADATA FROM 'value.source.timestamp' VIRTUAL,
+    PRIMARY KEY (k) NOT ENFORCED, WATERMARK FOR ts AS ts - INTERVAL '2' SECOND"""
 RATES = """CREATE VIEW rates AS SELECT id, k, v, ts FROM (SELECT *, ROW_NUMBER() OVER
     (PARTITION BY k ORDER BY ts DESC) AS n FROM g) WHERE n = 1;"""
 
@@ -94,6 +107,24 @@ def events(choices, most_behind):
         }
 
 
+def logged_changes(choices):
+    """Debezium's messages, a few seconds apart, in which each key comes and goes."""
+    rows, millis = {}, int(datetime(2026, 1, 1, tzinfo=timezone.utc).timestamp() * 1000)
+    for number in range(40):
+        millis += 500 * choices.randint(1, 6)
+        key = choices.randrange(3)
+        before = rows.pop(key, None)
+        if before is None or choices.random() < 0.5:
+            rows[key] = {"id": number, "k": key, "v": choices.randrange(10)}
+        operation = "c" if before is None else "u" if key in rows else "d"
+        yield {
+            "op": operation,
+            "before": before,
+            "after": rows.get(key),
+            "source": {"ts_ms": millis},
+        }
+
+
 @pytest.fixture(scope="module")
 def judged(kafka, tmp_path_factory):
     """Gives the tables' script, and a Flink that has run it."""
@@ -102,6 +133,9 @@ def judged(kafka, tmp_path_factory):
         topic = Topic(kafka)
         topic.send(*events(choices, most_behind))
         script += topic.table(COLUMNS, OPTIONS, name)
+    topic = Topic(kafka)
+    topic.send(*logged_changes(choices))
+    script += topic.table(LOGGED, OPTIONS | {"format": "debezium-json"}, "logged")
     with closing(FlinkJudge(tmp_path_factory.mktemp("flink"), "UTC", "streaming")) as flink:
         for statement in (script + RATES).split(";")[:-1]:
             flink.run(statement)

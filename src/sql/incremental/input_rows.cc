@@ -1,6 +1,8 @@
 #include "sql/incremental/input_rows.h"
 
 #include <arrow/type.h>
+#include <duckdb/planner/expression/bound_reference_expression.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
 
 #include "base/columns.h"
 
@@ -21,6 +23,26 @@ Types InputRows::NeededTypes() const {
   Types some;
   for (const int column : needed) some.push_back(types[column]);
   return some;
+}
+
+std::set<int> InputRows::TimeColumns() const {
+  std::set<int> columns;
+  if (!watermark_expression) return columns;
+  duckdb::ExpressionIterator::VisitExpression<duckdb::BoundReferenceExpression>(
+      *watermark_expression, [&](const duckdb::BoundReferenceExpression& column) {
+        if (column.index < types.size()) columns.insert(static_cast<int>(column.index));
+      });
+  return columns;
+}
+
+// A text is left out, since nothing has checked that a delete's is a time.
+std::vector<size_t> InputRows::PlacesOfVersionTimes() const {
+  std::vector<size_t> places;
+  for (const int column : versions != nullptr ? TimeColumns() : std::set<int>()) {
+    if (needed.contains(column) && (types[column].IsTemporal() || types[column].IsNumeric()))
+      places.push_back(std::distance(needed.begin(), needed.find(column)));
+  }
+  return places;
 }
 
 void InputRows::Widen(Chunk& rows, Chunk& out) const {
@@ -74,6 +96,7 @@ void InputRows::Take(Chunk& held) {
   const int64_t* kinds = NumbersOf(held, width + kHeldKind);
   duckdb::Vector& identities = held.data[width + kHeldIdentity];
   identities.Flatten(held.size());
+  const std::vector<size_t> time_places = PlacesOfVersionTimes();
   for (size_t row = 0; row < held.size(); ++row) {
     const duckdb::string_t& bytes = duckdb::FlatVector::GetData<duckdb::string_t>(identities)[row];
     std::string key = KeyOf({bytes.GetData(), bytes.GetSize()});
@@ -83,8 +106,13 @@ void InputRows::Take(Chunk& held) {
     Change& change =
         changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]), marks[row]);
     AppendFixed(arrival[row], change.row);
-    if (!IsRetraction(change.kind)) encoder.Values(0, width, row, change.row);
-    change_bytes_ += std::ssize(change.row) + static_cast<int64_t>(4 * sizeof(Change));
+    if (IsRetraction(change.kind)) {
+      for (const size_t place : time_places)
+        change.times.emplace_back(place, rows.GetValue(place, row));
+    } else {
+      encoder.Values(0, width, row, change.row);
+    }
+    change_bytes_ += std::ssize(change.row) + static_cast<int64_t>(3 * sizeof(Change));
   }
 }
 
@@ -127,8 +155,11 @@ void InputRows::Apply(const Change& change, std::string& value, RowBuilder& out,
     const std::string_view old = in.Take(in.Zigzag());
     if (adds && old.substr(kFixedBytes) == values) return;
     out.Values(old.substr(kFixedBytes)).End(ReadFixed(old), -1, change.mark);
-    if (!adds && versions != nullptr)
-      new_versions.Values(old.substr(kFixedBytes)).End(ReadFixed(change.row), -1, change.mark);
+    if (!adds && versions != nullptr) {
+      new_versions.Values(old.substr(kFixedBytes));
+      for (const auto& [place, time] : change.times) new_versions.Raise(place, time);
+      new_versions.End(ReadFixed(change.row), -1, change.mark);
+    }
     value.erase(0, value.size() - in.remaining());
   } else if (!adds && !has_key) {
     flow_.context().Notice(traits.name +

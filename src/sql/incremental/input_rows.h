@@ -21,6 +21,8 @@ class InputRows : public StatefulOperator {
   /// Makes rows of all the stream's columns of those of the needed ones.
   void Widen(Chunk& rows, Chunk& out) const;
   Types NeededTypes() const;
+  /// The stream's columns that its watermark is made of.
+  std::set<int> TimeColumns() const;
 
   /// An identity's key in the state. Its value is an arrival and a row, with its size, or several.
   std::string KeyOf(std::string_view identity) const;
@@ -45,7 +47,8 @@ class InputRows : public StatefulOperator {
   Watermark watermark;
   /// That of the last row that it has taken.
   int64_t last_mark = kNoTime;
-  /// If set, it is given each new row, and each delete with the time of its own arrival.
+  /// If set, it is given each new row, and each deleted one with the delete's arrival and, if that
+  /// is later, its event time.
   Operator* versions = nullptr;
 
  private:
@@ -64,7 +67,10 @@ class InputRows : public StatefulOperator {
     int64_t mark;
     /// Its arrival and its values.
     std::string row;
+    /// For `versions`: a delete's own times, by their places among the needed columns.
+    std::vector<std::pair<size_t, duckdb::Value>> times;
   };
+  std::vector<size_t> PlacesOfVersionTimes() const;
   void Apply(const Change& change, std::string& value, RowBuilder& out, RowBuilder& new_versions);
 
   const std::string table_ = AddTable();

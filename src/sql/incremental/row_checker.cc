@@ -2,8 +2,6 @@
 
 #include <arrow/api.h>
 #include <duckdb/execution/expression_executor.hpp>
-#include <duckdb/planner/expression/bound_reference_expression.hpp>
-#include <duckdb/planner/expression_iterator.hpp>
 
 #include "base/gather.h"
 #include "sql/engine/scan_function.h"
@@ -43,13 +41,8 @@ std::unique_ptr<duckdb::Connection> Connect(Engine& engine, const duckdb::Value&
 RowChecker::RowChecker(const InputRows& input, std::unique_ptr<duckdb::Connection> connection)
     : input_(input), connection_(std::move(connection)) {
   std::set<int> read = MayFailBelow(input) ? input.needed : std::set<int>();
-  if (input.watermark_expression) {
-    duckdb::ExpressionIterator::VisitExpression<duckdb::BoundReferenceExpression>(
-        *input.watermark_expression, [&](const duckdb::BoundReferenceExpression& column) {
-          if (column.index < input.types.size()) read.insert(static_cast<int>(column.index));
-        });
-    if (read.empty()) read.insert(0);
-  }
+  read.merge(input.TimeColumns());
+  if (input.watermark_expression && read.empty()) read.insert(0);
   columns_.assign(read.begin(), read.end());
 }
 
