@@ -10,16 +10,27 @@ namespace cowl {
 namespace {
 
 // Java takes a time of day for a number, unless it has Avro's own name for it.
-Result<FieldPtr> AsJavaSees(const FieldPtr& column, const TableSchema& schema) {
-  if (column->type()->id() != arrow::Type::TIME64) return column;
-  ARROW_ASSIGN_OR_RAISE(const AvroTypePtr record, ParseAvroSchema(schema.avro));
-  const size_t index = std::ranges::find(record->names, column->name()) - record->names.begin();
-  const bool is_time =
-      index < record->names.size() && record->children[index]->NonNull().logical == "time-micros";
-  return is_time ? column : column->WithType(arrow::int64());
+Result<arrow::FieldVector> AsJavaSees(arrow::FieldVector columns, const TableSchema& schema) {
+  AvroTypePtr record;
+  for (FieldPtr& column : columns) {
+    if (column->type()->id() != arrow::Type::TIME64) continue;
+    if (!record) ARROW_RETURN_NOT_OK(ParseAvroSchema(schema.avro).Value(&record));
+    const size_t index = std::ranges::find(record->names, column->name()) - record->names.begin();
+    if (index == record->names.size() ||
+        record->children[index]->NonNull().logical != "time-micros")
+      column = column->WithType(arrow::int64());
+  }
+  return columns;
 }
 
 }  // namespace
+
+StatsTaker::StatsTaker(std::shared_ptr<const Snapshot> snapshot,
+                       const IndexDefinitions& definitions)
+    : snapshot_(std::move(snapshot)),
+      columns_(definitions.StatsColumns(snapshot_->schema())),
+      seen_by_java_(AsJavaSees(columns_, snapshot_->schema())),
+      version_(definitions.StatsVersion()) {}
 
 Result<std::vector<size_t>> StatsTaker::ReadFooter(const DataFile& base,
                                                    ColumnRanges& ranges) const {
@@ -48,10 +59,10 @@ Result<std::vector<size_t>> StatsTaker::ReadFooter(const DataFile& base,
 Result<ColumnRanges> StatsTaker::Measure(const StoredFile& stored) const {
   ColumnRanges ranges;
   std::vector<size_t> untold;
-  for (const FieldPtr& column : columns_) {
+  ARROW_RETURN_NOT_OK(seen_by_java_);
+  for (const FieldPtr& column : *seen_by_java_) {
     untold.push_back(ranges.size());
-    ARROW_ASSIGN_OR_RAISE(const FieldPtr seen, AsJavaSees(column, snapshot_->schema()));
-    ranges.emplace_back(ColumnRange::Of(*seen, version_)).file = stored.file.ToString();
+    ranges.emplace_back(ColumnRange::Of(*column, version_)).file = stored.file.ToString();
   }
   if (!stored.file.is_log()) {
     ARROW_ASSIGN_OR_RAISE(untold, ReadFooter(stored.file, ranges));

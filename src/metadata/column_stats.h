@@ -13,10 +13,7 @@ using ColumnRanges = std::vector<ColumnRange>;
 class StatsTaker {
  public:
   /// The snapshot has the schema that the files are to be read under.
-  StatsTaker(std::shared_ptr<const Snapshot> snapshot, const IndexDefinitions& definitions)
-      : snapshot_(std::move(snapshot)),
-        columns_(definitions.StatsColumns(snapshot_->schema())),
-        version_(definitions.StatsVersion()) {}
+  StatsTaker(std::shared_ptr<const Snapshot> snapshot, const IndexDefinitions& definitions);
 
   const arrow::FieldVector& columns() const { return columns_; }
   Result<ColumnRanges> Measure(const StoredFile& stored) const;
@@ -30,6 +27,7 @@ class StatsTaker {
 
   std::shared_ptr<const Snapshot> snapshot_;
   arrow::FieldVector columns_;
+  Result<arrow::FieldVector> seen_by_java_;
   int version_;
 };
 
