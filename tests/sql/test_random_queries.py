@@ -98,6 +98,8 @@ class Queries:
         x, y = f"({self.make(depth - 1)}) x", f"({self.make(self.chance.randrange(depth))}) y"
         on = f"x.{pick(*'ab')} = y.{pick(*'ab')}" + pick("", " AND x.a <> y.b", " AND x.d < y.d")
         numbered = f"row_number() OVER (PARTITION BY {self.some()} ORDER BY {self.order()})"
+        # Unless a set is small and has no null, hardly any value is NOT IN it.
+        few = pick("", *(f" WHERE b < {most}" for most in (2, 3, 4)))
         [key, other] = self.chance.sample("ab", 2)
         return pick(
             f"SELECT * FROM {x} WHERE {self.condition()}",
@@ -105,7 +107,7 @@ class Queries:
             f"SELECT x.a, y.b, y.s, x.d FROM {x} {pick('', 'LEFT', 'FULL')} JOIN {y} ON {on}",
             f"SELECT * FROM {x} {pick('SEMI', 'ANTI')} JOIN {y} ON {on}",
             f"SELECT * FROM {x} WHERE {pick('', 'NOT')} EXISTS (SELECT 1 FROM {y} WHERE {on})",
-            f"SELECT * FROM {x} WHERE a {pick('IN', 'NOT IN')} (SELECT b FROM {y})",
+            f"SELECT * FROM {x} WHERE a {pick('IN', 'NOT IN')} (SELECT b FROM {y}{few})",
             f"SELECT a, (SELECT count(*) FROM {y} WHERE {on}) AS b, s, d FROM {x}",
             f"SELECT a, count(DISTINCT b) AS b, min(s) AS s, max(d) AS d FROM {x} GROUP BY a",
             f"SELECT max(a) AS a, count(*) AS b, max(s) AS s, min(d) AS d FROM {x}",
@@ -116,7 +118,8 @@ class Queries:
             f"{key} ORDER BY {other} DESC) AS n FROM {x}) WHERE n = 1",
             f"SELECT {pick('', 'DISTINCT')} * FROM {x} ORDER BY {self.order()} "
             f"LIMIT {pick(1, 5)} OFFSET {pick(0, 2)}",
-            f"SELECT * FROM {x} {pick('UNION ALL', 'UNION', 'EXCEPT', 'INTERSECT')} FROM {y}",
+            f"SELECT * FROM {x} {pick('UNION ALL', 'UNION', 'EXCEPT')} FROM {y}",
+            f"SELECT * FROM {x} INTERSECT (FROM {y} UNION ALL FROM {x} WHERE a < 3)",
             f"WITH w AS (FROM {x}) SELECT x.a, y.b, x.s, y.d FROM w x JOIN w y ON {on}",
         )
 
@@ -129,26 +132,22 @@ def test_random_queries(cowl, seed):
     chance = random.Random(seed)
     files = {name: make_table(cowl, name, chance) for name in LAYOUTS}
     generator = Queries(chance)
-    drawn = [
+    queries = [
         f"SELECT {n} AS n, a, b, s, CAST(d AS VARCHAR) AS d FROM ({generator.make(1 + n % 3)})"
-        for n in range(320)
+        for n in range(250)
     ]
     views = [f"CREATE VIEW {name} AS FROM '{path}'" for name, path in files.items()]
     judged = subprocess.check_output(
-        [newest_duckdb(), "-c", JUDGE], input=json.dumps(views + drawn), text=True
+        [newest_duckdb(), "-c", JUDGE], input=json.dumps(views + queries), text=True
     )
-    answers = json.loads(judged)[len(views) :]
-    # An empty answer shows little, so only some of those queries are kept.
-    surplus = [n for n, rows in enumerate(answers) if not rows][40:]
-    expected = {n: rows for n, rows in enumerate(answers) if n not in surplus}
-    queries = [drawn[n] for n in expected]
+    expected = json.loads(judged)[len(views) :]
 
     views = [f"CREATE VIEW {name} AS FROM hudi_scan('{name}')" for name in files]
     script = cowl.file(";\n".join(["SET cowl.dialect = duckdb", *views, *queries]), "sql")
-    found = {n: [] for n in expected}
+    found = [[] for _ in queries]
     for line in cowl.run("sql", "--format=jsonl", "-f", script).stdout.splitlines():
         row = list(json.loads(line).values())
         found[row[0]].append(row)
-    assert sum(map(bool, expected.values())) > len(queries) * 0.8
-    for n, wanted in expected.items():
-        assert sorted(found[n], key=str) == sorted(wanted, key=str), drawn[n]
+    assert sum(map(bool, expected)) > len(queries) * 0.8
+    for n, wanted in enumerate(expected):
+        assert sorted(found[n], key=str) == sorted(wanted, key=str), queries[n]
