@@ -5,6 +5,9 @@ add_executable(cowl_tests ${unit_sources} fuzz/targets.cc fuzz/database_targets.
 target_include_directories(cowl_tests PRIVATE . ../src)
 target_compile_options(cowl_tests PRIVATE -O0)
 target_link_libraries(cowl_tests PRIVATE cowl_sql GTest::gmock_main)
+# The linker keeps the first copy of an inline function, which must not be a test's unoptimised one.
+target_link_options(cowl_tests PRIVATE LINKER:--whole-archive $<TARGET_FILE:cowl_table>
+  $<TARGET_FILE:cowl_stream> $<TARGET_FILE:cowl_sql> LINKER:--no-whole-archive)
 set_target_properties(cowl_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 
 if(COWL_FUZZ)

@@ -39,7 +39,7 @@ def call(*command: str | Path, **extra: str) -> int:
 
 
 def quick_variables() -> dict[str, str]:
-    """For the tests that CI runs. Files in memory spare them half of their time."""
+    """Files in memory spare the tests half of their time, and the seed follows the commit."""
     chosen = {}
     memory = Path("/dev/shm")
     if memory.is_dir():
@@ -105,18 +105,21 @@ def test(arguments: list[str]) -> int:
     if suite == "unit":
         seeds = os.environ.get("COWL_SIMULATION_SEEDS", "50")
         return unit_tests("release", pattern, COWL_SIMULATION_SEEDS=seeds, **quick_variables())
+    cores, extra = len(os.sched_getaffinity(0)), quick_variables()
     if suite == "full":
+        # The long runs of the command write gigabytes, so their files are not kept in memory.
         return (
-            unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS)
-            or unit_tests("threads", pattern, only="Threaded", **SEEN_BY_SANITIZERS)
-            or unit_tests("release", pattern, COWL_LONG="1")
-            or command_tests("long or sample", pattern, workers=0)
+            unit_tests("sanitize", pattern, **SEEN_BY_SANITIZERS, **extra)
+            or unit_tests("threads", pattern, only="Threaded", **SEEN_BY_SANITIZERS, **extra)
+            or unit_tests("release", pattern, COWL_LONG="1", **extra)
+            or command_tests(
+                "long or sample", pattern, min(cores + 1, 4), COWL_SEED=extra["COWL_SEED"]
+            )
         )
     if not pattern:
         build_and_prefetch()
     # Tests spend about half of their time waiting for servers and intervals.
-    workers = min(2 * len(os.sched_getaffinity(0)), 8)
-    extra = quick_variables()
+    workers = min(2 * cores, 8)
     return unit_tests("release", pattern, **extra) or command_tests(
         "not long", pattern, workers, **extra
     )
