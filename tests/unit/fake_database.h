@@ -47,7 +47,10 @@ class FakeServer {
   /// Every state that a table has had, oldest first.
   std::vector<Rows> HistoryOf(const std::string& table) const;
 
-  uint64_t End() const { return OffsetAfter(log_.size()); }
+  uint64_t End() const {
+    const std::lock_guard lock(mutex_);
+    return OffsetAfter(log_.size());
+  }
 
   /// Called with each offset that a client acknowledges for the first time.
   std::function<void(uint64_t)> on_acknowledge;
