@@ -2,6 +2,7 @@
 
 import os
 import random
+from collections import Counter
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
@@ -13,7 +14,8 @@ from tools.flink import FlinkJudge
 pytestmark = pytest.mark.xdist_group("kafka")
 
 SEED = int(os.environ.get("COWL_SEED", "1"))
-COLUMNS = "id INT, k INT, v INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts - INTERVAL '2' SECOND"
+COLUMNS = """id INT, k INT, v INT, ties INT, ts TIMESTAMP(3),
+    WATERMARK FOR ts AS ts - INTERVAL '2' SECOND"""
 APPENDS = {"write.operation": "insert"}
 OPTIONS = {
     "format": "json",
@@ -70,8 +72,8 @@ QUERIES = {
     "over-range": OVER.format(f"RANGE BETWEEN {seconds(3)}"),
     "over-all": OVER.format("RANGE BETWEEN UNBOUNDED"),
     "over-all-rows": OVER.format("ROWS BETWEEN UNBOUNDED"),
-    # Flink gives rows of one time the same LAG, so the rows of a key are far apart here.
-    "lag": "SELECT id, k, v, LAG(v) OVER (PARTITION BY MOD(id, 40) ORDER BY ts) FROM e",
+    # Flink gives rows of one time the same LAG, so a partition has no two of them here.
+    "lag": "SELECT id, k, v, LAG(v) OVER (PARTITION BY k, ties ORDER BY ts) FROM e",
     "last": """SELECT id, k, ts, v FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k
         ORDER BY ts DESC) AS n FROM e) WHERE n = 1""",
     "watermark": "SELECT id, k, CURRENT_WATERMARK(ts), v FROM e",
@@ -93,16 +95,18 @@ RATES = """CREATE VIEW rates AS SELECT id, k, v, ts FROM (SELECT *, ROW_NUMBER()
 
 
 def events(choices, most_behind):
-    """Times are often on a window's very bounds."""
-    latest = 0
+    """Times are often on a window's very bounds. `ties` counts a time's rows so far."""
+    latest, ties = 0, Counter()
     for number in range(300):
         millis = latest + 500 * choices.randint(-most_behind, 4) + choices.choice([0, 0, -1, 1])
         latest = max(latest, round(millis / 500) * 500)
         time = datetime(2026, 1, 1) + timedelta(milliseconds=millis)
+        ties[time] += 1
         yield {
             "id": number,
             "k": choices.randrange(3),
             "v": choices.randrange(10),
+            "ties": ties[time],
             "ts": time.isoformat(" ", "milliseconds"),
         }
 
