@@ -39,9 +39,15 @@ class RunMerger {
   explicit RunMerger(const MetadataTable& table) : table_(table) {}
 
   Status Open(const FileSlice& slice) {
-    for (const DataFile& log : slice.logs) table_.snapshot().Prefetch(log);
+    // A log that does not count may be written again under its name, so no cache may take it.
+    std::vector<DataFile> logs = slice.logs;
+    std::erase_if(logs, [&](const DataFile& log) {
+      const std::string writer = WriterOf(log);
+      return !writer.empty() && !table_.Counts(writer);
+    });
+    for (const DataFile& log : logs) table_.snapshot().Prefetch(log);
     if (slice.base) ARROW_RETURN_NOT_OK(table_.Blame(AddBase(*slice.base), slice.base->path));
-    for (const DataFile& log : slice.logs) ARROW_RETURN_NOT_OK(table_.Blame(AddLog(log), log.path));
+    for (const DataFile& log : logs) ARROW_RETURN_NOT_OK(table_.Blame(AddLog(log), log.path));
     return Status::OK();
   }
 
@@ -123,13 +129,15 @@ class RunMerger {
     return AddCells({base.path}, std::move(input), {0, base.size}, "");
   }
 
+  // Empty for a log of Java's before version 8, which several instants may share.
+  std::string WriterOf(const DataFile& log) const {
+    return table_.snapshot().config().has_completion_times ? log.instant : log.TokenInstant();
+  }
+
   Status AddLog(const DataFile& log) {
-    const bool is_shared = !table_.snapshot().config().has_completion_times;
-    const std::string writer = is_shared ? log.TokenInstant() : log.instant;
-    if (!writer.empty() && !table_.Counts(writer)) return Status::OK();
     ARROW_ASSIGN_OR_RAISE(const Input input, OpenFile(log));
     ARROW_ASSIGN_OR_RAISE(const LogIndex index, IndexLogFile(*input));
-    if (!writer.empty() && index.blocks.empty()) return Status::Invalid("it is damaged");
+    if (!WriterOf(log).empty() && index.blocks.empty()) return Status::Invalid("it is damaged");
     for (const LogBlock& block : index.blocks) {
       SortedRun run{log.path, block.Get(LogBlock::kInstantTime)};
       const ByteRange range{block.content_offset, block.content_size};

@@ -1,6 +1,7 @@
 // Every operation and service, with a fault at each of its calls to storage in turn.
 #include <random>
 
+#include "services/compaction.h"
 #include "table/table_lock.h"
 #include "unit/faulty_disk.h"
 #include "unit/support.h"
@@ -258,6 +259,39 @@ INSTANTIATE_TEST_SUITE_P(Jobs, CrashTest, ::testing::ValuesIn(CrashCases()),
                                                std::get<0>(layout), std::get<1>(layout),
                                                std::get<2>(layout) ? "_indexed" : "");
                          });
+
+class RerunTest : public TableFixture, public ::testing::WithParamInterface<const char*> {};
+
+TEST_P(RerunTest, ACompactionThatIsRunAgainReplacesNoCachedFile) {
+  const auto open = [&](FaultyDisk& disk) {
+    return Must(Table::Open(path_, {.runtime = disk.MakeRuntime()}));
+  };
+  constexpr int kNever = 1'000'000;
+  constexpr int kLastChanges = 8;
+  // The first run is whole, and counts the changes. The others die at each of the last ones.
+  for (int run = 0, changes = kNever; run <= kLastChanges; ++run) {
+    Must(storage_->DeleteTree(path_));
+    Create(SmallSchema(), {.key = {"id"},
+                           .properties = {{"type", "mor"},
+                                          {"write.table.version", GetParam()},
+                                          {"hoodie.metadata.enable", "true"}}});
+    Write(OneRow("a", 1));
+    Write(OneRow("a", 2));
+    Must(Compact(*table_, {.plan_only = true}));
+    FaultyDisk dying(Fault::kKill, changes - run);
+    Effects effects;
+    std::ignore = RunCompactions(open(dying)->store(), effects);
+    EXPECT_EQ(dying.struck(), run > 0);
+    if (run == 0) changes -= dying.calls_left();
+    FaultyDisk sound(Fault::kKill, kNever);
+    const auto survivor = open(sound);
+    Must(Check(*survivor));
+    Must(Compact(*survivor));
+    EXPECT_EQ(Findings(), "");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Versions, RerunTest, ::testing::Values("6", "9"));
 
 }  // namespace
 }  // namespace cowl::testing

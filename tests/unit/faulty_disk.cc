@@ -59,6 +59,14 @@ class FaultyStorage : public Storage {
   Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& path) override {
     return Get(kRead, [&] { return real_->Open(path); });
   }
+  Result<std::shared_ptr<arrow::io::RandomAccessFile>> OpenData(const std::string& path,
+                                                                int64_t size) override {
+    Prefetch(path, size);
+    return Storage::OpenData(path, size);
+  }
+  void Prefetch(const std::string& path, int64_t size) override {
+    if (size > 0) disk_.cached.insert(path);
+  }
   Result<std::unique_ptr<StorageLock>> TryLock(const std::string& path) override {
     if (disk_.pauses()) return std::make_unique<StorageLock>();
     return Get(kRead, [&] { return real_->TryLock(path); });
@@ -77,6 +85,7 @@ class FaultyStorage : public Storage {
   }
 
   Result<std::shared_ptr<arrow::io::OutputStream>> Create(const std::string& path) override {
+    EXPECT_FALSE(disk_.cached.contains(path)) << path << " is written again, and may be cached";
     ARROW_ASSIGN_OR_RAISE(auto file, Get(kWrite, [&] {
                             disk_.NoteCreating(path);
                             disk_.NoteContent(path, /*synced=*/false);

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ class FaultyDisk {
   void NoteDeleting(const std::string& path);
   void NoteSynced(const std::string& folder);
   void NoteContent(const std::string& path, bool synced);
+  /// The data files that a remote store would have cached, so that none may be written again.
+  std::set<std::string> cached;
 
  private:
   struct Change {
