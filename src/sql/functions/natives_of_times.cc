@@ -25,6 +25,12 @@ int64_t Product(int64_t a, int64_t b) {
   return product;
 }
 
+// Where the clock repeats an hour, Java keeps the offset that the instant had.
+int64_t MovedToWall(int64_t instant, int64_t wall, absl::TimeZone zone) {
+  const int64_t at_same_offset = wall - (ToWall(instant, zone) - instant);
+  return ToWall(at_same_offset, zone) == wall ? at_same_offset : ToInstant(wall, zone);
+}
+
 // Spark adds days to the clock of the session's zone, and Flink adds 24 hours.
 void GiveShifted(NativeRow& row, int64_t months, int64_t days, int64_t micros, bool is_flink) {
   if (row.family(0) == Family::kDate) {
@@ -34,10 +40,11 @@ void GiveShifted(NativeRow& row, int64_t months, int64_t days, int64_t micros, b
   const bool is_zoned = row.family(0) == Family::kInstant && !is_flink;
   const absl::TimeZone zone = is_zoned ? row.zone() : absl::UTCTimeZone();
   int64_t time = row.Integer(0);
-  if (months != 0 || days != 0) {
-    const int64_t wall = AddMonths(ToWall(time, zone), months);
-    time = ToInstant(WallOf(CivilOf(wall) + days * 86'400) + FloorModulo(wall, kMicrosPerSecond),
-                     zone);
+  if (months != 0) time = MovedToWall(time, AddMonths(ToWall(time, zone), months), zone);
+  if (days != 0) {
+    const int64_t wall = ToWall(time, zone);
+    time = MovedToWall(
+        time, WallOf(CivilOf(wall) + days * 86'400) + FloorModulo(wall, kMicrosPerSecond), zone);
   }
   row.GiveInteger(__int128{time} + micros);
 }
@@ -162,9 +169,8 @@ void SparkTruncate(NativeRow& row) {
   const absl::TimeZone zone = kIsDate ? absl::UTCTimeZone() : row.zone();
   const int64_t wall = ToWall(row.Integer(0), zone);
   const int64_t truncated = Truncated(wall, unit->second, absl::Weekday::monday);
-  // Within a day the offset stays, where the clock repeats an hour.
-  const bool keeps_offset = unit->second.micros > 0 && unit->second.micros < kMicrosPerDay;
-  row.GiveInteger(keeps_offset ? row.Integer(0) - (wall - truncated) : ToInstant(truncated, zone));
+  row.GiveInteger(unit->second.micros > 0 ? MovedToWall(row.Integer(0), truncated, zone)
+                                          : ToInstant(truncated, zone));
 }
 
 // `@flink_floor(wall time, unit, rounds up)`. Past days, only the date decides a ceiling.

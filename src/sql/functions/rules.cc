@@ -60,6 +60,19 @@ void PrepareComparison(BoundCall& call) {
   call.Unify({0, 1});
 }
 
+// Flink orders a decimal and a real by `Double.compare`: NaN is above all, and -0.0 is below 0.
+std::string BelowZeroClause(const BoundCall& call, size_t decimal, std::string_view sign) {
+  const bool asks_if_real_is_less = (sign[0] == '<') == (decimal == 1);
+  const bool is_strict = sign.size() == 1;
+  const std::optional<duckdb::Value> constant = call.Constant(decimal);
+  // Without the clause, a filter can skip files.
+  if (asks_if_real_is_less != is_strict ||
+      (constant && (constant->IsNull() || constant->GetValue<double>() != 0)))
+    return "";
+  return absl::StrCat(is_strict ? " OR" : " AND NOT", " ($1 = $2 AND $1 = 0 AND signbit(",
+                      Argument(1 - decimal), "))");
+}
+
 std::string CompareRule(BoundCall& call) {
   const std::string_view sign = call.name == "_equal"      ? "="
                                 : call.name == "_at_most"  ? "<="
@@ -70,15 +83,18 @@ std::string CompareRule(BoundCall& call) {
   std::string comparison = absl::StrCat("$1 ", sign, " $2");
   if (FamilyOf(call.type(0)) == Family::kOther || FamilyOf(call.type(1)) == Family::kOther)
     return comparison;
+  const bool starts_with_decimal = FamilyOf(call.type(0)) == Family::kDecimal;
+  const bool has_decimal = starts_with_decimal || FamilyOf(call.type(1)) == Family::kDecimal;
   PrepareComparison(call);
   if (call.type(0) != call.type(1)) {
     if (sign.starts_with("IS")) call.Refuse("cast them to one type");
     return absl::StrCat("@compare_exact($1, $2) ", sign, " 0");
   }
-  // In Java nothing is above or below NaN, where DuckDB has it above all.
   if (!call.is_flink() || FamilyOf(call.type(0)) != Family::kReal || sign == "<>" ||
       (sign[0] != '<' && sign[0] != '>'))
     return comparison;
+  if (has_decimal) return comparison + BelowZeroClause(call, starts_with_decimal ? 0 : 1, sign);
+  // In Java nothing is above or below NaN, where DuckDB has it above all.
   return comparison + (sign[0] == '>' ? " AND (NOT isnan($1) OR $2 IS NULL)"
                                       : " AND (NOT isnan($2) OR $1 IS NULL)");
 }
