@@ -45,11 +45,11 @@ FOR_FLINK = {
     "20240229": "2024-02-28",
 }
 # So do these: a decimal's remainder or a literal's cast within another expression, a part of a
-# date in an array, two dates of literals, a distinct constant, and in an aggregate a NaN or a null
-# that is made of constants.
+# date in an array, two equal `to_date`, a distinct constant, and in an aggregate a NaN or a null
+# that is made of constants. What `array_contains` seeks is nullable for the same reason.
 FLINKS_BUGS = re.compile(
     r".\(.*% (0\.3|7)\)|CAST\(CAST\(\(?-?[\d.]+\)? AS DECIMAL|ARRAY\[[^]]*\((e|t)\)"
-    r"|to_date\('[^()]*\) \S+ to_date\('|DISTINCT (?!.*\b[a-z]\b)"
+    r"|to_date\(.*\) (=|<>) to_date\(|DISTINCT (?!.*\b[a-z]\b)"
 )
 FLINKS_BUGS_IN_AGGREGATES = re.compile(
     r"NaN|pad\('|CAST\((coalesce\(|ifnull\(|\()*-?\d.* AS DECIMAL"
@@ -111,7 +111,7 @@ bool (NOT {bool})  ({number} IS {X:|NOT }NULL)  ({bool} IS {X:|NOT }{X:TRUE|FALS
 bool ({number} {X:|NOT }BETWEEN {number} AND {number})  ({int} {X:|NOT }IN (1, 2, {int}))
 bool ({text} {X:|NOT }LIKE {X:'%a%'|'_a%'|'a\_b%'|'%e'})  ({text} LIKE 'a!_%' ESCAPE '!')
 bool ({int} IS {X:|NOT }DISTINCT FROM {long})  TRY_CAST({X:x|'yes'|'F'|' true'} AS BOOLEAN)
-bool regexp({text}, {regex})  array_contains({ints}, {int})
+bool regexp({text}, {regex})  array_contains({ints}, nullif({int}, 99))
 compare =  <>  <  <=  >  >=
 unit YEAR  QUARTER  MONTH  WEEK  DAY  HOUR  MINUTE  SECOND
 date e  DATE '2024-03-01'  CAST({time} AS DATE)  TRY_CAST({stamp} AS DATE)  to_date({stamp})
@@ -183,6 +183,7 @@ bool ({numeral} IN (12, 7))  {X:isnull|isnotnull}({any})  isnan(sqrt({real}))
 bool equal_null({int}, {int})
 bool {X:contains|startswith|endswith}({text}, {piece})  ({text} {X:RLIKE|REGEXP} {regex})
 bool ({text} ILIKE '%HOUSE%')  ({text} {X:|NOT }LIKE {X:ANY|ALL} ('%a%', '%e'))  boolean({X:x|i|d})
+bool array_contains({ints}, {int})
 bool {X:exists|forall}({ints}, v -> v > {small})  arrays_overlap({ints}, {ints})
 bool map_contains_key({map}, 'a')  {X:rlike|regexp_like}({text}, {regex})  {X:like|ilike}(s, '%A%')
 date {X:date_add|date_sub|dateadd}({day}, {small})  add_months({day}, {small})  last_day({day})
