@@ -45,14 +45,15 @@ FOR_FLINK = {
     "20240229": "2024-02-28",
 }
 # So do these: a decimal's remainder or a literal's cast within another expression, a part of a
-# date in an array, two equal `to_date`, a distinct constant, and in an aggregate a NaN or a null
-# that is made of constants. What `array_contains` seeks is nullable for the same reason.
+# date in an array, two equal `to_date`, a distinct constant, a cast before `IN`, and in an
+# aggregate a NaN or a null that is made of what cannot be null. What `array_contains` seeks is
+# nullable for the same reason.
 FLINKS_BUGS = re.compile(
-    r".\(.*% (0\.3|7)\)|CAST\(CAST\(\(?-?[\d.]+\)? AS DECIMAL|ARRAY\[[^]]*\((e|t)\)"
-    r"|to_date\(.*\) (=|<>) to_date\(|DISTINCT (?!.*\b[a-z]\b)"
+    r".\(.*% (0\.3|7)\)|[( ]CAST\(\(?-?[\d.]+\)? AS DECIMAL|ARRAY\[[^]]*\((e|t)\)"
+    r"|to_date\(.*\) (=|<>) to_date\(|DISTINCT (?!.*\b[a-z]\b)|INT\) (NOT )?IN \("
 )
 FLINKS_BUGS_IN_AGGREGATES = re.compile(
-    r"NaN|pad\('|CAST\((coalesce\(|ifnull\(|\()*-?\d.* AS DECIMAL"
+    r"NaN|pad\((?![sx],)|CAST\((coalesce\(|ifnull\(|\()*-?\d.* AS DECIMAL"
 )
 
 # A line has a kind, and then its patterns, separated by two spaces. The last digits of what is
