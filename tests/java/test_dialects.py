@@ -124,6 +124,38 @@ def test_no_answer_differs(releases, tmp_path, dialect, count, zone):
     assert not differences, "\n".join(sorted(differences, key=len))
 
 
+# Random values seldom meet at the end of a month, or where the clock skips or repeats an hour.
+EDGE_DAYS = ["1969-11-30", "2023-12-31", "2024-01-31", "2024-02-29", "2024-03-01", "2024-03-10"]
+EDGE_DAYS += ["2024-04-10", "2024-10-03", "2024-11-02", "2024-11-03", "2024-11-04", "2024-12-03"]
+EDGE_UNITS = ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR"]
+
+
+def test_times_at_the_calendars_edges_are_sparks(releases, tmp_path):
+    zone = "America/New_York"
+    walls = [f"{day} {time}" for day in EDGE_DAYS for time in ("00:00:00", "01:30:00", "02:30:00")]
+    texts = ", ".join(f"('{text}')" for text in [*walls, "2024-11-03 01:30:00-05:00"])
+    times = f"SELECT s, CAST(s AS TIMESTAMP) AS t FROM (VALUES {texts}) AS v (s)"
+    moved = [f"date_trunc('{unit}', t)" for unit in EDGE_UNITS]
+    moved += [f"timestampadd({unit}, {n}, t)" for unit in EDGE_UNITS for n in (1, -1)]
+    moved += [f"t {sign} INTERVAL 1 {unit}" for unit in ("MONTH", "DAY", "HOUR") for sign in "+-"]
+    apart = [f"timestampdiff({unit}, a.t, b.t)" for unit in EDGE_UNITS]
+    apart += ["months_between(a.t, b.t)", "datediff(a.t, b.t)"]
+    with (
+        engine_of("spark", zone, releases, tmp_path) as (run, _),
+        cowl.connect(dialect="spark") as db,
+    ):
+        db.execute(f"SET spark.sql.session.timeZone = '{zone}'")
+        for columns, source in (
+            (["s", *(f"unix_seconds({one})" for one in moved)], f"({times}) AS a"),
+            (["a.s", "b.s", *apart], f"({times}) AS a CROSS JOIN ({times}) AS b"),
+        ):
+            named = ", ".join(f"CAST({one} AS STRING) AS c{n}" for n, one in enumerate(columns))
+            sql = f"SELECT {named} FROM {source}"
+            ours = sorted(map(list, db.execute(sql).fetchall()))
+            assert len(ours) > len(walls)
+            assert ours == sorted(map(list, run(sql)))
+
+
 # Their values are not the same twice, or they are tried in tests/sql/engine_dialects.test.
 NOT_GENERATED = {
     *("rand", "random", "randn", "rand_integer", "uuid", "now", "curdate", "localtime"),

@@ -94,34 +94,38 @@ void ScaleInterval(NativeRow& row) {
       months, 0, Product(span.days * kMicrosPerDay + span.micros, row.Integer(1))));
 }
 
-// A month is whole when the day and time have come again, or for Flink when the month has ended.
+int64_t Midnight(int64_t wall) { return wall - FloorModulo(wall, kMicrosPerDay); }
+
+// Java goes as far as the last whole day, and counts the months whose day has come again by then.
+int64_t JavasMonthsBetween(int64_t start, int64_t end) {
+  const absl::CivilDay first(CivilOf(start));
+  const absl::CivilDay last = first + static_cast<int64_t>((__int128{end} - start) / kMicrosPerDay);
+  return ((absl::CivilMonth(last) - absl::CivilMonth(first)) * 32 + last.day() - first.day()) / 32;
+}
+
+// Flink counts months between the dates, where a month is also whole when it has ended. It takes
+// one off for an earlier time of day even if it is counting backwards.
+int64_t FlinksMonthsBetween(int64_t start, int64_t end) {
+  const auto [from, to] = std::minmax(start, end);
+  const auto millis = [](int64_t wall) { return FloorModulo(wall, kMicrosPerDay) / 1000; };
+  int64_t months = absl::CivilMonth(CivilOf(to)) - absl::CivilMonth(CivilOf(from));
+  if (AddMonths(Midnight(from), months) > to) --months;
+  if (end < start) months = -months;
+  if (AddMonths(Midnight(start), months) == Midnight(end) && millis(end) < millis(start)) --months;
+  return months;
+}
+
 template <bool kIsFlink>
 void UnitsBetween(NativeRow& row) {
   const TimeUnit& unit = UnitAt(row, 0);
-  const int64_t sign = row.Integer(2) < row.Integer(1) ? -1 : 1;
-  const int64_t from = std::min(row.Integer(1), row.Integer(2));
-  const int64_t to = std::max(row.Integer(1), row.Integer(2));
-  if (unit.months == 0) {
-    const int64_t lost = kIsFlink ? 1000 : 1;
-    return row.GiveInteger(
-        sign * ((__int128{FloorDivide(to, lost)} - FloorDivide(from, lost)) * lost / unit.micros));
-  }
-  int64_t months = absl::CivilMonth(CivilOf(to)) - absl::CivilMonth(CivilOf(from));
-  const auto within_month = [](int64_t wall) {
-    return wall - WallOf(absl::CivilMonth(CivilOf(wall)));
-  };
-  if (!kIsFlink)
-    return row.GiveInteger(
-        sign * ((months - (within_month(from) > within_month(to) ? 1 : 0)) / unit.months));
-  // Flink counts months between the dates, and takes one off for an earlier time of day even if
-  // it is counting backwards.
-  const auto midnight = [](int64_t wall) { return wall - FloorModulo(wall, kMicrosPerDay); };
-  const auto millis = [](int64_t wall) { return FloorModulo(wall, kMicrosPerDay) / 1000; };
-  months = sign * (months - (AddMonths(midnight(from), months) > to ? 1 : 0));
   const int64_t start = row.Integer(1);
   const int64_t end = row.Integer(2);
-  if (AddMonths(midnight(start), months) == midnight(end) && millis(end) < millis(start)) --months;
-  row.GiveInteger(months / unit.months);
+  if (unit.months != 0)
+    return row.GiveInteger((kIsFlink ? FlinksMonthsBetween : JavasMonthsBetween)(start, end) /
+                           unit.months);
+  const int64_t lost = kIsFlink ? 1000 : 1;
+  row.GiveInteger((__int128{FloorDivide(end, lost)} - FloorDivide(start, lost)) * lost /
+                  unit.micros);
 }
 
 void MonthsBetween(NativeRow& row) {
@@ -177,7 +181,7 @@ void SparkTruncate(NativeRow& row) {
 void FlinkFloor(NativeRow& row) {
   const TimeUnit& unit = UnitAt(row, 1);
   int64_t wall = row.Integer(0) - FloorModulo(row.Integer(0), 1000);
-  if (unit.months > 0 || unit.name == "week") wall -= FloorModulo(wall, kMicrosPerDay);
+  if (unit.months > 0 || unit.name == "week") wall = Midnight(wall);
   const int64_t floor = Truncated(wall, unit, absl::Weekday::sunday);
   if (row.Integer(2) == 0 || floor == wall) return row.GiveInteger(floor);
   row.GiveInteger(AddMonths(floor, unit.months) + unit.micros);

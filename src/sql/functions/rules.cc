@@ -65,7 +65,7 @@ std::string BelowZeroClause(const BoundCall& call, size_t decimal, std::string_v
   const bool asks_if_real_is_less = (sign[0] == '<') == (decimal == 1);
   const bool is_strict = sign.size() == 1;
   const std::optional<duckdb::Value> constant = call.Constant(decimal);
-  // Without the clause, a filter can skip files.
+  // A constant other than zero needs no clause, which would keep a filter from skipping files.
   if (asks_if_real_is_less != is_strict ||
       (constant && (constant->IsNull() || constant->GetValue<double>() != 0)))
     return "";
