@@ -166,6 +166,7 @@ Status CommitColumnChanges(const std::shared_ptr<const Snapshot>& snapshot,
   }
   Footprint footprint;
   footprint.changes_schema_or_positions = true;
+  footprint.redefines_columns = all.needs_ids;
   ARROW_RETURN_NOT_OK(commit->Complete(std::move(metadata), footprint));
   if (all.needs_ids && !schema.history) {
     snapshot->store().context().Notice(

@@ -15,6 +15,8 @@ struct Footprint {
   std::set<std::string> replaced_partitions;
   /// Readers take these from the commit with the greatest requested time.
   bool changes_schema_or_positions = false;
+  /// It renames, drops or retypes a column.
+  bool redefines_columns = false;
 };
 
 /// Fails with a conflict if the table has been upgraded, or given a metadata table.

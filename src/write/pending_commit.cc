@@ -5,6 +5,7 @@
 
 #include "base/tasks.h"
 #include "format/timeline_records.h"
+#include "metadata/instants.h"
 #include "metadata/update.h"
 #include "table/instant_time.h"
 #include "table/schema_versions.h"
@@ -254,7 +255,12 @@ Result<Instant> PendingCommit::Complete(CommitMetadata metadata, const Footprint
   if (last_step) ARROW_RETURN_NOT_OK(last_step());
   std::vector<std::string> markers;
   Status status = MarkPartitions(markers);
-  if (status.ok() && indexed) status = Catching([&] { return indexed->Publish(table); });
+  // Statistics go by a column's name, so Java would skip files by those of a former column.
+  if (footprint.redefines_columns && snapshot_->config().metadata.Has(kColumnStatsIndex)) {
+    status &= SuspendMetadata(table);
+  } else if (status.ok() && indexed) {
+    status = Catching([&] { return indexed->Publish(table); });
+  }
   Instant completed = table.CompletedForm(instant_);
   if (status.ok()) status = Publish(table, completed, content);
   // Without its instant its records would count, so failing this it is left for a rollback.

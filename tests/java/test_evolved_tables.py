@@ -2,6 +2,7 @@
 
 import random
 
+import pyarrow as pa
 import pytest
 from evolving import AFTER, NON_DEFAULTS, PARTIAL, SHOWN, PartialModel, evolve
 
@@ -67,3 +68,44 @@ def test_partial_updates(cowl, releases, release, version, kind, payload):
     if kind == "mor":
         cowl.verb("compact")
         assert java.query(cowl.table, query) == cowl.rows() == model.listed()
+
+
+# Statements or rows that change columns, and then conditions with the ids that meet them.
+SKIPPING = {
+    "renamed": (
+        ["RENAME COLUMN a TO d", "RENAME COLUMN b TO a", "ADD COLUMNS (b INT)"],
+        {"a = 20": [2], "d = 1": [1, 3], "b IS NULL": [1, 2, 3]},
+    ),
+    "dropped": (["DROP COLUMN a", "ADD COLUMNS (a INT)"], {"a IS NULL": [1, 2, 3], "b = 20": [2]}),
+    "retyped": (
+        ["ALTER COLUMN c TYPE STRING", "ALTER COLUMN a TYPE DOUBLE"],
+        {"c < '2'": [3], "c = '9'": [1], "a > 1.5": [2]},
+    ),
+    "widened": (
+        [{"id": 4, "a": 2**32 + 2, "b": 10.5, "c": 0, "d": 1, "p": 2}],
+        {"a = 2": [2], "a > 2": [4], "b < 10.25": [1, 3], "d IS NULL": [1, 2, 3], "d = 1": [4]},
+    ),
+}
+
+
+@releases_and_versions
+@pytest.mark.parametrize("change", SKIPPING)
+@pytest.mark.sample(1)
+def test_java_skips_no_file_by_a_former_column(cowl, releases, release, version, change):
+    java, (edits, conditions) = releases(release), SKIPPING[change]
+    table = f"""CREATE TABLE t (id INT, a INT, b INT, c INT, p INT) USING hudi PARTITIONED BY (p)
+        LOCATION 't' TBLPROPERTIES (primaryKey = 'id', 'hoodie.write.table.version' = '{version}',
+        'hoodie.metadata.index.column.stats.enable' = 'true');
+        INSERT INTO t VALUES (1, 1, 10, 9, 1), (2, 2, 20, 30, 2), (3, 1, 10, 10, 1);"""
+    if change == "widened":
+        cowl.sql(table)
+        types = dict.fromkeys(edits[0], pa.int32()) | {"a": pa.int64(), "b": pa.float64()}
+        cowl.write(pa.Table.from_pylist(edits, pa.schema(types)))
+    else:
+        cowl.sql(table + "".join(f"ALTER TABLE t {edit};" for edit in edits))
+    assert (cowl.table / ".hoodie/metadata/column_stats").is_dir()
+    options = BY_IDS | {"hoodie.enable.data.skipping": "true", "hoodie.metadata.enable": "true"}
+    for condition, wanted in conditions.items():
+        query = f"SELECT id FROM t WHERE {condition} ORDER BY id"
+        assert java.query(cowl.table, query, options) == [[one] for one in wanted], condition
+    assert cowl.verb("check") == []

@@ -5,6 +5,7 @@
 
 #include "base/columns.h"
 #include "services/iceberg_sync.h"
+#include "services/recovery.h"
 #include "sql/dialect/types.h"
 #include "sql/statements/hudi_tables.h"
 #include "sql/statements/statements.h"
@@ -148,6 +149,8 @@ Status EditColumns(Workspace& workspace, TableDefinition& table, const AlterTabl
     for (const ColumnEdit& edit : alter.edits) ARROW_RETURN_NOT_OK(EditFields(fields, edit, 0));
     return Status::OK();
   }));
+  // The change has landed, and the next write builds the metadata table if this cannot.
+  std::ignore = LoadForWriting(target.table->store());
   KeepAnyView(target.table->store());
   return Status::OK();
 }
