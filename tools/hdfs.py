@@ -155,7 +155,9 @@ class Hdfs(AbstractContextManager["Hdfs"]):
             "hadoop.tmp.dir": self.folder,
             "hadoop.http.authentication.signature.secret.file": self.folder / "cookie-secret",
             "dfs.namenode.shared.edits.dir": (self.folder / "edits").as_uri(),
-            "dfs.namenode.edits.noeditlogchannelflush": "true",
+            # A file's close otherwise sleeps for 400 ms whenever its block's report comes late.
+            "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 2,
+            "dfs.client.block.write.locateFollowingBlock.retries": 14,
             "dfs.ha.standby.checkpoints": "false",
             "dfs.heartbeat.interval": 1,
             "dfs.permissions.enabled": "false",

@@ -5,6 +5,7 @@ import org.apache.hadoop.ha.HAServiceProtocol.RequestSource;
 import org.apache.hadoop.ha.HAServiceProtocol.StateChangeRequestInfo;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.server.datanode.DataNode;
+import org.apache.hadoop.hdfs.server.namenode.EditLogFileOutputStream;
 import org.apache.hadoop.hdfs.server.namenode.NameNode;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 
@@ -18,6 +19,8 @@ final class Hdfs implements Commands {
 
   private Hdfs() throws Exception {
     DefaultMetricsSystem.setMiniClusterMode(true);
+    // No test cuts this machine's power, and each change would wait for the disk.
+    EditLogFileOutputStream.setShouldSkipFsyncForTesting(true);
     NameNode.format(nameNodeSettings(0));
     FileUtils.copyDirectory(new File("name0"), new File("name1"));
     for (int i = 0; i < nameNodes.length; i++) {
