@@ -35,7 +35,7 @@ class Upkeep {
   }
 
   void BesideCommits(bool compacts = true, bool updates_view = true) {
-    if (compacts) Try("compaction", &Upkeep::Compact);
+    if (compacts) RunPlannedCompactions();
     // The view comes before cleaning, which leaves the files that it still needs.
     if (updates_view) UpdateView();
     Try("cleaning", &Upkeep::Clean);
@@ -43,6 +43,7 @@ class Upkeep {
     Try("archival", &Upkeep::Archive);
   }
 
+  void RunPlannedCompactions() { Try("compaction", &Upkeep::Compact); }
   void UpdateView() { Try("Iceberg view", &Upkeep::KeepViewCurrent); }
   void PlanOverdueCompaction() { Try("compaction", &Upkeep::PlanOverdue); }
 
@@ -257,8 +258,11 @@ class UpkeepThread : public WritingJob {
     const bool updates_view = is_last || start >= view_at_;
     Upkeep upkeep(store_, /*resting=*/!is_full);
     upkeep.viewed_time = viewed_time_;
-    // A compaction that was running may have held the next one's plan back.
-    if (is_last) upkeep.BetweenCommits();
+    // A compaction that was running, or that still waits, may have held the next one's plan back.
+    if (is_last) {
+      upkeep.RunPlannedCompactions();
+      upkeep.BetweenCommits();
+    }
     bool has_old_logs = false;
     if (start >= logs_at_) {
       upkeep.PlanOverdueCompaction();
