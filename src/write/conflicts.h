@@ -15,7 +15,7 @@ struct Footprint {
   std::set<std::string> replaced_partitions;
   /// Readers take these from the commit with the greatest requested time.
   bool changes_schema_or_positions = false;
-  /// It renames, drops or retypes a column.
+  /// A commit that renames, drops or retypes a column outdates the column statistics.
   bool redefines_columns = false;
 };
 

@@ -1,5 +1,6 @@
 // ALTER TABLE's changes of columns: in the stored table, and in its definition.
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <arrow/api.h>
 
@@ -149,9 +150,13 @@ Status EditColumns(Workspace& workspace, TableDefinition& table, const AlterTabl
     for (const ColumnEdit& edit : alter.edits) ARROW_RETURN_NOT_OK(EditFields(fields, edit, 0));
     return Status::OK();
   }));
-  // The change has landed, and the next write builds the metadata table if this cannot.
-  std::ignore = LoadForWriting(target.table->store());
-  KeepAnyView(target.table->store());
+  const auto& store = target.table->store();
+  // The change has landed, and may have left the metadata table to be built anew.
+  if (const Status built = LoadForWriting(store).status(); !built.ok()) {
+    store->context().Notice(absl::StrCat("the columns of ", store->path(), " are changed, and the ",
+                                         "next write finishes its upkeep: ", built.message()));
+  }
+  KeepAnyView(store);
   return Status::OK();
 }
 
