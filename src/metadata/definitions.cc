@@ -18,6 +18,7 @@ constexpr const char* kDefinitionsFile = ".hoodie/.index_defs/index.json";
 Result<IndexDefinitions> IndexDefinitions::Read(const Snapshot& snapshot) {
   IndexDefinitions self;
   self.table_version_ = snapshot.config().version;
+  if (snapshot.schema().history) self.former_names_ = snapshot.schema().history->former_names();
   self.file_ = snapshot.config().Get(kDefinitionsKey);
   // Early releases stored a full path, which a table that has moved no longer has.
   if (!self.file_.starts_with(".hoodie/") || absl::StrContains(self.file_, ".."))
@@ -52,6 +53,8 @@ int IndexDefinitions::StatsVersion() const {
 
 arrow::FieldVector IndexDefinitions::StatsColumns(const TableSchema& schema) const {
   constexpr int kUsualColumns = 32;
+  // Hudi 0.x expects those of every column, and its time travel goes by the columns of that time.
+  if (table_version_ < 8 && !former_names_.empty()) return {};
   const Json& named = Member(Member(definitions_, kColumnStatsIndex), "sourceFields");
   const int version = StatsVersion();
   arrow::FieldVector columns;
@@ -84,7 +87,10 @@ void IndexDefinitions::Define(const IndexNames& indexes, const TableSchema& sche
   };
   if (table_version_ >= 8 && indexes.contains(kColumnStatsIndex)) {
     Json& definition = define(kColumnStatsIndex, kColumnStatsIndex, "V2");
-    definition["sourceFields"] = arrow::Schema(StatsColumns(schema)).field_names();
+    std::vector<std::string> names = arrow::Schema(StatsColumns(schema)).field_names();
+    // Java's time travel would take a column's statistics for those of a former one of its name.
+    std::erase_if(names, [&](const std::string& name) { return former_names_.contains(name); });
+    definition["sourceFields"] = names;
   }
   if (table_version_ >= 9 && indexes.contains(kRecordIndex))
     define(kRecordIndex, "", "V1")["indexOptions"]["isPartitioned"] = "false";

@@ -26,6 +26,7 @@ class IndexDefinitions {
  private:
   std::string file_;
   int table_version_ = 0;
+  std::set<std::string> former_names_;
   Json definitions_ = Json::object();
 };
 

@@ -32,6 +32,16 @@ Status WriteIndexLogs(const MetadataTable& metadata, const std::string& index,
   return finish();
 }
 
+// Both schemas are taken as Avro gives them, since a history's types may be spelled otherwise.
+Result<bool> RetypesAColumn(const TableSchema& before, const TableSchema& after) {
+  if (before.avro.empty()) return false;
+  ARROW_ASSIGN_OR_RAISE(const TableSchema stored, TableSchema::FromAvro(before.avro));
+  return std::ranges::any_of(stored.data->fields(), [&](const FieldPtr& column) {
+    const FieldPtr now = after.data->GetFieldByName(column->name());
+    return now && !arrow::is_nested(now->type()->id()) && !now->type()->Equals(column->type());
+  });
+}
+
 }  // namespace
 
 MetadataUpdate::MetadataUpdate(std::shared_ptr<const Snapshot> snapshot, std::string time)
@@ -69,21 +79,32 @@ Status MetadataUpdate::MeasureFiles(const CommitMetadata& commit) {
   const auto file_stats = changes_.find(kColumnStatsIndex);
   if (file_stats == changes_.end() && !changes_.contains(kPartitionStatsIndex)) return Status::OK();
   std::shared_ptr<const Snapshot> evolved = snapshot_;
+  std::shared_ptr<const Snapshot> of_earlier_files = snapshot_;
+  bool retypes = false;
   const std::string avro = GetOr(commit.extra, "schema");
   if (!avro.empty() && avro != snapshot_->schema().avro) {
-    ARROW_ASSIGN_OR_RAISE(const TableSchema schema, TableSchema::FromAvro(avro));
+    ARROW_ASSIGN_OR_RAISE(TableSchema schema, TableSchema::FromAvro(avro));
     ARROW_ASSIGN_OR_RAISE(evolved, snapshot_->AsOf("", &schema));
+    ARROW_ASSIGN_OR_RAISE(retypes, RetypesAColumn(snapshot_->schema(), schema));
+    // The commit's files have its own names for the columns, and earlier files may have others.
+    schema.history = snapshot_->schema().history;
+    ARROW_ASSIGN_OR_RAISE(of_earlier_files, snapshot_->AsOf("", &schema));
   }
   ARROW_ASSIGN_OR_RAISE(const auto definitions, IndexDefinitions::Read(*snapshot_));
-  stats_.emplace(std::move(evolved), definitions);
+  stats_.emplace(std::move(of_earlier_files), definitions);
   std::vector<StoredFile> files;
   files.reserve(commit.stats.size());
   for (const WriteStat& stat : commit.stats)
     files.push_back(StoredFileOf(snapshot_->store(), stat));
   ARROW_ASSIGN_OR_RAISE(
-      sums_,
-      stats_->MeasureAll(files, file_stats == changes_.end() ? nullptr : &file_stats->second));
+      sums_, StatsTaker(std::move(evolved), definitions)
+                 .MeasureAll(files, file_stats == changes_.end() ? nullptr : &file_stats->second));
   replaced_ = commit.replaced;
+  // Java fails on a partition's statistics of a former type, so every partition is measured again.
+  if (retypes && changes_.contains(kPartitionStatsIndex)) {
+    ARROW_ASSIGN_OR_RAISE(const auto partitions, snapshot_->ListPartitions());
+    for (const std::string& partition : partitions) replaced_[partition];
+  }
   for (const auto& [partition, ids] : replaced_) sums_[partition];
   if (commit.is_service() || !changes_.contains(kPartitionStatsIndex)) sums_.clear();
   return Status::OK();

@@ -33,9 +33,11 @@ class MetadataUpdate {
   std::shared_ptr<const Snapshot> snapshot_;
   std::string time_;
   MetadataChanges changes_;
+  /// The taker for the files of earlier commits.
   std::optional<StatsTaker> stats_;
   /// Of the new files, for each partition whose rows change.
   std::map<std::string, ColumnRanges> sums_;
+  /// The partitions that are measured whole, each with the file groups that it loses.
   std::map<std::string, std::vector<std::string>> replaced_;
 };
 

@@ -1,6 +1,7 @@
 #include "table/schema_history.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <arrow/type.h>
 
@@ -79,6 +80,17 @@ void CollectNames(const Json& type, Names& names) {
   CollectNames(ItemOf(type), names);
 }
 
+// Each column's id and type, by its name. A nested column stays the same when its members change.
+std::map<std::string, std::string> Meanings(const Json& schema) {
+  std::map<std::string, std::string> meanings;
+  for (const Json& field : Member(schema, "fields")) {
+    const Json& type = Member(field, "type");
+    meanings[TextOf(Member(field, "name"))] =
+        absl::StrCat(IntegerOf(Member(field, "id")), " ", type.is_object() ? "" : TextOf(type));
+  }
+  return meanings;
+}
+
 FieldPtr Rename(const FieldPtr& field, const Json& record, const Names& names);
 
 TypePtr Rename(const TypePtr& type, const Json& json, const Names& names) {
@@ -118,7 +130,11 @@ Result<std::shared_ptr<const SchemaHistory>> SchemaHistory::Load(const TableStor
   history->schema_ = arrow::schema(fields);
 
   ARROW_ASSIGN_OR_RAISE(const auto earlier, ReadSchemaVersions(store, history->current_));
+  const auto today = Meanings(history->current_);
   const auto add = [&](const Json& schema) {
+    for (const auto& [name, meaning] : Meanings(schema)) {
+      if (!today.contains(name) || today.at(name) != meaning) history->former_names_.insert(name);
+    }
     const std::string from = Padded(std::to_string(IntegerOf(Member(schema, "version_id"))));
     CollectNames(schema, history->versions_[from]);
   };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "table/table_store.h"
@@ -22,6 +23,10 @@ class SchemaHistory {
 
   const Json& current() const { return current_; }
 
+  /// The names of the columns that have since been renamed, dropped or retyped. A column of today
+  /// may have one of them.
+  const std::set<std::string>& former_names() const { return former_names_; }
+
   /// The `latest_schema` for a commit whose files have these columns. Readers go by its time, so it
   /// cannot be older than they are.
   Result<std::string> ForCommitAt(const std::string& time) const;
@@ -35,6 +40,7 @@ class SchemaHistory {
 
   Json current_;
   SchemaPtr schema_;
+  std::set<std::string> former_names_;
   /// By the instant from which they hold, padded to one length.
   std::map<std::string, Names> versions_;
 };

@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 from lake_support import stored_on
 
@@ -161,3 +162,20 @@ def test_a_table_of_files_without_a_location_has_a_folder_of_its_own(cowl):
     assert "already has files" in cowl.sql_error(table)
     again = "INSERT INTO source VALUES (2); DROP TABLE source;" + table + "SELECT * FROM source"
     assert cowl.sql(table + again, "--catalog=names") == []
+
+
+@pytest.mark.parametrize("version", [8, 9])
+def test_partition_statistics_cover_a_renamed_column_when_a_write_adds_one(cowl, version):
+    cowl.sql(f"""CREATE TABLE t (id INT, b INT, p INT) USING hudi PARTITIONED BY (p) LOCATION 't'
+        TBLPROPERTIES (primaryKey = 'id', 'hoodie.write.table.version' = '{version}',
+        'hoodie.metadata.index.partition.stats.enable' = 'true');
+        INSERT INTO t VALUES (1, 10, 1); ALTER TABLE t RENAME COLUMN b TO e""")
+    row = {"id": 2, "e": 40, "added": 1, "p": 1}
+    cowl.write(
+        pa.Table.from_pylist([row], pa.schema(dict.fromkeys(row, pa.int32()))),
+        *("--option", "hoodie.parquet.small.file.limit=0"),
+    )
+    assert len(list((cowl.table / "p=1").glob("*.parquet"))) == 2
+    assert cowl.sql(f"""SELECT s.minValue.member1.value, s.maxValue.member1.value, s.nullCount
+        FROM (SELECT ColumnStatsMetadata s FROM hudi_metadata('{cowl.table}') WHERE type = 6)
+        WHERE s.columnName = 'e'""") == [[10, 40, 0]]

@@ -85,27 +85,41 @@ SKIPPING = {
         [{"id": 4, "a": 2**32 + 2, "b": 10.5, "c": 0, "d": 1, "p": 2}],
         {"a = 2": [2], "a > 2": [4], "b < 10.25": [1, 3], "d IS NULL": [1, 2, 3], "d = 1": [4]},
     ),
+    "renamed and added to": (
+        ["RENAME COLUMN b TO e", {"id": 4, "a": 7, "e": 40, "c": 0, "d": 1, "p": 1}],
+        {"e = 10": [1, 3], "e = 40 AND a = 7": [4], "d IS NULL": [1, 2, 3], "d = 1": [4]},
+    ),
 }
+# Time travel goes by the names and types that the columns had then.
+AT_FIRST = {"a = 1": [1, 3], "a = 2 AND b = 20": [2], "b = 10": [1, 3], "c > 9": [2, 3]}
 
 
-@releases_and_versions
+@pytest.mark.parametrize(
+    ("release", "version", "index"),
+    [("0.15.0", 6, "column")]
+    + [("1.2.0", version, index) for version in (8, 9) for index in ("column", "partition")],
+)
 @pytest.mark.parametrize("change", SKIPPING)
 @pytest.mark.sample(1)
-def test_java_skips_no_file_by_a_former_column(cowl, releases, release, version, change):
+def test_java_skips_no_file_by_a_former_column(cowl, releases, release, version, index, change):
     java, (edits, conditions) = releases(release), SKIPPING[change]
     table = f"""CREATE TABLE t (id INT, a INT, b INT, c INT, p INT) USING hudi PARTITIONED BY (p)
         LOCATION 't' TBLPROPERTIES (primaryKey = 'id', 'hoodie.write.table.version' = '{version}',
-        'hoodie.metadata.index.column.stats.enable' = 'true');
+        'hoodie.metadata.index.{index}.stats.enable' = 'true');
         INSERT INTO t VALUES (1, 1, 10, 9, 1), (2, 2, 20, 30, 2), (3, 1, 10, 10, 1);"""
-    if change == "widened":
-        cowl.sql(table)
-        types = dict.fromkeys(edits[0], pa.int32()) | {"a": pa.int64(), "b": pa.float64()}
-        cowl.write(pa.Table.from_pylist(edits, pa.schema(types)))
-    else:
-        cowl.sql(table + "".join(f"ALTER TABLE t {edit};" for edit in edits))
-    assert (cowl.table / ".hoodie/metadata/column_stats").is_dir()
+    cowl.sql(table + "".join(f"ALTER TABLE t {edit};" for edit in edits if isinstance(edit, str)))
+    if rows := [edit for edit in edits if isinstance(edit, dict)]:
+        wider = {"a": pa.int64(), "b": pa.float64()} if change == "widened" else {}
+        types = dict.fromkeys(rows[0], pa.int32()) | wider
+        cowl.write(pa.Table.from_pylist(rows, pa.schema(types)))
+    assert (cowl.table / f".hoodie/metadata/{index}_stats").is_dir()
     options = BY_IDS | {"hoodie.enable.data.skipping": "true", "hoodie.metadata.enable": "true"}
-    for condition, wanted in conditions.items():
-        query = f"SELECT id FROM t WHERE {condition} ORDER BY id"
-        assert java.query(cowl.table, query, options) == [[one] for one in wanted], condition
+    [[first]] = java.query(cowl.table, "SELECT min(_hoodie_commit_time) FROM t", BY_IDS)
+    # A partition's statistics have one type, and Java fails if its column had another then.
+    at_first = {} if index == "partition" and change in ("retyped", "widened") else AT_FIRST
+    for when, asked in (({}, conditions), ({"as.of.instant": first}, at_first)):
+        for condition, wanted in asked.items():
+            query = f"SELECT id FROM t WHERE {condition} ORDER BY id"
+            found = java.query(cowl.table, query, options | when)
+            assert found == [[one] for one in wanted], (condition, when)
     assert cowl.verb("check") == []
