@@ -97,6 +97,12 @@ Json EntryOf(const StoredCheckpoint& stored) {
           {"places", std::move(places)}};
 }
 
+Json EntryOf(const std::vector<SourceName>& sources) {
+  Json places = Json::array();
+  for (const auto& [schema, name] : sources) places.push_back(Json::array({schema, name, Json()}));
+  return {{"places", std::move(places)}};
+}
+
 Result<StoredCheckpoint> ReadStoredCheckpoint(const std::string& text, const Json& entry) {
   ARROW_ASSIGN_OR_RAISE(const Json json, ParseStored(text, "the mirror's position"));
   ARROW_ASSIGN_OR_RAISE(TableCheckpoint checkpoint, TableCheckpoint::FromJson(json));

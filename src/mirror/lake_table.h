@@ -44,6 +44,8 @@ TableOptions OptionsForNew(const MirrorConfig& mirror, const Rule& rule,
 /// A table's entry in the mirror's checkpoint: log positions that hold for as long as its last
 /// commit's checkpoint stays what it is.
 Json EntryOf(const StoredCheckpoint& stored);
+/// The entry of a table whose first snapshot has begun names its sources, with no positions.
+Json EntryOf(const std::vector<SourceName>& sources);
 /// Reads a commit's checkpoint, with the entry's positions if those still hold.
 Result<StoredCheckpoint> ReadStoredCheckpoint(const std::string& text, const Json& entry);
 std::vector<SourceName> SourcesOfEntry(const Json& entry);

@@ -90,7 +90,7 @@ class MirrorPolicy : public CapturePolicy {
       if (table.stored().positions.empty()) {
         // After a kill, only an entry leads to a table whose source has been dropped meanwhile.
         if (table.state() == TableState::kSnapshot)
-          is_written_ &= !entries_.emplace(name, Json::object()).second;
+          is_written_ &= !entries_.emplace(name, EntryOf(table.listed())).second;
         if (table.state() == TableState::kGone) is_written_ &= entries_.erase(name) == 0;
         continue;
       }

@@ -231,6 +231,17 @@ def test_drop_retires_the_slot_and_keeps_the_data(db, mirror):
 
 
 @on_postgres
+def test_drop_unpublishes_a_table_straight_after_its_first_snapshot(db, mirror):
+    make_table(db, "a")
+    make_table(db, "b")
+    job = mirror.start().ready()
+    mirror.comes_to_equal("a", "b")
+    job.kill()
+    mirror.command("mirror drop", "--tables=b")
+    assert db.run("SELECT tablename FROM pg_publication_tables") == [["a"]]
+
+
+@on_postgres
 def test_a_table_that_has_lost_a_file_is_read_again(db, mirror):
     make_table(db, "a")
     mirror.drain()
