@@ -82,6 +82,7 @@ QUERIES = {
     "temporal": TEMPORAL.format(""),
     "left-temporal": TEMPORAL.format("LEFT"),
     "temporal-deletes": TEMPORAL.format("LEFT").replace("rates", "logged"),
+    "temporal-deletes-by-text": TEMPORAL.format("LEFT").replace("rates", "spelled"),
     "temporal-deletes-filtered": TEMPORAL.format("").replace("rates", "logged") + " AND r.v > 3",
     # Flink's aggregates lose rows unless the offset is a multiple of the step (FLINK-36664).
     "tumble-offset": "SELECT id, k, window_start, window_end FROM "
@@ -89,6 +90,9 @@ QUERIES = {
     "cumulate-offset": TOTALS.format(CUMULATE.replace(seconds(6), f"{seconds(6)}, {seconds(2)}")),
 }
 LOGGED = """id INT, k INT, v INT, ts TIMESTAMP(3) METADATA FROM 'value.source.timestamp' VIRTUAL,
+    PRIMARY KEY (k) NOT ENFORCED, WATERMARK FOR ts AS ts - INTERVAL '2' SECOND"""
+# The texts do not sort as their times do.
+SPELLED = """id INT, k INT, v INT, said STRING, ts AS TO_TIMESTAMP(said, 'ss.SSS mm HH dd/MM/yyyy'),
     PRIMARY KEY (k) NOT ENFORCED, WATERMARK FOR ts AS ts - INTERVAL '2' SECOND"""
 RATES = """CREATE VIEW rates AS SELECT id, k, v, ts FROM (SELECT *, ROW_NUMBER() OVER
     (PARTITION BY k ORDER BY ts DESC) AS n FROM g) WHERE n = 1;"""
@@ -118,12 +122,14 @@ def logged_changes(choices):
         millis += 500 * choices.randint(1, 6)
         key = choices.randrange(3)
         before = rows.pop(key, None)
+        time = datetime.fromtimestamp(millis / 1000, timezone.utc)
+        said = {"said": f"{time:%S}.{millis % 1000:03} {time:%M %H %d/%m/%Y}"}
         if before is None or choices.random() < 0.5:
-            rows[key] = {"id": number, "k": key, "v": choices.randrange(10)}
+            rows[key] = {"id": number, "k": key, "v": choices.randrange(10), **said}
         operation = "c" if before is None else "u" if key in rows else "d"
         yield {
             "op": operation,
-            "before": before,
+            "before": before | said if operation == "d" else before,
             "after": rows.get(key),
             "source": {"ts_ms": millis},
         }
@@ -139,7 +145,8 @@ def judged(kafka, tmp_path_factory):
         script += topic.table(COLUMNS, OPTIONS, name)
     topic = Topic(kafka)
     topic.send(*logged_changes(choices))
-    script += topic.table(LOGGED, OPTIONS | {"format": "debezium-json"}, "logged")
+    for name, columns in {"logged": LOGGED, "spelled": SPELLED}.items():
+        script += topic.table(columns, OPTIONS | {"format": "debezium-json"}, name)
     with closing(FlinkJudge(tmp_path_factory.mktemp("flink"), "UTC", "streaming")) as flink:
         for statement in (script + RATES).split(";")[:-1]:
             flink.run(statement)

@@ -142,6 +142,33 @@ def test_windows_wait_for_every_partition_and_count_late_rows(cowl, kafka, job):
     running.stop()
 
 
+@pytest.mark.parametrize("stand_in", [None, "", "soon", "1970-01-01 00:00:00"])
+def test_a_delete_goes_by_its_own_time_if_it_has_one(cowl, kafka, stand_in):
+    probes, prices = Topic(kafka), Topic(kafka)
+    script = probes.table(TIMED, name="o") + prices.table(
+        """k INT PRIMARY KEY NOT ENFORCED, said STRING, ts AS CAST(said AS TIMESTAMP(3)),
+        WATERMARK FOR ts AS ts - INTERVAL '1' SECOND""",
+        {"format": "debezium-json"},
+        "p",
+    )
+    script += sink(cowl, COUNTS)
+    script += """INSERT INTO t SELECT CAST(SECOND(o.ts) AS INT), p.k
+        FROM o LEFT JOIN p FOR SYSTEM_TIME AS OF o.ts ON o.k = p.k"""
+    prices.send(
+        {"op": "c", "after": {"k": 0, "said": "2026-01-01 00:00:01"}},
+        {"op": "c", "after": {"k": 1, "said": "2026-01-01 00:00:05"}},
+        {"op": "c", "after": {"k": 2, "said": "2026-01-01 00:00:10"}},
+        {"op": "d", "before": {"k": 1, "said": stand_in}},
+        {"op": "d", "before": {"k": 0, "said": "2026-01-01 00:00:20"}},
+        {"op": "d", "before": {"k": 2, "said": "2026-01-01 00:00:30"}},
+    )
+    [early, late] = [row | {"k": 1} for row in at(8, 12)]
+    probes.send(early, late, *at(19, 20, 40))
+    drain(cowl, script)
+    # Only the deletes bring the watermark past second 9, and the last row still waits.
+    assert cowl.rows() == [[8, 1], [12, None], [19, 0], [20, None]]
+
+
 def test_a_window_of_processing_time_closes_with_no_more_rows(cowl, kafka, job):
     topic = Topic(kafka)
     topic.send(*keys(1, 1, 2))

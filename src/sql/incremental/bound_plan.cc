@@ -122,22 +122,25 @@ void BoundPlan::Prepare(Plan& step) {
 void BoundPlan::NoteWatermark(Plan& projection, duckdb::vector<BoundPtr>& mark) {
   BoundPtr watermark = std::exchange(mark.at(2), duckdb::make_uniq<duckdb::BoundConstantExpression>(
                                                      duckdb::Value(mark[2]->return_type)));
+  BoundPtr time = mark[1]->Copy();
   Plan* step = projection.children[0].get();
   for (; step->type == StepType::LOGICAL_PROJECTION; step = step->children[0].get()) {
-    duckdb::ExpressionIterator::VisitExpressionClassMutable(
-        watermark, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
-          column = step->expressions[column->Cast<duckdb::BoundColumnRefExpression>()
-                                         .binding.column_index]
-                       ->Copy();
-        });
+    for (BoundPtr* expression : {&time, &watermark}) {
+      duckdb::ExpressionIterator::VisitExpressionClassMutable(
+          *expression, ExpressionClass::BOUND_COLUMN_REF, [&](BoundPtr& column) {
+            const auto& binding = column->Cast<duckdb::BoundColumnRefExpression>().binding;
+            column = step->expressions[binding.column_index]->Copy();
+          });
+    }
   }
   if (IsStream(*step))
-    watermarks_[step->Cast<duckdb::LogicalGet>().table_index] = std::move(watermark);
+    event_times_[step->Cast<duckdb::LogicalGet>().table_index] = {std::move(time),
+                                                                  std::move(watermark)};
 }
 
-const duckdb::Expression* BoundPlan::WatermarkOf(const Plan& scan) const {
-  const auto found = watermarks_.find(scan.Cast<duckdb::LogicalGet>().table_index);
-  return found != watermarks_.end() ? found->second.get() : nullptr;
+const BoundPlan::EventTime* BoundPlan::EventTimeOf(const Plan& scan) const {
+  const auto found = event_times_.find(scan.Cast<duckdb::LogicalGet>().table_index);
+  return found != event_times_.end() ? &found->second : nullptr;
 }
 
 void BoundPlan::Index(PlanPtr& step, Plan* delim_join, std::vector<PlanPtr*> named) {

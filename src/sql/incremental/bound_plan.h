@@ -27,8 +27,13 @@ class BoundPlan {
   bool IsStreaming(const Plan& step, const Plan* join = nullptr) const;
   /// The WITH query that a reference reads, or the join whose left side a DELIM_GET copies.
   Plan& SourceOf(const Plan& step) const { return *sources_.at(&step); }
-  /// The expression of a stream's watermark over its scan's columns, or null.
-  const duckdb::Expression* WatermarkOf(const Plan& scan) const;
+  /// What WATERMARK FOR declares, as expressions over the columns of a stream's scan.
+  struct EventTime {
+    BoundPtr time;
+    BoundPtr watermark;
+  };
+  /// Null if the stream has none.
+  const EventTime* EventTimeOf(const Plan& scan) const;
 
   /// Takes a step out. `change` may rework it, and the WITH queries that it can read are put around
   /// what that returns.
@@ -44,7 +49,7 @@ class BoundPlan {
   /// Each step, and the WITH clauses that it is within.
   std::vector<std::pair<PlanPtr*, std::vector<PlanPtr*>>> steps_;
   std::map<const Plan*, Plan*> sources_;
-  std::map<duckdb::idx_t, BoundPtr> watermarks_;
+  std::map<duckdb::idx_t, EventTime> event_times_;
 };
 
 bool IsStream(const Plan& step);

@@ -1,12 +1,29 @@
 #include "sql/incremental/input_rows.h"
 
 #include <arrow/type.h>
+#include <duckdb/execution/expression_executor.hpp>
+#include <duckdb/planner/expression/bound_operator_expression.hpp>
 #include <duckdb/planner/expression/bound_reference_expression.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
 
 #include "base/columns.h"
 
 namespace cowl::incremental {
+
+std::vector<int64_t> TimesOfDeletes(duckdb::ClientContext& client, const duckdb::Expression& time,
+                                    Chunk& rows) {
+  duckdb::BoundOperatorExpression tried(duckdb::ExpressionType::OPERATOR_TRY, Type::BIGINT);
+  tried.children.push_back(time.Copy());
+  duckdb::Vector values(Type::BIGINT);
+  duckdb::ExpressionExecutor(client, tried).ExecuteExpression(rows, values);
+  values.Flatten(rows.size());
+  std::vector<int64_t> times(rows.size(), kNoTime);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (!duckdb::FlatVector::IsNull(values, row))
+      times[row] = duckdb::FlatVector::GetData<int64_t>(values)[row];
+  }
+  return times;
+}
 
 InputRows::InputRows(Flow& flow, Types columns, SourceTraits given)
     : StatefulOperator(flow, std::move(columns), Timing::kNone),
@@ -33,16 +50,6 @@ std::set<int> InputRows::TimeColumns() const {
         if (column.index < types.size()) columns.insert(static_cast<int>(column.index));
       });
   return columns;
-}
-
-// A text is left out, since nothing has checked that a delete's is a time.
-std::vector<size_t> InputRows::PlacesOfVersionTimes() const {
-  std::vector<size_t> places;
-  for (const int column : versions != nullptr ? TimeColumns() : std::set<int>()) {
-    if (needed.contains(column) && (types[column].IsTemporal() || types[column].IsNumeric()))
-      places.push_back(std::distance(needed.begin(), needed.find(column)));
-  }
-  return places;
 }
 
 void InputRows::Widen(Chunk& rows, Chunk& out) const {
@@ -96,22 +103,22 @@ void InputRows::Take(Chunk& held) {
   const int64_t* kinds = NumbersOf(held, width + kHeldKind);
   duckdb::Vector& identities = held.data[width + kHeldIdentity];
   identities.Flatten(held.size());
-  const std::vector<size_t> time_places = PlacesOfVersionTimes();
+  std::vector<int64_t> own_times(held.size(), kNoTime);
+  if (version_time) {
+    Chunk wide;
+    Widen(rows, wide);
+    own_times = TimesOfDeletes(client(), *version_time, wide);
+  }
   for (size_t row = 0; row < held.size(); ++row) {
     const duckdb::string_t& bytes = duckdb::FlatVector::GetData<duckdb::string_t>(identities)[row];
     std::string key = KeyOf({bytes.GetData(), bytes.GetSize()});
     auto found = places_.find(key);
     if (found == places_.end())
       found = places_.emplace(keys_.emplace_back(std::move(key)), places_.size()).first;
-    Change& change =
-        changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]), marks[row]);
+    Change& change = changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]),
+                                           marks[row], own_times[row]);
     AppendFixed(arrival[row], change.row);
-    if (IsRetraction(change.kind)) {
-      for (const size_t place : time_places)
-        change.times.emplace_back(place, rows.GetValue(place, row));
-    } else {
-      encoder.Values(0, width, row, change.row);
-    }
+    if (!IsRetraction(change.kind)) encoder.Values(0, width, row, change.row);
     change_bytes_ += std::ssize(change.row) + static_cast<int64_t>(3 * sizeof(Change));
   }
 }
@@ -156,9 +163,8 @@ void InputRows::Apply(const Change& change, std::string& value, RowBuilder& out,
     if (adds && old.substr(kFixedBytes) == values) return;
     out.Values(old.substr(kFixedBytes)).End(ReadFixed(old), -1, change.mark);
     if (!adds && versions != nullptr) {
-      new_versions.Values(old.substr(kFixedBytes));
-      for (const auto& [place, time] : change.times) new_versions.Raise(place, time);
-      new_versions.End(ReadFixed(change.row), -1, change.mark);
+      const int64_t last = change.time > change.mark ? change.time - 1 : change.mark;
+      new_versions.Values(old.substr(kFixedBytes)).End(ReadFixed(change.row), -1, last);
     }
     value.erase(0, value.size() - in.remaining());
   } else if (!adds && !has_key) {

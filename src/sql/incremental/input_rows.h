@@ -5,6 +5,11 @@
 
 namespace cowl::incremental {
 
+/// Evaluates a time in microseconds. A delete may lack a column or hold a stand-in for it, so a
+/// time that is null or cannot be made is kNoTime.
+std::vector<int64_t> TimesOfDeletes(duckdb::ClientContext& client, const duckdb::Expression& time,
+                                    Chunk& rows);
+
 /// Where a stream's rows enter a query. If the stream has updates and deletes, it keeps each row by
 /// its identity, and so retracts exactly what it gave.
 class InputRows : public StatefulOperator {
@@ -47,9 +52,11 @@ class InputRows : public StatefulOperator {
   Watermark watermark;
   /// That of the last row that it has taken.
   int64_t last_mark = kNoTime;
-  /// If set, it is given each new row, and each deleted one with the delete's arrival and, if that
-  /// is later, its event time.
+  /// If set, it is given each new row, and each deleted one with the delete's arrival. That row's
+  /// mark is the last time of its version: the watermark, or just before the delete's own time.
   Operator* versions = nullptr;
+  /// The event time of a row that `versions` is given, over all the stream's columns, or null.
+  BoundPtr version_time;
 
  private:
   void Gather(int, Chunk&) override {}
@@ -65,12 +72,11 @@ class InputRows : public StatefulOperator {
     size_t identity;
     RowKind kind;
     int64_t mark;
+    /// Its own event time, if `version_time` gives one.
+    int64_t time = kNoTime;
     /// Its arrival and its values.
     std::string row;
-    /// For `versions`: a delete's own times, by their places among the needed columns.
-    std::vector<std::pair<size_t, duckdb::Value>> times;
   };
-  std::vector<size_t> PlacesOfVersionTimes() const;
   void Apply(const Change& change, std::string& value, RowBuilder& out, RowBuilder& new_versions);
 
   const std::string table_ = AddTable();

@@ -206,8 +206,7 @@ class TemporalJoiner : public StatefulOperator {
         probes_.Count(key, group_size, 0, weights[row]);
         continue;
       }
-      // A delete may have its row's old time. A retraction must find the version that its row
-      // found.
+      // A delete has its row's old time. A retraction must find the version that its row found.
       if (weights[row] < 0) time = std::max(time, marks[row] + 1);
       if (takes_retractions_) time = std::max(time, gate_.frontier() + 1);
       AppendFixed(~time, key);

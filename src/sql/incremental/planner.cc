@@ -110,8 +110,13 @@ Relation Planner::ConvertStream(duckdb::LogicalGet& scan, const Request& request
     input->needed.insert(static_cast<int>(column));
     outputs.emplace_back(binding, rows.Column(binding));
   }
-  if (const duckdb::Expression* watermark = bound_.WatermarkOf(scan))
-    watermarks_[input] = Resolve(rows, Sql("epoch_us($1)", watermark->Copy()), /*is_top=*/true);
+  if (const BoundPlan::EventTime* declared = bound_.EventTimeOf(scan)) {
+    const auto micros = [&](const BoundPtr& time) {
+      return Resolve(rows, Sql("epoch_us($1)", time->Copy()), /*is_top=*/true);
+    };
+    watermarks_[input] = micros(declared->watermark);
+    if (request.gives_versions) input->version_time = micros(declared->time);
+  }
   if (traits.has_changes && input->has_key) {
     rows.unique.emplace();
     for (const int column : input->identity) rows.unique->push_back(rows.columns[column]);

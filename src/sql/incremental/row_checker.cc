@@ -3,7 +3,6 @@
 #include <arrow/api.h>
 #include <duckdb/execution/expression_executor.hpp>
 
-#include "base/gather.h"
 #include "sql/engine/scan_function.h"
 #include "sql/incremental/row_maps.h"
 
@@ -49,18 +48,15 @@ RowChecker::RowChecker(const InputRows& input, std::unique_ptr<duckdb::Connectio
 Result<std::vector<int64_t>> RowChecker::Check(const Changes& changes, int64_t arrival) {
   std::vector<int64_t> all(changes.rows->num_rows(), kNoTime);
   RowRuns added;
+  RowRuns deleted;
   for (int32_t row = 0; !columns_.empty() && row < all.size(); ++row) {
     if (!IsRetraction(changes.kinds[row])) AddRow(added, 0, row);
+    if (changes.kinds[row] == RowKind::kDelete && input_.watermark_expression)
+      AddRow(deleted, 0, row);
   }
-  if (added.empty()) return all;
-  ARROW_ASSIGN_OR_RAISE(BatchPtr rows, changes.rows->SelectColumns(columns_));
-  ARROW_ASSIGN_OR_RAISE(rows, Gather(rows, added));
-  std::vector<int64_t> watermarks;
-  const Status status = CatchingDuckDb([&] {
-    VisitAsChunks(*connection_->context, rows,
-                  [&](Chunk& chunk) { CheckChunk(chunk, arrival, watermarks); });
-    return Status::OK();
-  });
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, changes.rows->SelectColumns(columns_));
+  Status status = CheckRuns(rows, added, /*are_deleted=*/false, arrival, all);
+  if (status.ok()) status = CheckRuns(rows, deleted, /*are_deleted=*/true, arrival, all);
   if (input_.traits.is_log && IsRowFault(status)) {
     return Status::Invalid(
         "the query fails on this row, for a cause that is withheld as it may quote a value that "
@@ -68,15 +64,30 @@ Result<std::vector<int64_t>> RowChecker::Check(const Changes& changes, int64_t a
         "the row");
   }
   ARROW_RETURN_NOT_OK(status);
-  auto next = watermarks.begin();
-  for (const RowRun& run : watermarks.empty() ? RowRuns() : added) {
-    std::copy_n(next, run.count, all.begin() + run.row);
-    next += run.count;
-  }
   return all;
 }
 
-void RowChecker::CheckChunk(Chunk& rows, int64_t arrival, std::vector<int64_t>& watermarks) {
+Status RowChecker::CheckRuns(const BatchPtr& rows, const RowRuns& runs, bool are_deleted,
+                             int64_t arrival, std::vector<int64_t>& all) {
+  if (runs.empty()) return Status::OK();
+  ARROW_ASSIGN_OR_RAISE(const BatchPtr chosen, Gather(rows, runs));
+  std::vector<int64_t> watermarks;
+  ARROW_RETURN_NOT_OK(CatchingDuckDb([&] {
+    VisitAsChunks(*connection_->context, chosen, [&](Chunk& chunk) {
+      std::ranges::copy(CheckChunk(chunk, are_deleted, arrival), std::back_inserter(watermarks));
+    });
+    return Status::OK();
+  }));
+  if (watermarks.empty()) return Status::OK();
+  auto next = watermarks.begin();
+  for (const RowRun& run : runs) {
+    std::copy_n(next, run.count, all.begin() + run.row);
+    next += run.count;
+  }
+  return Status::OK();
+}
+
+std::vector<int64_t> RowChecker::CheckChunk(Chunk& rows, bool are_deleted, int64_t arrival) {
   const size_t width = input_.types.size();
   Chunk wide;
   wide.InitializeEmpty(WithTrailers(input_.types));
@@ -86,8 +97,9 @@ void RowChecker::CheckChunk(Chunk& rows, int64_t arrival, std::vector<int64_t>& 
   wide.data[width + kWeight].Reference(duckdb::Value::BIGINT(1));
   wide.data[width + kMark].Reference(duckdb::Value::BIGINT(kNoTime));
   wide.SetCardinality(rows);
+  if (are_deleted) return TimesOfDeletes(*connection_->context, *input_.watermark_expression, wide);
   MapBelow(input_, wide);
-  if (!input_.watermark_expression) return;
+  if (!input_.watermark_expression) return {};
   duckdb::Vector times(Type::BIGINT);
   duckdb::ExpressionExecutor(*connection_->context, *input_.watermark_expression)
       .ExecuteExpression(wide, times);
@@ -95,7 +107,7 @@ void RowChecker::CheckChunk(Chunk& rows, int64_t arrival, std::vector<int64_t>& 
   if (!duckdb::FlatVector::Validity(times).CheckAllValid(wide.size()))
     ThrowIfError(Status::Invalid("the time of its WATERMARK is null"));
   const auto* values = duckdb::FlatVector::GetData<int64_t>(times);
-  watermarks.insert(watermarks.end(), values, values + wide.size());
+  return {values, values + wide.size()};
 }
 
 void RowChecker::MapBelow(const Operator& step, Chunk& rows) {

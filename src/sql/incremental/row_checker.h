@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/gather.h"
 #include "sql/incremental/input_rows.h"
 
 namespace cowl::incremental {
@@ -18,7 +19,10 @@ class RowChecker {
   Result<std::vector<int64_t>> Check(const Changes& changes, int64_t arrival);
 
  private:
-  void CheckChunk(Chunk& rows, int64_t arrival, std::vector<int64_t>& watermarks);
+  /// Puts the watermarks of the runs' rows at their places in `all`.
+  Status CheckRuns(const BatchPtr& rows, const RowRuns& runs, bool are_deleted, int64_t arrival,
+                   std::vector<int64_t>& all);
+  std::vector<int64_t> CheckChunk(Chunk& rows, bool are_deleted, int64_t arrival);
   void MapBelow(const Operator& step, Chunk& rows);
 
   const InputRows& input_;

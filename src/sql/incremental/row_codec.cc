@@ -339,11 +339,6 @@ RowBuilder& RowBuilder::Bytes(std::string_view bytes) {
   return *this;
 }
 
-void RowBuilder::Raise(size_t column, const duckdb::Value& value) {
-  const duckdb::Value given = rows_.data[column].GetValue(row_);
-  if (!value.IsNull() && (given.IsNull() || value > given)) rows_.SetValue(column, row_, value);
-}
-
 void RowBuilder::End(int64_t arrival, int64_t weight, int64_t mark) {
   for (const int64_t number : {arrival, weight, mark}) SetCell(rows_.data[column_++], row_, number);
   column_ = 0;

@@ -86,8 +86,6 @@ class RowBuilder {
   RowBuilder& Nulls(size_t count);
   RowBuilder& Integer(int64_t value);
   RowBuilder& Bytes(std::string_view bytes);
-  /// Raises a column that the row has been given to that value, unless the value is null.
-  void Raise(size_t column, const duckdb::Value& value);
   void End(int64_t arrival, int64_t weight, int64_t mark = kNoTime);
   /// Takes a row's arrival and then its values, as operators store them.
   void Stored(std::string_view row, int64_t weight) {
