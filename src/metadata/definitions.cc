@@ -53,7 +53,8 @@ int IndexDefinitions::StatsVersion() const {
 
 arrow::FieldVector IndexDefinitions::StatsColumns(const TableSchema& schema) const {
   constexpr int kUsualColumns = 32;
-  // Hudi 0.x expects those of every column, and its time travel goes by the columns of that time.
+  // Hudi 0.x takes statistics of all columns or of none. Its time travel looks them up by a
+  // column's name of that time, so after a rename, a drop or a new type it must be given none.
   if (table_version_ < 8 && !former_names_.empty()) return {};
   const Json& named = Member(Member(definitions_, kColumnStatsIndex), "sourceFields");
   const int version = StatsVersion();
@@ -62,7 +63,7 @@ arrow::FieldVector IndexDefinitions::StatsColumns(const TableSchema& schema) con
   for (const FieldPtr& column : schema.full->fields()) {
     const std::string& name = column->name();
     if (!ColumnRange::Takes(*column->type(), version)) {
-      // Hudi 0.x expects those of every decimal, so no file can have any.
+      // Hudi 0.x would miss this decimal's statistics, so it is given none at all.
       if (table_version_ < 8 && arrow::is_decimal(column->type()->id())) return {};
       continue;
     }

@@ -97,7 +97,7 @@ void ScaleInterval(NativeRow& row) {
 int64_t Midnight(int64_t wall) { return wall - FloorModulo(wall, kMicrosPerDay); }
 
 // Java goes as far as the last whole day, and counts the months whose day has come again by then.
-// A month weighs 32, which is more than any days, so the division drops only a part of a month.
+// Each month counts as 32 days, more than any has, so dividing by 32 drops an unfinished month.
 int64_t JavasMonthsBetween(int64_t start, int64_t end) {
   const absl::CivilDay first(CivilOf(start));
   const absl::CivilDay last = first + static_cast<int64_t>((__int128{end} - start) / kMicrosPerDay);
