@@ -76,6 +76,8 @@ def test_kills_and_a_resync(db, mirror, cowl, kills):
             if kill % 3:
                 job.ready()
             if kill == kills // 2:
+                # A resync that comes first takes the lock, and the mirror is then refused.
+                job.ready()
                 mirror.command("mirror resync", "--tables=t1,t2")
             time.sleep(pauses.uniform(0, 1.2))
             assert job.process.poll() is None, job.log()
