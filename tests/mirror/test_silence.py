@@ -80,6 +80,18 @@ def test_silent_storage_shows_as_lag_and_a_signal_ends_the_wait(db, mirror, lake
     mirror.equals("a")
 
 
+@on("mysql-9")
+def test_no_query_has_the_alias_that_a_stopping_server_calls_a_syntax_error(db, mirror, request):
+    db.run("CREATE TABLE a (id NVARCHAR(9) PRIMARY KEY)", "INSERT INTO a VALUES ('é'), ('z')")
+    request.addfinalizer(lambda: db.run("SET GLOBAL general_log = OFF"))
+    db.run("SET GLOBAL log_output = 'TABLE', GLOBAL general_log = ON")
+    mirror.drain()
+    assert sorted(mirror.rows("a")) == [["z"], ["é"]]
+    queries = b" ".join(query for [query] in db.run("SELECT argument FROM mysql.general_log"))
+    introducers = set(re.findall(rb"\b_(\w+) X'", queries))
+    assert b"utf8mb3" in introducers and b"utf8" not in introducers
+
+
 @on("postgres")
 def test_a_standby_is_promoted_under_the_mirror(db, cowl, job):
     make_table(db, "a")
