@@ -103,8 +103,9 @@ void InputRows::Take(Chunk& held) {
   const int64_t* kinds = NumbersOf(held, width + kHeldKind);
   duckdb::Vector& identities = held.data[width + kHeldIdentity];
   identities.Flatten(held.size());
-  std::vector<int64_t> own_times(held.size(), kNoTime);
-  if (version_time) {
+  const auto is_retraction = [](int64_t kind) { return IsRetraction(static_cast<RowKind>(kind)); };
+  std::vector<int64_t> own_times;
+  if (version_time && std::any_of(kinds, kinds + held.size(), is_retraction)) {
     Chunk wide;
     Widen(rows, wide);
     own_times = TimesOfDeletes(client(), *version_time, wide);
@@ -115,8 +116,9 @@ void InputRows::Take(Chunk& held) {
     auto found = places_.find(key);
     if (found == places_.end())
       found = places_.emplace(keys_.emplace_back(std::move(key)), places_.size()).first;
-    Change& change = changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]),
-                                           marks[row], own_times[row]);
+    Change& change =
+        changes_.emplace_back(found->second, static_cast<RowKind>(kinds[row]), marks[row],
+                              own_times.empty() ? kNoTime : own_times[row]);
     AppendFixed(arrival[row], change.row);
     if (!IsRetraction(change.kind)) encoder.Values(0, width, row, change.row);
     change_bytes_ += std::ssize(change.row) + static_cast<int64_t>(3 * sizeof(Change));

@@ -54,6 +54,7 @@ Result<std::vector<int64_t>> RowChecker::Check(const Changes& changes, int64_t a
     if (changes.kinds[row] == RowKind::kDelete && input_.watermark_expression)
       AddRow(deleted, 0, row);
   }
+  if (added.empty() && deleted.empty()) return all;
   ARROW_ASSIGN_OR_RAISE(const BatchPtr rows, changes.rows->SelectColumns(columns_));
   Status status = CheckRuns(rows, added, /*are_deleted=*/false, arrival, all);
   if (status.ok()) status = CheckRuns(rows, deleted, /*are_deleted=*/true, arrival, all);
