@@ -184,7 +184,7 @@ std::string QuoteName(std::string_view name) {
 }
 
 std::string QuoteBytes(std::string_view bytes, std::string_view charset) {
-  // MySQL 9 calls the alias a syntax error while it shuts down, and a job does not retry those.
+  // MySQL 9 calls `_utf8` a syntax error while it shuts down, and a job does not retry those.
   if (charset == "utf8") charset = "utf8mb3";
   return absl::StrCat("_", charset, " X'", absl::BytesToHexString(bytes), "'");
 }
