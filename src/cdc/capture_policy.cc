@@ -18,6 +18,26 @@ bool SourceSchemas::HasSameTables(const SourceSchemas& other) const {
   });
 }
 
+bool SourceSchemas::AwaitDdl(const Database& database, const AwaitedSources& passed,
+                             TableCheckpoint& checkpoint) {
+  bool awaits = false;
+  for (auto& [name, source] : checkpoint.sources) {
+    const auto described = sources.find(name);
+    if (described == sources.end() || !source.position) continue;
+    // A snapshot cannot go on in a table that is known to be another.
+    if (!source.is_loaded && source.unlogged.lost_rows) continue;
+    Json& fingerprint = described->second.fingerprint;
+    if (!database.Compare(source.fingerprint, fingerprint).awaits_ddl) continue;
+    if (source.unlogged.is_altered) {
+      source.fingerprint = fingerprint;
+    } else if (!passed.contains(name) || passed.at(name) != fingerprint) {
+      fingerprint = source.fingerprint;
+      awaits = true;
+    }
+  }
+  return awaits;
+}
+
 Status AddCommit(Committer& committer, const TablePolicy& policy, RowPipeline& pipeline,
                  TableCheckpoint next, StoredCheckpoint& stored,
                  std::function<Status(const Result<CommitResult>&)> on_done) {

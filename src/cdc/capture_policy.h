@@ -37,11 +37,19 @@ struct CaptureOptions {
   bool drain_audits = false;
 };
 
+/// The sources that have another identity, with its fingerprint, and those that are gone, with
+/// null. The log that has yet to be read may explain the first, and have rows of the second.
+using AwaitedSources = std::map<SourceName, Json>;
+
 /// One table's sources as they are now.
 struct SourceSchemas {
   /// The sources must be in the database's last listing.
   static Result<SourceSchemas> Describe(Database& database, const std::vector<SourceName>& sources);
   bool HasSameTables(const SourceSchemas& other) const;
+  /// Makes these fingerprints and the checkpoint's agree where DDL may explain a new identity,
+  /// unless the log has passed that one. Returns whether the log has yet to show such DDL.
+  bool AwaitDdl(const Database& database, const AwaitedSources& passed,
+                TableCheckpoint& checkpoint);
 
   TableDescriptions sources;
   /// The log has been read up to where it ended when a source was found to be gone, or when a

@@ -113,52 +113,50 @@ bool CapturedTable::CanBeReadAgain() const {
   return purged.ok() && purged->empty();
 }
 
+bool CapturedTable::IsPastRecheck() const {
+  return recheck_at_ != 0 && (reached_ >= recheck_at_ || IsLostPosition(error_));
+}
+
 bool CapturedTable::IsCaughtUp() const {
   const auto is_left_out = [this](const SourceName& source) { return !policy_->HasSource(source); };
-  return recheck_at_ != 0 && (reached_ >= recheck_at_ || IsLostPosition(error_) ||
-                              std::ranges::any_of(stored_.checkpoint.SourceNames(), is_left_out));
+  return IsPastRecheck() ||
+         (recheck_at_ != 0 && std::ranges::any_of(stored_.checkpoint.SourceNames(), is_left_out));
+}
+
+AwaitedSources CapturedTable::PassedSources() const {
+  return IsPastRecheck() ? awaited_ : AwaitedSources();
 }
 
 void CapturedTable::Compare(std::vector<SourceName> sources, const Listing& listing, uint64_t end) {
   listed_ = std::move(sources);
   if (state_ == TableState::kPaused || state_ == TableState::kSnapshot) return;
   const auto& known = stored_.checkpoint.sources;
-  size_t present = 0;
+  AwaitedSources awaited;
+  for (const SourceName& name : std::views::keys(known)) awaited[name];
   bool differs = false;
-  bool awaits_ddl = false;
   for (const SourceName& name : listed_) {
     const auto found = known.find(name);
-    present += found != known.end() ? 1 : 0;
     const Json& fingerprint = listing.at(name).fingerprint;
+    awaited.erase(name);
     if (found != known.end() && found->second.fingerprint == fingerprint) continue;
-    const bool awaits = found != known.end() &&
-                        database_.Compare(found->second.fingerprint, fingerprint).awaits_ddl;
-    (awaits ? awaits_ddl : differs) = true;
+    if (found != known.end() &&
+        database_.Compare(found->second.fingerprint, fingerprint).awaits_ddl) {
+      awaited[name] = fingerprint;
+    } else {
+      differs = true;
+    }
   }
-  // A source that is gone may still have changes in the log.
-  if (present == known.size() && !is_provisional_ && !awaits_ddl) {
+  // The log up to an earlier listing cannot explain what only this one shows.
+  const bool has_more = std::ranges::any_of(awaited, [this](const auto& one) {
+    return !awaited_.contains(one.first) || awaited_.at(one.first) != one.second;
+  });
+  awaited_ = std::move(awaited);
+  if (awaited_.empty() && !is_provisional_) {
     recheck_at_ = 0;
-  } else if (recheck_at_ == 0) {
+  } else if (recheck_at_ == 0 || has_more) {
     recheck_at_ = end;
   }
   if (state_ != TableState::kWaiting && !halt_) needs_plan_ |= differs || IsCaughtUp();
-}
-
-bool CapturedTable::AwaitDdl(SourceSchemas& schemas) {
-  bool awaits = false;
-  for (auto& [name, source] : stored_.checkpoint.sources) {
-    const auto described = schemas.sources.find(name);
-    if (described == schemas.sources.end() || !source.is_loaded) continue;
-    Json& fingerprint = described->second.fingerprint;
-    if (!database_.Compare(source.fingerprint, fingerprint).awaits_ddl) continue;
-    if (source.unlogged.is_altered) {
-      source.fingerprint = fingerprint;
-    } else if (!schemas.is_caught_up) {
-      fingerprint = source.fingerprint;
-      awaits = true;
-    }
-  }
-  return awaits;
 }
 
 Status CapturedTable::FollowPlan(uint64_t end) {
@@ -176,7 +174,7 @@ Status CapturedTable::FollowPlan(uint64_t end) {
     Enter(TableState::kGone);
     return Status::OK();
   }
-  const bool awaits_ddl = AwaitDdl(schemas);
+  const bool awaits_ddl = schemas.AwaitDdl(database_, PassedSources(), checkpoint);
   checkpoint.doubt = doubt_;
   ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan,
                         policy_->PlanSchemaChange(database_, checkpoint, schemas));
@@ -309,7 +307,7 @@ bool CapturedTable::CanLoad() const {
 }
 
 Load CapturedTable::BeginLoad() {
-  Load load{name_, policy_, stored_, resyncs_, IsCaughtUp()};
+  Load load{name_, policy_, stored_, resyncs_, IsCaughtUp(), PassedSources()};
   load.stored.checkpoint.doubt = doubt_;
   loaded_rows_ = load.rows;
   Enter(TableState::kSnapshot);

@@ -124,12 +124,12 @@ class CapturedTable {
   /// Works out the offsets, after the checkpoint has changed.
   void Locate();
   bool has_changes() const;
+  bool IsPastRecheck() const;
   bool IsCaughtUp() const;
+  /// The awaited sources, once the log has been read past the listing that showed them.
+  AwaitedSources PassedSources() const;
   Status CheckLayout(const LayoutPtr& layout, uint64_t offset);
   Result<TableCheckpoint> CheckpointAt(LogReader& log, uint64_t boundary) const;
-  /// Makes the schemas' fingerprints and the checkpoint's agree where DDL may explain a new
-  /// identity. Returns whether the log has yet to show that.
-  bool AwaitDdl(SourceSchemas& schemas);
   /// The rows that the next commit must add to the table, if that tells whether two share a key.
   Result<std::optional<int64_t>> ExpectedRows() const;
   void TakeDoubt();
@@ -159,6 +159,7 @@ class CapturedTable {
   /// The checkpoint knows of all schema changes before this offset.
   uint64_t planned_at_ = 0;
   uint64_t recheck_at_ = 0;
+  AwaitedSources awaited_;
 
   Backoff load_retries_;
   absl::Time next_load_;

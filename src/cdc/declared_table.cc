@@ -145,10 +145,7 @@ Status DeclaredTablePolicy::PlanSource(const Database& database, const SourceNam
     UnloggedChange change = database.Compare(source.fingerprint, described.fingerprint);
     ARROW_RETURN_NOT_OK(CheckCatalogChange(name, change));
     // Another table has the name, and its rows are added to those that are there.
-    // An unfinished snapshot has yet to read the log, which may show that it was only altered.
-    const bool may_be_altered =
-        change.awaits_ddl && !source.is_loaded && !source.unlogged.changes_rows();
-    const bool is_replaced = change.lost_rows && change.gained_rows && !may_be_altered;
+    const bool is_replaced = change.lost_rows && change.gained_rows;
     change.Add(source.unlogged);
     change.is_doubtful |= source.cascades != described.cascades;
     if (next.doubt.empty()) next.doubt = DoubtAfter(name, change);

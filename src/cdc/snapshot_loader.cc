@@ -24,8 +24,7 @@ class TableLoad {
         committer_(job) {}
 
   Status Run(SnapshotReader& reader, bool is_exact) {
-    ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan,
-                          policy_.PlanSchemaChange(database_, load_.stored.checkpoint, schemas_));
+    ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan, Plan());
     if (!plan.news.empty()) context_.Announce(load_.name + ": " + plan.news);
     next_ = std::move(plan.checkpoint);
     is_atomic_ = next_.rebuilds;
@@ -45,10 +44,37 @@ class TableLoad {
     ARROW_ASSIGN_OR_RAISE(const uint64_t horizon,
                           is_exact ? seen : database_.End(/*is_exact=*/true));
     ARROW_RETURN_NOT_OK(CatchUp(point, seen, horizon));
+    ARROW_RETURN_NOT_OK(CheckNotReplaced());
     return Commit();
   }
 
  private:
+  // A source with a position keeps its fingerprint until the replay shows DDL for it.
+  Result<SchemaChangePlan> Plan() const {
+    SourceSchemas schemas = schemas_;
+    TableCheckpoint checkpoint = load_.stored.checkpoint;
+    schemas.AwaitDdl(database_, load_.passed, checkpoint);
+    ARROW_ASSIGN_OR_RAISE(SchemaChangePlan plan,
+                          policy_.PlanSchemaChange(database_, checkpoint, schemas));
+    for (const auto& [name, described] : schemas_.sources) {
+      SourceState& source = plan.checkpoint.sources.at(name);
+      if (!source.position) source.fingerprint = described.fingerprint;
+    }
+    return plan;
+  }
+
+  // If no DDL explains a new fingerprint, the chunks of a resumed snapshot are of two tables.
+  Status CheckNotReplaced() {
+    for (const auto& [name, stored] : load_.stored.checkpoint.sources) {
+      if (stored.is_loaded || !schemas_.sources.contains(name)) continue;
+      const SourceState& source = next_.sources.at(name);
+      if (source.fingerprint != schemas_.sources.at(name).fingerprint &&
+          !source.unlogged.is_altered)
+        ARROW_RETURN_NOT_OK(PlanAgain(name, {.lost_rows = true, .gained_rows = true}));
+    }
+    return Status::OK();
+  }
+
   // The table stays at its place in the log.
   Status CarryRows() {
     next_.rows = 0;
@@ -199,6 +225,8 @@ class TableLoad {
       if (needs_plan && ChangesReadRows(name, change)) ARROW_RETURN_NOT_OK(PlanAgain(name, change));
       if (needs_plan && change.is_doubtful)
         next_.doubt = Dotted(name) + " was altered during its snapshot";
+      if (change.is_altered && point != nullptr && schemas_.sources.contains(name))
+        next_.sources.at(name).fingerprint = schemas_.sources.at(name).fingerprint;
       if (needs_plan && point == nullptr) next_.sources.at(name).unlogged.Add(change);
     }
     return MakeRoom();
@@ -266,7 +294,14 @@ class SnapshotLoader {
     ARROW_ASSIGN_OR_RAISE(SourceSchemas schemas,
                           SourceSchemas::Describe(*database_, groups_[load.name]));
     schemas.resyncs = load.resyncs;
-    schemas.is_caught_up = load.is_caught_up;
+    // A source that has gone since the load began may have rows in the log.
+    const auto has_just_gone = [&](const SourceName& name) {
+      return !schemas.sources.contains(name) && !load.passed.contains(name) &&
+             load.policy->HasSource(name);
+    };
+    schemas.is_caught_up =
+        load.is_caught_up &&
+        std::ranges::none_of(load.stored.checkpoint.SourceNames(), has_just_gone);
     return schemas;
   }
 

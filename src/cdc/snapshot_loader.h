@@ -13,6 +13,8 @@ struct Load {
   /// As in SourceSchemas.
   bool resyncs = false;
   bool is_caught_up = false;
+  /// The log has no more to say of these.
+  AwaitedSources passed;
   /// The rows that have been read, which any thread may look at.
   std::shared_ptr<std::atomic<int64_t>> rows = std::make_shared<std::atomic<int64_t>>(0);
 

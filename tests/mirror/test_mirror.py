@@ -198,6 +198,24 @@ def test_a_slow_snapshot_holds_no_other_table_up_and_resumes(db, mirror):
 
 
 @on("mysql-8.4")
+@pytest.mark.parametrize(("behavior", "is_dump"), [("lenient", False), ("evolve", True)])
+def test_a_snapshot_that_resumes_tells_an_altered_table_from_another(db, mirror, behavior, is_dump):
+    db.run("CREATE TABLE big (id INT PRIMARY KEY, v VARCHAR(20))")
+    db.run("INSERT INTO big VALUES " + ", ".join(f"({n}, 'x')" for n in range(20_000)))
+    option = f"--schema-change={behavior}"
+    job = mirror.start(option, "--snapshot-rate=200", "--snapshot-connections=1").ready()
+    eventually(lambda: bool(mirror.records("big")))
+    job.kill()
+    assert len(mirror.records("big")) < 20_000
+    # MySQL keeps a table's time of creation in seconds.
+    time.sleep(1.1)
+    change = db.unlogged if is_dump else db.run
+    change("DELETE FROM big WHERE id < 10", "ALTER TABLE big ENGINE = InnoDB, ALGORITHM = COPY")
+    assert ("read anew" in mirror.drain(option)) == is_dump
+    mirror.equals("big")
+
+
+@on("mysql-8.4")
 @pytest.mark.parametrize("kind", ["gtid", "timestamp"])
 def test_start_from_a_point_in_the_binlog(db, mirror, kind):
     make_table(db, "a")
